@@ -1,0 +1,8 @@
+"""Limits on input, set far above real use. Past one, a build is refused instead of running out of memory."""
+
+MAX_RECORD_BYTES = 128 << 20
+MAX_COLUMNS = 20_000
+# Each level takes three of the hundred nested messages that protobuf allows in features.json.
+MAX_DEPTH = 16
+MAX_IMAGE_PIXELS = 80_000_000
+MAX_CLASSES = 1_000_000

@@ -1,0 +1,234 @@
+"""What to build: the settings of a dataset, checked as soon as they are known."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from airflow_tfrecord.errors import InvalidSpecError
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.sources.base import Source
+
+DEFAULT_FILEPATH_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+SHORT_NAMES = ("int64", "float32", "float64", "bool", "text", "bytes", "timestamp", "label", "image")
+VERSION = re.compile(r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)")
+_TEMPLATE_FIELDS = ("DATASET", "SPLIT", "FILEFORMAT", "SHARD_X_OF_Y", "SHARD_INDEX", "NUM_SHARDS")
+
+
+@dataclass(frozen=True, repr=False)
+class Templated:
+    """Frozen settings whose ``template_fields`` may hold Jinja templates, or the output of a task."""
+
+    template_fields: ClassVar[tuple[str, ...]] = ()
+
+    def _rendered(self, render: Callable[[Any], Any]) -> Self:
+        """Return a copy in which the templates are filled in. Tasks share the original, so it stays."""
+        changes = {}
+        for name in self.template_fields:
+            value = getattr(self, name)
+            changes[name] = render(os.fspath(value) if isinstance(value, os.PathLike) else value)
+        return dataclasses.replace(self, **changes)
+
+    def __repr__(self) -> str:
+        # Airflow stores this text. With a memory address in it, each parse would make a new DAG version.
+        given = [
+            f"{item.name}={value!r}"
+            for item in dataclasses.fields(self)
+            if (value := getattr(self, item.name)) is not item.default and value != {}
+        ]
+        return re.sub(r" at 0x[0-9a-f]+", "", f"{type(self).__name__}({', '.join(given)})")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DatasetSpec(Templated):
+    """
+    One version of a dataset: where its examples come from, and how they are stored.
+
+    :param name: The dataset's name, in lower case with underscores.
+    :param version: ``MAJOR.MINOR.PATCH``.
+    :param data_dir: The TFDS data directory: a local folder, or a ``gs://`` or ``s3://`` URL.
+    :param splits: A source for each split. Give this, or ``source`` and ``ratios``.
+    :param source: One source to divide among the splits in ``ratios``.
+    :param ratios: A weight for each split. A hash of its key decides where a row goes.
+    :param features: A ``tfds.features`` connector or a short type name for any of the columns.
+    :param fill: A value for any of the columns, to store in place of a missing one.
+    :param config: The name of the TFDS builder config.
+    :param description: Stored in ``dataset_info.json``.
+    :param num_shards: Shards in each split. By default TFDS's rule decides.
+    :param shard_size: Bytes to aim at in each shard, instead of ``num_shards``.
+    :param filepath_template: The names of the shards, as a TFDS file name template.
+    :param shuffle: If false, examples are stored by ascending integer key, or else in input order.
+    :param on_duplicate: ``"error"``, or ``"first"`` to keep the first row of those that share a key.
+    :param max_bad_records: How many bad records may be set aside before the build fails.
+    :param decode_images: Decode every image in full, instead of checking its header and its end.
+    :param overwrite: Replace the version if it is published with other content.
+    :param workers: Worker processes. By default one for each core, and none for a small input.
+    :param conn_id: The Airflow Connection for ``data_dir``. By default the environment's credentials.
+    """
+
+    name: str
+    version: str
+    data_dir: str | os.PathLike[str]
+    splits: Mapping[str, Source] = field(default_factory=dict)
+    source: Source | None = None
+    ratios: Mapping[str, float] = field(default_factory=dict)
+    features: Mapping[str, Any] = field(default_factory=dict)
+    fill: Mapping[str, Any] = field(default_factory=dict)
+    config: str | None = None
+    description: str = ""
+    num_shards: int | None = None
+    shard_size: int | None = None
+    filepath_template: str = DEFAULT_FILEPATH_TEMPLATE
+    shuffle: bool = True
+    on_duplicate: Literal["error", "first"] = "error"
+    max_bad_records: int = 0
+    decode_images: bool = False
+    overwrite: bool = False
+    workers: int | None = None
+    conn_id: str | None = None
+
+    template_fields: ClassVar[tuple[str, ...]] = (
+        "name",
+        "version",
+        "data_dir",
+        "splits",
+        "source",
+        "fill",
+        "config",
+        "description",
+        "filepath_template",
+        "on_duplicate",
+        "conn_id",
+    )
+
+    def __post_init__(self) -> None:
+        for name in ("splits", "ratios", "features", "fill"):
+            value = getattr(self, name)
+            # A tfds.features.FeaturesDict has items, but is no Mapping.
+            if not hasattr(value, "items"):
+                raise InvalidSpecError(f"{name} must be a dict, not {value!r}.")
+            object.__setattr__(self, name, dict(value.items()))
+        self._check_splits()
+        self._check_numbers()
+        self._check_features()
+        self._check_strings(rendered=False)
+
+    @property
+    def split_names(self) -> list[str]:
+        """The names of the splits, sorted."""
+        return sorted(self.splits or self.ratios)
+
+    def _check_splits(self) -> None:
+        if bool(self.splits) == bool(self.ratios) or bool(self.ratios) != (self.source is not None):
+            raise InvalidSpecError("Give either splits (a source for each), or one source and its ratios.")
+        for name in [*self.splits, *self.ratios]:
+            if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII):
+                raise InvalidSpecError(f'The split name {name!r} may hold only letters, digits, "_" and "-".')
+            if name.lower() == "all":
+                raise InvalidSpecError('TFDS keeps the split name "all" for itself. Use "train" or "full".')
+        for source in self.splits.values() or [self.source]:
+            if not isinstance(source, Templated) or isinstance(source, DatasetSpec):
+                raise InvalidSpecError(f"{source!r} is not a source. Use one such as sources.Parquet(path).")
+        for name, weight in self.ratios.items():
+            if not isinstance(weight, int | float) or not 0 < weight < math.inf:
+                raise InvalidSpecError(f'The ratio of "{name}" must be a number above 0, not {weight!r}.')
+
+    def _check_numbers(self) -> None:
+        for name, least in {"num_shards": 1, "shard_size": 1, "workers": 1, "max_bad_records": 0}.items():
+            value = getattr(self, name)
+            if not (value is None and least) and (type(value) is not int or value < least):
+                raise InvalidSpecError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        for name in ("shuffle", "decode_images", "overwrite"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise InvalidSpecError(f"{name} must be True or False, not {value!r}.")
+        if self.num_shards and self.shard_size:
+            raise InvalidSpecError("Give num_shards or shard_size, not both.")
+
+    def _check_features(self) -> None:
+        for name, feature in self.features.items():
+            if isinstance(feature, str) and feature not in SHORT_NAMES:
+                raise InvalidSpecError(
+                    f'The feature "{name}" has the unknown type "{feature}". '
+                    f"Use a tfds.features connector, or one of: {', '.join(SHORT_NAMES)}."
+                )
+
+    def _check_strings(self, *, rendered: bool) -> None:
+        """Check the strings that are final: all of them once ``rendered``, else those without a template."""
+        checks: dict[str, Callable[[str], None]] = {
+            "name": _check_name,
+            "version": _check_version,
+            "data_dir": _check_data_dir,
+            "config": _check_config,
+            "filepath_template": self._check_filepath_template,
+            "on_duplicate": _check_on_duplicate,
+        }
+        for name, check in checks.items():
+            value = getattr(self, name)
+            if isinstance(value, os.PathLike) or (value is None and name == "config"):
+                continue
+            if rendered or not is_template(value):
+                if not isinstance(value, str):
+                    raise InvalidSpecError(f"{name} must be a string, not {value!r}.")
+                check(value)
+
+    def _check_filepath_template(self, template: str) -> None:
+        fields = set(re.findall(r"\{(\w+)\}", template))
+        if fields.difference(_TEMPLATE_FIELDS) or not re.fullmatch(r"(?!\.)([\w.-]|\{\w+\})+", template):
+            raise InvalidSpecError(
+                f'The filepath_template "{template}" may hold only letters, digits, ".", "_", "-" and '
+                f"these fields in braces: {', '.join(_TEMPLATE_FIELDS)}."
+            )
+        if not fields & {"SHARD_X_OF_Y", "SHARD_INDEX"} or ("SPLIT" not in fields and self.split_names[1:]):
+            raise InvalidSpecError(
+                f'The filepath_template "{template}" gives several shards one name. '
+                "It needs {SPLIT}, and {SHARD_X_OF_Y} or {SHARD_INDEX}."
+            )
+
+
+def is_template(value: object) -> bool:
+    """Tell whether Airflow has yet to fill the value in: it holds Jinja, or stands for a task's output."""
+    return "{{" in value or "{%" in value if isinstance(value, str) else hasattr(value, "iter_references")
+
+
+def _check_name(name: str) -> None:
+    # TFDS looks a name up in snake case, so it would never find a folder with a capital in it.
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower())
+        valid = "_".join(words if words and words[0][0].isalpha() else ["data", *words])
+        raise InvalidSpecError(
+            f'The dataset name "{name}" must start with a letter, and hold only lower-case letters, '
+            f'digits and "_". Use "{valid}".'
+        )
+
+
+def _check_version(version: str) -> None:
+    if not VERSION.fullmatch(version):
+        numbers = [*re.findall(r"[0-9]+", version)] or ["1"]
+        valid = ".".join(str(int(number)) for number in [*numbers, "0", "0"][:3])
+        raise InvalidSpecError(
+            f'The version "{version}" must be three numbers without leading zeros, such as "{valid}".'
+        )
+
+
+def _check_data_dir(data_dir: str) -> None:
+    if not data_dir:
+        raise InvalidSpecError("data_dir is empty. Give a folder, or a gs:// or s3:// URL.")
+
+
+def _check_config(config: str) -> None:
+    if not re.fullmatch(r"\w[\w.+-]*", config, re.ASCII) or VERSION.fullmatch(config):
+        raise InvalidSpecError(
+            f'The config name "{config}" may hold only letters, digits, "_", "-", "+" and ".", '
+            "and may not look like a version."
+        )
+
+
+def _check_on_duplicate(choice: str) -> None:
+    if choice not in ("error", "first"):
+        raise InvalidSpecError(f'on_duplicate must be "error" or "first", not "{choice}".')

@@ -1,0 +1,1 @@
+"""Local folders, GCS and S3 behind one small interface."""

@@ -1,0 +1,50 @@
+"""
+How a store gets credentials for a Connection.
+
+Only a Connection's id is ever stored or sent through Beam. The task resolves it to short-lived credentials,
+and a worker asks the task for those over a private socket, again whenever they are about to expire.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from airflow_tfrecord.errors import InvalidSpecError
+
+
+class Request(NamedTuple):
+    """Asks for access to a kind of store, ``gs`` or ``s3``, through a Connection."""
+
+    scheme: str
+    conn_id: str
+
+
+@dataclass(frozen=True)
+class Access:
+    """Credentials, good until ``expires``, and the ``options`` for the store's client."""
+
+    expires: datetime
+    secrets: dict[str, str | None] = field(repr=False)
+    options: dict[str, Any] = field(repr=False)
+
+
+def _without_airflow(request: Request) -> Access:
+    raise InvalidSpecError(
+        f'The Connection "{request.conn_id}" can be used only in an Airflow task. '
+        "Leave conn_id out to use the environment's credentials."
+    )
+
+
+_resolver: Callable[[Request], Access] = _without_airflow
+
+
+def resolve_with(resolver: Callable[[Request], Access]) -> None:
+    """Set how this process resolves Connections."""
+    global _resolver
+    _resolver = resolver
+
+
+def resolve(request: Request) -> Access:
+    """Return fresh credentials."""
+    return _resolver(request)

@@ -1,0 +1,137 @@
+"""What GCS and S3 have in common: flat names, and one layer of retries."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import tenacity
+
+from airflow_tfrecord.errors import DatasetError, StorageError, StorageUnavailableError
+from airflow_tfrecord.storage.store import FileInfo, NotFoundError, Store
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+DEADLINE_SECONDS = 120.0
+FIRST_WAIT_SECONDS = 0.5
+TIMEOUT_SECONDS = 60
+TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+
+
+class PreconditionFailedError(NotFoundError):
+    """The object's state is not the one that the request was made for."""
+
+
+class BucketStore(Store):
+    """A store of objects. Its client's own retries are off, so that those here are the only ones."""
+
+    @abstractmethod
+    def is_transient(self, error: BaseException) -> bool:
+        """Tell whether the same request may succeed later."""
+
+    @abstractmethod
+    def status_of(self, error: Exception) -> int | None:
+        """Return the HTTP status behind an error, but None for a bucket that does not exist."""
+
+    @abstractmethod
+    def list_page(
+        self, url: str, *, recursive: bool, token: str | None
+    ) -> tuple[list[FileInfo], list[str], str | None]:
+        """Return one page of a folder's files and folders, and the token of the next."""
+
+    @abstractmethod
+    def put_new(self, url: str, data: bytes) -> None:
+        """Create an object, on the condition that none has its name."""
+
+    def children(self, url: str) -> tuple[list[FileInfo], list[str]]:
+        pages = list(self._pages(url, recursive=False))
+        return [file for files, _ in pages for file in files], [name for _, names in pages for name in names]
+
+    def walk(self, url: str, hidden: Callable[[str], bool] | None = None) -> Iterator[FileInfo]:
+        for files, _ in self._pages(url, recursive=True):
+            for file in files:
+                if not (hidden and any(map(hidden, file.url[len(url) + 1 :].split("/")))):
+                    yield file
+
+    def create(self, url: str, data: bytes) -> bool:
+        while True:
+            try:
+                self.request(url, lambda: self.put_new(url, data))
+                return True
+            except PreconditionFailedError:
+                pass
+            try:
+                # The object may be this very one, from a request whose reply was lost.
+                return self.read(url) == data
+            except NotFoundError:
+                continue
+
+    def request(self, url: str, call: Callable[[], T]) -> T:
+        """Make a request about an object, again if need be."""
+        with self.named(url):
+            return self.retrying(call)()
+
+    def retrying(self, call: Callable[..., T]) -> Callable[..., T]:
+        """Repeat a call after transient errors, with full jitter, until the deadline."""
+        return tenacity.retry(
+            retry=tenacity.retry_if_exception(self.is_transient),
+            wait=tenacity.wait_random_exponential(FIRST_WAIT_SECONDS, max=DEADLINE_SECONDS / 6),
+            stop=tenacity.stop_before_delay(DEADLINE_SECONDS),
+            before_sleep=_log_retry,
+            reraise=True,
+        )(call)
+
+    @contextmanager
+    def named(self, url: str) -> Iterator[None]:
+        """Turn the client's errors into ours, which name the object."""
+        try:
+            yield
+        except DatasetError:
+            raise
+        except Exception as error:
+            if self.is_transient(error):
+                raise StorageUnavailableError(
+                    f"{url} was unavailable for {DEADLINE_SECONDS:.0f} s: {self.describe(error)}"
+                ) from None
+            status = self.status_of(error)
+            if status in (404, 412):
+                raise (NotFoundError if status == 404 else PreconditionFailedError)(url) from None
+            raise StorageError(f"{url}: {self.describe(error)}") from None
+
+    def describe(self, error: Exception) -> str:
+        """Say what went wrong, without anything that grants access."""
+        return f"{type(error).__name__}: {error}"
+
+    def _pages(self, url: str, *, recursive: bool) -> Iterator[tuple[list[FileInfo], list[str]]]:
+        token = None
+        while True:
+            try:
+                files, folders, token = self.request(
+                    url,
+                    lambda token=token: self.list_page(url, recursive=recursive, token=token),  # type: ignore[misc]
+                )
+            except NotFoundError:
+                raise StorageError(f"{url}: the bucket does not exist.") from None
+            # Consoles make an empty object for a folder.
+            yield (
+                [file for file in files if not file.url.endswith("/")],
+                [name.rstrip("/") for name in folders],
+            )
+            if not token:
+                return
+
+
+def split_url(url: str) -> tuple[str, str]:
+    """Return the bucket and the object's name."""
+    bucket, _, name = url.partition("://")[2].partition("/")
+    return bucket, name
+
+
+def _log_retry(state: tenacity.RetryCallState) -> None:
+    error = state.outcome.exception() if state.outcome else None
+    log.warning(
+        "A storage request failed with %s. Trying again in %.1f s", type(error).__name__, state.upcoming_sleep
+    )

@@ -1,0 +1,84 @@
+"""Files whose damage is noticed: streams with a checksum, and JSON documents with a format version."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import google_crc32c
+import msgspec
+import xxhash
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import NotFoundError
+
+T = TypeVar("T")
+
+FORMAT = 1
+
+
+class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What was written to a file."""
+
+    name: str
+    size: int
+    crc32c: int
+    stamp: str | None = None
+
+    def is_intact_in(self, folder: Location) -> bool:
+        """Tell whether the file of this name in ``folder`` holds what was written."""
+        file = (folder / self.name).stat()
+        try:
+            return bool(file and file.size == self.size and folder.store.holds(file, self.crc32c, self.stamp))
+        except NotFoundError:
+            return False
+
+
+def write_checked(folder: Location, name: str, chunks: Iterable[bytes]) -> Stored:
+    """Write a stream, and note its size and checksum on the way."""
+    size = crc32c = 0
+
+    def counted() -> Iterator[bytes]:
+        nonlocal size, crc32c
+        for chunk in chunks:
+            size += len(chunk)
+            crc32c = google_crc32c.extend(crc32c, chunk)
+            yield chunk
+
+    stamp = (folder / name).write(counted())
+    return Stored(name, size, crc32c, stamp)
+
+
+def fingerprint(*parts: Any) -> str:
+    """Name plain data by its content."""
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode(parts, order="deterministic"))
+
+
+def check_format(found: object, what: str) -> None:
+    """Refuse what a later release wrote in a format that this one does not know."""
+    if found != FORMAT:
+        raise InvalidSpecError(
+            f"{what} has format {found!r}, and this release reads format {FORMAT}. Upgrade airflow-tfrecord."
+        )
+
+
+class _Envelope(msgspec.Struct):
+    format: int
+    crc32c: int
+    content: msgspec.Raw
+
+
+def seal(content: object) -> bytes:
+    """Turn a staged document into JSON, with the format version and a checksum."""
+    body = msgspec.json.encode(content)
+    return msgspec.json.encode(_Envelope(FORMAT, google_crc32c.value(body), msgspec.Raw(body)))
+
+
+def read_sealed(location: Location, kind: type[T]) -> T | None:
+    """Read a staged document, or return None if it is gone or damaged."""
+    try:
+        envelope = msgspec.json.decode(location.read(), type=_Envelope)
+    except (NotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    check_format(envelope.format, location.url)
+    body = bytes(envelope.content)
+    return msgspec.json.decode(body, type=kind) if google_crc32c.value(body) == envelope.crc32c else None

@@ -1,0 +1,189 @@
+"""Google Cloud Storage. A stamp is an object's generation."""
+
+import base64
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from http.client import IncompleteRead
+from itertools import chain
+from typing import Any
+
+import google.auth.exceptions
+import requests
+import urllib3
+from google.api_core.exceptions import GoogleAPICallError, RequestRangeNotSatisfiable
+from google.auth.credentials import AnonymousCredentials
+from google.cloud.storage import Blob, Client
+from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
+from google.oauth2.credentials import Credentials
+
+from airflow_tfrecord.storage import access
+from airflow_tfrecord.storage.bucket import TIMEOUT_SECONDS, TRANSIENT_STATUSES, BucketStore, split_url
+from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
+from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo, NotFoundError, in_parts
+
+_NETWORK_ERRORS = (
+    ConnectionError,
+    IncompleteRead,
+    DataCorruption,
+    google.auth.exceptions.TransportError,
+    requests.ConnectionError,
+    requests.Timeout,
+    requests.exceptions.ChunkedEncodingError,
+    urllib3.exceptions.ProtocolError,
+    urllib3.exceptions.TimeoutError,
+    urllib3.exceptions.SSLError,
+)
+_ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_SECONDS}
+
+
+class GCSStore(BucketStore):
+    """Reaches ``gs://`` through a Connection, or else with the environment's credentials."""
+
+    def __init__(self, conn_id: str | None) -> None:
+        self._conn_id = conn_id
+
+    def stat(self, url: str) -> FileInfo | None:
+        blob = self._described(url)
+        return blob and _info(blob)
+
+    def read(self, url: str, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
+        def download() -> bytes:
+            with suppress(RequestRangeNotSatisfiable):
+                # Raw, or an object stored with Content-Encoding: gzip would be unpacked and the range ignored.
+                return self._blob(url).download_as_bytes(
+                    start=start if start or stop else None,
+                    end=None if stop is None else stop - 1,
+                    raw_download=True,
+                    if_generation_match=int(stamp) if stamp else None,
+                    **_ONCE,
+                )
+            return b""
+
+        return b"" if stop is not None and stop <= start else self.request(url, download)
+
+    def write(self, url: str, chunks: Iterable[bytes]) -> str:
+        parts = in_parts(chunks, CHUNK_BYTES)
+        first = next(parts, b"")
+        if len(first) < CHUNK_BYTES:
+            return self.request(url, lambda: self._put(url, first))
+        with self.named(url):
+            blob = self._blob(url)
+            # A resumable upload, in which each chunk is retried on its own. The client checks its CRC32C.
+            with blob.open(
+                "wb", chunk_size=CHUNK_BYTES, retry=self.retrying, timeout=TIMEOUT_SECONDS
+            ) as upload:
+                for part in chain([first], parts):
+                    upload.write(part)
+        stored = self._described(url)
+        if stored is None:
+            raise NotFoundError(url)
+        return str(stored.generation)
+
+    def put_new(self, url: str, data: bytes) -> None:
+        self._put(url, data, if_generation_match=0)
+
+    def copy(self, source: FileInfo, url: str) -> None:
+        def step(token: str | None) -> str | None:
+            condition = {"if_source_generation_match": int(source.stamp)}
+            return self._blob(url).rewrite(self._blob(source.url), token, **condition, **_ONCE)[0]
+
+        # A large copy takes several requests, each of which goes on from the last.
+        with self.named(f"{source.url} (to be copied to {url})"):
+            token = self.retrying(step)(None)
+            while token:
+                token = self.retrying(step)(token)
+
+    def delete(self, url: str, stamp: str | None = None) -> None:
+        with suppress(NotFoundError):
+            self.request(
+                url,
+                lambda: self._blob(url).delete(if_generation_match=int(stamp) if stamp else None, **_ONCE),
+            )
+
+    def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:
+        blob = self._described(file.url)
+        return blob is not None and _info(blob) == file and blob.crc32c == _encoded(crc32c)
+
+    def list_page(
+        self, url: str, *, recursive: bool, token: str | None
+    ) -> tuple[list[FileInfo], list[str], str | None]:
+        bucket, name = split_url(url)
+        listing = self._client.list_blobs(
+            bucket,
+            prefix=name and f"{name}/",
+            delimiter=None if recursive else "/",
+            page_token=token,
+            **_ONCE,
+        )
+        page = next(listing.pages)
+        return (
+            list(map(_info, page)),
+            [f"gs://{bucket}/{name}" for name in page.prefixes],
+            listing.next_page_token,
+        )
+
+    def is_transient(self, error: BaseException) -> bool:
+        if isinstance(error, google.auth.exceptions.RefreshError):
+            return bool(error.retryable)
+        return isinstance(error, _NETWORK_ERRORS) or _status(error) in TRANSIENT_STATUSES
+
+    def status_of(self, error: Exception) -> int | None:
+        return None if "bucket does not exist" in str(error) else _status(error)
+
+    def describe(self, error: Exception) -> str:
+        # Whoever has the URL of a resumable upload can write to it.
+        return re.sub(r"upload_id=[^&\s'\"]+", "upload_id=...", super().describe(error))
+
+    def _put(self, url: str, data: bytes, **condition: int) -> str:
+        blob = self._blob(url)
+        blob.upload_from_string(data, "application/octet-stream", checksum="crc32c", **condition, **_ONCE)
+        return str(blob.generation)
+
+    def _described(self, url: str) -> Any:
+        def get() -> Any:
+            blob = self._blob(url)
+            blob.reload(**_ONCE)
+            return blob
+
+        with suppress(NotFoundError):
+            return self.request(url, get) if split_url(url)[1] else None
+        return None
+
+    def _blob(self, url: str) -> Any:
+        bucket, name = split_url(url)
+        return Blob(name, self._client.bucket(bucket))
+
+    @cached_property
+    def _client(self) -> Any:
+        if self._conn_id is None:
+            client = Client(project=None)
+        else:
+            request = access.Request("gs", self._conn_id)
+            granted = access.resolve(request)
+
+            def refresh(*args: Any, **kwargs: Any) -> tuple[str | None, Any]:
+                fresh = access.resolve(request)
+                return fresh.secrets["token"], fresh.expires.replace(tzinfo=None)
+
+            token, expiry = granted.secrets["token"], granted.expires.replace(tzinfo=None)
+            credentials = Credentials(token, expiry=expiry, refresh_handler=refresh, **granted.options)
+            client = Client(project=None, credentials=credentials if token else AnonymousCredentials())
+        for scheme in ("http://", "https://"):
+            client._http.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=2 * REQUESTS_AT_ONCE))
+        return client
+
+
+def _status(error: BaseException) -> int | None:
+    if isinstance(error, InvalidResponse):
+        return error.response.status_code
+    return error.code if isinstance(error, GoogleAPICallError) else None
+
+
+def _info(blob: Any) -> FileInfo:
+    return FileInfo(f"gs://{blob.bucket.name}/{blob.name}", blob.size, str(blob.generation))
+
+
+def _encoded(crc32c: int) -> str:
+    return base64.b64encode(crc32c.to_bytes(4)).decode()

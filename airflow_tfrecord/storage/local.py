@@ -1,0 +1,154 @@
+"""Files on a local or mounted disk."""
+
+import errno
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from airflow_tfrecord.errors import StorageError, StorageUnavailableError
+from airflow_tfrecord.storage.store import FileInfo, NotFoundError, Store
+
+_PERMANENT = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP)
+_NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
+
+
+class LocalStore(Store):
+    """Writes under a temporary name and renames. Unlike a bucket, it can also rename a folder."""
+
+    def stat(self, url: str) -> FileInfo | None:
+        with _named(url), suppress(FileNotFoundError, NotADirectoryError):
+            found = os.stat(url)
+            if stat.S_ISREG(found.st_mode):
+                return FileInfo(url, found.st_size, _stamp(found))
+        return None
+
+    def children(self, url: str) -> tuple[list[FileInfo], list[str]]:
+        files, folders = [], []
+        with _named(url), suppress(FileNotFoundError, NotADirectoryError), os.scandir(url) as entries:
+            for entry in entries:
+                if entry.is_dir():
+                    folders.append(entry.path)
+                elif file := self.stat(entry.path):
+                    files.append(file)
+                elif entry.is_symlink():
+                    # Listed, so that reading it fails instead of its rows going missing in silence.
+                    files.append(FileInfo(entry.path, 1, "broken link"))
+        return files, folders
+
+    def walk(self, url: str, hidden: Callable[[str], bool] | None = None) -> Iterator[FileInfo]:
+        def is_shown(path: str) -> bool:
+            return not (hidden and hidden(os.path.basename(path)))
+
+        files, folders = self.children(url)
+        yield from (file for file in files if is_shown(file.url))
+        for folder in filter(is_shown, folders):
+            if os.path.islink(folder) and Path(url).resolve().is_relative_to(Path(folder).resolve()):
+                raise StorageError(f"{folder} links to a folder that holds it, so its files never end.")
+            yield from self.walk(folder, hidden)
+
+    def read(self, url: str, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
+        with _named(url), open(url, "rb") as file:
+            file.seek(start)
+            data = file.read(-1 if stop is None else stop - start)
+            if stamp is not None and _stamp(os.fstat(file.fileno())) != stamp:
+                raise NotFoundError(url)
+            return data
+
+    def write(self, url: str, chunks: Iterable[bytes]) -> str:
+        with _draft(url) as draft:
+            _fill(draft, url, chunks)
+            with _named(url):
+                os.replace(draft, url)
+                return _stamp(os.stat(url))
+
+    def create(self, url: str, data: bytes) -> bool:
+        with _draft(url) as draft:
+            _fill(draft, url, [data])
+            with _named(url), suppress(FileExistsError):
+                _link(draft, url)
+        return self.read(url) == data
+
+    def copy(self, source: FileInfo, url: str) -> None:
+        with _draft(url) as draft, _named(url):
+            try:
+                _link(source.url, draft)
+            except FileNotFoundError:
+                raise NotFoundError(source.url) from None
+            # A copy is about to be published, so it has to outlast a power cut.
+            with open(draft, "rb") as file:
+                os.fsync(file.fileno())
+            os.replace(draft, url)
+
+    def delete(self, url: str, stamp: str | None = None) -> None:
+        with _named(url), suppress(FileNotFoundError):
+            if stamp is None or _stamp(os.stat(url)) == stamp:
+                os.unlink(url)
+
+    def delete_folder(self, url: str) -> None:
+        """Delete a folder and all that is in it, without following links."""
+        shutil.rmtree(url, ignore_errors=True)
+
+    def delete_if_empty(self, url: str) -> None:
+        """Delete a folder only if nothing is in it."""
+        with suppress(OSError):
+            os.rmdir(url)
+
+    def rename_folder(self, source: str, url: str) -> bool:
+        """Rename a folder in one step, unless it is gone or a folder with files has the new name."""
+        with _named(url):
+            try:
+                os.rename(source, url)
+            except OSError as error:
+                if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT):
+                    return False
+                raise
+        return True
+
+
+def _stamp(found: os.stat_result) -> str:
+    # The change time gives away a rewrite that keeps the size and restores the modification time.
+    return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
+
+
+def _link(source: str, url: str) -> None:
+    try:
+        os.link(source, url)
+    except OSError as error:
+        if error.errno not in _NO_HARD_LINKS:
+            raise
+        # SMB shares and most FUSE mounts have no hard links.
+        with open(source, "rb") as original, open(url, "xb") as copy:
+            shutil.copyfileobj(original, copy)
+
+
+def _fill(draft: str, url: str, chunks: Iterable[bytes]) -> None:
+    with _named(url), open(draft, "wb") as file:
+        file.writelines(chunks)
+
+
+@contextmanager
+def _draft(url: str) -> Iterator[str]:
+    folder = os.path.dirname(url)
+    with _named(url):
+        os.makedirs(folder, exist_ok=True)
+    draft = os.path.join(folder, f".{secrets.token_hex(8)}.draft")
+    try:
+        yield draft
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+@contextmanager
+def _named(url: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise NotFoundError(url) from None
+    except OSError as error:
+        kind = StorageError if error.errno in _PERMANENT else StorageUnavailableError
+        raise kind(f"{url}: {error.strerror or error}.") from error

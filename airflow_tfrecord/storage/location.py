@@ -1,0 +1,127 @@
+"""A file or folder on any store."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+
+from airflow_tfrecord.errors import InvalidSpecError
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.storage.store import FileInfo, Store
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+REQUESTS_AT_ONCE = 16
+
+
+class Location(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An absolute path or URL, and the id of the Connection that reaches it. It holds no secret."""
+
+    url: str
+    conn_id: str | None = None
+
+    @classmethod
+    def parse(cls, path: str | os.PathLike[str], conn_id: str | None = None) -> Location:
+        """Read a path as users write it, also in the form ``gs://conn_id@bucket/key``."""
+        text = os.fspath(path).removeprefix("file://")
+        match = re.fullmatch(r"(\w+)://(?:([^/]*)@)?([^/]*)(.*)", text, re.DOTALL)
+        if match is None:
+            return cls(os.path.abspath(os.path.expanduser(text)))
+        scheme, user, bucket, key = match.groups()
+        if user and ":" in user:
+            raise InvalidSpecError(f"The URL of {bucket} holds a password. Use conn_id instead.")
+        if scheme not in ("gs", "s3") or not bucket:
+            raise InvalidSpecError(
+                f"{scheme}://{bucket} is not a local path, a gs://bucket URL or an s3://bucket URL."
+            )
+        return cls(f"{scheme}://{bucket}{key.rstrip('/')}", conn_id or user or None)
+
+    def __truediv__(self, name: str) -> Location:
+        return self.at(f"{self.url.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        return self.url
+
+    def at(self, url: str) -> Location:
+        """Return another place that the same Connection reaches."""
+        return Location(url, self.conn_id)
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Location:
+        return self.at(self.url.rpartition("/")[0] or "/")
+
+    @property
+    def is_local(self) -> bool:
+        return self.url.startswith("/")
+
+    @property
+    def store(self) -> Store:
+        return _store("" if self.is_local else self.url[:2], self.conn_id, os.getpid())
+
+    def relative(self, url: str) -> str:
+        """Return the name of a file in this folder, with the folders between them."""
+        return url[len(self.url.rstrip("/")) + 1 :]
+
+    def stat(self) -> FileInfo | None:
+        return self.store.stat(self.url)
+
+    def files(self) -> dict[str, FileInfo]:
+        """List the files that lie directly in this folder, by name."""
+        return {self.relative(file.url): file for file in self.store.children(self.url)[0]}
+
+    def read(self, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
+        return self.store.read(self.url, start, stop, stamp)
+
+    def write(self, chunks: Iterable[bytes]) -> str:
+        return self.store.write(self.url, chunks)
+
+    def create(self, data: bytes) -> bool:
+        return self.store.create(self.url, data)
+
+    def delete(self, stamp: str | None = None) -> None:
+        self.store.delete(self.url, stamp)
+
+    def delete_folder(self) -> None:
+        """Delete this folder and all that is in it."""
+        from airflow_tfrecord.storage.local import LocalStore
+
+        store = self.store
+        if isinstance(store, LocalStore):
+            store.delete_folder(self.url)
+        else:
+            self.each(lambda file: store.delete(file.url), store.walk(self.url))
+
+    def each(self, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Make a request for each item: several at once to a bucket, where most of the time is waiting."""
+        if self.is_local:
+            return list(map(request, items))
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(request, items))
+
+
+@cache
+def _store(scheme: str, conn_id: str | None, pid: int) -> Store:
+    """Keep one client for each Connection. ``pid`` stops a forked process from sharing its sockets."""
+    if scheme == "gs":
+        from airflow_tfrecord.storage.gcs import GCSStore
+
+        return GCSStore(conn_id)
+    if scheme == "s3":
+        from airflow_tfrecord.storage.s3 import S3Store
+
+        return S3Store(conn_id)
+    from airflow_tfrecord.storage.local import LocalStore
+
+    return LocalStore()

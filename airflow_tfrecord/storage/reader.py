@@ -1,0 +1,40 @@
+"""A file object over ranged reads."""
+
+import io
+from typing import Any
+
+from airflow_tfrecord.storage.location import Location
+
+
+class RangedReader(io.RawIOBase):
+    """Reads one version of a file. If the file changes meanwhile, the next read raises NotFoundError."""
+
+    def __init__(self, location: Location, size: int, stamp: str | None = None) -> None:
+        self._location = location
+        self._size = size
+        self._stamp = stamp
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        stop = self._size if size < 0 else min(self._size, self._position + size)
+        data = self._location.read(self._position, stop, self._stamp) if stop > self._position else b""
+        self._position += len(data)
+        return data
+
+    def readall(self) -> bytes:
+        return self.read()
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)

@@ -1,0 +1,202 @@
+"""Amazon S3, and the stores that speak its protocol. A stamp is an object's ETag."""
+
+import base64
+import hashlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+from airflow_tfrecord.errors import InvalidSpecError, StorageError
+from airflow_tfrecord.storage import access
+from airflow_tfrecord.storage.bucket import TIMEOUT_SECONDS, TRANSIENT_STATUSES, BucketStore, split_url
+from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
+from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo, NotFoundError, in_parts
+
+try:
+    import boto3
+    import botocore.session
+    import urllib3
+    from botocore import exceptions
+    from botocore.config import Config
+    from botocore.credentials import RefreshableCredentials
+except ImportError:
+    raise InvalidSpecError('s3:// needs boto3. Install this package with the extra "s3".') from None
+
+# S3 takes 10,000 parts, so each thousand of them is twice as large as the last.
+_PARTS_OF_ONE_SIZE = 1000
+# One request copies at most 5 GB.
+COPY_PART_BYTES = 1 << 30
+_TRANSIENT_CODES = ("SlowDown", "RequestTimeout", "BadDigest", "InternalError", "ConditionalRequestConflict")
+_NETWORK_ERRORS = (
+    exceptions.ConnectionError,
+    exceptions.HTTPClientError,
+    exceptions.IncompleteReadError,
+    exceptions.FlexibleChecksumError,
+    urllib3.exceptions.SSLError,
+)
+
+
+class S3Store(BucketStore):
+    """Reaches ``s3://`` through a Connection, or else with the environment's credentials."""
+
+    def __init__(self, conn_id: str | None) -> None:
+        self._conn_id = conn_id
+
+    def stat(self, url: str) -> FileInfo | None:
+        with suppress(NotFoundError):
+            if split_url(url)[1]:
+                found = self._call("head_object", url)
+                return FileInfo(url, found["ContentLength"], found["ETag"])
+        return None
+
+    def read(self, url: str, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
+        options = {"IfMatch": stamp} if stamp else {}
+        if start or stop is not None:
+            options["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
+
+        def download() -> bytes:
+            try:
+                return self._client.get_object(**_address(url), **options)["Body"].read()
+            except exceptions.ClientError as error:
+                if self.status_of(error) != 416:
+                    raise
+                return b""
+
+        return b"" if stop is not None and stop <= start else self.request(url, download)
+
+    def write(self, url: str, chunks: Iterable[bytes]) -> str:
+        parts = in_parts(chunks, CHUNK_BYTES, double_every=_PARTS_OF_ONE_SIZE)
+        first = next(parts, b"")
+        if len(first) < CHUNK_BYTES:
+            return self._call("put_object", url, **_body(first))["ETag"]
+        uploads = (partial(self._upload_part, url, part) for part in chain([first], parts))
+        return self._assemble(url, uploads)
+
+    def put_new(self, url: str, data: bytes) -> None:
+        self._client.put_object(**_address(url), **_body(data), IfNoneMatch="*")
+
+    def copy(self, source: FileInfo, url: str) -> None:
+        origin = {"CopySource": _address(source.url), "CopySourceIfMatch": source.stamp}
+
+        def copy_part(start: int, **part: Any) -> str:
+            span = f"bytes={start}-{min(source.size, start + COPY_PART_BYTES) - 1}"
+            return self._call("upload_part_copy", url, **origin, **part, CopySourceRange=span)[
+                "CopyPartResult"
+            ]["ETag"]
+
+        try:
+            if source.size <= COPY_PART_BYTES:
+                self._call("copy_object", url, **origin)
+            else:
+                self._assemble(url, (partial(copy_part, at) for at in range(0, source.size, COPY_PART_BYTES)))
+        except NotFoundError:
+            raise NotFoundError(source.url) from None
+
+    def delete(self, url: str, stamp: str | None = None) -> None:
+        with suppress(NotFoundError):
+            self._call("delete_object", url, **({"IfMatch": stamp} if stamp else {}))
+
+    def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:
+        # S3 checked each part against its MD5 as it came, and an object never changes under one ETag.
+        return file.stamp == written_as or super().holds(file, crc32c, written_as)
+
+    def list_page(
+        self, url: str, *, recursive: bool, token: str | None
+    ) -> tuple[list[FileInfo], list[str], str | None]:
+        bucket, name = split_url(url)
+        options = ({} if recursive else {"Delimiter": "/"}) | ({"ContinuationToken": token} if token else {})
+        page = self._client.list_objects_v2(Bucket=bucket, Prefix=name and f"{name}/", **options)
+        return (
+            [
+                FileInfo(f"s3://{bucket}/{item['Key']}", item["Size"], item["ETag"])
+                for item in page.get("Contents", [])
+            ],
+            [f"s3://{bucket}/{item['Prefix']}" for item in page.get("CommonPrefixes", [])],
+            page.get("NextContinuationToken"),
+        )
+
+    def is_transient(self, error: BaseException) -> bool:
+        if isinstance(error, exceptions.ClientError):
+            return _code(error) in _TRANSIENT_CODES or self.status_of(error) in TRANSIENT_STATUSES
+        return isinstance(error, _NETWORK_ERRORS)
+
+    def status_of(self, error: Exception) -> int | None:
+        if not isinstance(error, exceptions.ClientError) or _code(error) == "NoSuchBucket":
+            return None
+        return error.response["ResponseMetadata"]["HTTPStatusCode"]
+
+    def _upload_part(self, url: str, data: bytes, **part: Any) -> str:
+        return self._call("upload_part", url, **part, **_body(data))["ETag"]
+
+    def _assemble(self, url: str, uploads: Iterable[Callable[..., str]]) -> str:
+        """Make an object of parts. Until the last request, nothing is visible."""
+        upload = {"UploadId": self._call("create_multipart_upload", url)["UploadId"]}
+        try:
+            parts = [
+                {"PartNumber": number, "ETag": send(PartNumber=number, **upload)}
+                for number, send in enumerate(uploads, 1)
+            ]
+            try:
+                return self._call(
+                    "complete_multipart_upload", url, **upload, MultipartUpload={"Parts": parts}
+                )["ETag"]
+            except NotFoundError:
+                # If the reply was lost, the repeated request finds the upload gone and the object in place.
+                stored = self.stat(url)
+                if stored and stored.stamp == _multipart_etag([str(part["ETag"]) for part in parts]):
+                    return stored.stamp
+                raise
+        except BaseException:
+            with suppress(StorageError), self.named(url):
+                self._client.abort_multipart_upload(**_address(url), **upload)
+            raise
+
+    def _call(self, operation: str, url: str, **options: Any) -> Any:
+        return self.request(url, lambda: getattr(self._client, operation)(**_address(url), **options))
+
+    @cached_property
+    def _client(self) -> Any:
+        session, options = botocore.session.get_session(), {}
+        if self._conn_id is not None:
+            request = access.Request("s3", self._conn_id)
+
+            def metadata(granted: access.Access) -> dict[str, Any]:
+                return {**granted.secrets, "expiry_time": granted.expires.isoformat()}
+
+            granted = access.resolve(request)
+            options = dict(granted.options)
+            if granted.secrets:
+                session._credentials = RefreshableCredentials.create_from_metadata(
+                    metadata(granted), lambda: metadata(access.resolve(request)), "airflow"
+                )
+        own = Config(
+            retries={"total_max_attempts": 1, "mode": "standard"},
+            read_timeout=TIMEOUT_SECONDS,
+            max_pool_connections=2 * REQUESTS_AT_ONCE,
+            # Content-MD5 is the checksum that every store of this kind knows.
+            request_checksum_calculation="when_required",
+        )
+        config = (options.pop("config", None) or Config()).merge(own)
+        return boto3.Session(botocore_session=session).client("s3", config=config, **options)
+
+
+def _address(url: str) -> dict[str, str]:
+    return dict(zip(("Bucket", "Key"), split_url(url), strict=True))
+
+
+def _body(data: bytes) -> dict[str, Any]:
+    return {
+        "Body": data,
+        "ContentMD5": base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode(),
+    }
+
+
+def _code(error: Any) -> str | None:
+    return error.response.get("Error", {}).get("Code")
+
+
+def _multipart_etag(parts: list[str]) -> str:
+    digests = b"".join(bytes.fromhex(etag.strip('"')) for etag in parts)
+    return f'"{hashlib.md5(digests, usedforsecurity=False).hexdigest()}-{len(parts)}"'
