@@ -1,0 +1,1 @@
+"""The bytes of a record: the Example wire format and TFRecord framing."""

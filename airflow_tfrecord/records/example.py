@@ -1,0 +1,119 @@
+"""
+Turn whole columns into serialized ``tf.train.Example`` messages, with no Python object for each row.
+
+Every level of an Example is a protobuf field of the form ``tag, length, content``::
+
+    0A len                                        Example.features
+       0A len                                     one entry of the map, for each feature by name
+          0A len  name
+          12 len                                  Feature
+             0A len  (0A len bytes)*              bytes_list, or
+             12 len   0A len float32*             float_list, or
+             1A len   0A len varint*              int64_list
+                     '------- payload -------'    (for numbers, only what follows the length)
+
+All that precedes the payload follows from the name, the kind and the payload's length. So each distinct
+header is built once, and a row is its features' headers and payloads, joined.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from airflow_tfrecord.records import binary
+from airflow_tfrecord.records.binary import BINARY
+
+_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = b"\x0a", b"\x12", b"\x1a"
+_KINDS = {BINARY: _BYTES_LIST, pa.float32(): _FLOAT_LIST, pa.int64(): _INT64_LIST}
+_MISSING = -1
+
+
+def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
+    """
+    Serialize each row as an Example.
+
+    A column holds int64, float32 or large binary values, or large lists of them. A null is left out.
+    """
+    pieces = [piece for name in sorted(columns) for piece in _entries(name.encode(), columns[name])]
+    features = binary.join(*pieces) if pieces else binary.cut(b"", np.zeros(num_rows + 1))
+    return _as_fields(features)
+
+
+def _entries(name: bytes, column: pa.Array) -> list[pa.Array]:
+    """Return the pieces of each row's map entry."""
+    if column.type == pa.int64() or (column.type == BINARY and column.nbytes < 32 * len(column)):
+        # Real columns repeat themselves, and looking an entry up costs less than building it.
+        coded = column.dictionary_encode()
+        if 0 < 4 * len(coded.dictionary) < len(column):
+            return [binary.join(*_headers_and_payloads(name, coded.dictionary)).take(coded.indices)]
+    return _headers_and_payloads(name, column)
+
+
+def _headers_and_payloads(name: bytes, column: pa.Array) -> list[pa.Array]:
+    present = column.is_valid().to_numpy(zero_copy_only=False)
+    if pa.types.is_large_list(column.type):
+        values, counts = column.flatten(), pc.list_value_length(column).fill_null(0).to_numpy()
+    else:
+        values, counts = column.drop_null(), present
+    kind = _KINDS[values.type]
+    payloads = binary.regroup(_encode_values(values), binary.offsets_for(counts))
+    lengths = np.where(present, binary.lengths_of(payloads), _MISSING)
+    return [_by_length(lengths, partial(_entry_header, name, kind)), payloads]
+
+
+def _encode_values(values: pa.Array) -> pa.Array:
+    if values.type == BINARY:
+        return _as_fields(values)
+    if values.type == pa.float32():
+        return binary.rows_of(values.to_numpy().astype("<f4", copy=False))
+    return _varints(values.to_numpy().view(np.uint64))
+
+
+def _varints(numbers: NDArray[np.uint64]) -> pa.Array:
+    """Write each number seven bits to a byte, lowest first, with the top bit set where more follow."""
+    width = max(1, -(-int(numbers.max(initial=0)).bit_length() // 7))
+    digits = np.empty((len(numbers), width), np.uint8)
+    used = np.ones((len(numbers), width), np.bool_)
+    lengths = np.ones(len(numbers), np.uint8)
+    for place in range(width - 1):
+        more = numbers > 0x7F
+        digits[:, place] = numbers.astype(np.uint8) & 0x7F | more.view(np.uint8) << 7
+        used[:, place + 1] = more
+        lengths += more
+        numbers = numbers >> np.uint64(7)
+    digits[:, -1] = numbers
+    return binary.cut(digits[used], binary.offsets_for(lengths))
+
+
+def _as_fields(contents: pa.Array) -> pa.Array:
+    """Wrap each byte string as field 1 of a message."""
+    return binary.join(_by_length(binary.lengths_of(contents), partial(_prefix, b"\x0a")), contents)
+
+
+def _by_length(lengths: NDArray[np.int64], header: Callable[[int], bytes]) -> pa.Array:
+    coded = pa.array(lengths).dictionary_encode()
+    return pa.array([header(length) for length in coded.dictionary.to_pylist()], BINARY).take(coded.indices)
+
+
+@lru_cache(maxsize=1 << 16)
+def _entry_header(name: bytes, kind: bytes, length: int) -> bytes:
+    """Build, from the inside out, all of a map entry that precedes a payload of ``length`` bytes."""
+    if length == _MISSING:
+        return b""
+    header = _prefix(b"\x0a", length) if length and kind != _BYTES_LIST else b""
+    header = _prefix(kind, len(header) + length) + header
+    header = _prefix(b"\x0a", len(name)) + name + _prefix(b"\x12", len(header) + length) + header
+    return _prefix(b"\x0a", len(header) + length) + header
+
+
+def _prefix(tag: bytes, length: int) -> bytes:
+    prefix = bytearray(tag)
+    while length > 0x7F:
+        prefix.append(length & 0x7F | 0x80)
+        length >>= 7
+    prefix.append(length)
+    return bytes(prefix)

@@ -1,0 +1,25 @@
+"""Reading one serialized Example, with the protobuf classes that TFDS ships so as not to need TensorFlow."""
+
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from tensorflow_datasets.proto import tf_example_pb2
+
+
+class NotAnExampleError(Exception):
+    """A payload is something else. The message continues a sentence that starts with the record."""
+
+
+def parse_example(payload: bytes) -> dict[str, list[Any]]:
+    """Return the values of each feature."""
+    try:
+        # An Example is a SequenceExample without feature lists. Parsed as an Example, those would be lost.
+        message = tf_example_pb2.SequenceExample.FromString(payload)
+    except DecodeError:
+        raise NotAnExampleError("is not a tf.train.Example") from None
+    if message.feature_lists.feature_list:
+        raise NotAnExampleError("is a SequenceExample, which TFDS cannot read")
+    return {
+        name: getattr(feature, kind).value[:] if (kind := feature.WhichOneof("kind")) else []
+        for name, feature in sorted(message.context.feature.items())
+    }

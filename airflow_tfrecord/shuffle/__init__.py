@@ -1,0 +1,1 @@
+"""The order of examples: keys, sorted runs, buckets and shards."""

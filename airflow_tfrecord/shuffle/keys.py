@@ -1,0 +1,65 @@
+"""From an example's key to its rank in the split, a 128-bit number held as (high, low), as TFDS ranks it."""
+
+import hashlib
+from collections.abc import Mapping
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from airflow_tfrecord.records import binary
+
+Ranks = NDArray[np.uint64]
+
+# No split can have this name, so the choice of a split says nothing about the order within it.
+_RATIO_SALT = "ratio:"
+
+
+def key_bytes(keys: pa.Array) -> pa.Array:
+    """Spell keys as TFDS does before it hashes them."""
+    if pa.types.is_integer(keys.type):
+        keys = keys.cast(pa.large_string())
+    elif pa.types.is_string(keys.type) or pa.types.is_large_string(keys.type):
+        keys = pc.replace_substring(keys, "\\", "/")
+    return keys.cast(binary.BINARY)
+
+
+def shuffled_ranks(keys: pa.Array, split: str) -> Ranks:
+    """Rank by the MD5 of the split's name and the key."""
+    salted = hashlib.md5(split.encode(), usedforsecurity=False).copy
+    digests = []
+    for key in key_bytes(keys).to_pylist():
+        md5 = salted()
+        md5.update(key)
+        digests.append(md5.digest())
+    return np.frombuffer(b"".join(digests), ">u8").astype(np.uint64).reshape(-1, 2)
+
+
+def ascending_ranks(keys: pa.Array) -> Ranks:
+    """Rank integer keys by their value."""
+    ranks = np.zeros((len(keys), 2), np.uint64)
+    if pa.types.is_unsigned_integer(keys.type):
+        ranks[:, 0] = keys.to_numpy()
+    else:
+        ranks[:, 0] = keys.to_numpy().astype(np.int64).view(np.uint64) ^ np.uint64(1 << 63)
+    return ranks
+
+
+def sort_order(high: Ranks, low: Ranks) -> NDArray[np.intp]:
+    """Return the order of ascending rank. Equal ranks stay in their given order."""
+    order = np.argsort(high)
+    ordered = high[order]
+    # Hashes all but never tie in their high half, which spares the slower sort on both halves.
+    return np.lexsort((low, high)) if (ordered[1:] == ordered[:-1]).any() else order
+
+
+def in_split(keys: pa.Array, ratios: Mapping[str, float], split: str) -> NDArray[np.bool_]:
+    """Tell which keys belong to a split. That depends on nothing but the key and the ratios."""
+    # As decimal text, so that 0.8 and 0.2 divide exactly as 8 and 2 do.
+    weights = {name: Fraction(str(weight)) for name, weight in ratios.items()}
+    scale = (1 << 64) / sum(weights.values(), Fraction())
+    before = sum((weight for name, weight in weights.items() if name < split), Fraction())
+    draws = shuffled_ranks(keys, _RATIO_SALT)[:, 0]
+    return (draws >= int(before * scale)) & (draws < int((before + weights[split]) * scale))

@@ -1,0 +1,135 @@
+"""
+A run: framed records in order of rank, from which any range of ranks can be read and checked.
+
+The file holds, one after the other::
+
+    records | an index entry for each record | footer: the rank of every 512th record, a hash of each block
+
+A run does not know how the split is cut into buckets, so it can be written before that is decided.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from airflow_tfrecord.errors import StagingError
+from airflow_tfrecord.records import binary
+from airflow_tfrecord.shuffle.keys import Ranks, sort_order
+from airflow_tfrecord.storage.checked import Stored, write_checked
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import CHUNK_BYTES, NotFoundError
+
+ENTRY = np.dtype([("high", "<u8"), ("low", "<u8"), ("row", "<i8"), ("start", "<u4"), ("size", "<u4")])
+Entries = NDArray[np.void]
+
+_FENCE_STEP = 512
+_BLOCK_BYTES = 32 << 10
+_SAMPLES = 16
+
+
+class Run(msgspec.Struct, frozen=True):
+    """What a reader has to know of a run. ``samples`` are evenly spaced ranks, from its first to its last."""
+
+    file: Stored
+    count: int
+    record_bytes: int
+    footer_hash: int
+    samples: tuple[int, ...]
+
+
+def write_run(folder: Location, name: str, records: pa.Array, ranks: Ranks, rows: NDArray[np.int64]) -> Run:
+    """Sort records by rank and store them. ``rows`` says where each came from."""
+    order = sort_order(ranks[:, 0], ranks[:, 1])
+    sizes = binary.lengths_of(records)[order]
+    offsets = binary.offsets_for(sizes)
+    index = np.empty(len(order), ENTRY)
+    index["high"], index["low"], index["row"] = ranks[order, 0], ranks[order, 1], rows[order]
+    index["start"], index["size"] = offsets[:-1], sizes
+    footer = bytearray(index["high"][::_FENCE_STEP].tobytes())
+
+    def body() -> Iterator[bytes]:
+        for part in np.split(order, cuts_every(CHUNK_BYTES, offsets)):
+            yield binary.content_of(records.take(part))
+        yield index.tobytes()
+
+    def with_footer() -> Iterator[bytes]:
+        yield from _hashing_blocks(body(), footer)
+        yield bytes(footer)
+
+    file = write_checked(folder, name, with_footer())
+    samples = index["high"][np.linspace(0, len(index) - 1, _SAMPLES).astype(np.intp)]
+    return Run(file, len(index), int(offsets[-1]), xxhash.xxh3_64_intdigest(footer), tuple(samples.tolist()))
+
+
+def cuts_every(size: int, offsets: binary.Offsets) -> NDArray[np.intp]:
+    """Return the indexes that cut pieces, laid out at ``offsets``, into groups of about ``size`` bytes."""
+    return np.flatnonzero(np.diff(offsets[:-1] // size)) + 1
+
+
+def _hashing_blocks(chunks: Iterable[bytes], hashes: bytearray) -> Iterator[bytes]:
+    block, room = xxhash.xxh3_64(), _BLOCK_BYTES
+    for chunk in chunks:
+        rest = memoryview(chunk)
+        while len(rest) >= room:
+            block.update(rest[:room])
+            hashes += block.digest()
+            block, rest, room = xxhash.xxh3_64(), rest[room:], _BLOCK_BYTES
+        block.update(rest)
+        room -= len(rest)
+        yield chunk
+    hashes += block.digest()
+
+
+class RunReader:
+    """Reads ranges of a run, and checks every block that it reads."""
+
+    def __init__(self, folder: Location, run: Run) -> None:
+        self._location = folder / run.file.name
+        self._run = run
+        self._body_bytes = run.record_bytes + run.count * ENTRY.itemsize
+
+    def entries(self, first: int, last: int) -> Entries:
+        """Read the index entries whose rank has a high half from ``first`` to ``last``."""
+        if last < self._run.samples[0] or first > self._run.samples[-1]:
+            return np.empty(0, ENTRY)
+        fences, bounds = self._footer[0], (np.uint64(first), np.uint64(last))
+        start = max(0, int(fences.searchsorted(bounds[0])) - 1) * _FENCE_STEP
+        stop = min(self._run.count, int(fences.searchsorted(bounds[1], "right")) * _FENCE_STEP)
+        base = self._run.record_bytes
+        entries = np.frombuffer(self.read(base + start * ENTRY.itemsize, base + stop * ENTRY.itemsize), ENTRY)
+        high = np.ascontiguousarray(entries["high"])
+        return entries[high.searchsorted(bounds[0]) : high.searchsorted(bounds[1], "right")]
+
+    def read(self, start: int, stop: int) -> memoryview:
+        """Read a range of bytes."""
+        first, last = start // _BLOCK_BYTES, -(-stop // _BLOCK_BYTES)
+        base = first * _BLOCK_BYTES
+        data = memoryview(self._fetch(base, min(self._body_bytes, last * _BLOCK_BYTES)))
+        found = b"".join(
+            xxhash.xxh3_64_digest(data[at : at + _BLOCK_BYTES]) for at in range(0, len(data), _BLOCK_BYTES)
+        )
+        if found != self._footer[1][first * 8 : last * 8]:
+            raise self._damaged()
+        return data[start - base : stop - base]
+
+    @cached_property
+    def _footer(self) -> tuple[Ranks, bytes]:
+        footer = self._fetch(self._body_bytes, self._run.file.size)
+        if xxhash.xxh3_64_intdigest(footer) != self._run.footer_hash:
+            raise self._damaged()
+        fences = -(-self._run.count // _FENCE_STEP)
+        return np.frombuffer(footer, "<u8", fences), footer[fences * 8 :]
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        try:
+            return self._location.read(start, stop)
+        except NotFoundError:
+            raise self._damaged() from None
+
+    def _damaged(self) -> StagingError:
+        return StagingError(f"The staged file {self._location} is gone or damaged.", "encode")
