@@ -1,0 +1,95 @@
+"""One way to look at the many Arrow types that mean the same."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from airflow_tfrecord.records.binary import Offsets, offsets_for
+
+# A column of values of several types is a struct with a field for each type, of which one is set.
+MIXED = "\0"
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """Take off what does not change the meaning: dictionaries, extension types, views and maps."""
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return plain(array.dictionary_decode())
+    if isinstance(kind, pa.FixedShapeTensorType):
+        values = array.storage.flatten()
+        for size in reversed(kind.shape[1:]):
+            values = pa.FixedSizeListArray.from_arrays(values, size)
+        return as_lists(values, list_lengths(array.storage) // int(np.prod(kind.shape[1:])), kind.shape[0])
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain(array.storage)
+    if pa.types.is_string_view(kind):
+        return array.cast(pa.large_string())
+    if pa.types.is_binary_view(kind):
+        return array.cast(pa.large_binary())
+    if pa.types.is_map(kind):
+        pair = pa.struct([pa.field("key", kind.key_type, False), ("value", kind.item_type)])
+        return array.cast(pa.list_(pair))
+    return array
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Tell whether this is one of the string types."""
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    """Tell whether this is one of the binary types."""
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    """Tell whether this is one of the list types."""
+    return hasattr(kind, "value_field")
+
+
+def is_mixed(kind: pa.DataType) -> bool:
+    """Tell whether this holds values of several types."""
+    return pa.types.is_struct(kind) and kind.num_fields > 0 and kind.field(0).name.startswith(MIXED)
+
+
+def fields_of(array: pa.Array) -> dict[str, pa.Array]:
+    """Return a struct's columns. Where the struct is null, so are they."""
+    return dict(zip(array.type.names, array.flatten(), strict=True))
+
+
+def list_lengths(array: pa.Array) -> Offsets:
+    """Return each list's length, which is 0 for a missing one."""
+    return pc.list_value_length(array).fill_null(0).to_numpy().astype(np.int64)
+
+
+def as_lists(values: pa.Array, lengths: Offsets, fixed: int | None = None) -> pa.Array:
+    """Cut values into lists, of a fixed-size type if they all have the length ``fixed``."""
+    if fixed and (lengths == fixed).all():
+        return pa.FixedSizeListArray.from_arrays(values, fixed)
+    return pa.LargeListArray.from_arrays(offsets_for(lengths), values)
+
+
+def mask_of(flags: pa.Array) -> NDArray[np.bool_]:
+    """Turn Arrow booleans into NumPy's, with null as false."""
+    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def spread(values: pa.Array, present: NDArray[np.bool_]) -> pa.Array:
+    """Put the values where ``present`` is set, and nulls between them."""
+    return values if present.all() else values.take(pa.array(np.cumsum(present) - 1, mask=~present))
+
+
+def python_values(array: pa.Array) -> list[object]:
+    """Return a column as Python values, also where it mixes types."""
+    return [_unmixed(value) for value in array.to_pylist()]
+
+
+def _unmixed(value: object) -> object:
+    if isinstance(value, list):
+        return [_unmixed(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if any(name.startswith(MIXED) for name in value):
+        return next((_unmixed(item) for item in value.values() if item is not None), None)
+    return {name: _unmixed(item) for name, item in value.items()}

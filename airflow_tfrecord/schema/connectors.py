@@ -1,0 +1,153 @@
+"""Between layouts and ``tfds.features`` connectors. Importing this does not import TensorFlow."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensorflow_datasets.core import features as tfds
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node, Repeated, leaves
+
+Connector = Any
+
+GROUPS = (tfds.FeaturesDict, tfds.Translation)
+_TENSORS = (tfds.Tensor, tfds.Scalar, tfds.Text)
+
+
+def as_connector(name: str, declared: Any) -> Connector:
+    """Check what the user declared for a column, which may also be a NumPy type or a dict of features."""
+    try:
+        connector = _with_lasting_optionals(tfds.features_dict.to_feature(declared))
+        layout = layout_of(connector)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InvalidSpecError(
+            f'The feature "{name}" is not a usable tfds.features connector: {error}'
+        ) from None
+    for path, leaf, depth in leaves(layout, name):
+        problem = None
+        if leaf.type == "label" and not leaf.num_classes:
+            problem = 'has no classes. Give it names, or declare it as "label" to take them from the data'
+        elif any(label != label.strip() or not label or "\n" in label for label in leaf.names):
+            problem = "has a class name that is empty, or has a line break or outer spaces, which TFDS loses"
+        elif leaf.optional and (leaf.encoding != "none" or None in leaf.shape):
+            problem = "is optional and has an encoding or an open dimension, which TFDS cannot read back"
+        elif depth and None in leaf.shape and leaf.encoding == "none":
+            problem = 'has two open dimensions, which TFDS cannot read back. Give the Tensor encoding="bytes"'
+        if problem:
+            raise InvalidSpecError(f'The feature "{path}" {problem}.')
+    return connector
+
+
+def is_columnar(connector: Connector) -> bool:
+    """Tell whether whole columns can be encoded without calling the connector."""
+    if type(connector) in GROUPS:
+        return all(map(is_columnar, connector.values()))
+    if type(connector) is tfds.Sequence:
+        return is_columnar(connector.feature)
+    return type(connector) is tfds.ClassLabel or (
+        type(connector) in _TENSORS
+        and connector.shape.count(None) < 2
+        and not getattr(connector, "encoder", None)
+    )
+
+
+def layout_of(connector: Connector) -> Node:
+    """Say how a connector's values are stored. For one that is not columnar, that is what it encodes to."""
+    kind = type(connector)
+    if kind in GROUPS:
+        return Group({name: layout_of(child) for name, child in sorted(connector.items())})
+    if kind is tfds.Sequence:
+        length = connector.to_json_content().length
+        return Repeated(layout_of(connector.feature), None if length < 0 else length)
+    if kind is tfds.ClassLabel:
+        # Its `names` makes some up when it has none.
+        return Leaf("label", num_classes=connector.num_classes or 0, names=tuple(connector._int2str or ()))
+    if kind is tfds.Image:
+        channels = (4,) if connector.np_dtype == np.float32 else connector.shape[2:]
+        return Leaf("image", image_shape=(*connector.shape[:2], *channels))
+    if not is_columnar(connector):
+        return _layout_of_info(connector.get_serialized_info())
+    info = connector.get_tensor_info()
+    if kind is tfds.Text:
+        return Leaf("text", optional=info.optional)
+    is_time = [name for name, unit in TIME_UNITS.items() if connector.doc.desc == unit]
+    name = is_time[0] if is_time and info.np_dtype == np.int64 else _type_name(info.np_dtype)
+    return Leaf(name, tuple(info.shape), connector.to_json_content().encoding, info.optional)
+
+
+def connector_of(node: Node) -> Connector:
+    """Make the connector that reads what an inferred layout stores."""
+    if isinstance(node, Group):
+        return tfds.FeaturesDict({name: connector_of(child) for name, child in node.fields.items()})
+    if isinstance(node, Repeated):
+        return tfds.Sequence(connector_of(node.item))
+    if node.type == "label":
+        return (
+            tfds.ClassLabel(names=node.names) if node.names else tfds.ClassLabel(num_classes=node.num_classes)
+        )
+    if node.type == "image":
+        return tfds.Image()
+    if node.type == "text" and not node.optional and not node.shape:
+        return tfds.Text()
+    doc = TIME_UNITS.get(node.type)
+    dtype = np.str_ if node.type in ("text", "bytes") else np.int64 if doc else np.dtype(node.type).type
+    if node.encoding != "none":
+        return tfds.Tensor(shape=node.shape, dtype=dtype, encoding=node.encoding)
+    if node.type == "bytes" or node.shape:
+        return tfds.Tensor(shape=node.shape, dtype=dtype, optional=node.optional, doc=doc)
+    return tfds.Scalar(dtype, optional=node.optional, doc=doc)
+
+
+def save_features(connectors: Mapping[str, Connector]) -> dict[str, bytes]:
+    """Return ``features.json`` and the files that go with it, once they are known to load again."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            tfds.FeaturesDict(connectors).save_config(folder)
+            tfds.FeatureConnector.from_config(folder)
+        except (ValueError, TypeError, NotImplementedError) as error:
+            raise InvalidSpecError(
+                f"TFDS cannot save the features and load them again: {error}. "
+                "A connector of your own needs to_json_content and from_json_content."
+            ) from None
+        return {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
+
+
+def load_features(files: Mapping[str, bytes]) -> Connector:
+    """Load the features from ``features.json`` and the files that go with it."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in files.items():
+            Path(folder, name).write_bytes(data)
+        return tfds.FeatureConnector.from_config(folder)
+
+
+def _with_lasting_optionals(connector: Connector) -> Connector:
+    """Replace each optional Text, which forgets that it is optional when it is saved."""
+    if type(connector) is tfds.FeaturesDict:
+        fields = {name: _with_lasting_optionals(child) for name, child in connector.items()}
+        return tfds.FeaturesDict(fields, doc=connector.doc)
+    if type(connector) is tfds.Text and connector.get_tensor_info().optional:
+        return tfds.Scalar(np.str_, optional=True, doc=connector.doc)
+    return connector
+
+
+def _layout_of_info(info: Any) -> Node:
+    if isinstance(info, Mapping):
+        return Group({name: _layout_of_info(child) for name, child in sorted(info.items())})
+    node: Node = Leaf(
+        _type_name(info.np_dtype), tuple(info.shape[info.sequence_rank :]), optional=info.optional
+    )
+    for length in reversed(info.shape[: info.sequence_rank]):
+        node = Repeated(node, length)
+    return node
+
+
+def _type_name(dtype: Any) -> str:
+    dtype = np.dtype(dtype)
+    if dtype.kind in "OUS":
+        return "text"
+    if dtype.kind not in "biuf":
+        raise TypeError(f"an Example cannot hold {dtype.name}")
+    return dtype.name

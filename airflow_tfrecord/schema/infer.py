@@ -1,0 +1,178 @@
+"""Settle one layout for a dataset, from the profile of all its data and what the user declared."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.layout import FLOATS, Group, Leaf, Node, Repeated, leaves, nested
+from airflow_tfrecord.schema.misfits import show
+from airflow_tfrecord.schema.profile import VARYING, Profile, check_width
+from airflow_tfrecord.schema.scalar_types import DECIMAL_MARKS, decimal_mark, is_day_first, scalar_type
+from airflow_tfrecord.schema.traits import Trait
+
+_NOTES = {
+    "rounded": "Stored as float32, which keeps about 7 digits (declare float64 to keep them all)",
+    "exact": "Stored as exact float64, with NaN for a missing value, as float32 would change whole numbers",
+    "cut": "Cut from nanoseconds to microseconds",
+}
+
+
+def infer_layout(
+    profile: Profile, declared: Mapping[str, Node | str], fill: Mapping[str, str], *, decode_images: bool
+) -> tuple[Group, list[str]]:
+    """Return the layout, and notes on each way in which the stored values differ from the input's."""
+    columns = profile.fields or {}
+    for name in declared.keys() - columns.keys():
+        raise no_such_column(name, columns, "features")
+    inference = _Inference(fill, _decimal_marks(columns), decode_images)
+    layout = Group(
+        {name: inference.column(name, columns[name], declared.get(name)) for name in sorted(columns)}
+    )
+    _check_names(layout, columns, fill)
+    return layout, [f"{_NOTES[note]}: {', '.join(names)}." for note, names in sorted(inference.notes.items())]
+
+
+def scalar_columns(profile: Profile, as_text: set[str]) -> dict[str, Leaf]:
+    """Give each column of scalars a type that loses nothing. Those that no one type fits are left out."""
+    columns = profile.fields or {}
+    inference = _Inference({}, _decimal_marks(columns), decode_images=False)
+    types = {}
+    for name, column in columns.items():
+        with suppress(BadInputError):
+            node = inference.column(name, column, "text" if name in as_text else None)
+            if isinstance(node, Leaf) and not node.shape:
+                types[name] = replace(node, type="float64") if node.type == "float32" else node
+    return types
+
+
+def _decimal_marks(columns: Mapping[str, Profile]) -> set[str]:
+    numbers = [c.traits for c in columns.values() if not c.traits.keys() & {Trait.CELL_TEXT, Trait.CELL_DATE}]
+    return {mark for trait, mark in DECIMAL_MARKS.items() if any(trait in seen for seen in numbers)}
+
+
+def no_such_column(name: str, columns: Iterable[str], setting: str, file: str = "The input") -> BadInputError:
+    """Say that a setting names a column that is not there, and which one may be meant."""
+    by_lower_case = {column.lower(): column for column in columns}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, 1)
+    hint = (
+        f'Did you mean "{by_lower_case[close[0]]}"?'
+        if close
+        else f"It has {show([*by_lower_case.values()])}."
+    )
+    return BadInputError(f'{file} has no column "{name}", which {setting} names. {hint}')
+
+
+@dataclass
+class _Inference:
+    fill: Mapping[str, str]
+    marks: set[str]
+    decode_images: bool
+    notes: dict[str, list[str]] = field(default_factory=dict)
+
+    def column(self, name: str, profile: Profile, declared: Node | str | None) -> Node:
+        if declared is None or isinstance(declared, str):
+            return self._infer(name, profile, declared, missing=False, in_list=False)
+        return self._complete(name, declared, profile)
+
+    def _complete(self, path: str, node: Node, profile: Profile) -> Node:
+        """Add to a declared layout what a connector cannot say."""
+        if isinstance(node, Group):
+            fields = profile.fields or {}
+            return Group(
+                {
+                    n: self._complete(nested(path, n), c, fields.get(n, Profile()))
+                    for n, c in node.fields.items()
+                }
+            )
+        if isinstance(node, Repeated):
+            return replace(node, item=self._complete(path, node.item, profile.item or Profile()))
+        node = replace(node, fill=self._fill(path), decode_image=self.decode_images and node.type == "image")
+        if node.is_integer or node.type in FLOATS:
+            return replace(node, decimal=decimal_mark(path, profile.traits, self.marks))
+        if node.type == "timestamp":
+            return replace(node, day_first=is_day_first(path, profile.traits))
+        return node
+
+    def _infer(self, path: str, profile: Profile, kind: str | None, *, missing: bool, in_list: bool) -> Node:
+        if profile.single is not None:
+            (profile.item or profile).add(profile.single)
+        missing |= profile.missing
+        shapes = {"lists": profile.item, "structs": profile.fields, "single values": profile.traits or None}
+        if len(found := [shape for shape, seen in shapes.items() if seen is not None]) > 1:
+            example = "".join(f" (such as {text})" for text in [*profile.traits.values()][-1:])
+            raise BadInputError(
+                f'Column "{path}" mixes {" and ".join(found)}{example}. '
+                "Declare it with a tfds.features connector. Rows that do not fit that are then bad records."
+            )
+        if profile.fields is not None:
+            return Group(
+                {
+                    name: self._infer(nested(path, name), child, kind, missing=missing, in_list=in_list)
+                    for name, child in sorted(profile.fields.items())
+                }
+            )
+        if profile.item is not None:
+            item = self._infer(path, profile.item, kind, missing=False, in_list=True)
+            is_fixed = profile.length != VARYING and not missing
+            if is_fixed and isinstance(item, Leaf) and item.type not in ("label", "image"):
+                return replace(item, shape=(profile.length, *item.shape))
+            return Repeated(item)
+        leaf = self._scalar(path, profile, kind)
+        missing |= Trait.NULL_WORD in profile.traits and leaf.type not in ("text", "bytes")
+        can_be_left_out = not in_list and self._fill(path) is None and leaf.type != "image"
+        return self._complete(path, replace(leaf, optional=missing and can_be_left_out), profile)
+
+    def _scalar(self, path: str, profile: Profile, declared: str | None) -> Leaf:
+        if declared == "label":
+            return self._label(path, profile)
+        seen = profile.traits
+        kind = declared or scalar_type(path, seen, self.marks)
+        if kind == "float32" and not declared and (Trait.ROUNDED in seen or Trait.FLOAT32 not in seen):
+            self.notes.setdefault("rounded", []).append(path)
+        if kind == "float64" and not declared:
+            self.notes.setdefault("exact", []).append(path)
+        if kind in ("timestamp", "time", "duration") and Trait.NANOSECONDS in seen:
+            self.notes.setdefault("cut", []).append(path)
+        return Leaf(kind, encoding="bytes" if kind == "float64" else "none")
+
+    def _label(self, path: str, profile: Profile) -> Leaf:
+        names = profile.distinct | {self._fill(path) or ""} - {""}
+        if not names:
+            raise BadInputError(f'The label "{path}" has no values. Declare it as a ClassLabel with names.')
+        is_number = profile.traits.keys() & {Trait.INT64, Trait.CELL_INT}
+        others = profile.traits.keys() - {Trait.INT64, Trait.CELL_INT, Trait.NULL_WORD, Trait.SEMICOLONS}
+        if is_number and not others:
+            return Leaf("label", num_classes=max((int(n) for n in names if n.isdecimal()), default=0) + 1)
+        for name in names:
+            if "\n" in name or "\r" in name:
+                raise BadInputError(f'The class {show(name)} of "{path}" has a line break, which TFDS loses.')
+        return Leaf("label", num_classes=len(names), names=tuple(sorted(names)), numbers_are_names=True)
+
+    def _fill(self, path: str) -> str | None:
+        """Find the fill value of a leaf, or else that of the nearest column around it."""
+        while path and path not in self.fill:
+            path = path.rpartition("/")[0]
+        return self.fill.get(path)
+
+
+def _check_names(layout: Group, columns: Mapping[str, Profile], fill: Mapping[str, str]) -> None:
+    paths = [path for path, _, _ in leaves(layout)]
+    check_width(len(paths))
+    for path, count in Counter(paths).most_common(1):
+        if count > 1:
+            raise BadInputError(f'Two columns would both be stored as "{path}". Rename one with map_batches.')
+    for name in fill:
+        if not any(path == name or path.startswith(f"{name}/") for path in paths):
+            raise no_such_column(name, paths, "fill")
+    spellings: dict[str, str] = {}
+    for name in sorted(name for name, column in columns.items() if column.missing):
+        if (other := spellings.setdefault(name.lower(), name)) != name:
+            raise BadInputError(
+                f'Some rows have a column "{other}" and others "{name}", which differ only in letter case. '
+                "Give them one name, or two distinct ones, in the files or with map_batches."
+            )

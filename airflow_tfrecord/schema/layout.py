@@ -1,0 +1,83 @@
+"""How a feature is stored in an Example. This is all that a worker knows of the schema."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+
+FLOATS = ("float16", "float32", "float64")
+TIME_UNITS = {
+    "timestamp": "Microseconds since 1970-01-01 00:00 UTC.",
+    "time": "Microseconds since midnight.",
+    "duration": "Microseconds.",
+}
+
+
+class Leaf(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True):
+    """
+    A scalar or a tensor.
+
+    ``type`` is a NumPy number type, ``bool``, ``text``, ``bytes``, ``label``, ``image``, or one of
+    ``TIME_UNITS``. ``decimal`` and ``day_first`` settle the text that could be read in two ways.
+    """
+
+    type: str
+    shape: tuple[int | None, ...] = ()
+    encoding: Literal["none", "bytes", "zlib"] = "none"
+    optional: bool = False
+    fill: str | None = None
+    decimal: str = "."
+    day_first: bool = False
+    num_classes: int = 0
+    names: tuple[str, ...] = ()
+    numbers_are_names: bool = False
+    image_shape: tuple[int | None, ...] = (None, None, 3)
+    decode_image: bool = False
+
+    @property
+    def is_integer(self) -> bool:
+        return self.type.startswith(("int", "uint"))
+
+
+class Repeated(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True):
+    """A list, which TFDS calls a Sequence."""
+
+    item: Node
+    length: int | None = None
+
+
+class Group(msgspec.Struct, frozen=True, tag_field="node"):
+    """Named features, which TFDS calls a FeaturesDict."""
+
+    fields: dict[str, Node]
+
+
+Node = Leaf | Repeated | Group
+
+
+def leaves(node: Node, path: str = "", depth: int = 0) -> list[tuple[str, Leaf, int]]:
+    """List each leaf with its name in the Example and the number of lists around it."""
+    if isinstance(node, Leaf):
+        return [(path, node, depth)]
+    if isinstance(node, Repeated):
+        return leaves(node.item, path, depth + 1)
+    return [leaf for name, child in node.fields.items() for leaf in leaves(child, nested(path, name), depth)]
+
+
+def nested(path: str, name: str) -> str:
+    """Name a field of a group, as TFDS does."""
+    return f"{path}/{name}" if path else name
+
+
+def describe(node: Node) -> str:
+    """Name a feature's type for a reader."""
+    if isinstance(node, Group):
+        return "{" + ", ".join(f"{name}: {describe(child)}" for name, child in node.fields.items()) + "}"
+    if isinstance(node, Repeated):
+        return f"list of {describe(node.item)}"
+    if node.type == "label":
+        return f"label of {node.num_classes} classes"
+    shape = node.image_shape if node.type == "image" else node.shape
+    sizes = ", ".join("?" if size is None else str(size) for size in shape)
+    return f"{'optional ' * node.optional}{node.type}{f'[{sizes}]' if shape else ''}"

@@ -1,0 +1,45 @@
+"""Finding the rows that made a whole-column operation fail."""
+
+import reprlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 80
+
+
+class MisfitError(Exception):
+    """A value does not fit its feature. The message continues a sentence that starts with the value."""
+
+
+class BadRecord(NamedTuple):
+    """A row that cannot be stored, by its number within its unit."""
+
+    row: int
+    reason: str
+
+
+def find_misfits(attempt: Callable[[int, int], object], start: int, stop: int) -> Iterator[tuple[int, str]]:
+    """Halve a range of rows until ``attempt`` fails on single ones, and yield those with the reason."""
+    try:
+        attempt(start, stop)
+        return
+    except MisfitError as error:
+        reason = str(error)
+    if stop - start == 1:
+        yield start, reason
+    elif stop > start:
+        middle = (start + stop) // 2
+        yield from find_misfits(attempt, start, middle)
+        yield from find_misfits(attempt, middle, stop)
+
+
+def show(value: object) -> str:
+    """Quote a value briefly, with control characters escaped."""
+    text = _SHORT.repr(value)
+    return f'"{text[1:-1]}"' if isinstance(value, str) and '"' not in text else text
+
+
+def misfit_reason(value: object, column: str, problem: str) -> str:
+    """Say which value of which column has the problem."""
+    return f'{"the value" if value is None else show(value)} in column "{column}" {problem}'

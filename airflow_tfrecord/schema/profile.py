@@ -1,0 +1,129 @@
+"""A summary of all the values in a column. The profiles of the parts of a dataset add up to the whole's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.limits import MAX_CLASSES, MAX_COLUMNS, MAX_DEPTH
+from airflow_tfrecord.schema import arrays
+from airflow_tfrecord.schema.misfits import show
+from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.schema.traits import Trait, traits_of
+
+VARYING = -1
+
+
+class Profile(msgspec.Struct, omit_defaults=True):
+    """
+    What was seen in a column.
+
+    :param traits: For scalars, each trait with a value that has it and that value's file.
+    :param fields: For structs, the profile of each field.
+    :param item: For lists, the profile of their items. ``length`` is their fixed length, or ``VARYING``.
+    :param single: For Example features that never had two values here, the profile of their values.
+    :param distinct: For labels, every value.
+    """
+
+    missing: bool = False
+    traits: dict[Trait, str] = {}
+    fields: dict[str, Profile] | None = None
+    item: Profile | None = None
+    length: int | None = None
+    single: Profile | None = None
+    distinct: set[str] = set()
+
+    def add(self, other: Profile) -> Profile:
+        """Take in what another part of the same column showed, and return this profile."""
+        self.missing |= other.missing
+        self.traits = other.traits | self.traits
+        self.distinct |= other.distinct
+        if other.fields is not None:
+            self._add_fields(other.fields)
+        if other.item is not None:
+            self.item = (self.item or Profile()).add(other.item)
+            self.length = other.length if self.length in (None, other.length) else VARYING
+        if other.single is not None:
+            self.single = (self.single or Profile()).add(other.single)
+        if len(self.distinct) > MAX_CLASSES:
+            raise BadInputError(f"A label has more than {MAX_CLASSES:,} classes. Declare it as text.")
+        return self
+
+    def _add_fields(self, others: dict[str, Profile]) -> None:
+        is_first = self.fields is None
+        fields = self.fields = self.fields or {}
+        for name in fields.keys() - others.keys():
+            fields[name].missing = True
+        for name, other in others.items():
+            fields.setdefault(name, Profile(missing=not is_first)).add(other)
+        check_width(len(fields))
+
+
+def check_width(columns: int) -> None:
+    """Refuse more columns than the limit."""
+    if columns > MAX_COLUMNS:
+        raise BadInputError(
+            f"The input has more than the limit of {MAX_COLUMNS:,} columns or fields. "
+            "Choose some with columns, or store many numbers as one list."
+        )
+
+
+def profile_batch(batch: pa.RecordBatch, file: str, declared: Mapping[str, str]) -> Profile:
+    """Look at every value of a batch. ``declared`` has the type of each column that the user gave one."""
+    check_width(batch.num_columns)
+    if batch.num_rows == 0:
+        return Profile()
+    return Profile(
+        fields={
+            field.name: _Profiler(file, field, declared.get(field.name)).profile(column, 0)
+            for field, column in zip(batch.schema, batch.columns, strict=True)
+        }
+    )
+
+
+class _Profiler:
+    def __init__(self, file: str, field: pa.Field, declared: str | None) -> None:
+        self._file = file
+        self._column = field.name
+        self._spelling = Spelling.of(field)
+        self._declared = declared
+
+    def profile(self, array: pa.Array, depth: int) -> Profile:
+        if depth > MAX_DEPTH:
+            raise BadInputError(
+                f'{self._file}: column "{self._column}" is nested more than the limit of {MAX_DEPTH} deep.'
+            )
+        if pa.types.is_dictionary(array.type):
+            array = array.dictionary.take(pc.unique(array.indices))
+        array = arrays.plain(array)
+        found = Profile(missing=array.null_count > 0)
+        if arrays.is_mixed(array.type):
+            for part in array.flatten():
+                found.add(self.profile(part.drop_null(), depth))
+        elif pa.types.is_struct(array.type):
+            found.fields = {name: self.profile(f, depth + 1) for name, f in arrays.fields_of(array).items()}
+        elif arrays.is_list(array.type):
+            items, lengths = self.profile(array.flatten(), depth + 1), arrays.list_lengths(array)
+            if self._spelling.origin == "example" and lengths.max(initial=0) <= 1:
+                return Profile(missing=not lengths.all(), single=items)
+            found.item, found.length = items, getattr(array.type, "list_size", VARYING)
+        elif not pa.types.is_null(array.type):
+            self._add_scalars(found, array.drop_null())
+        return found
+
+    def _add_scalars(self, found: Profile, values: pa.Array) -> None:
+        is_read = self._declared not in (None, "text", "bytes", "image", "label")
+        for trait, value in traits_of(values, self._spelling, declared=is_read).items():
+            found.traits[trait] = f"{show(value)} in {self._file}"
+        if self._declared == "label":
+            try:
+                names = pc.utf8_trim_whitespace(pc.unique(values).cast(pa.string()))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                raise BadInputError(
+                    f'{self._file}: column "{self._column}" holds {values.type}, which cannot name a class.'
+                ) from None
+            found.distinct = set(names.to_pylist()) - {""}

@@ -1,0 +1,114 @@
+"""From the traits of a column's scalars to one type, and one way to read what could be read in two."""
+
+from collections.abc import Mapping
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.traits import Trait
+
+Seen = Mapping[Trait, str]
+
+_TYPED = (
+    Trait.BOOL,
+    Trait.INT64,
+    Trait.FLOAT32,
+    Trait.TEXT,
+    Trait.BYTES,
+    Trait.TIMESTAMP,
+    Trait.TIME,
+    Trait.DURATION,
+)
+_CELLS = {
+    Trait.CELL_BOOL: "bool",
+    Trait.CELL_INT: "int64",
+    Trait.CELL_FLOAT: "float32",
+    Trait.CELL_DATE: "timestamp",
+    Trait.CELL_TEXT: "text",
+    Trait.POINT_OR_THOUSANDS: "int64",
+    Trait.COMMA_OR_THOUSANDS: "int64",
+}
+DECIMAL_MARKS = {Trait.DECIMAL_POINT: ".", Trait.DECIMAL_COMMA: ","}
+
+
+def scalar_type(column: str, seen: Seen, marks_elsewhere: set[str]) -> str:
+    """Choose the one type that holds every value. ``marks_elsewhere`` are other columns' decimal marks."""
+    if Trait.UNSUPPORTED in seen:
+        raise BadInputError(
+            f'Column "{column}" has a type that an Example cannot hold: {seen[Trait.UNSUPPORTED]}. '
+            "Leave it out with columns, or convert it with map_batches."
+        )
+    types = {str(trait): seen[trait] for trait in _TYPED if trait in seen}
+    if not types.keys() & {"text", "bytes"}:
+        types |= _cell_type(column, seen, marks_elsewhere, alone=not types)
+    elif Trait.CELL_TEXT in seen:
+        types.setdefault("text", seen[Trait.CELL_TEXT])
+    for narrow, wide in (("int64", "float32"), ("text", "bytes")):
+        if wide in types:
+            types.pop(narrow, None)
+    if len(types) > 1:
+        raise _mixed(column, [f"{kind} ({example})" for kind, example in types.items()])
+    kind = next(iter(types), "text")
+    if kind == "float32" and Trait.PAST_FLOAT32 in seen:
+        return "float64"
+    if kind == "int64" and Trait.PAST_INT64 in seen:
+        if Trait.NEGATIVE not in seen:
+            return "uint64"
+        if Trait.INT64 in seen:
+            raise _mixed(column, [seen[Trait.NEGATIVE], seen[Trait.PAST_INT64]])
+        return "text"
+    return kind
+
+
+def _cell_type(column: str, seen: Seen, marks_elsewhere: set[str], *, alone: bool) -> dict[str, str]:
+    types = {kind: seen[trait] for trait, kind in _CELLS.items() if trait in seen}
+    if Trait.DATE_OR_INT in seen:
+        types["int64" if types.keys() & {"int64", "float32"} else "timestamp"] = seen[Trait.DATE_OR_INT]
+    if not types:
+        return {"text": seen[Trait.NULL_WORD]} if alone and Trait.NULL_WORD in seen else {}
+    example = types.get("text") or next(iter(types.values()))
+    if not types.keys() <= {"int64", "float32"}:
+        return types if len(types) == 1 else {"text": example}
+    mark = decimal_mark(column, seen, marks_elsewhere)
+    if Trait.DOTTED in seen and mark != ",":
+        return {"text": seen[Trait.DOTTED]}
+    fraction = Trait.POINT_OR_THOUSANDS if mark == "." else Trait.COMMA_OR_THOUSANDS
+    return {"float32" if fraction in seen or "float32" in types else "int64": example}
+
+
+def decimal_mark(column: str, seen: Seen, marks_elsewhere: set[str]) -> str:
+    """Decide whether 1.234 and 1,234 are fractions or thousands: by this column, else by the others."""
+    own = {mark for trait, mark in DECIMAL_MARKS.items() if trait in seen}
+    marks = own or marks_elsewhere
+    unclear = seen.get(Trait.COMMA_OR_THOUSANDS) or seen.get(Trait.POINT_OR_THOUSANDS)
+    if not own and Trait.SEMICOLONS not in seen and Trait.COMMA_OR_THOUSANDS not in seen:
+        # Outside semicolon files, a point is a decimal point, unless another column says otherwise.
+        marks = marks | {"."}
+    if len(marks) == 1:
+        return next(iter(marks))
+    if unclear:
+        raise BadInputError(
+            f'Column "{column}": {unclear} could be a fraction or a whole number with its thousands grouped. '
+            'Set the source\'s decimal to "." or ",", or declare the column as text.'
+        )
+    return "."
+
+
+def is_day_first(column: str, seen: Seen) -> bool:
+    """Decide whether 01/02/2024 is in February, by the column's other dates."""
+    day_first, month_first = seen.get(Trait.DAY_FIRST), seen.get(Trait.MONTH_FIRST)
+    if day_first and month_first:
+        problem = f"{day_first} has the day first, but {month_first} has the month first"
+    elif not (day_first or month_first) and Trait.DAY_OR_MONTH_FIRST in seen:
+        problem = f"{seen[Trait.DAY_OR_MONTH_FIRST]} could have the day or the month first"
+    else:
+        return bool(day_first)
+    raise BadInputError(
+        f'Column "{column}": {problem}. '
+        'Set the source\'s date_format, such as "%d/%m/%Y", or declare the column as text.'
+    )
+
+
+def _mixed(column: str, examples: list[str]) -> BadInputError:
+    return BadInputError(
+        f'Column "{column}" holds values that no one type fits: {" and ".join(examples)}. '
+        "Declare its type in features. Rows that do not fit that type are then bad records."
+    )

@@ -1,0 +1,202 @@
+"""What the values of a column show about its type. Each trait is noted with one value that has it."""
+
+from contextlib import suppress
+from enum import StrEnum, auto
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_tfrecord.schema import arrays
+from airflow_tfrecord.schema.dates import parse_dates, strptime
+from airflow_tfrecord.schema.numbers import INTEGER, standardize
+from airflow_tfrecord.schema.spelling import Spelling
+
+FLOAT32_EXACT = 2**24
+_INT64_MAX = 2**63 - 1
+_PROBE = 8
+
+
+class Trait(StrEnum):
+    """Something seen in a column."""
+
+    # Typed values.
+    BOOL = auto()
+    INT64 = auto()
+    FLOAT32 = auto()
+    TEXT = auto()
+    BYTES = auto()
+    TIMESTAMP = auto()
+    TIME = auto()
+    DURATION = auto()
+    UNSUPPORTED = auto()
+    # Text that spells a value. Where such cells disagree, they are all text.
+    CELL_BOOL = auto()
+    CELL_INT = auto()
+    CELL_FLOAT = auto()
+    CELL_DATE = auto()
+    CELL_TEXT = auto()
+    NULL_WORD = auto()
+    # Range and precision.
+    NEGATIVE = auto()
+    PAST_INT64 = auto()
+    PAST_FLOAT32 = auto()
+    ROUNDED = auto()
+    NANOSECONDS = auto()
+    # Cells that show a convention, and cells that wait for one.
+    DECIMAL_POINT = auto()
+    DECIMAL_COMMA = auto()
+    SEMICOLONS = auto()
+    POINT_OR_THOUSANDS = auto()  # 1.234
+    COMMA_OR_THOUSANDS = auto()  # 1,234
+    DOTTED = auto()  # 192.168.100.200, unless commas are the decimal mark
+    DAY_FIRST = auto()
+    MONTH_FIRST = auto()
+    DAY_OR_MONTH_FIRST = auto()
+    DATE_OR_INT = auto()  # 20240131, under date_format="%Y%m%d"
+
+
+Traits = dict[Trait, object]
+
+
+def traits_of(values: pa.Array, spelling: Spelling, *, declared: bool) -> Traits:
+    """Look at scalars, none of them null. A ``declared`` column is looked at in full even if it has text."""
+    kind = values.type
+    if arrays.is_text(kind) and (spelling.origin in ("cells", "json") or declared):
+        found = _spelled(values[:_PROBE], spelling, declared)
+        if declared or not found.keys() & {Trait.CELL_TEXT, Trait.TEXT}:
+            found = _spelled(pc.unique(values), spelling, declared)
+        return found
+    traits: Traits = {}
+    if pa.types.is_integer(kind):
+        _note_range(traits, values)
+    elif pa.types.is_decimal(kind) or pa.types.is_float64(kind):
+        _note_large(traits, values.cast(pa.float64(), safe=False))
+        traits[Trait.ROUNDED] = None
+    elif pa.types.is_temporal(kind) and getattr(kind, "unit", None) == "ns":
+        ticks = values.view(pa.int64()).to_numpy()
+        _note(traits, Trait.NANOSECONDS, pa.array(ticks), pa.array(ticks % 1000 != 0))
+    elif arrays.is_bytes(kind) and spelling.origin in ("tensor", "example"):
+        with suppress(pa.ArrowInvalid):
+            values = values.cast(pa.large_string())
+    trait = type_trait(values.type)
+    # A type can be known from no value at all, and not every value has a Python form.
+    traits[trait] = values.type
+    with suppress(IndexError, ValueError, OverflowError):
+        traits[trait] = values.type if trait is Trait.UNSUPPORTED else values[0].as_py()
+    return traits
+
+
+def type_trait(kind: pa.DataType) -> Trait:
+    """Say what an Arrow type alone shows."""
+    tests = {
+        Trait.BOOL: [pa.types.is_boolean],
+        Trait.INT64: [pa.types.is_integer],
+        Trait.FLOAT32: [pa.types.is_floating, pa.types.is_decimal],
+        Trait.TEXT: [arrays.is_text],
+        Trait.BYTES: [arrays.is_bytes],
+        Trait.TIMESTAMP: [pa.types.is_timestamp, pa.types.is_date],
+        Trait.TIME: [pa.types.is_time],
+        Trait.DURATION: [pa.types.is_duration],
+    }
+    return next((trait for trait in tests if any(test(kind) for test in tests[trait])), Trait.UNSUPPORTED)
+
+
+def _spelled(cells: pa.Array, spelling: Spelling, declared: bool) -> Traits:
+    """Sort distinct cells into numbers, booleans, dates and text, each step passing on what it cannot read."""
+    traits: Traits = {}
+    words = spelling.words(cells)
+    _note(traits, Trait.NULL_WORD, cells, words.is_null())
+    words = words.drop_null()
+    if spelling.origin == "cells" or declared:
+        words = _integers(traits, words, spelling)
+        words = _note(traits, Trait.CELL_BOOL, words, _matches(words, "(?i)^(true|false)$"))
+        words = _decimals(traits, words, spelling)
+    words = _dates(traits, words, spelling)
+    if len(words):
+        traits[Trait.CELL_TEXT if spelling.origin == "cells" else Trait.TEXT] = words[0].as_py()
+    return traits
+
+
+def _integers(traits: Traits, words: pa.Array, spelling: Spelling) -> pa.Array:
+    whole = _matches(words, r"^(0|-?[1-9]\d{0,17})$")
+    found = words.filter(whole)
+    if len(found):
+        pattern = spelling.date_format
+        are_dates = pattern and all(strptime(word.as_py(), pattern) is not None for word in found)
+        traits[Trait.DATE_OR_INT if are_dates else Trait.CELL_INT] = found[0].as_py()
+        _note_range(traits, found.cast(pa.int64()))
+    return words.filter(pc.invert(whole))
+
+
+def _decimals(traits: Traits, words: pa.Array, spelling: Spelling) -> pa.Array:
+    if len(words) == 0:
+        return words
+    nothing = pa.nulls(len(words), pa.string())
+    point, comma = (standardize(words, m) if spelling.decimal in (None, m) else nothing for m in ".,")
+    # Codes with leading zeros and phone numbers would not survive as numbers.
+    is_number = pc.and_not(pc.coalesce(point, comma).is_valid(), _matches(words, r"^[+-]?0\d|^\+\d{7,}$"))
+    rest = words.filter(pc.invert(is_number))
+    words, point, comma = (part.filter(is_number) for part in (words, point, comma))
+    if len(words) and spelling.semicolons:
+        traits[Trait.SEMICOLONS] = None
+    either = pc.not_equal(point, comma).fill_null(False)
+    has_comma = pc.match_substring(words, ",")
+    dotted = pc.and_(_matches(words, r"^\d+(\.\d{3}){2,}$"), spelling.decimal is None)
+    _note(traits, Trait.POINT_OR_THOUSANDS, words, pc.and_not(either, has_comma))
+    _note(traits, Trait.COMMA_OR_THOUSANDS, words, pc.and_(either, has_comma))
+    _note(traits, Trait.DOTTED, words, dotted)
+    if spelling.decimal is None:
+        _note(traits, Trait.DECIMAL_POINT, words, comma.is_null())
+        _note(traits, Trait.DECIMAL_COMMA, words, pc.and_not(point.is_null(), dotted))
+    numbers = pc.coalesce(point, comma).filter(pc.invert(either))
+    whole = _matches(numbers, INTEGER)
+    _note_large(traits, numbers.cast(pa.float64()))
+    _note(traits, Trait.CELL_FLOAT, numbers, pc.invert(whole))
+    if integers := [int(number[:40]) for number in numbers.filter(whole).to_pylist()]:
+        fits = min(integers) >= -(2**63) and max(integers) < 2**64
+        traits[Trait.CELL_INT if fits else Trait.CELL_TEXT] = str(max(integers, key=abs))
+        _note_bounds(traits, min(integers), max(integers))
+    return rest
+
+
+def _dates(traits: Traits, words: pa.Array, spelling: Spelling) -> pa.Array:
+    if len(words) == 0:
+        return words
+    day_first, month_first = parse_dates(words, spelling.date_format)
+    _note(traits, Trait.DAY_OR_MONTH_FIRST, words, pc.not_equal(day_first, month_first).fill_null(False))
+    _note(traits, Trait.DAY_FIRST, words, pc.and_(day_first.is_valid(), month_first.is_null()))
+    _note(traits, Trait.MONTH_FIRST, words, pc.and_(day_first.is_null(), month_first.is_valid()))
+    _note(traits, Trait.NANOSECONDS, words, _matches(words, r":\d\d[.,]\d{6}0*[1-9]"))
+    return _note(traits, Trait.CELL_DATE, words, pc.coalesce(day_first, month_first).is_valid())
+
+
+def _note_range(traits: Traits, integers: pa.Array) -> None:
+    if len(integers):
+        bounds = pc.min_max(integers).as_py()
+        _note_bounds(traits, bounds["min"], bounds["max"])
+
+
+def _note_bounds(traits: Traits, least: int, most: int) -> None:
+    if least < 0:
+        traits[Trait.NEGATIVE] = least
+    if most > _INT64_MAX:
+        traits[Trait.PAST_INT64] = most
+    if max(-least, most) > FLOAT32_EXACT:
+        traits[Trait.PAST_FLOAT32] = max(least, most, key=abs)
+
+
+def _note_large(traits: Traits, floats: pa.Array) -> None:
+    large = pc.and_(pc.greater(pc.abs(floats), float(FLOAT32_EXACT)), pc.is_finite(floats))
+    _note(traits, Trait.PAST_FLOAT32, floats, large)
+
+
+def _matches(words: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(words, pattern)
+
+
+def _note(traits: Traits, trait: Trait, values: pa.Array, flags: pa.Array) -> pa.Array:
+    """Note the trait if any value is flagged, and return those that are not."""
+    if flags.true_count == 0:
+        return values
+    traits[trait] = values[pc.index(flags, True).as_py()].as_py()
+    return values.filter(pc.invert(flags))
