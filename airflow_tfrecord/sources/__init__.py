@@ -1,0 +1,14 @@
+"""
+Where examples come from.
+
+Naming a source reads nothing and imports nothing heavy, so it is safe at the top of a DAG file.
+"""
+
+from airflow_tfrecord.sources.csv import CSV
+from airflow_tfrecord.sources.functions import Generator, TFDataset
+from airflow_tfrecord.sources.image_folder import ImageFolder
+from airflow_tfrecord.sources.json_lines import JSONLines
+from airflow_tfrecord.sources.parquet import Parquet
+from airflow_tfrecord.sources.tfrecord import TFRecord
+
+__all__ = ["CSV", "Generator", "ImageFolder", "JSONLines", "Parquet", "TFDataset", "TFRecord"]

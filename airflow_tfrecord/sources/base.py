@@ -1,0 +1,119 @@
+"""What every source offers: a list of units of input, and the rows of each."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
+
+from airflow_tfrecord.spec import Templated
+from airflow_tfrecord.storage.checked import Stored
+from airflow_tfrecord.storage.location import Location
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.schema.profile import Profile
+    from airflow_tfrecord.sources.rows import Read
+
+BATCH_ROWS = 32_768
+BATCH_BYTES = 8 << 20
+UNIT_ROWS = 262_144
+UNIT_BYTES = 32 << 20
+
+# For each column whose values have no columnar form, the function that turns one into plain data.
+Encoders = Mapping[str, Callable[[Any], Any]]
+
+
+class InputFile(msgspec.Struct, frozen=True, array_like=True):
+    """A file as it was when the build began, named relative to its source's root."""
+
+    name: str
+    size: int
+    stamp: str
+
+
+class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
+    """
+    A part of the input that one worker reads: a range of a file, some whole files, or one call.
+
+    :param name: The file or the call. Units with one name continue each other.
+    :param size: About how many bytes it holds, or None if that cannot be known.
+    :param start: With ``stop`` and ``detail``, whatever its source needs to find it.
+
+    The survey fills in the rest:
+
+    :param spool: Where its rows are kept, if they are not to be read from the source again.
+    :param is_mapped: Whether its rows are what ``map_batches`` made of the source's.
+    :param first_row: What its rows' numbers count from within its file or call.
+    :param position: What they count from within the whole source.
+    """
+
+    name: str
+    size: int | None = None
+    root: Location | None = None
+    files: tuple[InputFile, ...] = ()
+    row_per_file: bool = False
+    start: int = 0
+    stop: int | None = None
+    detail: Any = None
+    spool: Stored | None = None
+    is_mapped: bool = False
+    first_row: int = 0
+    position: int = 0
+    num_rows: int = 0
+
+    @property
+    def path(self) -> str:
+        return str(self.root / self.name) if self.root else self.name
+
+    def place(self, row: int, *, relative: bool = False) -> str:
+        """Say where one of its rows is."""
+        name = self.files[row].name if self.row_per_file else self.name
+        file = str(self.root / name) if self.root and not relative else name
+        if self.row_per_file:
+            return file
+        return f"{file}, row {self.first_row + row + 1}{' after map_batches' * self.is_mapped}"
+
+
+class Listing(msgspec.Struct, frozen=True):
+    """The units of a source, in input order, and notes on what was passed over."""
+
+    units: list[Unit]
+    notes: list[str] = []
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Source(Templated, ABC):
+    """A kind of input, and the settings for reading it."""
+
+    # Whether a second reading is cheap and gives the same rows. If not, the first one is kept.
+    rereadable: ClassVar[bool] = False
+    # Whether it yields Python objects, which it then passes through the encoders itself.
+    yields_objects: ClassVar[bool] = False
+    default_features: ClassVar[Mapping[str, str]] = {}
+
+    @property
+    def key_column(self) -> str | None:
+        return getattr(self, "key", None)
+
+    @property
+    def batch_function(self) -> Callable[[Any], Any] | None:
+        return getattr(self, "map_batches", None)
+
+    @property
+    def user_function(self) -> Callable[..., Any] | None:
+        return getattr(self, "function", None) or self.batch_function
+
+    @abstractmethod
+    def listing(self) -> Listing:
+        """Pin the input, and divide it into units."""
+
+    @abstractmethod
+    def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
+        """Yield a unit's rows in batches, the rows that could not be read, and any notes for the user."""
+
+    def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
+        """Return the profile of a rereadable unit and its number of rows, reading as little as will do."""
+        raise NotImplementedError

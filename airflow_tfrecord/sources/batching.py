@@ -1,0 +1,155 @@
+"""From rows of Python values to Arrow batches, so that they take the same columnar path as tables."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_tfrecord.schema import arrays
+from airflow_tfrecord.schema.misfits import BadRecord, MisfitError, find_misfits, misfit_reason, show
+from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.schema.values import to_array, to_columns
+from airflow_tfrecord.sources.base import BATCH_BYTES, Encoders
+from airflow_tfrecord.sources.rows import Rows
+
+# Python objects take many times the memory of their Arrow form.
+_BATCH_VALUES = 200_000
+_IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
+
+
+def batch_examples(
+    examples: Iterable[Any], spelling: Spelling, encoders: Encoders, *, keyed: bool = False
+) -> Iterator[Rows | BadRecord]:
+    """Batch dicts, or ``(key, dict)`` pairs. A MisfitError among them stands for a row that was unreadable."""
+    rows: list[dict[str, Any]] = []
+    keys: list[Any] = []
+    numbers: list[int] = []
+    size = 0
+    for number, item in enumerate(examples):
+        try:
+            key, example = _unpack(item, keyed)
+            row = _encoded(example, encoders) if encoders else dict(example)
+        except MisfitError as error:
+            yield BadRecord(number, str(error))
+            continue
+        if _IMMUTABLE.issuperset(map(type, row.values())):
+            size += sum(map(length_hint, row.values()))
+        else:
+            row, row_size = _snapshot(row, 0)
+            size += row_size
+        size += (len(row) + 1) * (BATCH_BYTES // _BATCH_VALUES)
+        rows.append(row)
+        keys.append(key)
+        numbers.append(number)
+        if size >= BATCH_BYTES:
+            yield from _to_rows(rows, numbers, keys if keyed else None, spelling)
+            rows, keys, numbers, size = [], [], [], 0
+    if rows:
+        yield from _to_rows(rows, numbers, keys if keyed else None, spelling)
+
+
+def encode_columns(rows: Rows, encoders: Encoders) -> Iterator[Rows | BadRecord]:
+    """Pass the values of a table's columns through their encoders. The other columns stay as they are."""
+    names = [name for name in encoders if name in rows.batch.schema.names]
+    if not names:
+        yield rows
+        return
+    columns = [arrays.python_values(rows.batch.column(name)) for name in names]
+    examples = (dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True))
+    for item in batch_examples(examples, Spelling(), encoders):
+        if isinstance(item, BadRecord):
+            yield BadRecord(int(rows.numbers[item.row]), item.reason)
+        else:
+            picked = replace(rows, batch=rows.batch.take(item.numbers), numbers=rows.numbers[item.numbers])
+            yield picked.with_columns({name: item.batch.column(name) for name in names}, Spelling())
+
+
+def _unpack(item: Any, keyed: bool) -> tuple[Any, Mapping[str, Any]]:
+    if isinstance(item, MisfitError):
+        raise item
+    key = None
+    if keyed:
+        if not isinstance(item, tuple | list) or len(item) != 2:
+            raise MisfitError(f"{show(item)} is not a (key, example) pair")
+        key, item = item
+        if isinstance(key, np.generic | np.ndarray) and key.size == 1:
+            key = key.item()
+        if not isinstance(key, int | str | bytes):
+            raise MisfitError(f"the key {show(key)} is not an integer, text or bytes")
+    if type(item) is not dict and not isinstance(item, Mapping):
+        raise MisfitError(f"{show(item)} is not a dict of features")
+    return key, item
+
+
+def _encoded(example: Mapping[str, Any], encoders: Encoders) -> dict[str, Any]:
+    row = dict(example)
+    for name in encoders:
+        if name in row:
+            try:
+                row[name] = encoders[name](row[name])
+            except MisfitError as error:
+                raise MisfitError(misfit_reason(row[name], name, str(error))) from None
+    return row
+
+
+def _snapshot(value: Any, depth: int) -> tuple[Any, int]:
+    """Copy a value and estimate its size. A generator may refill one list or array for every example."""
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return np.array(value), value.nbytes
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value), len(value)
+    # What is nested this deep is refused later, by name.
+    if depth > 64 or not isinstance(value, Mapping | list | tuple | np.ndarray):
+        return value, len(value) if isinstance(value, str | bytes) else 8
+    if isinstance(value, np.ndarray):
+        return _snapshot(value.tolist(), depth)
+    items = list(value.values() if isinstance(value, Mapping) else value)
+    if _IMMUTABLE.issuperset(map(type, items)):
+        size = sum(map(length_hint, items)) + 32 * len(items)
+    else:
+        copies = [_snapshot(item, depth + 1) for item in items]
+        items, size = [copy for copy, _ in copies], sum(size for _, size in copies)
+    return dict(zip(value, items, strict=True)) if isinstance(value, Mapping) else items, size
+
+
+def _to_rows(
+    rows: list[dict[str, Any]], numbers: list[int], keys: list[Any] | None, spelling: Spelling
+) -> Iterator[Rows | BadRecord]:
+    def convert(start: int, stop: int) -> Rows:
+        try:
+            values = to_columns(rows[start:stop])
+        except MisfitError as error:
+            raise MisfitError(f"{show(rows[start])} {error}") from None
+        columns = {}
+        for name, column in values.items():
+            try:
+                columns[name] = to_array(column)
+            except MisfitError as error:
+                raise MisfitError(misfit_reason(column[0], name, str(error))) from None
+        return Rows.of_columns(columns, spelling, numbers[start:stop], keys and _key_array(keys[start:stop]))
+
+    try:
+        yield convert(0, len(rows))
+    except MisfitError:
+        start = 0
+        for index, reason in find_misfits(convert, 0, len(rows)):
+            yield BadRecord(numbers[index], reason)
+            if start < index:
+                yield convert(start, index)
+            start = index + 1
+        if start < len(rows):
+            yield convert(start, len(rows))
+
+
+def _key_array(keys: Sequence[Any]) -> pa.Array:
+    """Keep integers as they are, and otherwise spell each key as TFDS does before it hashes it."""
+    if set(map(type, keys)) == {int} and min(keys) >= -(2**63) and max(keys) < 2**63:
+        return pa.array(keys, pa.int64())
+    try:
+        spelled = [key if isinstance(key, bytes) else str(key).replace("\\", "/").encode() for key in keys]
+    except UnicodeEncodeError:
+        raise MisfitError(f"the key {show(keys[0])} is not valid Unicode") from None
+    return pa.array(spelled, pa.large_binary())

@@ -1,0 +1,74 @@
+"""CSV and TSV files, as people save them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.files import COMPRESSED, TableSource
+from airflow_tfrecord.spec import is_template
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.sources.rows import Read
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CSV(TableSource):
+    """
+    CSV or TSV files, plain or in gzip, zstd, bzip2 or a one-file zip. See also ``TableSource``.
+
+    :param delimiter: The character between cells. By default it is detected.
+    :param quoted: If false, a double quote is an ordinary character.
+    :param skip_rows: How many rows, blank ones too, stand above the header. By default a title is detected.
+    :param column_names: The names of the columns, for files without a header.
+    :param encoding: The text encoding, if it is not UTF-8.
+    :param null_values: The cells that are missing values in every column, in place of ``NA`` and its like.
+    :param decimal: The decimal mark, ``"."`` or ``","``. By default the numbers show it.
+    :param date_format: A ``strptime`` format, for dates that are ambiguous or unusual.
+    """
+
+    delimiter: str | None = None
+    quoted: bool = True
+    skip_rows: int | None = None
+    column_names: Sequence[str] | None = None
+    encoding: str | None = None
+    null_values: Sequence[str] | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+
+    template_fields: ClassVar[tuple[str, ...]] = (
+        *TableSource.template_fields,
+        "delimiter",
+        "column_names",
+        "encoding",
+        "null_values",
+        "decimal",
+        "date_format",
+    )
+    file_pattern: ClassVar[str] = rf"\.(csv|tsv|tab){COMPRESSED}"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        delimiter = "," if self.delimiter is None or is_template(self.delimiter) else self.delimiter
+        if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+            raise InvalidSpecError(f"delimiter must be one ASCII character, not {self.delimiter!r}.")
+        if self.decimal not in (None, ".", ",") and not is_template(self.decimal):
+            raise InvalidSpecError(f'decimal must be "." or ",", not {self.decimal!r}.')
+        if self.skip_rows is not None and (type(self.skip_rows) is not int or self.skip_rows < 0):
+            raise InvalidSpecError(f"skip_rows must be a whole number, not {self.skip_rows!r}.")
+        for name in ("column_names", "null_values"):
+            if isinstance(value := getattr(self, name), str):
+                raise InvalidSpecError(f"{name} must be a list of strings, not {value!r}.")
+
+    def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
+        from airflow_tfrecord.sources.csv.reader import divide_csv
+
+        return divide_csv(self, whole) if is_large else [whole]
+
+    def read_file(self, unit: Unit) -> Iterator[Read]:
+        from airflow_tfrecord.sources.csv.reader import read_csv
+
+        return read_csv(self, unit)

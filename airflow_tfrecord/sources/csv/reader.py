@@ -1,0 +1,150 @@
+"""Parsing CSV into batches of text cells. What the cells mean is settled later, from all of them."""
+
+import io
+from collections.abc import Iterator
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.limits import MAX_RECORD_BYTES
+from airflow_tfrecord.schema.arrays import mask_of
+from airflow_tfrecord.schema.misfits import BadRecord, show
+from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.sources.base import UNIT_BYTES, Unit
+from airflow_tfrecord.sources.csv.dialect import Dialect, find_dialect
+from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges
+from airflow_tfrecord.sources.files import byte_ranges
+from airflow_tfrecord.sources.opening import codec_of, is_utf8, open_text
+from airflow_tfrecord.sources.rows import Read, Rows
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.sources.csv import CSV
+
+_BLOCK_CHARACTERS = 4 << 20
+
+
+def divide_csv(source: "CSV", whole: Unit) -> list[Unit]:
+    """Divide a plain UTF-8 file between records."""
+    if codec_of(whole.name) or not is_utf8(source.encoding):
+        return [whole]
+    dialect = find_dialect(source, whole)
+    with open_text(whole, source.encoding) as text:
+        sizes = [len(block) for block in _blocks(text, source, dialect, whole)]
+    size = whole.files[0].size
+    ends = size - sum(sizes) + np.cumsum(sizes)
+    parts = -(-size // UNIT_BYTES)
+    cuts = ends[ends.searchsorted(np.arange(1, parts) * size // parts)] if sizes else ends
+    return byte_ranges(msgspec.structs.replace(whole, detail=dialect), cuts.tolist())
+
+
+def read_csv(source: "CSV", unit: Unit) -> Iterator[Read]:
+    """Yield a unit's rows, numbered without the blank ones."""
+    dialect = msgspec.convert(unit.detail, Dialect) if unit.detail else find_dialect(source, unit)
+    spelling = Spelling(
+        "cells", source.null_values is None, dialect.delimiter == ";", source.decimal, source.date_format
+    )
+    if dialect.title and unit.start == 0:
+        yield f"Passed over the title of {unit.name}: {show(dialect.title)}."
+    count = 0
+    with open_text(unit, source.encoding) as text:
+        for block in _blocks(text, source, dialect, unit):
+            columns, ragged = _parse(block, source, dialect)
+            # Give each parsed row its place among all rows, then count only those that are not blank.
+            is_parsed = np.ones(len(columns[0]) + len(ragged), np.bool_)
+            is_parsed[[row.number - 1 for row in ragged]] = False
+            is_row = np.empty(len(is_parsed), np.bool_)
+            is_row[is_parsed] = ~_is_blank(columns)
+            is_row[~is_parsed] = [bool(row.text.strip(f' \t"{dialect.delimiter}')) for row in ragged]
+            numbers = count + np.cumsum(is_row) - 1
+            count += int(is_row.sum())
+            for row in ragged:
+                if is_row[row.number - 1]:
+                    reason = f"{show(row.text)} has {row.actual_columns} cells, not {row.expected_columns}"
+                    yield BadRecord(
+                        int(numbers[row.number - 1]), f'{reason} (delimiter "{dialect.delimiter}")'
+                    )
+            named = _named(columns, dialect.names, source)
+            yield Rows.of_columns(named, spelling, numbers[is_parsed]).where(is_row[is_parsed])
+
+
+def _blocks(text: io.TextIOWrapper, source: "CSV", dialect: Dialect, unit: Unit) -> Iterator[bytes]:
+    """Yield the data in blocks of whole records, as UTF-8."""
+    if unit.start == 0:
+        text.read(dialect.head)
+    data = b""
+    while dialect.names:
+        more = text.read(max(_BLOCK_CHARACTERS, len(data))).encode()
+        data += more
+        edges = quote_edges(data if source.quoted else b"", dialect.delimiter)
+        end = last_record_end(data, edges) if more else len(data)
+        too_long = end == 0 and len(data) > MAX_RECORD_BYTES
+        wrong = misplaced_quote(data, edges if too_long else edges[edges < end], dialect.delimiter)
+        if wrong is not None:
+            raise BadInputError(
+                f"{unit.path}: the quote that opens {show(data[wrong : wrong + 60].decode(errors='replace'))} "
+                "is not closed at the end of its cell. Mend it or, if quotes are ordinary characters in "
+                "this file, set the source's quoted to False."
+            )
+        if too_long:
+            raise BadInputError(f"{unit.path} has a row longer than the limit of {MAX_RECORD_BYTES:,} bytes.")
+        if end:
+            yield data[:end]
+        data = data[end:]
+        if not more:
+            return
+
+
+def _parse(block: bytes, source: "CSV", dialect: Dialect) -> tuple[list[pa.Array], list[Any]]:
+    """Return the columns, and the rows that have too few or too many cells."""
+    ragged: list[Any] = []
+
+    def set_aside(row: Any) -> str:
+        ragged.append(row)
+        return "skip"
+
+    names = [str(index) for index in range(len(dialect.names))]
+    table = pyarrow.csv.read_csv(
+        # The leading line break keeps Arrow from taking a first cell's U+FEFF for a byte order mark.
+        pa.py_buffer(b"\n" + block),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 2),
+        pyarrow.csv.ParseOptions(
+            delimiter=dialect.delimiter,
+            quote_char='"' if source.quoted else False,
+            newlines_in_values=True,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return [column.combine_chunks() for column in table.columns], ragged
+
+
+def _is_blank(columns: list[pa.Array]) -> Any:
+    # With one column, an empty line never gets here, and `""` is a row whose value is missing.
+    if len(columns) == 1 or not all(column.null_count for column in columns):
+        return np.zeros(len(columns[0]), np.bool_)
+    return mask_of(reduce(pc.and_, (column.is_null() for column in columns)))
+
+
+def _named(columns: list[pa.Array], names: list[str], source: "CSV") -> dict[str, pa.Array]:
+    named = {}
+    for index, (name, column) in enumerate(zip(names, columns, strict=True)):
+        # A spreadsheet pads rows with columns that have neither a name nor a value.
+        if name or column.null_count < len(column):
+            if source.null_values:
+                is_missing = pc.is_in(column, pa.array(source.null_values, pa.string()))
+                column = pc.if_else(is_missing, None, column)
+            # Cells repeat themselves, and each distinct one then has to be read only once.
+            is_short = column.nbytes < 64 * len(column)
+            named[name or f"column_{index + 1}"] = column.dictionary_encode() if is_short else column
+    return named

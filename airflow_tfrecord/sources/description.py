@@ -1,0 +1,27 @@
+"""A source as plain data: to tell a later stage how to read it, and the manifest how it was read."""
+
+import dataclasses
+import os
+from typing import Any
+
+from airflow_tfrecord import sources
+from airflow_tfrecord.sources.base import Source
+
+# Where the input lay must not show in the result, and a function's arguments may be secrets.
+_UNPUBLISHED = ("path", "conn_id", "args")
+
+
+def describe_source(source: Source) -> dict[str, Any]:
+    """Return the kind of a source and the options that it was given."""
+    options = {
+        field.name: getattr(value, "__name__", type(value).__name__) if callable(value) else value
+        for field in dataclasses.fields(source)
+        if (value := getattr(source, field.name)) != field.default and field.name not in _UNPUBLISHED
+    }
+    return {"kind": type(source).__name__, **options}
+
+
+def source_from(description: dict[str, Any]) -> Source:
+    """Make a rereadable source again. It needs no path, as its units say where their files are."""
+    options = dict(description)
+    return getattr(sources, options.pop("kind"))(os.curdir, **options)

@@ -1,0 +1,149 @@
+"""What the sources that read files have in common."""
+
+from __future__ import annotations
+
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import unquote
+
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError
+from airflow_tfrecord.sources.base import UNIT_BYTES, Encoders, InputFile, Listing, Source, Unit
+from airflow_tfrecord.storage.location import Location
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.sources.rows import Read, Rows
+
+COMPRESSED = r"(\.(gz|gzip|zst|zstd|bz2|zip))?$"
+# Finding where to divide a file means reading it, which is wasted when there are files enough for all.
+_ENOUGH_UNITS = 64
+
+
+@dataclass(frozen=True, repr=False)
+class FileSource(Source):
+    """A file, a folder or a glob."""
+
+    path: str | os.PathLike[str]
+    _: KW_ONLY
+    conn_id: str | None = None
+
+    template_fields: ClassVar[tuple[str, ...]] = ("path", "conn_id")
+    # What the files of this format are usually called.
+    file_pattern: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        if not self.path or isinstance(self.path, list | tuple):
+            raise InvalidSpecError(f"A source's path must be one file, folder or glob, not {self.path!r}.")
+
+    @classmethod
+    def is_named_like(cls, name: str) -> bool:
+        return bool(re.search(cls.file_pattern, name.rpartition("/")[2], re.IGNORECASE))
+
+    def find(self, hidden: Callable[[str], bool]) -> tuple[Location, list[InputFile], list[str]]:
+        """Return the root, the files, and a note on any that are named like another format."""
+        from airflow_tfrecord.sources.finding import find_files
+
+        root, found = find_files(Location.parse(self.path, self.conn_id), hidden)
+        files = [file for file in found if self.is_named_like(file.name)] or found
+        others = [file.name for file in found if files is not found and not self.is_named_like(file.name)]
+        note = (
+            f"Passed over {len(others):,} not named like {type(self).__name__} files: {', '.join(others[:5])}"
+        )
+        return root, files, [note + (", ..." if others[5:] else ".")] if others else []
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TableSource(FileSource):
+    """
+    Files of rows. Folders named ``name=value`` below the root become columns.
+
+    :param path: A file, a folder or a glob, on disk or in a bucket.
+    :param key: The column that identifies a row. By default, the file's name and the row's number do.
+    :param columns: The columns to read. The key is always read.
+    :param map_batches: A function from Arrow record batch to record batch, to filter rows or derive columns.
+    :param conn_id: The Airflow Connection for ``path``. By default the environment's credentials.
+    """
+
+    key: str | None = None
+    columns: Sequence[str] | None = None
+    map_batches: Callable[[Any], Any] | None = None
+
+    template_fields: ClassVar[tuple[str, ...]] = (*FileSource.template_fields, "key", "columns")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.key, list | tuple):
+            raise InvalidSpecError("key must be one column. Join several into one with map_batches.")
+        if isinstance(self.columns, str) or self.columns in ([], ()):
+            raise InvalidSpecError(f"columns must be a list of names, not {self.columns!r}.")
+        if self.map_batches is not None and not callable(self.map_batches):
+            raise InvalidSpecError(f"map_batches must be a function, not {self.map_batches!r}.")
+
+    def listing(self) -> Listing:
+        from airflow_tfrecord.sources.finding import is_hidden
+
+        root, files, notes = self.find(is_hidden)
+        self.check_files(root, files)
+        large = max(UNIT_BYTES, sum(file.size for file in files) // _ENOUGH_UNITS)
+        divided = root.each(
+            lambda file: self.divide(Unit(file.name, file.size, root, (file,)), file.size > large), files
+        )
+        return Listing([unit for units in divided for unit in units], notes)
+
+    def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
+        from airflow_tfrecord.sources.rows import Rows
+
+        for item in self.read_file(unit):
+            yield self.finish(item, unit) if isinstance(item, Rows) else item
+
+    def finish(self, rows: Rows, unit: Unit) -> Rows:
+        """Add the columns that the file's folders name, and drop those that were not chosen."""
+        import pyarrow as pa
+
+        from airflow_tfrecord.schema.spelling import Spelling
+        from airflow_tfrecord.sources.rows import Rows
+
+        names = rows.batch.schema.names
+        check_distinct(names, unit)
+        folders = {}
+        for folder in unit.name.split("/")[:-1]:
+            name, is_partition, value = map(unquote, folder.partition("="))
+            if is_partition and name and name not in names and self.wants(name):
+                cell = None if value in ("", "__HIVE_DEFAULT_PARTITION__") else value
+                folders[name] = pa.repeat(pa.scalar(cell, pa.string()), len(rows))
+        if self.columns is not None:
+            rows = Rows(rows.batch.select([name for name in names if self.wants(name)]), rows.numbers)
+        return rows.with_columns(folders, Spelling("cells", date_format=getattr(self, "date_format", None)))
+
+    def wants(self, column: str) -> bool:
+        return self.columns is None or column in self.columns or column == self.key
+
+    def check_files(self, root: Location, files: list[InputFile]) -> None:
+        """Refuse a set of files that cannot be right."""
+
+    @abstractmethod
+    def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
+        """Divide a file into units."""
+
+    @abstractmethod
+    def read_file(self, unit: Unit) -> Iterator[Read]:
+        """Yield the rows of a unit as its file has them."""
+
+
+def byte_ranges(whole: Unit, cuts: Sequence[int]) -> list[Unit]:
+    """Divide a file at these offsets."""
+    from msgspec.structs import replace
+
+    edges = sorted({0, *cuts, whole.files[0].size})
+    return [replace(whole, start=start, stop=stop, size=stop - start) for start, stop in pairwise(edges)]
+
+
+def check_distinct(names: Sequence[str], unit: Unit) -> None:
+    """Refuse two columns of one name."""
+    if len(set(names)) < len(names):
+        twice = next(name for index, name in enumerate(names) if name in names[:index])
+        raise BadInputError(f'{unit.path} has two columns named "{twice}". Rename one of them.')

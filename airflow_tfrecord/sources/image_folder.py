@@ -1,0 +1,97 @@
+"""A folder of images for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.limits import MAX_RECORD_BYTES
+from airflow_tfrecord.sources.base import BATCH_BYTES, UNIT_BYTES, Encoders, InputFile, Listing, Unit
+from airflow_tfrecord.sources.files import FileSource
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.schema.profile import Profile
+    from airflow_tfrecord.sources.rows import Rows
+
+# Opening and checking a file takes about as long as handling this many bytes of it.
+_FILE_OVERHEAD_BYTES = 16 << 10
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ImageFolder(FileSource):
+    """
+    Images in ``path/CLASS/``, at any depth, as the features ``image``, ``label`` and ``filename``.
+
+    :param path: The folder that holds the class folders, or a glob that starts there.
+    :param conn_id: The Airflow Connection for ``path``. By default the environment's credentials.
+    """
+
+    key: ClassVar[str] = "filename"
+    rereadable: ClassVar[bool] = True
+    default_features: ClassVar[Mapping[str, str]] = {"image": "image", "label": "label"}
+    file_pattern: ClassVar[str] = r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|ppm|pgm)$"
+
+    def listing(self) -> Listing:
+        from airflow_tfrecord.sources.finding import is_litter
+
+        root, files, notes = self.find(is_litter)
+        for file in files:
+            if "/" not in file.name:
+                raise BadInputError(
+                    f"{root / file.name} is in no class folder. The source's path must hold a folder for each class."
+                )
+            if file.size > MAX_RECORD_BYTES:
+                raise BadInputError(
+                    f"{root / file.name} is larger than the limit of {MAX_RECORD_BYTES:,} bytes."
+                )
+        units = [
+            Unit(group[0].name, sum(map(_load, group)), root, tuple(group), row_per_file=True)
+            for group in _grouped(files, UNIT_BYTES)
+        ]
+        return Listing(units, notes)
+
+    def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows]:
+        root, first = unit.root, 0
+        assert root is not None
+        for files in _grouped(unit.files, BATCH_BYTES):
+            yield _rows(
+                files, root.each(lambda file: (root / file.name).read(stamp=file.stamp), files), first
+            )
+            first += len(files)
+
+    def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
+        from airflow_tfrecord.schema.profile import profile_batch
+
+        rows = _rows(unit.files, [b""] * len(unit.files), 0)
+        return profile_batch(rows.batch, unit.path, declared), len(rows)
+
+
+def _rows(files: Sequence[InputFile], images: list[bytes], first: int) -> Rows:
+    import pyarrow as pa
+
+    from airflow_tfrecord.sources.rows import Rows
+
+    columns = {
+        "image": pa.array(images, pa.large_binary()),
+        "label": pa.array([file.name.partition("/")[0] for file in files]),
+        "filename": pa.array([file.name for file in files]),
+    }
+    return Rows.counted_from(first, pa.record_batch(columns))
+
+
+def _load(file: InputFile) -> int:
+    return file.size + _FILE_OVERHEAD_BYTES
+
+
+def _grouped(files: Sequence[InputFile], size: int) -> Iterator[list[InputFile]]:
+    group: list[InputFile] = []
+    load = 0
+    for file in files:
+        if group and load + _load(file) > size:
+            yield group
+            group, load = [], 0
+        group.append(file)
+        load += _load(file)
+    yield group

@@ -1,0 +1,59 @@
+"""A table's rows after the user's ``map_batches``."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.conform import converted
+from airflow_tfrecord.schema.layout import Leaf
+from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.sources.base import BATCH_ROWS, Encoders, Listing, Source, Unit
+from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.spool import read_surveyed
+from airflow_tfrecord.storage.location import Location
+
+_ARROW_TYPES = {"text": pa.large_string(), "timestamp": pa.timestamp("us")}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Mapped(Source):
+    """
+    Passes a surveyed source through its function.
+
+    The function should see numbers and dates where a file spells them, and the same type in every batch.
+    ``types`` has those, from all of the source's data.
+    """
+
+    source: Source
+    spool: Location
+    types: Mapping[str, Leaf]
+
+    def listing(self) -> Listing:
+        raise NotImplementedError("Its units are those that the survey of its source made.")
+
+    def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows]:
+        function, count = self.source.batch_function, 0
+        assert function is not None
+        for rows in read_surveyed(self.source, unit, self.spool):
+            result = function(self._typed(rows))
+            if not isinstance(result, pa.RecordBatch | pa.Table):
+                raise BadInputError(
+                    f"map_batches must return a pyarrow RecordBatch or Table, not {type(result).__name__}."
+                )
+            for batch in pa.table(result).to_batches(BATCH_ROWS):
+                yield Rows.counted_from(count, batch)
+                count += batch.num_rows
+
+    def _typed(self, rows: Rows) -> pa.RecordBatch:
+        batch = rows.batch
+        for name, leaf in self.types.items():
+            if name not in batch.schema.names:
+                batch = batch.append_column(name, pa.nulls(len(rows)))
+            index = batch.schema.get_field_index(name)
+            spelling = Spelling.of(batch.schema.field(index))
+            if spelling.origin != "typed" or pa.types.is_null(batch.column(index).type):
+                values = converted(batch.column(index), leaf, spelling)
+                batch = batch.set_column(index, name, values.cast(_ARROW_TYPES.get(leaf.type, values.type)))
+        return batch

@@ -1,0 +1,156 @@
+"""Parquet files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec.structs import replace
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.sources.base import BATCH_BYTES, BATCH_ROWS, UNIT_BYTES, UNIT_ROWS, Unit
+from airflow_tfrecord.sources.files import TableSource, check_distinct
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.schema.profile import Profile
+    from airflow_tfrecord.sources.rows import Rows
+
+# To reach its part of a row group, a worker decodes all that comes before, so there must be few parts.
+_MOST_PARTS_OF_A_GROUP = 16
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Parquet(TableSource):
+    """Parquet files, with nested types and partition folders. See ``TableSource`` for the arguments."""
+
+    rereadable: ClassVar[bool] = True
+    file_pattern: ClassVar[str] = r"\.(parquet|parq|pq)(\.\w+)?$"
+
+    def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
+        with _open(whole) as file:
+            groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        units: list[Unit] = []
+        start = pending_bytes = 0
+        for group, stop in zip(groups, accumulate(group.num_rows for group in groups), strict=True):
+            pending_bytes += group.total_byte_size
+            load = max((stop - start) / UNIT_ROWS, pending_bytes / UNIT_BYTES)
+            if stop > start and (load >= 0.5 or group is groups[-1]):
+                parts = min(_MOST_PARTS_OF_A_GROUP, stop - start, int(load) + 1)
+                edges = [start + (stop - start) * part // parts for part in range(parts + 1)]
+                # Dictionaries make a file far smaller than its rows, so count those as well.
+                size = max(pending_bytes, (stop - start) * group.num_columns * 8) // parts
+                units += [replace(whole, start=a, stop=b, size=size) for a, b in pairwise(edges)]
+                start, pending_bytes = stop, 0
+        return units
+
+    def read_file(self, unit: Unit) -> Iterator[Rows]:
+        with _open(unit) as file:
+            yield from _read(file, unit, [name for name in file.schema_arrow.names if self.wants(name)])
+
+    def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
+        import pyarrow as pa
+
+        from airflow_tfrecord.schema.profile import Profile, profile_batch
+        from airflow_tfrecord.schema.spelling import Spelling
+        from airflow_tfrecord.sources.rows import Rows
+
+        assert unit.stop is not None
+        with _open(unit) as file:
+            # Text that is declared as something else has to be looked at.
+            stand_ins = {n: v for n, v in _stand_ins(file, unit).items() if declared.get(n, "text") == "text"}
+            names = [name for name in file.schema_arrow.names if self.wants(name) and name not in stand_ins]
+            profile = Profile()
+            for rows in _read(file, unit, names) if names else ():
+                profile.add(profile_batch(rows.batch, unit.path, declared))
+        # Columns that were read are there only to keep a folder of the same name from standing for them.
+        stand_ins |= {name: pa.nulls(3) for name in names}
+        batch = self.finish(Rows.of_columns(stand_ins, Spelling(), range(3)), unit).batch
+        fields = profile_batch(batch, unit.path, declared).fields or {}
+        return Profile(fields=fields | (profile.fields or {})), unit.stop - unit.start
+
+
+@contextmanager
+def _open(unit: Unit) -> Iterator[Any]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from airflow_tfrecord.sources.opening import open_file
+
+    try:
+        file = pq.ParquetFile(
+            open_file(unit),
+            buffer_size=1 << 20,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",
+            page_checksum_verification=True,
+        )
+        check_distinct(file.schema_arrow.names, unit)
+        yield file
+    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise BadInputError(f"{unit.path} cannot be read as Parquet: {str(error).strip()}") from None
+
+
+def _groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:
+    """Yield the index, metadata and first row of each row group that the unit touches."""
+    assert unit.stop is not None
+    first = 0
+    for index in range(file.num_row_groups):
+        group = file.metadata.row_group(index)
+        if first < unit.stop and first + group.num_rows > unit.start:
+            yield index, group, first
+        first += group.num_rows
+
+
+def _read(file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
+    import pyarrow as pa
+
+    from airflow_tfrecord.sources.rows import Rows
+
+    assert unit.stop is not None
+    indexes, groups, firsts = zip(*_groups(file, unit), strict=True)
+    row_bytes = max(_decoded_bytes(group) // max(1, group.num_rows) for group in groups)
+    batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES // max(1, row_bytes)))
+    position = firsts[0]
+    for batch in file.iter_batches(batch_rows, indexes, names, use_threads=False):
+        start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
+        if start < stop:
+            part = batch.slice(start - position, stop - start)
+            # Few of Arrow's kernels take string views.
+            for index, field in enumerate(part.schema):
+                if pa.types.is_string_view(field.type) or pa.types.is_binary_view(field.type):
+                    kind = pa.large_string() if pa.types.is_string_view(field.type) else pa.large_binary()
+                    part = part.set_column(index, field.name, part.column(index).cast(kind))
+            yield Rows.counted_from(start - unit.start, part)
+        position += batch.num_rows
+        if position >= unit.stop:
+            return
+
+
+def _decoded_bytes(group: Any) -> int:
+    columns = map(group.column, range(group.num_columns))
+    return sum(max(column.total_uncompressed_size, column.num_values * 8) for column in columns)
+
+
+def _stand_ins(file: Any, unit: Unit) -> dict[str, Any]:
+    """For each column whose footer says all that matters, make three values that say the same."""
+    import pyarrow as pa
+
+    groups = [group for _, group, _ in _groups(file, unit)]
+    paths = {file.schema.column(index).path: index for index in range(len(file.schema))}
+    stand_ins = {}
+    for field in file.schema_arrow:
+        found = [group.column(paths[field.name]).statistics for group in groups if field.name in paths]
+        if not found or not all(statistics and statistics.has_null_count for statistics in found):
+            continue
+        if field.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+            least = most = "..."
+        elif pa.types.is_signed_integer(field.type) and all(statistics.has_min_max for statistics in found):
+            least, most = min(s.min for s in found), max(s.max for s in found)
+        else:
+            continue
+        has_nulls = any(statistics.null_count for statistics in found)
+        stand_ins[field.name] = pa.array([least, most, None if has_nulls else most], field.type)
+    return stand_ins

@@ -1,0 +1,64 @@
+"""A batch of rows that remembers where each of them came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from airflow_tfrecord.schema.misfits import BadRecord
+from airflow_tfrecord.schema.spelling import Spelling
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows, the number of each within its unit and, where they are not in a column, their keys."""
+
+    batch: pa.RecordBatch
+    numbers: NDArray[np.int64]
+    keys: pa.Array | None = None
+
+    @classmethod
+    def counted_from(cls, first: int, batch: pa.RecordBatch) -> Rows:
+        return cls(batch, np.arange(first, first + batch.num_rows))
+
+    @classmethod
+    def of_columns(
+        cls, columns: Mapping[str, pa.Array], spelling: Spelling, numbers: Any, keys: pa.Array | None = None
+    ) -> Rows:
+        # Starting from an empty struct keeps the number of rows when there is no column.
+        empty = pa.RecordBatch.from_struct_array(pa.repeat(pa.scalar({}, pa.struct([])), len(numbers)))
+        return cls(empty, np.asarray(numbers, np.int64), keys).with_columns(columns, spelling)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def with_columns(self, columns: Mapping[str, pa.Array], spelling: Spelling) -> Rows:
+        """Add columns, in place of any that have their names."""
+        if not columns:
+            return self
+        kept = [index for index, name in enumerate(self.batch.schema.names) if name not in columns]
+        fields = [*map(self.batch.schema.field, kept), *(spelling.field(*item) for item in columns.items())]
+        values = [*map(self.batch.column, kept), *columns.values()]
+        return replace(self, batch=pa.RecordBatch.from_arrays(values, schema=pa.schema(fields)))
+
+    def where(self, keep: NDArray[np.bool_]) -> Rows:
+        if keep.all():
+            return self
+        keys = None if self.keys is None else self.keys.filter(keep)
+        if self.batch.num_columns == 0:
+            return Rows.of_columns({}, Spelling(), self.numbers[keep], keys)
+        return Rows(self.batch.filter(keep), self.numbers[keep], keys)
+
+    def without(self, indexes: Iterable[int]) -> Rows:
+        keep = np.ones(len(self), np.bool_)
+        keep[list(indexes)] = False
+        return self.where(keep)
+
+
+# What reading yields: rows, a row that could not be read, or a note for the summary of the build.
+Read = Rows | BadRecord | str

@@ -1,0 +1,90 @@
+"""
+The spool: rows kept in the staging area as Arrow, once they have been read.
+
+The schema has to come from all of the data, so everything is read before anything is encoded. Keeping the
+rows means that text is parsed and users' code is run only once, that encoding sees just the rows that the
+schema came from, and that a stream which cannot be divided still makes units of an even size.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import google_crc32c
+import msgspec
+import pyarrow as pa
+import xxhash
+
+from airflow_tfrecord.errors import InputChangedError, StagingError
+from airflow_tfrecord.sources.base import UNIT_BYTES, UNIT_ROWS, Source, Unit
+from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.storage.checked import write_checked
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import NotFoundError
+
+_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+
+
+class Spooler:
+    """Cuts the rows of one unit into files, each of them a unit of its own, named by its content."""
+
+    def __init__(self, folder: Location, unit: Unit) -> None:
+        self._folder = folder
+        self._unit = unit
+        self._units: list[Unit] = []
+        self._start_file()
+
+    def add(self, rows: Rows) -> None:
+        # Each batch is a stream of its own, as the types of a source's batches may differ.
+        columns = [pa.array(rows.numbers), pa.nulls(len(rows)) if rows.keys is None else rows.keys]
+        fields = [pa.field("", column.type) for column in columns]
+        batch = pa.record_batch(
+            [*columns, *rows.batch.columns], schema=pa.schema([*fields, *rows.batch.schema])
+        )
+        with pa.ipc.new_stream(self._file, batch.schema, options=_OPTIONS) as stream:
+            stream.write_batch(batch)
+        self._rows += len(rows)
+        self._size += batch.nbytes
+        if self._size >= UNIT_BYTES or self._rows >= UNIT_ROWS // 2:
+            self._end_file()
+
+    def finish(self) -> list[Unit]:
+        self._end_file()
+        return self._units
+
+    def _start_file(self) -> None:
+        self._file, self._rows, self._size = pa.BufferOutputStream(), 0, 0
+
+    def _end_file(self) -> None:
+        if self._rows:
+            data = self._file.getvalue().to_pybytes()
+            spool = write_checked(self._folder, f"{xxhash.xxh3_128_hexdigest(data)}.arrows", [data])
+            changes = {"spool": spool, "size": self._size, "num_rows": self._rows, "detail": None}
+            self._units.append(msgspec.structs.replace(self._unit, **changes))
+        self._start_file()
+
+
+def read_surveyed(source: Source | None, unit: Unit, folder: Location) -> Iterator[Rows]:
+    """Read a unit that was surveyed: from the spool in ``folder`` if it was kept, else from its source."""
+    if unit.spool is None:
+        assert source is not None
+        try:
+            yield from (item for item in source.read(unit, {}) if isinstance(item, Rows))
+        except NotFoundError as error:
+            raise input_changed(error.args[0]) from None
+        return
+    try:
+        data = (folder / unit.spool.name).read()
+    except NotFoundError:
+        data = b""
+    if google_crc32c.value(data) != unit.spool.crc32c:
+        raise StagingError(f"The staged file {folder / unit.spool.name} is gone or damaged.")
+    file = pa.BufferReader(data)
+    while file.tell() < len(data):
+        for batch in pa.ipc.open_stream(file):
+            rows = Rows(batch.select(range(2, batch.num_columns)), batch.column(0).to_numpy())
+            yield rows if batch.column(1).null_count else replace(rows, keys=batch.column(1))
+
+
+def input_changed(url: str) -> InputChangedError:
+    """Say that an input file is not the one that was pinned."""
+    return InputChangedError(f"The input {url} was changed or removed in the middle of the build.")

@@ -1,0 +1,110 @@
+"""TFRecord files of ``tf.train.Example``."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow_tfrecord.errors import BadInputError, MissingInputError
+from airflow_tfrecord.limits import MAX_RECORD_BYTES
+from airflow_tfrecord.sources.base import UNIT_BYTES, InputFile, Unit
+from airflow_tfrecord.sources.files import TableSource, byte_ranges
+from airflow_tfrecord.storage.location import Location
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.sources.rows import Read
+
+_SHARD = re.compile(r"(.*?)(\d+)(-of-(\d+)[^/]*)", re.DOTALL)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TFRecord(TableSource):
+    """
+    TFRecord files of ``tf.train.Example``: plain, gzip or zlib, whatever their suffix. See ``TableSource``.
+
+    :param allow_missing_shards: Read shards named like ``00000-of-00004`` even if some of their set are gone.
+    """
+
+    allow_missing_shards: bool = False
+
+    file_pattern: ClassVar[str] = r"(tfrec|\.record|\d-of-\d)(?!.*\.(json|crc|txt|pbtxt)$)"
+
+    def check_files(self, root: Location, files: list[InputFile]) -> None:
+        if self.allow_missing_shards:
+            return
+        sets: dict[tuple[str, int, str, int], set[int]] = defaultdict(set)
+        for file in files:
+            if match := _SHARD.fullmatch(file.name):
+                sets[match[1], len(match[2]), match[3], int(match[4])].add(int(match[2]))
+        for (prefix, digits, suffix, count), found in sets.items():
+            first = 1 if count in found and 0 not in found else 0
+            names = (f"{prefix}{n:0{digits}}{suffix}" for n in range(first, first + count) if n not in found)
+            # A glob may pick some shards on purpose, so only those that do not exist count as missing.
+            if missing := list(islice((name for name in names if not (root / name).stat()), 6)):
+                raise MissingInputError(
+                    f"{root} lacks shards of a set of {count}: {', '.join(missing[:5])}"
+                    f"{', ...' if missing[5:] else '.'} To read the rest alone, set allow_missing_shards."
+                )
+
+    def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
+        from airflow_tfrecord.records.tfrecord import FRAMING_BYTES, HEADER, starts_with_record
+        from airflow_tfrecord.sources.opening import open_range
+
+        if not is_large or _codec(whole):
+            return [whole]
+        cuts, position = [0], 0
+        with open_range(whole, None) as file:
+            while position < whole.files[0].size and starts_with_record(header := file.read(HEADER.size)):
+                if position - cuts[-1] >= UNIT_BYTES // 2:
+                    cuts.append(position)
+                position = file.seek(position + FRAMING_BYTES + HEADER.unpack(header)[0], io.SEEK_SET)
+        return byte_ranges(whole, cuts)
+
+    def read_file(self, unit: Unit) -> Iterator[Read]:
+        from airflow_tfrecord.schema.spelling import Spelling
+        from airflow_tfrecord.sources.batching import batch_examples
+
+        return batch_examples(self._examples(unit), Spelling("example"), {})
+
+    def _examples(self, unit: Unit) -> Iterator[Any]:
+        from airflow_tfrecord.records.parsing import NotAnExampleError, parse_example
+        from airflow_tfrecord.records.tfrecord import FRAMING_BYTES, DamagedRecordError, read_records
+        from airflow_tfrecord.schema.misfits import MisfitError
+        from airflow_tfrecord.sources.opening import open_range
+
+        position = unit.start
+        with open_range(unit, _codec(unit)) as file:
+            try:
+                for payload in read_records(file, MAX_RECORD_BYTES):
+                    position += len(payload) + FRAMING_BYTES
+                    try:
+                        yield {
+                            name: values
+                            for name, values in parse_example(payload).items()
+                            if self.wants(name)
+                        }
+                    except NotAnExampleError as error:
+                        yield MisfitError(f"the record {error}")
+            except DamagedRecordError as error:
+                raise BadInputError(
+                    f"{unit.path}: the record at byte {position:,} {error}. Write or copy the file again."
+                ) from None
+
+
+def _codec(unit: Unit) -> str | None:
+    from airflow_tfrecord.records.tfrecord import HEADER, starts_with_record
+    from airflow_tfrecord.sources.opening import open_file
+
+    start = open_file(unit).read(HEADER.size)
+    if not start or starts_with_record(start):
+        return None
+    is_zlib = start[0] & 0x0F == 8 and int.from_bytes(start[:2]) % 31 == 0
+    if is_zlib or start.startswith(b"\x1f\x8b"):
+        # Arrow's gzip codec reads both.
+        return "gzip"
+    raise BadInputError(f"{unit.path} does not start like a TFRecord file, whether plain, gzip or zlib.")
