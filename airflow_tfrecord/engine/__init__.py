@@ -1,0 +1,1 @@
+"""Running units of work as Beam jobs, in a child process that dies with its parent."""

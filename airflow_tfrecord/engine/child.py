@@ -1,0 +1,159 @@
+"""
+The child process, which runs Beam's local runner, and the workers that it forks.
+
+Left to itself, that runner starts each worker of each job as a new interpreter, listens on all interfaces,
+and waits for ever for a worker that was killed. Here Beam is imported once and the workers are forked from
+that, the runner listens on loopback, and the launcher hears at once of a worker's end.
+"""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import traceback
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from airflow_tfrecord.engine.reporting import Advanced, Failed, listen_in_process
+from airflow_tfrecord.errors import DatasetError, WorkerError
+from airflow_tfrecord.storage import access
+
+
+class Finished(NamedTuple):
+    """The job has ended well."""
+
+
+def main() -> None:
+    """Serve the launcher. The arguments are the sockets to it: this process's own, then one for each worker."""
+    launcher, *sockets = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    # Users' functions may need modules that only the launcher's path has, such as those beside a DAG.
+    sys.path[:] = launcher.recv()
+
+    # Beam warns, as it loads, of optional libraries that these jobs do not use.
+    logging.getLogger().addHandler(logging.NullHandler())
+    from airflow_tfrecord.engine.pipeline import run_pipeline
+
+    # Forking is safe only now, before there is a thread or a gRPC channel.
+    workers = [_fork_worker(socket, [launcher, *sockets], lifeline) for socket in sockets]
+    _end_group_with(lifeline)
+    threading.Thread(target=_report_first_death, args=(launcher,), daemon=True).start()
+    listen_on_loopback()
+    idle: list[Connection] = []
+    _start_workers_from(idle)
+    while True:
+        title, work, items = launcher.recv()
+        idle[:] = workers
+        try:
+            run_pipeline(title, work, items, min(len(workers), len(items)))
+        except Exception:
+            launcher.send(Failed(WorkerError(f"Beam's runner failed:\n{traceback.format_exc()}")))
+        else:
+            launcher.send(Finished())
+
+
+def _fork_worker(launcher: Connection, inherited: list[Connection], lifeline: int) -> Connection:
+    orders, own_orders = Pipe()
+    if os.fork():
+        launcher.close()
+        return orders
+    try:
+        for connection in inherited:
+            if connection is not launcher:
+                connection.close()
+        _end_group_with(lifeline)
+        _work(own_orders, launcher)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def _work(orders: Connection, launcher: Connection) -> None:
+    from apache_beam.runners.worker.sdk_worker import SdkHarness
+
+    lock = threading.Lock()
+
+    def tell(event: Advanced | Failed) -> None:
+        with lock:
+            launcher.send(Failed(_portable(event.error)) if isinstance(event, Failed) else event)
+        if isinstance(event, Failed):
+            # The launcher now ends this process. Going on would only have Beam print the error again.
+            threading.Event().wait()
+
+    def ask(request: access.Request) -> access.Access:
+        with lock:
+            launcher.send(request)
+            return launcher.recv()
+
+    listen_in_process(tell)
+    access.resolve_with(ask)
+    logging.basicConfig(level=logging.INFO, format="%(message)s", force=True)
+    logging.getLogger("apache_beam").setLevel(logging.WARNING)
+    while True:
+        address, worker_id = orders.recv()
+        SdkHarness(address, worker_id=worker_id).run()
+
+
+def _portable(error: BaseException) -> DatasetError:
+    """Return an error that the launcher can unpickle, which the user's own may not be."""
+    if isinstance(error, DatasetError):
+        return error
+    return WorkerError("A worker failed:\n" + "".join(traceback.format_exception(error)).rstrip())
+
+
+def _end_group_with(lifeline: int) -> None:
+    """End this whole process group when the launcher's end of the pipe closes, as even SIGKILL makes it."""
+
+    def wait() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _report_first_death(launcher: Connection) -> None:
+    pid, status = os.wait()
+    code = os.waitstatus_to_exitcode(status)
+    how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+    hint = " It may have run out of memory: try fewer workers." if code == -signal.SIGKILL else ""
+    launcher.send(Failed(WorkerError(f"The worker with process id {pid} {how}.{hint}")))
+
+
+def listen_on_loopback() -> None:
+    """Rebind the runner's servers, which take no password. Beam has no option for their address."""
+    import grpc
+
+    make_server = grpc.server
+
+    def loopback_server(*args: Any, **kwargs: Any) -> Any:
+        server = make_server(*args, **kwargs)
+        add_port = server.add_insecure_port
+        server.add_insecure_port = lambda address: add_port(f"127.0.0.1:{address.rpartition(':')[2]}")
+        return server
+
+    grpc.server = loopback_server
+
+
+def _start_workers_from(idle: list[Connection]) -> None:
+    """Have the runner's ``multi_processing`` mode wake a forked worker, instead of starting a new one."""
+    from apache_beam.portability import python_urns
+    from apache_beam.runners.portability.fn_api_runner.worker_handlers import GrpcWorkerHandler, WorkerHandler
+
+    class ForkedWorkerHandler(GrpcWorkerHandler):
+        def __init__(self, command: bytes, state: Any, provision_info: Any, grpc_server: Any) -> None:
+            super().__init__(state, provision_info, grpc_server)
+
+        def host_from_worker(self) -> str:
+            return "127.0.0.1"
+
+        def start_worker(self) -> None:
+            idle.pop().send((self.control_address, self.worker_id))
+
+        def stop_worker(self) -> None:
+            """Leave it running for the next job."""
+
+    WorkerHandler.register_environment(python_urns.SUBPROCESS_SDK, bytes)(ForkedWorkerHandler)
