@@ -1,1 +1,31 @@
+"""Build versioned, shuffled, sharded TFRecord datasets that stock TensorFlow Datasets reads."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_tfrecord import errors, sources
+    from airflow_tfrecord.spec import DatasetSpec
+    from airflow_tfrecord.stages.build import build
+    from airflow_tfrecord.stages.results import PublishedDataset, SplitInfo
+
 __version__ = "0.1.0"
+__all__ = ["DatasetSpec", "PublishedDataset", "SplitInfo", "build", "errors", "sources"]
+
+# Airflow imports this package in every process, so each name loads only when it is asked for.
+_HOMES = {
+    "DatasetSpec": "spec",
+    "PublishedDataset": "stages.results",
+    "SplitInfo": "stages.results",
+    "build": "stages.build",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

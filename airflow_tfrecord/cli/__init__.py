@@ -1,0 +1,29 @@
+"""The ``airflow-tfrecord`` command. Results go to standard output, progress and logs to standard error."""
+
+import logging
+from typing import Any
+
+import click
+
+from airflow_tfrecord import __version__
+from airflow_tfrecord.cli.build import build
+from airflow_tfrecord.cli.read import head, inspect, verify
+from airflow_tfrecord.cli.terminal import printable
+from airflow_tfrecord.errors import DatasetError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DatasetError as error:
+            raise click.ClickException(printable(str(error))) from None
+
+
+@click.group(cls=_Commands, commands=[build, head, inspect, verify])
+@click.version_option(__version__)
+def main() -> None:
+    """Build and read versioned, shuffled, sharded TFRecord datasets."""
+    log = logging.getLogger("airflow_tfrecord")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)

@@ -1,0 +1,85 @@
+"""From an Airflow Connection to short-lived credentials, through the Google and Amazon providers' hooks."""
+
+import threading
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any
+
+from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageUnavailableError
+from airflow_tfrecord.storage.access import Access, Request
+
+# For credentials that do not say when they expire. botocore asks again 15 minutes before that.
+_LIFETIME = timedelta(minutes=20)
+_EXTRAS = {"gs": "google", "s3": "amazon"}
+# A task's channel to Airflow carries one request at a time.
+_lock = threading.Lock()
+
+
+def resolve_connection(request: Request) -> Access:
+    """Return credentials that are good for a while. A key file never leaves the task's process."""
+    from airflow.sdk.exceptions import AirflowNotFoundException
+
+    try:
+        with _lock:
+            return _google(request.conn_id) if request.scheme == "gs" else _amazon(request.conn_id)
+    except ImportError:
+        raise InvalidSpecError(
+            f'A Connection for {request.scheme}:// needs this package\'s extra "{_EXTRAS[request.scheme]}".'
+        ) from None
+    except AirflowNotFoundException:
+        raise InvalidSpecError(f'The Connection "{request.conn_id}" is not defined.') from None
+    except DatasetError:
+        raise
+    except Exception as error:
+        raise StorageUnavailableError(
+            f'The Connection "{request.conn_id}" gave no credentials: {type(error).__name__}: {error}'
+        ) from None
+
+
+def _google(conn_id: str) -> Access:
+    from google.auth.credentials import AnonymousCredentials
+    from google.auth.transport.requests import Request as Transport
+
+    credentials = _google_credentials(conn_id)
+    if not isinstance(credentials, AnonymousCredentials):
+        credentials.refresh(Transport())
+    expires = credentials.expiry.replace(tzinfo=UTC) if credentials.expiry else datetime.now(UTC) + _LIFETIME
+    return Access(expires, {"token": credentials.token}, {"quota_project_id": credentials.quota_project_id})
+
+
+@cache
+def _google_credentials(conn_id: str) -> Any:
+    from airflow.providers.google.common.hooks.base_google import GoogleBaseHook
+
+    return GoogleBaseHook(gcp_conn_id=conn_id).get_credentials()
+
+
+def _amazon(conn_id: str) -> Access:
+    credentials, options = _amazon_session(conn_id)
+    expires = datetime.now(UTC) + _LIFETIME
+    if credentials is None:
+        return Access(expires, {}, options)
+    # The hook's own get_credentials() freezes them once. These refresh themselves, as an assumed role must.
+    frozen = credentials.get_frozen_credentials()
+    expires = min(expires, getattr(credentials, "_expiry_time", None) or expires)
+    return Access(
+        expires,
+        {"access_key": frozen.access_key, "secret_key": frozen.secret_key, "token": frozen.token},
+        options,
+    )
+
+
+@cache
+def _amazon_session(conn_id: str) -> tuple[Any, dict[str, Any]]:
+    from airflow.providers.amazon.aws.hooks.s3 import S3Hook
+
+    # The hook would fall back on the environment's credentials if the Connection did not exist.
+    S3Hook.get_connection(conn_id)
+    hook = S3Hook(aws_conn_id=conn_id)
+    options = {
+        "region_name": hook.region_name,
+        "endpoint_url": hook.conn_config.get_service_endpoint_url("s3"),
+        "verify": hook.verify,
+        "config": hook.config,
+    }
+    return hook.get_session(region_name=hook.region_name).get_credentials(), options

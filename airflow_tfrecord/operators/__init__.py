@@ -1,0 +1,18 @@
+"""An operator for each stage of a build. ``BuildDatasetGroup`` wires them for every split."""
+
+from airflow_tfrecord.operators.dataset import PrepareDatasetOperator, PublishDatasetOperator
+from airflow_tfrecord.operators.split import (
+    EncodeSplitOperator,
+    FinalizeSplitOperator,
+    ShardPlanOperator,
+    WriteShardsOperator,
+)
+
+__all__ = [
+    "EncodeSplitOperator",
+    "FinalizeSplitOperator",
+    "PrepareDatasetOperator",
+    "PublishDatasetOperator",
+    "ShardPlanOperator",
+    "WriteShardsOperator",
+]

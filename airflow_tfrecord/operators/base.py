@@ -1,0 +1,91 @@
+"""What the operators of all stages share: templates in a spec, the engine, and what to retry."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow.sdk import BaseOperator
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StagingError
+from airflow_tfrecord.spec import DatasetSpec, Templated
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_tfrecord.engine.engine import Engine
+    from airflow_tfrecord.stages.results import Build
+
+
+class StageOperator(BaseOperator):
+    """Runs one stage of a build, and returns its result as plain JSON."""
+
+    stage: ClassVar[str]
+    ui_color = "#ffe0b2"
+    _engine: Engine | None = None
+
+    @abstractmethod
+    def run_stage(self, context: Context) -> dict[str, Any]:
+        """Call the stage's function."""
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from airflow_tfrecord.hooks import resolve_connection
+        from airflow_tfrecord.storage import access
+
+        access.resolve_with(resolve_connection)
+        try:
+            return self.run_stage(context)
+        except StagingError as error:
+            tasks = self._tasks_of(error.stage)
+            if tasks == [self.task_id]:
+                raise
+            names = " and ".join(f'"{task}"' for task in tasks) or f"of the {error.stage} stage"
+            raise AirflowFailException(f"{error} Clear the task {names}, with those downstream.") from None
+        except DatasetError as error:
+            if error.retryable:
+                raise
+            raise AirflowFailException(str(error)) from None
+
+    def on_kill(self) -> None:
+        if self._engine is not None:
+            self._engine.kill()
+
+    def render_template(self, content: Any, context: Context, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(content, Templated):
+            return super().render_template(content, context, *args, **kwargs)
+
+        def render(value: Any) -> Any:
+            rendered = self.render_template(value, context, *args, **kwargs)
+            # With native rendering, a config named "2026" comes back as a number.
+            return str(rendered) if isinstance(value, str) and type(rendered) in (int, float) else rendered
+
+        try:
+            return content._rendered(render)
+        except InvalidSpecError as error:
+            raise AirflowFailException(str(error)) from None
+
+    def _start_engine(self, workers: int | None) -> Engine:
+        from airflow_tfrecord.engine.engine import Engine
+
+        self._engine = Engine(workers)
+        return self._engine
+
+    def _prepare(self, spec: DatasetSpec, engine: Engine, context: Context) -> Build:
+        from airflow_tfrecord.stages.prepare import prepare_dataset
+
+        task = context["ti"]
+        # Clearing a task raises its max_tries, and a retry does not. A run's id may be used again.
+        attempt = f"{context['dag_run'].start_date}/{task.max_tries}"
+        return prepare_dataset(spec, engine, run=f"{task.dag_id}/{task.run_id}", attempt=attempt)
+
+    def _runs(self, stage: str) -> bool:
+        return stage == self.stage
+
+    def _tasks_of(self, stage: str) -> list[str]:
+        """Find the tasks that run a stage of this build: this one, or those whose output leads to it."""
+        if self._runs(stage):
+            return [self.task_id]
+        upstream = [task for task in self.upstream_list if isinstance(task, StageOperator)]
+        earlier = [task for task in upstream if task.stage not in ("publish", self.stage)]
+        return sorted({task_id for task in earlier for task_id in task._tasks_of(stage)})

@@ -1,0 +1,112 @@
+"""The operators that build one split."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow_tfrecord.operators.base import StageOperator
+from airflow_tfrecord.spec import DatasetSpec
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context, XComArg
+
+
+class EncodeSplitOperator(StageOperator):
+    """
+    Encode a split into sorted runs with a Beam job, and check its keys.
+
+    Returns the ``bucket_lengths`` and the ``total_size`` of the examples.
+
+    :param dataset: The output of ``PrepareDatasetOperator``, or a spec, which this task then prepares itself.
+    :param split: The name of the split.
+    """
+
+    stage = "encode"
+    template_fields: Sequence[str] = ("dataset", "split")
+
+    def __init__(self, *, dataset: DatasetSpec | XComArg, split: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dataset = dataset
+        self.split = split
+
+    def run_stage(self, context: Context) -> dict[str, Any]:
+        from airflow_tfrecord.stages.encode import check_split, encode_split
+        from airflow_tfrecord.stages.results import Build
+
+        dataset = self.dataset if isinstance(self.dataset, DatasetSpec) else Build.from_xcom(self.dataset)
+        with self._start_engine(dataset.workers) as engine:
+            if isinstance(dataset, DatasetSpec):
+                check_split(self.split, dataset.split_names)
+                dataset = self._prepare(dataset, engine, context)
+            return encode_split(dataset, self.split, engine).to_xcom()
+
+    def _runs(self, stage: str) -> bool:
+        return super()._runs(stage) or (stage == "prepare" and isinstance(self.dataset, DatasetSpec))
+
+
+class ShardPlanOperator(StageOperator):
+    """
+    Decide how many shards a split has, and which parts of which buckets each one holds.
+
+    :param encoded: The output of ``EncodeSplitOperator``.
+    """
+
+    stage = "plan"
+    template_fields: Sequence[str] = ("encoded",)
+
+    def __init__(self, *, encoded: XComArg, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.encoded = encoded
+
+    def run_stage(self, context: Context) -> dict[str, Any]:
+        from airflow_tfrecord.stages.plan import plan_shards
+        from airflow_tfrecord.stages.results import EncodedSplit
+
+        return plan_shards(EncodedSplit.from_xcom(self.encoded)).to_xcom()
+
+
+class WriteShardsOperator(StageOperator):
+    """
+    Write a split's shards to the staging area with a Beam job. A retry keeps those that were finished.
+
+    :param plan: The output of ``ShardPlanOperator``.
+    """
+
+    stage = "write"
+    template_fields: Sequence[str] = ("plan",)
+
+    def __init__(self, *, plan: XComArg, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.plan = plan
+
+    def run_stage(self, context: Context) -> dict[str, Any]:
+        from airflow_tfrecord.stages.results import PlannedSplit
+        from airflow_tfrecord.stages.write import write_shards
+
+        planned = PlannedSplit.from_xcom(self.plan)
+        with self._start_engine(planned.build.workers) as engine:
+            return write_shards(planned, engine).to_xcom()
+
+
+class FinalizeSplitOperator(StageOperator):
+    """
+    Check a split's shards against its plan and their checksums.
+
+    Returns its ``SplitInfo`` as JSON: ``name``, ``shard_lengths``, ``num_bytes`` and ``filepath_template``.
+
+    :param written: The output of ``WriteShardsOperator``.
+    """
+
+    stage = "finalize"
+    template_fields: Sequence[str] = ("written",)
+
+    def __init__(self, *, written: XComArg, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.written = written
+
+    def run_stage(self, context: Context) -> dict[str, Any]:
+        from airflow_tfrecord.stages.finalize import finalize_split
+        from airflow_tfrecord.stages.results import WrittenSplit
+
+        return finalize_split(WrittenSplit.from_xcom(self.written)).to_xcom()

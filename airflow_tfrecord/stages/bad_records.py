@@ -1,0 +1,41 @@
+"""Bad records: set aside up to the limit, and past it reported."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.misfits import BadRecord
+from airflow_tfrecord.sources.base import Unit
+
+# Showing several at once spares the user a build for each.
+MOST_SHOWN = 10
+
+
+class SetAside(msgspec.Struct, frozen=True):
+    """A bad record. Its ``place`` is relative to its source's root, and its ``full_place`` is not."""
+
+    place: str
+    full_place: str
+    reason: str
+
+
+def set_aside(unit: Unit, records: Iterable[BadRecord]) -> list[SetAside]:
+    """Give the bad records of a unit their places."""
+    return [
+        SetAside(unit.place(row, relative=True), unit.place(row), reason) for row, reason in sorted(records)
+    ]
+
+
+def check_limit(records: Sequence[SetAside], limit: int) -> None:
+    """Fail if there are more bad records than the limit."""
+    if len(records) <= limit:
+        return
+    lines = [f"{record.full_place}: {record.reason}." for record in records[:MOST_SHOWN]]
+    if limit:
+        lines.append(f"There are more bad records than max_bad_records, {limit:,}. Mend them, or raise it.")
+    else:
+        lines.append(
+            "Mend the input or the declared features, or set max_bad_records to set such rows aside."
+        )
+    raise BadInputError("\n".join(lines))

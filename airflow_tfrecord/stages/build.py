@@ -1,0 +1,57 @@
+"""All stages in one call, without Airflow."""
+
+import logging
+from contextlib import suppress
+
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.errors import (
+    BadInputError,
+    InputChangedError,
+    InvalidSpecError,
+    StagingError,
+    StorageError,
+    VersionExistsError,
+)
+from airflow_tfrecord.spec import DatasetSpec
+from airflow_tfrecord.stages import staging
+from airflow_tfrecord.stages.encode import encode_split
+from airflow_tfrecord.stages.finalize import finalize_split
+from airflow_tfrecord.stages.plan import plan_shards
+from airflow_tfrecord.stages.prepare import prepare_dataset
+from airflow_tfrecord.stages.publish import publish_dataset
+from airflow_tfrecord.stages.results import PublishedDataset
+from airflow_tfrecord.stages.write import write_shards
+from airflow_tfrecord.storage.store import NotFoundError
+
+log = logging.getLogger(__name__)
+
+_RESTARTS = 2
+
+
+def build(spec: DatasetSpec) -> PublishedDataset:
+    """Build and publish a version. After an interruption, the same call goes on from the finished work."""
+    spec._check_strings(rendered=True)
+    try:
+        for _ in range(_RESTARTS):
+            try:
+                return _run_stages(spec)
+            except InputChangedError:
+                raise
+            except (StagingError, NotFoundError) as error:
+                # A staged file was damaged, or the same build in another process has finished and cleared it.
+                log.warning("Going back to the first stage: %s", error)
+        return _run_stages(spec)
+    except (BadInputError, InvalidSpecError, VersionExistsError):
+        # No retry can use this work.
+        with suppress(StorageError, InvalidSpecError):
+            staging.clear(staging.staging_folder(spec, ""))
+        raise
+
+
+def _run_stages(spec: DatasetSpec) -> PublishedDataset:
+    with Engine(spec.workers) as engine:
+        prepared = prepare_dataset(spec, engine)
+        # Bad input shows in encoding, so no shard is written before all splits are through it.
+        encoded = [encode_split(prepared, split, engine) for split in spec.split_names]
+        written = [write_shards(plan_shards(split), engine) for split in encoded]
+    return publish_dataset([finalize_split(split) for split in written])

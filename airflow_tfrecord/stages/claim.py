@@ -1,0 +1,104 @@
+"""
+The claim: the right to write to one version in a bucket, which has no locks.
+
+A claim is an object that only one publisher can create. Its holder shows that it is alive by rewriting a
+heartbeat. Another publisher that sees no beat for a whole lease, by its own clock, takes the claim away.
+As the holder may only be paused, it first deletes the files that the holder copies from, so that the holder
+can neither finish nor touch what is published next.
+"""
+
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from airflow_tfrecord.errors import StorageError, StorageUnavailableError
+from airflow_tfrecord.stages.results import Build
+from airflow_tfrecord.stages.staging import staging_root
+from airflow_tfrecord.storage.checked import read_sealed, seal
+from airflow_tfrecord.storage.location import Location
+
+log = logging.getLogger(__name__)
+
+LEASE_SECONDS = 30.0
+# GCS takes at most one write a second to an object.
+_BEATS_PER_LEASE = 6
+
+
+class _Holder(msgspec.Struct, frozen=True):
+    """A publisher's own folder and its build's, both within the staging root."""
+
+    attempt: str
+    build: str
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A claim that this process holds. Whoever takes it away deletes ``folder``."""
+
+    location: Location
+    holder: _Holder
+    folder: Location
+
+    def check(self) -> None:
+        """Raise if the claim was taken away."""
+        if read_sealed(self.location, _Holder) != self.holder:
+            raise StorageUnavailableError(
+                f"This publisher stalled, and another one took {self.location} over."
+            )
+
+
+@contextmanager
+def claimed(build: Build) -> Iterator[Claim]:
+    """Wait for the claim on a build's version, and hold it."""
+    root, version = staging_root(build.version_dir), build.version_dir.name
+    holder = _Holder(f"{version}.publisher-{secrets.token_hex(8)}", root.relative(build.folder.url))
+    claim = Claim(root / f"{version}.claim", holder, root / holder.attempt)
+    while not claim.location.create(seal(holder)):
+        _outwait(claim.location, holder)
+    stop = threading.Event()
+    heart = threading.Thread(target=_beat, args=(claim.folder / "heartbeat", stop), daemon=True)
+    heart.start()
+    try:
+        yield claim
+    finally:
+        stop.set()
+        heart.join()
+        _release(claim)
+
+
+def _beat(heartbeat: Location, stop: threading.Event) -> None:
+    while not stop.wait(LEASE_SECONDS / _BEATS_PER_LEASE):
+        with suppress(StorageError):
+            heartbeat.write([secrets.token_bytes(8)])
+
+
+def _release(claim: Claim) -> None:
+    claim.folder.delete_folder()
+    file = claim.location.stat()
+    if file and read_sealed(claim.location, _Holder) == claim.holder:
+        claim.location.delete(file.stamp)
+
+
+def _outwait(location: Location, waiter: _Holder) -> None:
+    """Return once the present claim is gone: given up by its holder, or taken from a silent one."""
+    root, file, holder = location.parent, location.stat(), read_sealed(location, _Holder)
+    log.info("Waiting for another publisher, which holds %s", location)
+    last_beat, heard = None, time.monotonic()
+    while file and location.stat() == file:
+        if holder and (beat := (root / holder.attempt / "heartbeat").stat()) != last_beat:
+            last_beat, heard = beat, time.monotonic()
+        if time.monotonic() - heard > LEASE_SECONDS:
+            log.info("Taking over from a publisher that has been silent for %.0f s", LEASE_SECONDS)
+            if holder:
+                (root / holder.attempt).delete_folder()
+                if holder.build != waiter.build:
+                    (root / holder.build).delete_folder()
+            location.delete(file.stamp)
+            return
+        time.sleep(LEASE_SECONDS / 30)

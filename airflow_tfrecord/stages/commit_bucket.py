@@ -1,0 +1,104 @@
+"""
+Making a version visible in a bucket, which cannot rename a folder.
+
+Under a claim, the files are copied into place: the manifest first, which marks the folder as ours, and
+``dataset_info.json`` last, which makes it a version. To overwrite, the old version is first copied aside.
+Whoever next holds the claim undoes what an interrupted publisher left.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST
+from airflow_tfrecord.errors import StorageError, StorageUnavailableError
+from airflow_tfrecord.stages.claim import Claim, claimed
+from airflow_tfrecord.stages.results import Build
+from airflow_tfrecord.stages.staging import staging_root
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import FileInfo
+
+Files = Mapping[str, FileInfo]
+
+
+def commit_in_bucket(build: Build, is_due: Callable[[], bool], files: Callable[[], Files]) -> bool:
+    """Publish the ``files`` if that ``is_due``, and tell whether it was."""
+    with claimed(build) as claim:
+        folder = _VersionFolder(build.version_dir, claim)
+        folder.settle()
+        if not is_due():
+            return False
+        staged = files()
+        try:
+            folder.back_up()
+            folder.fill(staged)
+        except BaseException:
+            with suppress(StorageError):
+                folder.settle()
+            raise
+        folder.settle()
+        return True
+
+
+class _VersionFolder:
+    def __init__(self, target: Location, claim: Claim) -> None:
+        self._target = target
+        self._claim = claim
+        self._backup = staging_root(target) / f"{target.name}.replaced"
+        self._backup_is_whole = staging_root(target) / f"{target.name}.replaced-whole"
+
+    def settle(self) -> None:
+        """Leave a whole version or none: bring back the old one if the new is unfinished, then drop it."""
+        present, has_backup = self._listed(self._target), self._backup_is_whole.stat()
+        if DATASET_INFO not in present and has_backup:
+            self.fill(self._listed(self._backup))
+        elif DATASET_INFO not in present and MANIFEST in present:
+            self._empty()
+        if backup := self._listed(self._backup):
+            self._backup_is_whole.delete()
+            self._delete(backup)
+
+    def back_up(self) -> None:
+        if old := self._listed(self._target):
+            self._copy(old, self._backup)
+            self._backup_is_whole.write([b""])
+
+    def fill(self, files: Files) -> None:
+        """Make the folder hold these files and no others."""
+        # The last copy is made from the claim's own folder, so a publisher that lost its claim cannot make it.
+        self._copy(_only(files, DATASET_INFO), self._claim.folder)
+        last = _only(self._listed(self._claim.folder), DATASET_INFO)
+        self._empty()
+        self._copy(_only(files, MANIFEST), self._target)
+        self._copy(_without(files, MANIFEST, DATASET_INFO), self._target)
+        sizes = {name: file.size for name, file in self._listed(self._target).items()}
+        if sizes != {name: file.size for name, file in _without(files, DATASET_INFO).items()}:
+            raise StorageUnavailableError(
+                f"Something else wrote to {self._target} while it was being published."
+            )
+        self._copy(last, self._target)
+
+    def _empty(self) -> None:
+        present = self._listed(self._target)
+        self._delete(_only(present, DATASET_INFO))
+        self._delete(_without(present, MANIFEST, DATASET_INFO))
+        self._delete(_only(present, MANIFEST))
+
+    def _listed(self, folder: Location) -> Files:
+        """List a folder, then check the claim, so that what is deleted by its stamp was there under it."""
+        files = {folder.relative(file.url): file for file in folder.store.walk(folder.url)}
+        self._claim.check()
+        return files
+
+    def _copy(self, files: Files, folder: Location) -> None:
+        folder.each(lambda name: folder.store.copy(files[name], (folder / name).url), files)
+
+    def _delete(self, files: Files) -> None:
+        self._target.each(lambda file: self._target.store.delete(file.url, file.stamp), files.values())
+
+
+def _only(files: Files, name: str) -> Files:
+    return {name: files[name]} if name in files else {}
+
+
+def _without(files: Files, *names: str) -> Files:
+    return {name: file for name, file in files.items() if name not in names}

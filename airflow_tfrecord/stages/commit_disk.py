@@ -1,0 +1,63 @@
+"""Making a version visible on disk: its folder is put together in the staging area, then renamed."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from airflow_tfrecord.errors import StorageUnavailableError
+from airflow_tfrecord.stages.results import Build
+from airflow_tfrecord.stages.staging import staging_root
+from airflow_tfrecord.storage.local import LocalStore
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import FileInfo
+
+
+def commit_on_disk(
+    build: Build, is_due: Callable[[], bool], files: Callable[[], Mapping[str, FileInfo]]
+) -> bool:
+    """Publish the ``files`` if that ``is_due``, and tell whether it was."""
+    disk, target = LocalStore(), build.version_dir
+    replaced = staging_root(target) / f"{target.name}.replaced"
+    draft = build.staging / f"version-{secrets.token_hex(8)}"
+
+    def settle() -> None:
+        """End an overwrite: bring the old version back if the new one is not in place, else drop it."""
+        if os.path.isdir(replaced.url) and not disk.rename_folder(replaced.url, target.url):
+            # Renamed first, so that half of it can never be brought back.
+            disk.rename_folder(replaced.url, f"{replaced.url}-old")
+        disk.delete_folder(f"{replaced.url}-old")
+
+    with _locked(target.parent):
+        settle()
+        if not is_due():
+            return False
+        for name, file in files().items():
+            disk.copy(file, (draft / name).url)
+        try:
+            if build.overwrite:
+                disk.rename_folder(target.url, replaced.url)
+            is_renamed = disk.rename_folder(draft.url, target.url)
+        finally:
+            settle()
+        # Where there are no locks, the rename alone picks the winner, and the loser finds out here.
+        if not is_renamed and is_due():
+            raise StorageUnavailableError(
+                f"{target} is in the way, and is not a published version. Remove it."
+            )
+        return is_renamed
+
+
+@contextmanager
+def _locked(folder: Location) -> Iterator[None]:
+    """Keep other publishers out. The system lets go of the lock when its holder dies."""
+    descriptor = None
+    try:
+        with suppress(OSError):
+            descriptor = os.open(folder.url, os.O_RDONLY)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)

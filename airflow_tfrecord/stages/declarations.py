@@ -1,0 +1,88 @@
+"""What the user declared about the columns, in the forms that the survey and the inference need."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.conform import fill_value
+from airflow_tfrecord.schema.layout import Group, Leaf, Node, leaves
+from airflow_tfrecord.schema.misfits import MisfitError, show
+from airflow_tfrecord.sources.base import Encoders, Source, Unit
+from airflow_tfrecord.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """
+    The declared features.
+
+    :param layouts: For each declared column, its short name or its connector's layout.
+    :param objects: For each that has no columnar form, its connector, or ``"image"``.
+    """
+
+    layouts: dict[str, Node | str]
+    connectors: dict[str, Any]
+    objects: dict[str, Any]
+
+    @classmethod
+    def of(cls, features: Mapping[str, Any]) -> "Declarations":
+        from airflow_tfrecord.schema.connectors import as_connector, is_columnar, layout_of
+
+        short = {name: feature for name, feature in features.items() if isinstance(feature, str)}
+        connectors = {name: as_connector(name, features[name]) for name in features if name not in short}
+        objects = {name: connector for name, connector in connectors.items() if not is_columnar(connector)}
+        objects |= {name: kind for name, kind in short.items() if kind == "image"}
+        return cls(short | {name: layout_of(c) for name, c in connectors.items()}, connectors, objects)
+
+    @property
+    def types(self) -> dict[str, str]:
+        """What to read each declared column's text as. Where there is nothing to learn from it, as text."""
+
+        def type_of(layout: Node | str) -> str:
+            if isinstance(layout, str):
+                return "text" if layout in ("bytes", "image") else layout
+            return (
+                layout.type if isinstance(layout, Leaf) and layout.type not in ("label", "image") else "text"
+            )
+
+        return {name: type_of(layout) for name, layout in self.layouts.items()}
+
+    def objects_in(self, source: Source) -> dict[str, Any]:
+        """Leave out the columns that this source itself yields in their stored form."""
+        return {name: kind for name, kind in self.objects.items() if name not in source.default_features}
+
+    def feature_files(self, layout: Group) -> dict[str, bytes]:
+        """Return ``features.json`` and the files that go with it."""
+        from airflow_tfrecord.schema.connectors import connector_of, save_features
+
+        inferred = {
+            name: connector_of(node) for name, node in layout.fields.items() if name not in self.connectors
+        }
+        return save_features(inferred | self.connectors)
+
+
+def encoders_for(objects: Mapping[str, Any], unit: Unit) -> Encoders:
+    """Return the encoders of a unit's columns. Paths in a table start from its file's folder."""
+    if not objects:
+        return {}
+    from airflow_tfrecord.schema.objects import encode_object
+
+    folder = (unit.root / unit.name).parent if unit.root else Location.parse(".")
+    return {name: partial(encode_object, connector, folder=folder) for name, connector in objects.items()}
+
+
+def fill_as_text(fill: Mapping[str, Any]) -> dict[str, str]:
+    """Spell fill values as a CSV file would, which every type can be read from."""
+    return {name: value.decode() if isinstance(value, bytes) else str(value) for name, value in fill.items()}
+
+
+def check_fill(layout: Group) -> None:
+    """Refuse a fill value that does not fit its feature."""
+    for path, leaf, _ in leaves(layout):
+        try:
+            if leaf.fill is not None and (leaf.type == "image" or not fill_value(leaf).is_valid):
+                raise MisfitError(f"cannot stand for a missing {leaf.type}")
+        except MisfitError as error:
+            raise InvalidSpecError(f'The fill value {show(leaf.fill)} of "{path}" {error}.') from None

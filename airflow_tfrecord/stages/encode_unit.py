@@ -1,0 +1,147 @@
+"""The work of the encode job: one unit of input becomes sorted runs of framed Examples."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from airflow_tfrecord.engine.reporting import Advanced, report
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.limits import MAX_RECORD_BYTES
+from airflow_tfrecord.records.binary import lengths_of
+from airflow_tfrecord.records.tfrecord import frame
+from airflow_tfrecord.schema.encoder import encode_batch, misfits_in
+from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.schema.misfits import BadRecord, MisfitError
+from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, in_split, shuffled_ranks
+from airflow_tfrecord.shuffle.runs import Run, write_run
+from airflow_tfrecord.sources.base import Source, Unit
+from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.spool import read_surveyed
+from airflow_tfrecord.stages.bad_records import MOST_SHOWN, SetAside, check_limit, set_aside
+from airflow_tfrecord.stages.row_keys import keys_of
+from airflow_tfrecord.stages.staging import Settings
+from airflow_tfrecord.storage.location import Location
+
+T = TypeVar("T")
+
+# A run is sorted in memory, where for a moment it lies twice.
+RUN_BYTES = 128 << 20
+
+
+class EncodedUnit(msgspec.Struct, frozen=True):
+    """The receipt for a unit."""
+
+    runs: list[Run]
+    set_aside: list[SetAside]
+
+
+class _Encoded(NamedTuple):
+    records: pa.Array
+    ranks: Ranks
+    rows: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class UnitEncoder:
+    """Encodes the units of one split. ``source`` is needed only for those that are not in the ``spool``."""
+
+    settings: Settings
+    split: str
+    layout: Group
+    key: Group
+    source: Source | None
+    spool: Location
+    runs: Location
+
+    def __call__(self, task: tuple[str, Unit]) -> EncodedUnit:
+        name, unit = task
+        runs: list[Run] = []
+        pending: list[_Encoded] = []
+        bad: list[BadRecord] = []
+
+        def flush() -> None:
+            records = pa.concat_arrays([part.records for part in pending])
+            ranks, rows = (
+                np.concatenate([p.ranks for p in pending]),
+                np.concatenate([p.rows for p in pending]),
+            )
+            pending.clear()
+            runs.append(write_run(self.runs, f"{name}-{len(runs)}.run", records, ranks, rows))
+
+        for encoded in self._encode(unit, bad):
+            pending.append(encoded)
+            if sum(part.records.nbytes for part in pending) >= RUN_BYTES:
+                flush()
+        if pending:
+            flush()
+        return EncodedUnit(runs, set_aside(unit, bad))
+
+    def key_at(self, unit: Unit, row: int) -> object:
+        """Read a unit again, for the key of one row."""
+        for rows in read_surveyed(self.source, unit, self.spool):
+            if row in rows.numbers:
+                key = keys_of(rows.where(rows.numbers == row), unit, self.key)[0].as_py()
+                return key.decode(errors="backslashreplace") if isinstance(key, bytes) else key
+        return None
+
+    def _encode(self, unit: Unit, bad: list[BadRecord]) -> Iterator[_Encoded]:
+        ratios = self.settings.ratios
+        # A row without a key is in no split, so the first one answers for it.
+        keyless = bad if not ratios or self.split == min(ratios) else []
+        for rows in read_surveyed(self.source, unit, self.spool):
+            count = len(rows)
+            rows, keys = self._fit(rows, unit, self.key, keyless, lambda rows: keys_of(rows, unit, self.key))
+            rows = Rows(rows.batch, rows.numbers, keys)
+            if ratios:
+                rows = rows.where(in_split(keys, ratios, self.split))
+            rows, payloads = self._fit(
+                rows, unit, self.layout, bad, lambda rows: encode_batch(rows.batch, self.layout)
+            )
+            if len(rows):
+                _check_sizes(payloads, rows, unit)
+                yield _Encoded(frame(payloads), self._ranks(rows, unit), rows.numbers)
+            report(Advanced(count))
+
+    def _fit(
+        self, rows: Rows, unit: Unit, layout: Group, bad: list[BadRecord], convert: Callable[[Rows], T]
+    ) -> tuple[Rows, T]:
+        """Convert the rows that fit a layout, and add the others to ``bad``."""
+        try:
+            return rows, convert(rows)
+        except MisfitError:
+            limit = self.settings.max_bad_records
+            misfits = dict(islice(misfits_in(rows.batch, layout), limit + MOST_SHOWN))
+        bad += [BadRecord(int(rows.numbers[index]), reason) for index, reason in misfits.items()]
+        if len(bad) > limit:
+            check_limit(set_aside(unit, bad), limit)
+        rows = rows.without(misfits)
+        return rows, convert(rows)
+
+    def _ranks(self, rows: Rows, unit: Unit) -> Ranks:
+        assert rows.keys is not None
+        if self.settings.shuffle:
+            return shuffled_ranks(rows.keys, self.split)
+        if pa.types.is_integer(rows.keys.type):
+            return ascending_ranks(rows.keys)
+        if pa.types.is_string(rows.keys.type):
+            # Only keys that were made from the rows' places have this type.
+            return ascending_ranks(pa.array(rows.numbers + unit.position))
+        raise BadInputError(
+            f"{unit.path} yields keys that are not 64-bit integers. With shuffling off, examples are stored "
+            "by ascending integer key: number them with enumerate()."
+        )
+
+
+def _check_sizes(payloads: pa.Array, rows: Rows, unit: Unit) -> None:
+    sizes = lengths_of(payloads)
+    if sizes.max() > MAX_RECORD_BYTES:
+        raise BadInputError(
+            f"{unit.place(int(rows.numbers[sizes.argmax()]))} takes {sizes.max():,} bytes as an Example, "
+            f"past the limit of {MAX_RECORD_BYTES:,}. Divide it among several rows."
+        )

@@ -1,0 +1,43 @@
+"""Finalize: check a split's receipts against its plan and its staged shards."""
+
+from airflow_tfrecord.errors import StagingError
+from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
+from airflow_tfrecord.stages import staging
+from airflow_tfrecord.stages.plan import load_plan
+from airflow_tfrecord.stages.results import MOST_LISTED_SHARDS, FinalizedSplit, WrittenSplit
+from airflow_tfrecord.stages.write import WrittenShard, shard_receipts
+from airflow_tfrecord.storage.checked import fingerprint
+
+
+def finalize_split(written: WrittenSplit) -> FinalizedSplit:
+    """Return the split's ``SplitInfo``, once every shard is known to be what was planned and written."""
+    build, split = written.planned.build, written.planned.split
+    plan, receipts = load_plan(written.planned), shard_receipts(written)
+    names = [str(index) for index in range(len(plan.shards))]
+    shards = list(map(receipts.required, names, receipts.folder.each(receipts.read_valid, names)))
+
+    lengths = [shard.count for shard in shards]
+    num_bytes = sum(shard.file.size for shard in shards) - sum(lengths) * FRAMING_BYTES
+    if lengths != [shard.length for shard in plan.shards] or num_bytes != plan.total_size:
+        raise StagingError(
+            f'The shards of "{split}" hold {sum(lengths):,} examples in {num_bytes:,} bytes, but the plan has '
+            f"{sum(shard.length for shard in plan.shards):,} in {plan.total_size:,}."
+        )
+
+    staging.save(build.folder_of(split) / "finalized.json", shards)
+    return FinalizedSplit(
+        name=split,
+        shard_lengths=lengths if len(lengths) <= MOST_LISTED_SHARDS else None,
+        num_bytes=num_bytes,
+        filepath_template=staging.load_prepared(build).settings.filepath_template,
+        num_examples=sum(lengths),
+        num_shards=len(lengths),
+        content=fingerprint([(shard.count, shard.file.size, shard.file.crc32c) for shard in shards]),
+        build=build,
+    )
+
+
+def load_shards(split: FinalizedSplit) -> list[WrittenShard]:
+    """Load the receipts that finalize checked."""
+    location = split.build.folder_of(split.name) / "finalized.json"
+    return staging.load(split.build, location, list[WrittenShard], "finalize")

@@ -1,0 +1,61 @@
+"""Plan: decide how many shards there are, and which parts of which buckets each one holds."""
+
+import msgspec
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.shuffle.shards import BucketSlice, shard_count, shard_lengths, shard_name, slice_buckets
+from airflow_tfrecord.stages import staging
+from airflow_tfrecord.stages.results import EncodedSplit, PlannedSplit
+
+
+class PlannedShard(msgspec.Struct, frozen=True):
+    """A shard's file name, its number of examples, and where they are."""
+
+    name: str
+    length: int
+    slices: list[BucketSlice]
+
+
+class ShardPlan(msgspec.Struct, frozen=True):
+    """The shards of a split, and the bytes of all their payloads."""
+
+    shards: list[PlannedShard]
+    total_size: int
+
+
+def plan_shards(encoded: EncodedSplit) -> PlannedSplit:
+    """Cut the buckets, in order, into shards whose lengths differ by at most one."""
+    settings, split = staging.load_prepared(encoded.build).settings, encoded.split
+    count = settings.num_shards or shard_count(encoded.num_examples, encoded.total_size, settings.shard_size)
+    check_shardable(split, encoded.num_examples, count)
+    lengths = shard_lengths(encoded.num_examples, count)
+    shards = [
+        PlannedShard(
+            shard_name(settings.filepath_template, settings.name, split, index, count, "tfrecord"), *shard
+        )
+        for index, shard in enumerate(
+            zip(lengths, slice_buckets(encoded.bucket_lengths, lengths), strict=True)
+        )
+    ]
+    planned = PlannedSplit(encoded.build, split, count, encoded.build.folder_of(split) / "plan.json")
+    staging.save(planned.plan, ShardPlan(shards, encoded.total_size))
+    return planned
+
+
+def load_plan(planned: PlannedSplit) -> ShardPlan:
+    """Load what plan stored."""
+    return staging.load(planned.build, planned.plan, ShardPlan, "plan")
+
+
+def check_shardable(split: str, num_examples: int, num_shards: int | None) -> None:
+    """Refuse an empty split or shard, which TFDS cannot read."""
+    if num_examples == 0:
+        raise BadInputError(
+            f'The split "{split}" is empty, and TFDS cannot read a split without examples. '
+            "Check its input, or leave the split out."
+        )
+    if num_shards and num_shards > num_examples:
+        raise BadInputError(
+            f'The split "{split}" has only {num_examples:,} examples, too few for {num_shards:,} shards. '
+            f"Set num_shards to {num_examples:,} or less, or leave it out."
+        )

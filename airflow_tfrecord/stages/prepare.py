@@ -1,0 +1,156 @@
+"""Prepare: pin the input, settle one schema for all splits, and name the build."""
+
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from airflow_tfrecord import __version__
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError
+from airflow_tfrecord.schema.infer import infer_layout, no_such_column
+from airflow_tfrecord.schema.layout import Group, describe
+from airflow_tfrecord.schema.profile import Profile
+from airflow_tfrecord.sources.base import Listing, Source, Unit
+from airflow_tfrecord.sources.description import describe_source
+from airflow_tfrecord.spec import DatasetSpec
+from airflow_tfrecord.stages import existing, staging
+from airflow_tfrecord.stages.bad_records import check_limit
+from airflow_tfrecord.stages.declarations import Declarations, check_fill, fill_as_text
+from airflow_tfrecord.stages.plan import check_shardable
+from airflow_tfrecord.stages.results import Build
+from airflow_tfrecord.stages.row_keys import key_layout
+from airflow_tfrecord.stages.staging import PinnedSource, Prepared, Settings
+from airflow_tfrecord.stages.survey import Survey, Surveyor
+from airflow_tfrecord.storage.checked import fingerprint
+
+_MOST_NOTES = 20
+
+
+def prepare_dataset(spec: DatasetSpec, engine: Engine, *, run: str = "", attempt: str | None = None) -> Build:
+    """
+    Read all of the input once, and store what the later stages need to know of it.
+
+    :param run: Names the DAG run, which gets a staging area of its own.
+    :param attempt: Names a series of retries, within which what users' code yielded is kept.
+    """
+    spec._check_strings(rendered=True)
+    version_dir, folder = staging.version_folder(spec), staging.staging_folder(spec, run)
+    existing.check_replaceable(version_dir, None, overwrite=spec.overwrite)
+    sources = _sources_by_splits(spec)
+    listings = [source.listing() for source in sources.values()]
+    engine.expect([unit.size for listing in listings for unit in listing.units])
+
+    defaults = {name: kind for source in sources.values() for name, kind in source.default_features.items()}
+    declarations = Declarations.of(defaults | dict(spec.features))
+    code = [_code_of(source.user_function) for source in sources.values()]
+    series = fingerprint(attempt or secrets.token_hex(), code)
+    surveyor = Surveyor(engine, folder, declarations, spec.max_bad_records, series)
+    surveys = [
+        _checked(spec, splits, source, surveyor.survey(" and ".join(splits), source, listing.units))
+        for (splits, source), listing in zip(sources.items(), listings, strict=True)
+    ]
+
+    prepared = _settle(spec, declarations, sources, listings, surveys)
+    metadata = _metadata_id(prepared)
+    existing.check_replaceable(version_dir, metadata, overwrite=spec.overwrite)
+    build = Build(
+        version_dir, folder, fingerprint(__version__, prepared), metadata, spec.workers, spec.overwrite
+    )
+    staging.save(build.folder / "prepared.json", prepared)
+    return build
+
+
+def _sources_by_splits(spec: DatasetSpec) -> dict[tuple[str, ...], Source]:
+    if spec.source is not None:
+        return {tuple(spec.split_names): spec.source}
+    return {(split,): spec.splits[split] for split in spec.split_names}
+
+
+def _checked(spec: DatasetSpec, splits: tuple[str, ...], source: Source, survey: Survey) -> Survey:
+    """Refuse now what is already known to fail."""
+    check_shardable(
+        splits[0], sum(unit.num_rows for unit in survey.units), None if splits[1:] else spec.num_shards
+    )
+    what = f'The input of "{splits[0]}"' if spec.splits else "The input"
+    for name in getattr(source, "columns", None) or ():
+        if name not in survey.columns:
+            raise no_such_column(name, survey.columns, "columns", what)
+    if source.key_column is not None and source.key_column not in (survey.profile.fields or {}):
+        raise no_such_column(source.key_column, survey.profile.fields or {}, "key", what)
+    return survey
+
+
+def _settle(
+    spec: DatasetSpec,
+    declarations: Declarations,
+    sources: dict[tuple[str, ...], Source],
+    listings: list[Listing],
+    surveys: list[Survey],
+) -> Prepared:
+    set_aside = [record for survey in surveys for record in survey.set_aside]
+    check_limit(set_aside, spec.max_bad_records)
+    profile = Profile()
+    for survey in surveys:
+        profile.add(survey.profile)
+    settings = _settings(spec)
+    layout, notes = infer_layout(
+        profile, declarations.layouts, settings.fill, decode_images=spec.decode_images
+    )
+    if not layout.fields:
+        raise BadInputError("The input has rows, but none of them has a column.")
+    check_fill(layout)
+    pinned = []
+    for (splits, source), listing, survey in zip(sources.items(), listings, surveys, strict=True):
+        _check_key(source.key_column, layout, shuffle=spec.shuffle)
+        files = [
+            Unit(unit.name, root=unit.root, files=unit.files) for unit in listing.units if not unit.start
+        ]
+        pinned.append(
+            PinnedSource(list(splits), describe_source(source), source.key_column, files, survey.units)
+        )
+        notes += listing.notes + survey.notes
+    notes = list(dict.fromkeys(notes))
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more notes like these."]
+    return Prepared(settings, layout, declarations.feature_files(layout), pinned, set_aside, notes)
+
+
+def _check_key(key: str | None, layout: Group, *, shuffle: bool) -> None:
+    if key is None:
+        return
+    leaf = key_layout(layout.fields[key])
+    if leaf is None:
+        raise InvalidSpecError(
+            f'The key "{key}" is {describe(layout.fields[key])}. A key must be an integer, text, bytes or a time.'
+        )
+    if not shuffle and leaf.type in ("text", "bytes"):
+        raise InvalidSpecError(
+            f'With shuffling off, examples are stored by ascending integer key, but "{key}" is {leaf.type}. '
+            "Leave the key out to keep the input's order."
+        )
+
+
+def _settings(spec: DatasetSpec) -> Settings:
+    given = {name: getattr(spec, name) for name in Settings.__struct_fields__}
+    ratios = {name: float(spec.ratios[name]) for name in sorted(spec.ratios)}
+    return Settings(**given | {"ratios": ratios, "fill": fill_as_text(dict(sorted(spec.fill.items())))})
+
+
+def _metadata_id(prepared: Prepared) -> str:
+    settings = prepared.settings
+    shown = (
+        settings.name,
+        settings.config,
+        settings.version,
+        settings.description,
+        settings.filepath_template,
+    )
+    return fingerprint(shown, settings.shuffle, prepared.splits, prepared.feature_files)
+
+
+def _code_of(function: Callable[..., object] | None) -> bytes:
+    """Return the file that defines a function, so that a retry after a fix does not keep the old rows."""
+    with suppress(AttributeError, OSError):
+        return Path(getattr(function, "func", function).__code__.co_filename).read_bytes()  # type: ignore[union-attr]
+    return b""

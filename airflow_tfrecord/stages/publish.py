@@ -1,0 +1,88 @@
+"""Publish: write the TFDS metadata, make the version visible, and clear the staging area."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+
+from airflow_tfrecord.catalog.manifest import read_manifest
+from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.errors import InvalidSpecError, StagingError
+from airflow_tfrecord.stages import existing, staging
+from airflow_tfrecord.stages.commit_bucket import commit_in_bucket
+from airflow_tfrecord.stages.commit_disk import commit_on_disk
+from airflow_tfrecord.stages.finalize import load_shards
+from airflow_tfrecord.stages.metadata import metadata_files
+from airflow_tfrecord.stages.results import Build, FinalizedSplit, PublishedDataset
+from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import FileInfo
+
+
+def publish_dataset(splits: Sequence[FinalizedSplit]) -> PublishedDataset:
+    """Make the version visible, unless it already is with this very content."""
+    splits = sorted(splits, key=lambda split: split.name)
+    build = _one_build(splits)
+    # This needs no staged file, so it can be told even after an earlier try has cleared them.
+    content = fingerprint(build.metadata, [(split.name, split.content) for split in splits])
+
+    commit = commit_on_disk if build.version_dir.is_local else commit_in_bucket
+    is_due = partial(existing.is_due, build.version_dir, content, overwrite=build.overwrite)
+    changed = commit(build, is_due, partial(_staged_files, build, splits, content))
+
+    info, manifest = Version.open(build.version_dir).info, read_manifest(build.version_dir)
+    assert manifest is not None
+    if info.config_name:
+        # This is how TFDS finds a dataset that is named without its config. The first one built stays.
+        default = json.dumps({"default_config_name": info.config_name}).encode()
+        (build.version_dir.parent.parent / ".config" / "metadata.json").create(default)
+    staging.clear(build.staging)
+    return PublishedDataset(
+        path=build.version_dir.url,
+        name=info.name,
+        config=info.config_name,
+        version=info.version,
+        splits={split.name: split.info for split in splits},
+        changed=changed,
+        bad_records=manifest.bad_records,
+        notes=manifest.notes,
+    )
+
+
+def _one_build(splits: Sequence[FinalizedSplit]) -> Build:
+    if not splits:
+        raise InvalidSpecError("There is nothing to publish. Give the output of each split's finalize task.")
+    for split in splits:
+        if split.build != splits[0].build:
+            raise StagingError(
+                f'The splits "{splits[0].name}" and "{split.name}" were built from different specs or inputs. '
+                "Splits that start from one PrepareDatasetOperator always agree."
+            )
+    return splits[0].build
+
+
+def _staged_files(build: Build, splits: Sequence[FinalizedSplit], content: str) -> dict[str, FileInfo]:
+    """Stage the metadata, and return every file of the version by name, each checked once more."""
+    prepared = staging.load_prepared(build)
+    if (given := [split.name for split in splits]) != prepared.splits:
+        raise InvalidSpecError(
+            f"The dataset has the splits {prepared.splits}, but publish was given {given}."
+        )
+    shards = {split.name: load_shards(split) for split in splits}
+    folder = build.folder / "metadata"
+    metadata = metadata_files(prepared, splits, shards, content)
+    files = [(folder, write_checked(folder, name, [data])) for name, data in metadata.items()]
+    for name, written in shards.items():
+        files += [(build.folder_of(name) / "shards", shard.file) for shard in written]
+    checked = dict(folder.each(lambda file: _checked(*file), files))
+    if len(checked) < len(files):
+        raise InvalidSpecError(
+            "The filepath_template gives two files one name. Put a dot or dash between its fields."
+        )
+    return checked
+
+
+def _checked(folder: Location, stored: Stored) -> tuple[str, FileInfo]:
+    file = (folder / stored.name).stat()
+    if file is None or not stored.is_intact_in(folder):
+        raise StagingError(f"The staged file {folder / stored.name} is gone or damaged.", "write")
+    return stored.name, file

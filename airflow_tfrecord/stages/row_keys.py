@@ -1,0 +1,39 @@
+"""Finding each row's key: the one that its source gave, its key column's value, or its place."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from airflow_tfrecord.schema.encoder import conform_column
+from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node
+from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.rows import Rows
+
+
+def key_layout(node: Node) -> Leaf | None:
+    """Return how a column is read as a key, or None if it cannot be one."""
+    if not isinstance(node, Leaf) or node.shape:
+        return None
+    # A label's id would change as classes are added, and its name does not.
+    kind = "text" if node.type == "label" else node.type
+    if not node.is_integer and kind not in ("text", "bytes", *TIME_UNITS):
+        return None
+    return replace(node, type=kind, encoding="none", optional=False, fill=None)
+
+
+def key_group(key: str | None, layout: Group) -> Group:
+    """Return the layout that a row has to fit in order to have a key."""
+    leaf = key_layout(layout.fields[key]) if key is not None else None
+    return Group({key: leaf} if key is not None and leaf else {})
+
+
+def keys_of(rows: Rows, unit: Unit, group: Group) -> pa.Array:
+    """Return the keys as integers, text or bytes. Raise MisfitError if a row has none."""
+    if rows.keys is not None:
+        return rows.keys
+    for name, leaf in group.fields.items():
+        assert isinstance(leaf, Leaf)
+        keys = conform_column(rows.batch, name, leaf)
+        return keys.view({"text": pa.large_string(), "uint64": pa.uint64()}.get(leaf.type, keys.type))
+    numbers = pa.array(rows.numbers + unit.first_row + 1).cast(pa.string())
+    return pc.binary_join_element_wise(unit.name.encode(errors="replace").decode(), numbers, ":")

@@ -1,0 +1,116 @@
+"""
+The staging area, where stages keep their work until the version is published.
+
+It lies beside the versions, under a name that TFDS does not take for one::
+
+    .staging/VERSION-xxxx/              one for each spec and DAG run
+        survey/  spool/                 prepare's receipts, and the rows that it kept
+        BUILD_ID/prepared.json          the pinned input, the schema and the settings
+        BUILD_ID/splits/SPLIT/          runs/  keys/  encoded.json  plan.json  shards/  finalized.json
+"""
+
+import dataclasses
+import os
+from typing import Any, TypeVar
+
+import msgspec
+
+from airflow_tfrecord.errors import StagingError
+from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.spec import DatasetSpec
+from airflow_tfrecord.stages.bad_records import SetAside
+from airflow_tfrecord.stages.results import Build
+from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
+from airflow_tfrecord.storage.local import LocalStore
+from airflow_tfrecord.storage.location import Location
+
+T = TypeVar("T")
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """The settings of the spec that later stages need."""
+
+    name: str
+    config: str | None
+    version: str
+    description: str
+    ratios: dict[str, float]
+    num_shards: int | None
+    shard_size: int | None
+    filepath_template: str
+    shuffle: bool
+    on_duplicate: str
+    max_bad_records: int
+    fill: dict[str, str]
+
+
+class PinnedSource(msgspec.Struct, frozen=True):
+    """A source as prepare found it: its ``files``, unit by unit, and the ``units`` that encode reads."""
+
+    splits: list[str]
+    description: dict[str, Any]
+    key: str | None
+    files: list[Unit]
+    units: list[Unit]
+
+
+class Prepared(msgspec.Struct, frozen=True):
+    """All that prepare settled. ``feature_files`` are ``features.json`` and those that go with it."""
+
+    settings: Settings
+    layout: Group
+    feature_files: dict[str, bytes]
+    sources: list[PinnedSource]
+    set_aside: list[SetAside]
+    notes: list[str]
+
+    @property
+    def splits(self) -> list[str]:
+        return sorted(split for source in self.sources for split in source.splits)
+
+
+def version_folder(spec: DatasetSpec) -> Location:
+    """Return where TFDS looks for the version."""
+    folder = Location.parse(spec.data_dir, spec.conn_id) / spec.name
+    return (folder / spec.config if spec.config else folder) / spec.version
+
+
+def staging_folder(spec: DatasetSpec, run: str) -> Location:
+    """Return where a spec's work is kept. One DAG run never clears another's."""
+    settings = repr(dataclasses.replace(spec, data_dir=os.curdir, workers=None, overwrite=False))
+    return staging_root(version_folder(spec)) / f"{spec.version}-{fingerprint(settings, run)[:16]}"
+
+
+def staging_root(version_dir: Location) -> Location:
+    """Return the folder that holds the staging areas of a version and of its siblings."""
+    return version_dir.parent / ".staging"
+
+
+def clear(staging: Location) -> None:
+    """Delete a staging area and, on disk, the folders around it that are then empty."""
+    staging.delete_folder()
+    if isinstance(store := staging.store, LocalStore):
+        store.delete_if_empty(staging.parent.url)
+        store.delete_if_empty(staging.parent.parent.url)
+
+
+def save(location: Location, document: object) -> None:
+    """Store a document for a later stage."""
+    location.write([seal(document)])
+
+
+def load(build: Build, location: Location, kind: type[T], stage: str) -> T:
+    """Load what an earlier ``stage`` stored."""
+    document = read_sealed(location, kind)
+    if document is not None:
+        return document
+    if stage != "prepare":
+        load_prepared(build)
+        raise StagingError(f"The staged file {location} is gone or damaged.", stage)
+    raise StagingError(f"The staged work in {build.folder} is gone or damaged. Publishing deletes it.")
+
+
+def load_prepared(build: Build) -> Prepared:
+    """Load what prepare settled."""
+    return load(build, build.folder / "prepared.json", Prepared, "prepare")

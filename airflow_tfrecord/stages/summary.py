@@ -1,0 +1,35 @@
+"""What a build tells its user when it is done."""
+
+from typing import Any
+
+from rich.filesize import decimal
+
+from airflow_tfrecord.catalog.manifest import BAD_RECORDS
+from airflow_tfrecord.stages.results import PublishedDataset
+from airflow_tfrecord.storage.checked import FORMAT
+
+
+def summary_lines(dataset: PublishedDataset) -> list[str]:
+    """Describe a published version for a person. The last line is its folder."""
+    name = f"{dataset.name}{f'/{dataset.config}' if dataset.config else ''}:{dataset.version}"
+    lines = [f"Published {name}" if dataset.changed else f"{name} is already published with this content"]
+    for split in dataset.splits.values():
+        shards = len(split.shard_lengths)
+        lines.append(
+            f"  {split.name}: {split.num_examples:,} examples in {shards:,} shard{'s' * (shards > 1)}, "
+            f"{decimal(split.num_bytes)}"
+        )
+    lines += dataset.notes
+    if dataset.bad_records:
+        lines.append(f"Bad records set aside: {dataset.bad_records:,}. {BAD_RECORDS} lists them.")
+    return [*lines, dataset.path]
+
+
+def summary_xcom(dataset: PublishedDataset) -> dict[str, Any]:
+    """Describe a published version for the tasks that follow."""
+    splits = {
+        name: {"num_examples": s.num_examples, "num_shards": len(s.shard_lengths), "num_bytes": s.num_bytes}
+        for name, s in dataset.splits.items()
+    }
+    shown = ("path", "name", "config", "version", "changed", "bad_records")
+    return {"format": FORMAT, **{name: getattr(dataset, name) for name in shown}, "splits": splits}
