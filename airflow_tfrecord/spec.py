@@ -28,12 +28,22 @@ class Templated:
     template_fields: ClassVar[tuple[str, ...]] = ()
 
     def _rendered(self, render: Callable[[Any], Any]) -> Self:
-        """Return a copy in which the templates are filled in. Tasks share the original, so it stays."""
-        changes = {}
-        for name in self.template_fields:
-            value = getattr(self, name)
-            changes[name] = render(os.fspath(value) if isinstance(value, os.PathLike) else value)
-        return dataclasses.replace(self, **changes)
+        """Return a copy in which ``render`` has replaced each template. Tasks share the original."""
+
+        def rendered(value: Any) -> Any:
+            if isinstance(value, Templated):
+                return value._rendered(render)
+            if type(value) is dict:
+                return {name: rendered(item) for name, item in value.items()}
+            if type(value) in (list, tuple):
+                return type(value)(map(rendered, value))
+            if is_path(value) and is_template(str(value)):
+                return render(str(value))
+            return render(value) if is_template(value) else value
+
+        return dataclasses.replace(
+            self, **{name: rendered(getattr(self, name)) for name in self.template_fields}
+        )
 
     def __repr__(self) -> str:
         # Airflow stores this text. With a memory address in it, each parse would make a new DAG version.
@@ -170,7 +180,7 @@ class DatasetSpec(Templated):
         }
         for name, check in checks.items():
             value = getattr(self, name)
-            if isinstance(value, os.PathLike) or (value is None and name == "config"):
+            if is_path(value) or (value is None and name == "config"):
                 continue
             if rendered or not is_template(value):
                 if not isinstance(value, str):
@@ -191,9 +201,16 @@ class DatasetSpec(Templated):
             )
 
 
+def is_path(value: object) -> bool:
+    """Tell whether this is a path object. Airflow's ObjectStoragePath is one, though it is no PathLike."""
+    return isinstance(value, os.PathLike) or hasattr(type(value), "storage_options")
+
+
 def is_template(value: object) -> bool:
     """Tell whether Airflow has yet to fill the value in: it holds Jinja, or stands for a task's output."""
-    return "{{" in value or "{%" in value if isinstance(value, str) else hasattr(value, "iter_references")
+    return (
+        "{{" in value or "{%" in value if isinstance(value, str) else hasattr(type(value), "iter_references")
+    )
 
 
 def _check_name(name: str) -> None:

@@ -1,9 +1,10 @@
 """Pickling users' functions so that a worker can load them, wherever they were defined."""
 
 import io
+import marshal
 import sys
 import threading
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -39,6 +40,9 @@ class _Pickler(cloudpickle.Pickler):
         self._seen = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType):
+            # cloudpickle would drop the file's name, without which a traceback cannot show the user's lines.
+            return marshal.loads, (marshal.dumps(obj),)
         if isinstance(obj, FunctionType | type) and (name := obj.__module__) not in self._seen:
             self._seen.add(name)
             module = sys.modules.get(name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow.sdk import BaseOperator
+from airflow.sdk import BaseOperator, XComArg
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StagingError
@@ -64,6 +64,16 @@ class StageOperator(BaseOperator):
             return content._rendered(render)
         except InvalidSpecError as error:
             raise AirflowFailException(str(error)) from None
+
+    def _follow_tasks_in(self, spec: object) -> None:
+        """Run after each task whose output the spec holds. Airflow does not look inside objects for those."""
+
+        def follow(value: Any) -> Any:
+            XComArg.apply_upstream_relationship(self, value)
+            return value
+
+        if isinstance(spec, Templated):
+            spec._rendered(follow)
 
     def _start_engine(self, workers: int | None) -> Engine:
         from airflow_tfrecord.engine.engine import Engine

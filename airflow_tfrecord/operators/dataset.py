@@ -26,6 +26,7 @@ class PrepareDatasetOperator(StageOperator):
     def __init__(self, *, spec: DatasetSpec, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.spec = spec
+        self._follow_tasks_in(spec)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         with self._start_engine(self.spec.workers) as engine:

@@ -29,6 +29,7 @@ class EncodeSplitOperator(StageOperator):
         super().__init__(**kwargs)
         self.dataset = dataset
         self.split = split
+        self._follow_tasks_in(dataset)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.stages.encode import check_split, encode_split

@@ -14,6 +14,8 @@ from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node, Repeat
 Connector = Any
 
 GROUPS = (tfds.FeaturesDict, tfds.Translation)
+# TFDS has one type for text and bytes, so only a feature's description tells them apart.
+_BYTES = "Bytes."
 _TENSORS = (tfds.Tensor, tfds.Scalar, tfds.Text)
 
 
@@ -26,7 +28,7 @@ def as_connector(name: str, declared: Any) -> Connector:
         raise InvalidSpecError(
             f'The feature "{name}" is not a usable tfds.features connector: {error}'
         ) from None
-    for path, leaf, depth in leaves(layout, name):
+    for path, leaf, lists in leaves(layout, name):
         problem = None
         if leaf.type == "label" and not leaf.num_classes:
             problem = 'has no classes. Give it names, or declare it as "label" to take them from the data'
@@ -34,8 +36,12 @@ def as_connector(name: str, declared: Any) -> Connector:
             problem = "has a class name that is empty, or has a line break or outer spaces, which TFDS loses"
         elif leaf.optional and (leaf.encoding != "none" or None in leaf.shape):
             problem = "is optional and has an encoding or an open dimension, which TFDS cannot read back"
-        elif depth and None in leaf.shape and leaf.encoding == "none":
+        elif None in lists and None in leaf.shape and leaf.encoding == "none":
             problem = 'has two open dimensions, which TFDS cannot read back. Give the Tensor encoding="bytes"'
+        elif lists[1:] and lists.count(None) < 2:
+            problem = (
+                "nests Sequences of fixed length, which TFDS cannot read back. Use a Tensor with a shape"
+            )
         if problem:
             raise InvalidSpecError(f'The feature "{path}" {problem}.')
     return connector
@@ -75,6 +81,7 @@ def layout_of(connector: Connector) -> Node:
         return Leaf("text", optional=info.optional)
     is_time = [name for name, unit in TIME_UNITS.items() if connector.doc.desc == unit]
     name = is_time[0] if is_time and info.np_dtype == np.int64 else _type_name(info.np_dtype)
+    name = "bytes" if name == "text" and connector.doc.desc == _BYTES else name
     return Leaf(name, tuple(info.shape), connector.to_json_content().encoding, info.optional)
 
 
@@ -92,11 +99,11 @@ def connector_of(node: Node) -> Connector:
         return tfds.Image()
     if node.type == "text" and not node.optional and not node.shape:
         return tfds.Text()
-    doc = TIME_UNITS.get(node.type)
+    doc = _BYTES if node.type == "bytes" else TIME_UNITS.get(node.type)
     dtype = np.str_ if node.type in ("text", "bytes") else np.int64 if doc else np.dtype(node.type).type
     if node.encoding != "none":
         return tfds.Tensor(shape=node.shape, dtype=dtype, encoding=node.encoding)
-    if node.type == "bytes" or node.shape:
+    if node.shape:
         return tfds.Tensor(shape=node.shape, dtype=dtype, optional=node.optional, doc=doc)
     return tfds.Scalar(dtype, optional=node.optional, doc=doc)
 

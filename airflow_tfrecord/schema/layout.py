@@ -54,15 +54,16 @@ class Group(msgspec.Struct, frozen=True, tag_field="node"):
 
 
 Node = Leaf | Repeated | Group
+Lengths = tuple[int | None, ...]
 
 
-def leaves(node: Node, path: str = "", depth: int = 0) -> list[tuple[str, Leaf, int]]:
-    """List each leaf with its name in the Example and the number of lists around it."""
+def leaves(node: Node, path: str = "", lists: Lengths = ()) -> list[tuple[str, Leaf, Lengths]]:
+    """List each leaf with its name in the Example and the fixed lengths, if any, of the lists around it."""
     if isinstance(node, Leaf):
-        return [(path, node, depth)]
+        return [(path, node, lists)]
     if isinstance(node, Repeated):
-        return leaves(node.item, path, depth + 1)
-    return [leaf for name, child in node.fields.items() for leaf in leaves(child, nested(path, name), depth)]
+        return leaves(node.item, path, (*lists, node.length))
+    return [leaf for name, child in node.fields.items() for leaf in leaves(child, nested(path, name), lists)]
 
 
 def nested(path: str, name: str) -> str:

@@ -41,6 +41,14 @@ def _encode(connector: Connector, value: Any, folder: Location) -> Any:
     if type(connector) is tfds.Sequence:
         items = tfds.sequence_feature.transpose_dict_list(value)
         return [encode_object(connector.feature, item, folder) for item in items]
+    if isinstance(connector, tfds.Audio) and isinstance(value, str | os.PathLike):
+        suffix = os.fspath(value).rpartition(".")[2].lower()
+        file_format = connector.to_json_content().file_format or suffix
+        decoder = connector._audio_decoder
+        # Its own encode_example would open the path with TensorFlow, and without the source's credentials.
+        return tfds.Tensor.encode_example(
+            connector, decoder.encode_audio(io.BytesIO(_read(value, folder)), file_format)
+        )
     if type(connector) is tfds.Image:
         if isinstance(value, Mapping):
             # The form in which Hugging Face stores images in Parquet.

@@ -107,6 +107,7 @@ def _groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:
 def _read(file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
     import pyarrow as pa
 
+    from airflow_tfrecord.schema.arrays import plain
     from airflow_tfrecord.sources.rows import Rows
 
     assert unit.stop is not None
@@ -114,19 +115,33 @@ def _read(file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
     row_bytes = max(_decoded_bytes(group) // max(1, group.num_rows) for group in groups)
     batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES // max(1, row_bytes)))
     position = firsts[0]
+    int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
     for batch in file.iter_batches(batch_rows, indexes, names, use_threads=False):
         start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
         if start < stop:
             part = batch.slice(start - position, stop - start)
-            # Few of Arrow's kernels take string views.
             for index, field in enumerate(part.schema):
-                if pa.types.is_string_view(field.type) or pa.types.is_binary_view(field.type):
-                    kind = pa.large_string() if pa.types.is_string_view(field.type) else pa.large_binary()
-                    part = part.set_column(index, field.name, part.column(index).cast(kind))
+                if field.name in int96:
+                    part = part.set_column(index, field, _unwrapped(part.column(index)))
+                elif field.type in (pa.string_view(), pa.binary_view()):
+                    # Few of Arrow's kernels take views.
+                    part = part.set_column(index, field.name, plain(part.column(index)))
             yield Rows.counted_from(start - unit.start, part)
         position += batch.num_rows
         if position >= unit.stop:
             return
+
+
+def _unwrapped(moments: Any) -> Any:
+    """Mend the INT96 moments for which Spark wrote a negative day and time, and Arrow read both unsigned."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    day = 86_400 * 10**6
+    error = (2**32 * day + 2**64 // 1000 + 2**63) % 2**64 - 2**63
+    micros = moments.view(pa.int64())
+    before_julian_day_0 = pc.less(micros, -2_440_588 * day)
+    return pc.if_else(before_julian_day_0, pc.subtract(micros, error), micros).view(moments.type)
 
 
 def _decoded_bytes(group: Any) -> int:

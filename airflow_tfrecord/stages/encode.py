@@ -105,8 +105,10 @@ def _encode_units(engine: Engine, encoder: UnitEncoder, units: list[Unit]) -> li
         "encode",
         lambda unit: all(r.file.is_intact_in(encoder.runs) for r in unit.runs),
     )
+    # How many of a unit's rows a ratio gives to this split shows only as they are read.
     tasks = {
-        str(index): Task((str(index), unit), unit.size, unit.num_rows) for index, unit in enumerate(units)
+        str(index): Task((str(index), unit), unit.size, None if encoder.settings.ratios else unit.num_rows)
+        for index, unit in enumerate(units)
     }
     return receipts.collect(engine, f"Encoding {encoder.split}", encoder, tasks)
 

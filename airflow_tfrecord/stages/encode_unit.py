@@ -95,7 +95,6 @@ class UnitEncoder:
         # A row without a key is in no split, so the first one answers for it.
         keyless = bad if not ratios or self.split == min(ratios) else []
         for rows in read_surveyed(self.source, unit, self.spool):
-            count = len(rows)
             rows, keys = self._fit(rows, unit, self.key, keyless, lambda rows: keys_of(rows, unit, self.key))
             rows = Rows(rows.batch, rows.numbers, keys)
             if ratios:
@@ -106,7 +105,7 @@ class UnitEncoder:
             if len(rows):
                 _check_sizes(payloads, rows, unit)
                 yield _Encoded(frame(payloads), self._ranks(rows, unit), rows.numbers)
-            report(Advanced(count))
+            report(Advanced(len(rows)))
 
     def _fit(
         self, rows: Rows, unit: Unit, layout: Group, bad: list[BadRecord], convert: Callable[[Rows], T]

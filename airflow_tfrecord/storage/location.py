@@ -31,7 +31,7 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
     @classmethod
     def parse(cls, path: str | os.PathLike[str], conn_id: str | None = None) -> Location:
         """Read a path as users write it, also in the form ``gs://conn_id@bucket/key``."""
-        text = os.fspath(path).removeprefix("file://")
+        text = re.sub(r"^file://([^/]*@)?", "", str(path))
         match = re.fullmatch(r"(\w+)://(?:([^/]*)@)?([^/]*)(.*)", text, re.DOTALL)
         if match is None:
             return cls(os.path.abspath(os.path.expanduser(text)))

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import tempfile
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -74,12 +73,9 @@ def find_dialect(source: "CSV", unit: Unit) -> Dialect:
             return Dialect(delimiter, [], len(sample))
         titles = 0 if source.skip_rows is not None or source.column_names else _count_titles(rows)
         tables.append((delimiter, rows[:titles], rows[titles:]))
-        if _is_table(rows[titles:]):
+        if _fit(rows[titles:]) == (True, 1):
             break
-    else:
-        # No delimiter makes a table of it. The one that best divides the header gives the clearest errors.
-        tables.sort(key=lambda table: len(table[2][0].cells))
-    delimiter, title, (header, *body) = tables[-1]
+    delimiter, title, (header, *body) = max(tables, key=lambda table: _fit(table[2]))
     if source.column_names:
         skipped = [row.end for row in _rows(sample, delimiter, source.quoted) if row.number < header.number]
         return Dialect(delimiter, list(source.column_names), max(skipped, default=0))
@@ -117,12 +113,10 @@ def _rows(sample: str, delimiter: str, quoted: bool) -> Iterator[_Row]:
             yield _Row(cells, text.tell(), number)
 
 
-def _usual_width(rows: list[_Row]) -> int:
-    return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-
-
-def _is_table(rows: list[_Row]) -> bool:
-    return 1 < len(rows[0].cells) == _usual_width(rows)
+def _fit(rows: list[_Row]) -> tuple[bool, float]:
+    """Tell whether the first row has several cells, and what share of the rows have as many."""
+    width = len(rows[0].cells)
+    return width > 1, sum(len(row.cells) == width for row in rows) / len(rows)
 
 
 def _count_titles(rows: list[_Row]) -> int:
@@ -131,7 +125,7 @@ def _count_titles(rows: list[_Row]) -> int:
         widest = max(row.filled for row in rows[:count])
         is_short = all(len(row.cells) < len(header.cells) for row in rows[:count])
         is_named = all(cell.strip() for cell in header.cells[1 : header.filled]) and header.filled > widest
-        is_header = is_named and header.numbers < header.filled and _is_table(rows[count:])
+        is_header = is_named and header.numbers < header.filled and _fit(rows[count:]) > (True, 0.5)
         if is_header and (is_short or 2 * widest <= header.filled or not header.numbers):
             return count
     return 0

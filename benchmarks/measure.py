@@ -1,0 +1,50 @@
+"""Timing a whole command, and finding the peak memory of its largest process."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+
+class Measurement(NamedTuple):
+    """What one run took, and how many examples it published."""
+
+    seconds: float
+    peak_bytes: int
+    examples: int
+
+
+def measure(command: Sequence[object], output: Path) -> Measurement:
+    """Run a command that builds a dataset in ``output``, from the start of its interpreter to its exit."""
+    shutil.rmtree(output, ignore_errors=True)
+    peak = 0
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = psutil.Popen([str(word) for word in command], stdout=log, stderr=subprocess.STDOUT)
+        while process.poll() is None:
+            with suppress(psutil.Error, OSError, IndexError):
+                peak = max(peak, *map(_peak_bytes, [process, *process.children(recursive=True)]))
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.1)
+        seconds = time.perf_counter() - started
+        infos = list(output.glob("*/*/dataset_info.json"))
+        if not infos:
+            log.seek(0)
+            raise SystemExit(f"{command} published nothing:\n{log.read()[-4000:]}")
+    examples = sum(
+        int(n) for split in json.loads(infos[0].read_text())["splits"] for n in split["shardLengths"]
+    )
+    shutil.rmtree(output)
+    return Measurement(seconds, peak, examples)
+
+
+def _peak_bytes(process: psutil.Process) -> int:
+    # The kernel's own high-water mark, which misses no peak between two looks.
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024

@@ -1,0 +1,11 @@
+"""Our side of the generator benchmark: the very function that the TFDS builder uses. Run as ``INPUT OUTPUT``."""
+
+import sys
+from pathlib import Path
+
+from airflow_tfrecord import DatasetSpec, build, sources
+from benchmarks.inputs import flight_rows
+
+if __name__ == "__main__":
+    source = sources.Generator(flight_rows, args=[Path(sys.argv[1])])
+    build(DatasetSpec(name="benchmark", version="1.0.0", data_dir=sys.argv[2], splits={"train": source}))

@@ -1,0 +1,56 @@
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Set before any client library loads: tests reach no address but loopback, and no Airflow of the user's.
+for name in [name for name in os.environ if name.startswith(("AIRFLOW", "AWS_", "GOOGLE_"))]:
+    del os.environ[name]
+_AIRFLOW_HOME = tempfile.TemporaryDirectory(prefix="airflow-home-")
+os.environ.update(
+    AIRFLOW_HOME=_AIRFLOW_HOME.name,
+    AIRFLOW__CORE__LOAD_EXAMPLES="false",
+    NO_GCE_CHECK="true",
+    AWS_EC2_METADATA_DISABLED="true",
+    TF_CPP_MIN_LOG_LEVEL="2",
+)
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def _refuse_other_addresses(event, arguments):
+    if event == "socket.getaddrinfo" and arguments[0] not in ("127.0.0.1", "localhost", "::1", None):
+        raise PermissionError(f"A test tried to reach {arguments[0]}")
+
+
+sys.addaudithook(_refuse_other_addresses)
+pytest.register_assert_rewrite("tests.support")
+pytest_plugins = ["tests.support.buckets"]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _tfds_stays_offline():
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    gcs_utils._is_gcs_disabled = True
+
+
+@pytest.fixture
+def project(tmp_path):
+    from tests.support.building import Project
+
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def public_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data files are not beside the checkout")
+    return folder

@@ -1,0 +1,159 @@
+import csv
+import gzip
+import io
+import zipfile
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from airflow_tfrecord.sources import files
+from airflow_tfrecord.sources.csv import reader
+from airflow_tfrecord.sources.csv.records import last_record_end, quote_edges
+from tests.support.building import files_of, head
+
+CLEAN = "name,price,ok\nMüsli,1.5,true\nTea,20,false\n"
+ROWS = [{"name": "Müsli", "price": 1.5, "ok": True}, {"name": "Tea", "price": 20, "ok": False}]
+
+
+def zipped(**members):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+SAVED = {
+    "semicolons and decimal commas": "name;price;ok\nMüsli;1,5;TRUE\nTea;20;FALSE\n",
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 1).rstrip(),
+    "all quoted": '\ufeff"name","price","ok"\n"Müsli","1.5","true"\n"Tea","20","false"\n',
+    "blank rows": "\n,,\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "bare title": "Report\n" + CLEAN,
+    "padded title": "Report,,\n,,\n" + CLEAN,
+    "titles with commas": "Sales, 2024\nExported,today,\n\n" + CLEAN,
+    "title over semicolons": "Sales, 2024\n" + "name;price;ok\nMüsli;1,5;TRUE\nTea;20;FALSE\n",
+    "excel hint": "sep=;\nname;price;ok\nMüsli;1,5;TRUE\nTea;20;FALSE\n",
+    "spaces around names": CLEAN.replace("name,price,ok", " name , price,ok "),
+    "padding columns": CLEAN.replace("\n", ",,\n"),
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_file_as_people_save_it_gives_the_clean_files_shards(project, content):
+    clean = project.build(project.csv(CLEAN), name="clean", filepath_template="{SHARD_INDEX}")
+    saved = project.build(project.csv(content), name="saved", filepath_template="{SHARD_INDEX}")
+    assert sorted(head(saved), key=str) == ROWS
+    assert files_of(saved)["00000"] == files_of(clean)["00000"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv.gz", gzip.compress(CLEAN.encode())),
+        ("t.CSV.zst", pa.compress(CLEAN.encode(), "zstd", asbytes=True)),
+        ("t.zip", zipped(**{"t.csv": CLEAN, "__MACOSX/._t.csv": "junk"})),
+    ],
+)
+def test_compressed_file_is_read_and_a_cut_one_is_named(project, name, content):
+    assert project.rows(project.csv(content, name)) == ROWS
+    assert f"{name} is cut off" in project.refusal(project.csv(content[:-9], name))
+
+
+def test_zip_of_several_files_is_refused(project):
+    assert "holds 2 files" in project.refusal(project.csv(zipped(a=CLEAN, b=CLEAN), "t.zip"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_need_the_option_and_the_error_says_so(project, encoding):
+    assert "encoding" in project.refusal(project.csv(CLEAN.encode(encoding)))
+    assert project.rows(project.csv(CLEAN.encode(encoding), encoding=encoding)) == ROWS
+
+
+def test_skipped_title_is_noted(project):
+    assert 'title of table.csv: "Report"' in project.build(project.csv("Report\na,b\nx,y\n")).notes[0]
+
+
+def test_header_that_could_be_a_title_is_not_guessed(project):
+    source = "a,b\nx,y,z\nu,v,w\n"
+    assert "skip_rows" in project.refusal(project.csv(source))
+    assert project.rows(project.csv(source, skip_rows=1)) == [{"x": "u", "y": "v", "z": "w"}]
+
+
+def test_file_without_a_header_needs_column_names(project):
+    assert "column_names" in project.refusal(project.csv("1,2\n3,4\n"))
+    assert project.rows(project.csv("1,2\n3,4\n", column_names=["a", "b"])) == [
+        {"a": 1, "b": 2},
+        {"a": 3, "b": 4},
+    ]
+
+
+def test_single_column_may_hold_other_delimiters(project):
+    assert project.column(project.csv('x\nhello; you\n""\nplain\nmore\n'))[1] == [
+        "hello; you",
+        None,
+        "plain",
+        "more",
+    ]
+
+
+def test_unnamed_index_column_is_kept_and_repeated_names_are_refused(project):
+    assert project.rows(project.csv(",a\n0,x\n")) == [{"column_1": 0, "a": "x"}]
+    assert 'two columns named "a"' in project.refusal(project.csv("a,a \nx,y\n"))
+
+
+def test_row_with_too_few_or_many_cells_is_a_bad_record(project):
+    source = project.csv("a,b\n1,2\n\n3\n4,5\n6,7,8\n9,10\n")
+    message = project.refusal(source)
+    assert 'table.csv, row 2: "3" has 1 cells, not 2' in message
+    assert "row 4" in message
+    assert [row["a"] for row in project.rows(source, max_bad_records=2)] == [1, 4, 9]
+
+
+def test_quotes_that_would_swallow_rows_or_vanish_are_refused(project):
+    assert "is not closed" in project.refusal(project.csv('a,b\n1,"open\n2,x\n'), max_bad_records=9)
+    content = 'a\tb\n1\t"Hi" he said\n2\t5" pipe\n'
+    assert "quoted" in project.refusal(project.csv(content))
+    assert project.column(project.csv(content, quoted=False), "b")[1] == ['"Hi" he said', '5" pipe']
+
+
+def test_cell_longer_than_any_buffer_is_kept(project):
+    cell = "long,\n" * 1_000_000
+    assert project.rows(project.csv(f'a,b\n"{cell}",1\nx,2\n')) == [{"a": cell, "b": 1}, {"a": "x", "b": 2}]
+
+
+@pytest.fixture
+def small_units(monkeypatch):
+    monkeypatch.setattr(files, "UNIT_BYTES", 2000)
+    monkeypatch.setattr(reader, "UNIT_BYTES", 2000)
+    monkeypatch.setattr(reader, "_BLOCK_CHARACTERS", 301)
+
+
+def test_divided_file_keeps_quoted_cells_and_row_numbers(project, request):
+    cell = 'a,é\r\n"c"\n1,2'
+    lines = [f'{n},"{cell.replace(chr(34), 2 * chr(34))}",5" pipe\r\n' + "\n" * (n % 3) for n in range(500)]
+    source = project.csv("\ufeffTitle\nn,text,size\n" + "".join(lines))
+    whole = project.build(source, version="1.0.0", data_dir=project.folder / "whole")
+    request.getfixturevalue("small_units")
+
+    assert len(source.listing().units) > 5
+    assert files_of(project.build(source, version="1.0.0")) == files_of(whole)
+    assert project.rows(source, version="2.0.0") == [
+        {"n": n, "text": cell, "size": '5" pipe'} for n in range(500)
+    ]
+    assert "row 501: " in project.refusal(project.csv("n,text,size\n" + "".join(lines) + "short\n"))
+
+
+@given(st.text('a,"\n', max_size=30))
+def test_record_ends_are_where_pythons_own_parser_has_them(text):
+    def parse(part):
+        return list(csv.reader(io.StringIO(part, newline="")))
+
+    end = last_record_end(text.encode(), quote_edges(text.encode(), ","))
+    assert parse(text[:end]) + parse(text[end:]) == parse(text)
+    assert len(parse(text[end:] + "a")) == 1

@@ -1,0 +1,74 @@
+import gzip
+import json
+
+import pytest
+
+from airflow_tfrecord.sources import files, json_lines
+from tests.support.building import load, types
+
+RECORDS = [
+    {"id": 2**63 - 1, "score": 1, "at": "1970-01-02", "tags": ["a"], "user": {"zip": "007"}},
+    {"id": 2, "score": 0.5, "at": None, "tags": [], "user": {"zip": "12", "age": 3}},
+]
+ROWS = [
+    {**RECORDS[0], "at": 86_400 * 10**6, "user": {"zip": "007", "age": None}},
+    RECORDS[1],
+]
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.jsonl", LINES),
+        ("t.jsonl", "\ufeff\n" + LINES.replace("\n", "\r\n \r\n").rstrip()),
+        ("t.jsonl.gz", gzip.compress(LINES.encode())),
+        ("t.json", "\ufeff " + json.dumps(RECORDS, indent=2)),
+    ],
+)
+def test_lines_and_arrays_give_the_same_rows(project, name, content):
+    assert project.rows(project.jsonl(content, name)) == ROWS
+
+
+@pytest.mark.parametrize("text_first", [True, False])
+def test_field_that_is_null_for_long_is_optional_text(project, text_first):
+    lines = ['{"x": null, "n": 1}\n' * 120_000, '{"x": "late", "n": 2}\n']
+    dataset = project.ordered(project.jsonl("".join(lines[::-1] if text_first else lines)))
+    assert types(dataset)["x"] == "optional text"
+    assert load(dataset, "train[:1]" if text_first else "train[-1:]") == [{"x": b"late", "n": 2}]
+
+
+def test_field_of_numbers_and_text_has_to_be_declared(project):
+    source = project.jsonl('{"x": 1}\n{"x": "n/a?"}\n{"x": "3"}\n')
+    assert 'Column "x" holds values that no one type fits' in project.refusal(source)
+    assert project.column(source, features={"x": "text"})[1] == ["1", "n/a?", "3"]
+    assert project.column(source, features={"x": "int64"}, max_bad_records=1)[1] == [1, 3]
+
+
+def test_field_of_lists_and_scalars_is_refused(project):
+    assert "mixes lists and single values" in project.refusal(project.jsonl('{"x": 1}\n{"x": [1]}\n'))
+
+
+def test_broken_lines_are_bad_records(project):
+    source = project.jsonl('{"x": 1}\n{"x": \n5\n{"x": "\\ud800"}\n{"x": 2}\n')
+    message = project.refusal(source)
+    assert all(f"row {row}: " in message for row in (2, 3, 4))
+    assert project.rows(source, max_bad_records=3) == [{"x": 1}, {"x": 2}]
+
+
+def test_array_that_is_cut_off_is_refused(project):
+    assert "not one whole JSON array" in project.refusal(project.jsonl('[{"x": 1}, {"x"'), max_bad_records=5)
+
+
+def test_other_encoding_needs_the_option(project):
+    content = '{"x": "é"}'.encode("utf-16")
+    assert "encoding" in project.refusal(project.jsonl(content))
+    assert project.rows(project.jsonl(content, encoding="utf-16")) == [{"x": "é"}]
+
+
+def test_large_file_is_divided_between_lines(project, monkeypatch):
+    monkeypatch.setattr(files, "UNIT_BYTES", 500)
+    monkeypatch.setattr(json_lines, "UNIT_BYTES", 500)
+    source = project.jsonl("".join(f'{{"x": {n}}}\n' for n in range(300)))
+    assert len(source.listing().units) > 5
+    assert project.column(source)[1] == list(range(300))

@@ -1,0 +1,115 @@
+"""Fixtures for the three stores. GCS and S3 are emulators on loopback, each behind a front."""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import pytest
+
+from airflow_tfrecord.storage import bucket
+from airflow_tfrecord.storage.location import Location
+from tests.support.front import Front, GCSFront, Request, S3Front
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=60, every=0.05):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(every)
+    return result
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def _emulator(folder, front_class, *arguments):
+    port = free_port()
+    command = [sys.executable, "-m", *arguments, "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        try:
+            wait_until(lambda: is_listening(port))
+            front = front_class(port)
+            yield front
+            front.shutdown()
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    with _emulator(
+        tmp_path_factory.mktemp("gcs"), GCSFront, "gcp_storage_emulator", "start", "--in-memory"
+    ) as front:
+        os.environ["STORAGE_EMULATOR_HOST"] = front.url
+        yield front
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with _emulator(tmp_path_factory.mktemp("s3"), S3Front, "moto.server") as front:
+        os.environ.update(
+            AWS_ENDPOINT_URL=front.url,
+            AWS_ACCESS_KEY_ID="testing",
+            AWS_SECRET_ACCESS_KEY="testing",
+            AWS_DEFAULT_REGION="us-east-1",
+            AWS_CONFIG_FILE=os.devnull,
+        )
+        yield front
+
+
+def new_bucket(front):
+    name = f"bucket-{secrets.token_hex(4)}"
+    if isinstance(front, S3Front):
+        assert front.forward(Request("PUT", f"/{name}", {}, b"")).status == 200
+        return Location(f"s3://{name}")
+    # Soft deletion, which is on by default, would make the emulator slower with every deleted object.
+    body = f'{{"name": "{name}", "softDeletePolicy": {{"retentionDurationSeconds": "0"}}}}'.encode()
+    with front.lock:
+        assert (
+            front.forward(Request("POST", "/storage/v1/b", {"content-type": "application/json"}, body)).status
+            == 200
+        )
+    return Location(f"gs://{name}")
+
+
+class Site(NamedTuple):
+    """An empty folder on some store, and that store's front if it is a bucket."""
+
+    root: Location
+    front: Front | None
+
+
+def _site(request, tmp_path, monkeypatch):
+    if request.param == "disk":
+        return Site(Location(str(tmp_path / "root")), None)
+    monkeypatch.setattr(bucket, "FIRST_WAIT_SECONDS", 0.001)
+    front = request.getfixturevalue(request.param)
+    front.reset()
+    if request.param == "gcs":
+        front.forward(Request("GET", "/wipe", {}, b""))
+    return Site(new_bucket(front) / "root", front)
+
+
+@pytest.fixture(params=["disk", "gcs", "s3"])
+def site(request, tmp_path, monkeypatch):
+    return _site(request, tmp_path, monkeypatch)
+
+
+@pytest.fixture(params=["gcs", "s3"])
+def bucket_site(request, tmp_path, monkeypatch):
+    return _site(request, tmp_path, monkeypatch)

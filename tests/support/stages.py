@@ -1,0 +1,26 @@
+"""Running the stages one by one, as the operators do."""
+
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.stages.encode import encode_split
+from airflow_tfrecord.stages.finalize import finalize_split
+from airflow_tfrecord.stages.plan import plan_shards
+from airflow_tfrecord.stages.prepare import prepare_dataset
+from airflow_tfrecord.stages.write import write_shards
+
+
+def finalized(spec, run=""):
+    """Run all but publish, and return what publish takes."""
+    with Engine() as engine:
+        build = prepare_dataset(spec, engine, run=run)
+        plans = [plan_shards(encode_split(build, split, engine)) for split in spec.split_names]
+        return [finalize_split(write_shards(plan, engine)) for plan in plans]
+
+
+def everything_in(folder):
+    return {folder.relative(file.url): file.stamp for file in folder.store.walk(folder.url)}
+
+
+def flip_a_byte(location):
+    data = bytearray(location.read())
+    data[len(data) // 2] ^= 1
+    location.write([bytes(data)])

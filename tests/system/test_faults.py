@@ -1,0 +1,91 @@
+"""Interrupt a build at each of its writes to storage in turn, then run it again."""
+
+import random
+from itertools import count
+
+import pytest
+
+from airflow_tfrecord import build
+from airflow_tfrecord.stages import claim
+from airflow_tfrecord.stages.publish import publish_dataset
+from tests.support.building import files_of
+from tests.support.faults import KINDS, interrupted
+from tests.support.stages import everything_in, finalized
+
+
+@pytest.fixture
+def retry(monkeypatch):
+    """Build again, without waiting long for the claim of the publisher that died."""
+
+    def run(spec):
+        with monkeypatch.context() as patch:
+            patch.setattr(claim, "LEASE_SECONDS", 0.3)
+            return build(spec)
+
+    return run
+
+
+def faults(site):
+    """Yield a folder, a write and a kind of fault. On disk every kind at every write, else a seeded one."""
+    kinds = random.Random(4)
+    for write in count():
+        for kind in KINDS if site.front is None else [kinds.choice(KINDS)]:
+            yield site.root / f"{write}-{KINDS.index(kind)}", write, kind
+
+
+def visible(root):
+    """Return the files of the version if TFDS would load it."""
+    files = files_of(root / "shop/1.0.0")
+    return files if "dataset_info.json" in files else None
+
+
+@pytest.mark.timeout(1200)
+def test_build_that_is_interrupted_at_any_write_ends_as_a_clean_one(site, project, retry):
+    source = project.csv("id,kind\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(20)), key="id")
+
+    def spec(root):
+        return project.spec(
+            source, version="1.0.0", data_dir=str(root), num_shards=2, features={"kind": "label"}
+        )
+
+    clean = files_of(build(spec(project.data_dir)))
+    for tried, (root, write, kind) in enumerate(faults(site)):
+        with interrupted(root, lambda index, *_, write=write: index == write, kind) as fault:
+            build(spec(root))
+        if not fault.has_struck:
+            break
+        assert visible(root) in (None, clean), (write, kind)
+        assert files_of(retry(spec(root))) == clean, (write, kind)
+        assert len(everything_in(root)) == len(clean), (write, kind)
+        root.delete_folder()
+    print(f"{tried} faults")
+    assert tried > 50
+
+
+@pytest.mark.timeout(1200)
+def test_overwrite_that_is_interrupted_at_any_write_loses_nothing(site, project, retry):
+    def spec(root, letter, shards, **settings):
+        source = project.csv("x\n" + f"{letter}\n" * 3, f"{letter}/t.csv")
+        return project.spec(source, version="1.0.0", data_dir=str(root), num_shards=shards, **settings)
+
+    old, new = (
+        files_of(build(spec(project.folder / letter, letter, n))) for letter, n in [("a", 2), ("b", 1)]
+    )
+    for tried, (root, write, kind) in enumerate(faults(site)):
+        for name, data in old.items():
+            (root / f"shop/1.0.0/{name}").write([data])
+        splits = finalized(spec(root, "b", 1, overwrite=True))
+        with interrupted(root, lambda index, *_, write=write: index == write, kind) as fault:
+            publish_dataset(splits)
+        if not fault.has_struck:
+            break
+        seen = visible(root)
+        assert seen in ((old, new) if kind == "is full" else (old, new, None)), (write, kind)
+        if seen is None:
+            # Whatever is built next brings the old version back first, so it finds this content published.
+            assert not retry(spec(root, "a", 2)).changed, (write, kind)
+        assert files_of(retry(spec(root, "b", 1, overwrite=True))) == new, (write, kind)
+        assert len(everything_in(root)) == len(new), (write, kind)
+        root.delete_folder()
+    print(f"{tried} faults")
+    assert tried > 30

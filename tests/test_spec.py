@@ -1,0 +1,74 @@
+import subprocess
+import sys
+
+import pytest
+
+from airflow_tfrecord import DatasetSpec, build, sources
+from airflow_tfrecord.errors import InvalidSpecError
+
+SOURCE = sources.CSV("never-read.csv")
+VALID = {"name": "shop", "version": "1.0.0", "data_dir": "never-written", "splits": {"train": SOURCE}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"name": "Shop1"}, 'Use "shop1"'),
+        ({"name": "shop-data"}, 'Use "shop_data"'),
+        ({"name": "2024 ShopData"}, 'Use "data_2024_shop_data"'),
+        ({"version": "2024.01.05"}, '"2024.1.5"'),
+        ({"version": "v2"}, '"2.0.0"'),
+        ({"version": 1.0}, "must be a string"),
+        ({"config": "../x"}, "config name"),
+        ({"splits": {}}, "Give either splits"),
+        ({"splits": {"all": SOURCE}}, '"all"'),
+        ({"splits": {"a/b": SOURCE}}, "split name"),
+        ({"splits": {"train": "a.csv"}}, "is not a source"),
+        ({"source": SOURCE, "ratios": {"a": 1}}, "Give either splits"),
+        ({"splits": {}, "source": SOURCE, "ratios": {"a": 0}}, "above 0"),
+        ({"num_shards": 0}, "num_shards"),
+        ({"num_shards": 1, "shard_size": 1}, "not both"),
+        ({"overwrite": "false"}, "True or False"),
+        ({"on_duplicate": "last"}, "on_duplicate"),
+        ({"features": {"x": "int"}}, "int64, float32"),
+        ({"filepath_template": "../{SHARD_INDEX}"}, "may hold only"),
+        ({"filepath_template": "{SPLIT}.tfrecord"}, "one name"),
+    ],
+)
+def test_wrong_setting_is_refused_when_the_spec_is_made(settings, message):
+    with pytest.raises(InvalidSpecError, match=message):
+        DatasetSpec(**VALID | settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"version": "{{ ds }}"}, "three numbers"),
+        ({"data_dir": "ftp://host/x"}, "not a local path"),
+        (
+            {"data_dir": "s3://me:hunter2@bucket/x"},
+            "^The URL of bucket holds a password. Use conn_id instead.$",
+        ),
+        ({"data_dir": "gs://bucket/x", "conn_id": "lake"}, "only in an Airflow task"),
+    ],
+)
+def test_what_only_a_build_can_tell_is_refused_before_any_work(settings, message):
+    with pytest.raises(InvalidSpecError, match=message):
+        build(DatasetSpec(**VALID | settings))
+
+
+def test_repr_is_the_same_at_every_parse():
+    specs = [DatasetSpec(**VALID | {"splits": {"train": sources.Generator(lambda: [])}}) for _ in range(2)]
+    assert repr(specs[0]) == repr(specs[1])
+
+
+def test_building_from_files_imports_neither_tensorflow_nor_airflow(project):
+    project.csv("x,y\n1,a\n")
+    script = (
+        "import sys; from airflow_tfrecord import *\n"
+        "build(DatasetSpec(name='a', version='1.0.0', data_dir='out', features={'y': 'label'},"
+        " splits={'train': sources.CSV('in')}))\n"
+        "print({'tensorflow', 'airflow', 'apache_beam'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=project.folder, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("{'apache_beam'}\n", "")
