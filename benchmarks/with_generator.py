@@ -1,4 +1,4 @@
-"""Our side of the generator benchmark: the very function that the TFDS builder uses. Run as ``INPUT OUTPUT``."""
+"""Our side of the generator benchmark, with the TFDS builder's own function. Run as ``INPUT OUTPUT``."""
 
 import sys
 from pathlib import Path

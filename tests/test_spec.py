@@ -58,7 +58,9 @@ def test_what_only_a_build_can_tell_is_refused_before_any_work(settings, message
 
 
 def test_repr_is_the_same_at_every_parse():
-    specs = [DatasetSpec(**VALID | {"splits": {"train": sources.Generator(lambda: [])}}) for _ in range(2)]
+    specs = [
+        DatasetSpec(**VALID | {"splits": {"train": sources.Generator(lambda: [(0, {})])}}) for _ in range(2)
+    ]
     assert repr(specs[0]) == repr(specs[1])
 
 

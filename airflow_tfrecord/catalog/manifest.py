@@ -1,4 +1,4 @@
-"""``manifest.json``: what a version was made from, and every file in it. It is the same for the same input."""
+"""``manifest.json``: what a version was made from, and every file in it."""
 
 from typing import Any
 

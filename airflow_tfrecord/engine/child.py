@@ -26,7 +26,7 @@ class Finished(NamedTuple):
 
 
 def main() -> None:
-    """Serve the launcher. The arguments are the sockets to it: this process's own, then one for each worker."""
+    """Serve the launcher. The arguments are the sockets to it: this process's, then each worker's."""
     launcher, *sockets = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -1,4 +1,4 @@
-"""How work tells its launcher of progress and failure. Beam's local runner says nothing until the job ends."""
+"""How work tells its launcher of progress and failure. Beam says nothing until the job ends."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -3,7 +3,7 @@
 import io
 import warnings
 
-from PIL import Image
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from airflow_tfrecord.limits import MAX_IMAGE_PIXELS
 from airflow_tfrecord.schema.layout import Leaf
@@ -30,7 +30,7 @@ def checked_image(data: bytes, leaf: Leaf) -> bytes:
             if leaf.decode_image:
                 image.load()
             return data
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise MisfitError("is not an image") from None
     except Image.DecompressionBombError:
         raise MisfitError(f"has more than the limit of {MAX_IMAGE_PIXELS:,} pixels") from None
@@ -56,7 +56,7 @@ def _tensorflow_decodes(image: Image.Image, leaf: Leaf) -> bool:
     return image.format in ("JPEG", "MPO") and leaf.image_shape[-1] in channels
 
 
-def _is_whole(data: bytes, image: Image.Image) -> bool:
+def _is_whole(data: bytes, image: ImageFile.ImageFile) -> bool:
     if image.format == "PNG":
         return data.rfind(b"IEND") >= 0
     # A thumbnail has an end marker of its own, which lies before the scan at which Pillow stopped.

@@ -102,7 +102,7 @@ def type_trait(kind: pa.DataType) -> Trait:
 
 
 def _spelled(cells: pa.Array, spelling: Spelling, declared: bool) -> Traits:
-    """Sort distinct cells into numbers, booleans, dates and text, each step passing on what it cannot read."""
+    """Sort distinct cells into numbers, booleans, dates and text, each step passing on the rest."""
     traits: Traits = {}
     words = spelling.words(cells)
     _note(traits, Trait.NULL_WORD, cells, words.is_null())

@@ -95,7 +95,7 @@ def to_columns(rows: Sequence[Mapping[Any, Any] | None]) -> dict[str, list[Any]]
 
 
 @cache
-def _family(kind: type) -> str:
+def _family(kind: Any) -> str:
     if kind.__name__ in ("NAType", "NaTType"):
         return "pandas_null"
     for family, members in _FAMILIES.items():

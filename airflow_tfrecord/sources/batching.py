@@ -23,7 +23,7 @@ _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 def batch_examples(
     examples: Iterable[Any], spelling: Spelling, encoders: Encoders, *, keyed: bool = False
 ) -> Iterator[Rows | BadRecord]:
-    """Batch dicts, or ``(key, dict)`` pairs. A MisfitError among them stands for a row that was unreadable."""
+    """Batch dicts, or ``(key, dict)`` pairs. A MisfitError among them stands for an unreadable row."""
     rows: list[dict[str, Any]] = []
     keys: list[Any] = []
     numbers: list[int] = []

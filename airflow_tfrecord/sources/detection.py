@@ -19,7 +19,7 @@ _METADATA = ("dataset_info.json", "features.json", "manifest.json", ".split_info
 
 
 def detect_format(path: str) -> str:
-    """Name the format of the files at a path: by their names or, failing that, by how the first one starts."""
+    """Name the format of the files at a path: by their names, or else by how the first one starts."""
     root, files = find_files(Location.parse(path), is_hidden)
     found: dict[str, str] = {}
     for file in [file for file in files if not file.name.endswith(_METADATA)] or files:

@@ -40,7 +40,7 @@ class ImageFolder(FileSource):
         for file in files:
             if "/" not in file.name:
                 raise BadInputError(
-                    f"{root / file.name} is in no class folder. The source's path must hold a folder for each class."
+                    f"{root / file.name} is in no class folder. The path must hold a folder for each class."
                 )
             if file.size > MAX_RECORD_BYTES:
                 raise BadInputError(

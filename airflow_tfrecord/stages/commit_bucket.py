@@ -64,7 +64,7 @@ class _VersionFolder:
 
     def fill(self, files: Files) -> None:
         """Make the folder hold these files and no others."""
-        # The last copy is made from the claim's own folder, so a publisher that lost its claim cannot make it.
+        # The last copy is made from the claim's folder, so a publisher that lost its claim cannot make it.
         self._copy(_only(files, DATASET_INFO), self._claim.folder)
         last = _only(self._listed(self._claim.folder), DATASET_INFO)
         self._empty()

@@ -61,6 +61,7 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     )
 
     encoded = _encode_units(engine, encoder, source.units)
+    _check_unchanged(source)
     runs = [run for unit in encoded for run in unit.runs]
     set_aside = [record for unit in encoded for record in unit.set_aside]
     check_limit(prepared.set_aside + set_aside, settings.max_bad_records)
@@ -139,6 +140,6 @@ def _count_bucket(buckets: Buckets, index: int) -> _BucketCount:
 def _duplicate_key(encoder: UnitEncoder, rows: list[tuple[Unit, int]]) -> BadInputError:
     first, second = (unit.place(row) for unit, row in rows)
     return BadInputError(
-        f'Duplicate key {show(encoder.key_at(*rows[0]))} in the split "{encoder.split}": {first} and {second}. '
-        'Make the keys unique, or set on_duplicate="first" to keep the first row of each key.'
+        f'Duplicate key {show(encoder.key_at(*rows[0]))} in the split "{encoder.split}": '
+        f'{first} and {second}. Make the keys unique, or set on_duplicate="first" to keep the first of each.'
     )

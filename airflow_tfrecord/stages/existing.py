@@ -49,5 +49,5 @@ def _published(version_dir: Location) -> Manifest | None:
         raise VersionExistsError(
             f"{version_dir} already exists, and airflow-tfrecord did not write it. {_FIX}"
         )
-    # In a bucket the manifest comes first, so without dataset_info.json this is a publisher's unfinished work.
+    # In a bucket the manifest comes first, so without dataset_info.json this is unfinished work.
     return read_manifest(version_dir) if DATASET_INFO in names else None

@@ -20,8 +20,8 @@ def finalize_split(written: WrittenSplit) -> FinalizedSplit:
     num_bytes = sum(shard.file.size for shard in shards) - sum(lengths) * FRAMING_BYTES
     if lengths != [shard.length for shard in plan.shards] or num_bytes != plan.total_size:
         raise StagingError(
-            f'The shards of "{split}" hold {sum(lengths):,} examples in {num_bytes:,} bytes, but the plan has '
-            f"{sum(shard.length for shard in plan.shards):,} in {plan.total_size:,}."
+            f'The shards of "{split}" hold {sum(lengths):,} examples in {num_bytes:,} bytes, '
+            f"but the plan has {sum(shard.length for shard in plan.shards):,} in {plan.total_size:,}."
         )
 
     staging.save(build.folder_of(split) / "finalized.json", shards)

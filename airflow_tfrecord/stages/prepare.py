@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from airflow_tfrecord import __version__
 from airflow_tfrecord.engine.engine import Engine
@@ -122,7 +123,8 @@ def _check_key(key: str | None, layout: Group, *, shuffle: bool) -> None:
     leaf = key_layout(layout.fields[key])
     if leaf is None:
         raise InvalidSpecError(
-            f'The key "{key}" is {describe(layout.fields[key])}. A key must be an integer, text, bytes or a time.'
+            f'The key "{key}" is {describe(layout.fields[key])}. '
+            "A key must be an integer, text, bytes or a time."
         )
     if not shuffle and leaf.type in ("text", "bytes"):
         raise InvalidSpecError(
@@ -132,9 +134,10 @@ def _check_key(key: str | None, layout: Group, *, shuffle: bool) -> None:
 
 
 def _settings(spec: DatasetSpec) -> Settings:
-    given = {name: getattr(spec, name) for name in Settings.__struct_fields__}
-    ratios = {name: float(spec.ratios[name]) for name in sorted(spec.ratios)}
-    return Settings(**given | {"ratios": ratios, "fill": fill_as_text(dict(sorted(spec.fill.items())))})
+    given: dict[str, Any] = {name: getattr(spec, name) for name in Settings.__struct_fields__}
+    given["ratios"] = {name: float(spec.ratios[name]) for name in sorted(spec.ratios)}
+    given["fill"] = fill_as_text(dict(sorted(spec.fill.items())))
+    return Settings(**given)
 
 
 def _metadata_id(prepared: Prepared) -> str:

@@ -54,7 +54,7 @@ def _one_build(splits: Sequence[FinalizedSplit]) -> Build:
     for split in splits:
         if split.build != splits[0].build:
             raise StagingError(
-                f'The splits "{splits[0].name}" and "{split.name}" were built from different specs or inputs. '
+                f'The splits "{splits[0].name}" and "{split.name}" come from different specs or inputs. '
                 "Splits that start from one PrepareDatasetOperator always agree."
             )
     return splits[0].build

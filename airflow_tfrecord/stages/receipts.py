@@ -1,4 +1,4 @@
-"""Resuming: work that has a valid receipt is not done again, and a job has succeeded when all of it has one."""
+"""Resuming: work with a valid receipt is not done again, and a job has succeeded when all of it has one."""
 
 import logging
 from collections.abc import Callable, Mapping

@@ -51,7 +51,7 @@ class GCSStore(BucketStore):
     def read(self, url: str, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
         def download() -> bytes:
             with suppress(RequestRangeNotSatisfiable):
-                # Raw, or an object stored with Content-Encoding: gzip would be unpacked and the range ignored.
+                # Raw, or an object with Content-Encoding: gzip would be unpacked and the range ignored.
                 return self._blob(url).download_as_bytes(
                     start=start if start or stop else None,
                     end=None if stop is None else stop - 1,

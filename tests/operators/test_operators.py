@@ -188,7 +188,8 @@ def test_task_cleared_after_publishing_succeeds_or_names_the_one_to_clear(two_sp
 def test_parsing_a_dag_imports_nothing_heavy():
     script = (
         "import runpy, sys; runpy.run_path('dags/flights.py')\n"
-        "print('loaded:', {'tensorflow', 'tensorflow_datasets', 'apache_beam', 'pyarrow', 'duckdb'} & set(sys.modules))"
+        "heavy = {'tensorflow', 'tensorflow_datasets', 'apache_beam', 'pyarrow', 'duckdb'}\n"
+        "print('loaded:', heavy & set(sys.modules))"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=Path(__file__).parents[2], capture_output=True, text=True

@@ -49,7 +49,8 @@ def test_build_that_is_interrupted_at_any_write_ends_as_a_clean_one(site, projec
         )
 
     clean = files_of(build(spec(project.data_dir)))
-    for tried, (root, write, kind) in enumerate(faults(site)):
+    tried = 0
+    for root, write, kind in faults(site):
         with interrupted(root, lambda index, *_, write=write: index == write, kind) as fault:
             build(spec(root))
         if not fault.has_struck:
@@ -58,6 +59,7 @@ def test_build_that_is_interrupted_at_any_write_ends_as_a_clean_one(site, projec
         assert files_of(retry(spec(root))) == clean, (write, kind)
         assert len(everything_in(root)) == len(clean), (write, kind)
         root.delete_folder()
+        tried += 1
     print(f"{tried} faults")
     assert tried > 50
 
@@ -71,7 +73,8 @@ def test_overwrite_that_is_interrupted_at_any_write_loses_nothing(site, project,
     old, new = (
         files_of(build(spec(project.folder / letter, letter, n))) for letter, n in [("a", 2), ("b", 1)]
     )
-    for tried, (root, write, kind) in enumerate(faults(site)):
+    tried = 0
+    for root, write, kind in faults(site):
         for name, data in old.items():
             (root / f"shop/1.0.0/{name}").write([data])
         splits = finalized(spec(root, "b", 1, overwrite=True))
@@ -87,5 +90,6 @@ def test_overwrite_that_is_interrupted_at_any_write_loses_nothing(site, project,
         assert files_of(retry(spec(root, "b", 1, overwrite=True))) == new, (write, kind)
         assert len(everything_in(root)) == len(new), (write, kind)
         root.delete_folder()
+        tried += 1
     print(f"{tried} faults")
     assert tried > 30

@@ -27,7 +27,8 @@ _MOST_TITLE_ROWS = 10
 _NUMBER = re.compile(r"\s*[+-]?\d[\d.,:/ -]*")
 _SNIFF = """
     SELECT Delimiter FROM sniff_csv(
-        ?, all_varchar = true, header = true, skip = 0, comment = '', ignore_errors = true, strict_mode = false
+        ?, all_varchar = true, header = true, skip = 0, comment = '',
+        ignore_errors = true, strict_mode = false
     )
 """
 

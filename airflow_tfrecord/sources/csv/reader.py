@@ -86,8 +86,9 @@ def _blocks(text: io.TextIOWrapper, source: "CSV", dialect: Dialect, unit: Unit)
         too_long = end == 0 and len(data) > MAX_RECORD_BYTES
         wrong = misplaced_quote(data, edges if too_long else edges[edges < end], dialect.delimiter)
         if wrong is not None:
+            cell = data[wrong : wrong + 60].decode(errors="replace")
             raise BadInputError(
-                f"{unit.path}: the quote that opens {show(data[wrong : wrong + 60].decode(errors='replace'))} "
+                f"{unit.path}: the quote that opens {show(cell)} "
                 "is not closed at the end of its cell. Mend it or, if quotes are ordinary characters in "
                 "this file, set the source's quoted to False."
             )
