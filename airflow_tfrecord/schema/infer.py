@@ -18,8 +18,10 @@ from airflow_tfrecord.schema.traits import Trait
 _NOTES = {
     "rounded": "Stored as float32, which keeps about 7 digits (declare float64 to keep them all)",
     "exact": "Stored as exact float64, with NaN for a missing value, as float32 would change whole numbers",
+    "text": "Stored as text, because not every value is a plain number, boolean or date",
     "cut": "Cut from nanoseconds to microseconds",
 }
+_ALMOST_TYPED = {Trait.CELL_BOOL, Trait.CELL_INT, Trait.CELL_FLOAT, Trait.CELL_DATE, Trait.AMOUNT}
 
 
 def infer_layout(
@@ -134,6 +136,9 @@ class _Inference:
         kind = declared or scalar_type(path, seen, self.marks)
         if kind == "float32" and not declared and (Trait.ROUNDED in seen or Trait.FLOAT32 not in seen):
             self.notes.setdefault("rounded", []).append(path)
+        if kind == "text" and not declared and seen.keys() & _ALMOST_TYPED:
+            culprit = seen.get(Trait.CELL_TEXT) or seen.get(Trait.TEXT) or ""
+            self.notes.setdefault("text", []).append(f"{path} ({culprit.partition(' in ')[0] or 'mixed'})")
         if kind == "float64" and not declared:
             self.notes.setdefault("exact", []).append(path)
         if kind in ("timestamp", "time", "duration") and Trait.NANOSECONDS in seen:

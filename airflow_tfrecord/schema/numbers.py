@@ -8,8 +8,14 @@ INTEGER = r"^[+-]?\d+$"
 
 def standardize(words: pa.Array, decimal: str) -> pa.Array:
     """Respell the words that are numbers with this decimal mark as Arrow reads them, and null the rest."""
+    if pc.string_is_ascii(words).false_count:
+        # Full-width digits, a typeset minus, and typographers' ways to group thousands.
+        words = pc.replace_substring_regex(words, r"[\x{a0}\x{202f}\x{2019}]", "'")
+        words = pc.replace_substring(pc.utf8_normalize(words, "NFKC"), "\u2212", "-")
+    # Accountants' negatives. Without a fraction, (1) is more often a footnote.
+    words = pc.replace_substring_regex(words, r"^\((.*[.,]\d+)\)$|^(.*[.,]\d+)-$", r"-\1\2")
     mark, separator = (r"\.", ",") if decimal == "." else (",", r"\.")
-    group = rf"[{separator}'\x{{2019}}\x{{a0}}\x{{202f}}]"
+    group = f"[{separator}']"
     # Digits with plain spaces between them are more often a phone number, unless a fraction follows.
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)({mark}\d*)?|[1-9]\d{{0,2}}( \d{{3}})+{mark}\d+"
     number = rf"(?i)^[+-]?(({whole}|{mark}\d+)(e[+-]?\d+)?|inf|infinity|nan)$"

@@ -36,6 +36,7 @@ class Trait(StrEnum):
     CELL_DATE = auto()
     CELL_TEXT = auto()
     NULL_WORD = auto()
+    AMOUNT = auto()  # $5 or 12 kg, which is text too
     # Range and precision.
     NEGATIVE = auto()
     PAST_INT64 = auto()
@@ -113,6 +114,8 @@ def _spelled(cells: pa.Array, spelling: Spelling, declared: bool) -> Traits:
         words = _decimals(traits, words, spelling)
     words = _dates(traits, words, spelling)
     if len(words):
+        amount = r"^[+-]?(\p{Sc} ?[+-]?\d[\d.,]*|\d[\d.,]*( ?[%\p{Sc}]| \pL{1,3}))$"
+        _note(traits, Trait.AMOUNT, words, _matches(words, amount))
         traits[Trait.CELL_TEXT if spelling.origin == "cells" else Trait.TEXT] = words[0].as_py()
     return traits
 

@@ -62,7 +62,9 @@ def to_array(values: Sequence[Any], depth: int = 0) -> pa.Array:
         types = set(map(type, values))
     families = {_family(kind) for kind in types}
     if "pandas_null" in families:
-        return to_array([None if _family(type(value)) == "pandas_null" else value for value in values], depth)
+        return to_array(
+            [None if _family(value.__class__) == "pandas_null" else value for value in values], depth
+        )
     families.discard("null")
     if not families:
         return pa.nulls(len(values))
@@ -105,7 +107,7 @@ def _family(kind: Any) -> str:
 
 
 def _family_of_value(value: Any) -> str:
-    family = _family(type(value))
+    family = _family(value.__class__)
     if family != "int" or -(2**63) <= value < 2**63:
         return family
     # As in a CSV file, an integer too long for any type is text.

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
-from airflow_tfrecord.errors import MissingInputError
+from airflow_tfrecord.errors import BadInputError, MissingInputError
 from airflow_tfrecord.sources.base import InputFile
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
 _WILDCARD = re.compile(r"[*?\[]")
+_UNDECODED = re.compile("[\ud800-\udfff]")
 _LITTER = re.compile(r"\.|~\$|.*_\$folder\$$|(__MACOSX|Thumbs\.db|desktop\.ini)$")
 
 
@@ -25,14 +26,18 @@ def is_hidden(name: str) -> bool:
 
 def find_files(path: Location, hidden: Callable[[str], bool]) -> tuple[Location, list[InputFile]]:
     """Return the root of a file, a folder or a glob, and its files in order of name."""
-    if file := path.stat():
-        return path.parent, [InputFile(path.name, file.size, file.stamp)]
-    root, found = path, list(path.store.walk(path.url, hidden))
+    file = path.stat()
+    root, found = (path.parent, [file]) if file else (path, list(path.store.walk(path.url, hidden)))
     if not found and (wildcard := _WILDCARD.search(path.url)):
         root = _literal_root(path, wildcard.start())
         found = list(_glob(root, root.relative(path.url).split("/"), hidden))
     if not found:
         raise MissingInputError(f"No input file was found at {path}.")
+    for file in found:
+        if _UNDECODED.search(file.url):
+            raise BadInputError(
+                f"The name of {file.url!a} is not text here. Rename it, or use a UTF-8 locale."
+            )
     files = {InputFile(root.relative(file.url), file.size, file.stamp) for file in found}
     return root, sorted(files, key=lambda file: file.name)
 

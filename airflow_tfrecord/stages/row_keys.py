@@ -36,4 +36,4 @@ def keys_of(rows: Rows, unit: Unit, group: Group) -> pa.Array:
         keys = conform_column(rows.batch, name, leaf)
         return keys.view({"text": pa.large_string(), "uint64": pa.uint64()}.get(leaf.type, keys.type))
     numbers = pa.array(rows.numbers + unit.first_row + 1).cast(pa.string())
-    return pc.binary_join_element_wise(unit.name.encode(errors="replace").decode(), numbers, ":")
+    return pc.binary_join_element_wise(unit.name, numbers, ":")

@@ -40,6 +40,12 @@ def cells(project, values, delimiter=",", **options):
         (["18446744073709551616", "1"], "text", ["18446744073709551616", "1"]),
         (["18446744073709551615", "-1"], "text", ["18446744073709551615", "-1"]),
         (["1.5", "2", "NaN", "-inf", ".25"], "optional float32", [1.5, 2, None, "-Infinity", 0.25]),
+        (
+            ["\u22127.75", "\uff11\uff12", "(1.50)", "2.25-", "1\u202f000.5"],
+            "float32",
+            [-7.75, 12, -1.5, -2.25, 1000.5],
+        ),
+        (["(1)", "2-"], "text", ["(1)", "2-"]),
         (["1.234"], "float32", [1.234]),
         (["1,5", "1.234,5", "1.000"], "float32", [1.5, 1234.5, 1000]),
         (["1,234.5", "1'000"], "float32", [1234.5, 1000]),
@@ -96,6 +102,13 @@ def test_ambiguous_cell_names_the_option_that_settles_it(project, values, delimi
     assert values[0] in message
     assert next(iter(option)) in message
     assert project.column(cells(project, values, delimiter, **option))[1] == expected
+
+
+@pytest.mark.parametrize("values", [["1", "2", "Total"], ["$5", "$6.50"], ["2024-01-31", "soon"]])
+def test_column_that_is_almost_typed_is_noted_with_the_cause(project, values):
+    [note] = project.build(cells(project, values)).notes
+    assert note.startswith("Stored as text")
+    assert any(f'x ("{value}")' in note for value in values)
 
 
 def test_dates_that_contradict_each_other_are_refused(project):

@@ -40,6 +40,7 @@ SAVED = {
     "title over semicolons": "Sales, 2024\n" + "name;price;ok\nMüsli;1,5;TRUE\nTea;20;FALSE\n",
     "excel hint": "sep=;\nname;price;ok\nMüsli;1,5;TRUE\nTea;20;FALSE\n",
     "spaces around names": CLEAN.replace("name,price,ok", " name , price,ok "),
+    "spaces after commas": 'name, price, "ok"\n"Müsli", "1.5", true\nTea, 20, false\n',
     "padding columns": CLEAN.replace("\n", ",,\n"),
 }
 
@@ -73,6 +74,11 @@ def test_zip_of_several_files_is_refused(project):
 def test_other_encodings_need_the_option_and_the_error_says_so(project, encoding):
     assert "encoding" in project.refusal(project.csv(CLEAN.encode(encoding)))
     assert project.rows(project.csv(CLEAN.encode(encoding), encoding=encoding)) == ROWS
+
+
+def test_space_is_part_of_the_delimiter_only_if_it_follows_every_one(project):
+    assert project.column(project.csv('n, x\n1, a\n2, "b, c"\n3,  d\n'))[1] == ["a", "b, c", " d"]
+    assert project.column(project.csv("n, x\n1, a\n2,b\n"))[1] == [" a", "b"]
 
 
 def test_skipped_title_is_noted(project):

@@ -45,6 +45,10 @@ def test_no_match_is_an_error_that_may_be_retried(project, path):
     assert MissingInputError.retryable
 
 
+def test_file_name_that_is_not_text_is_named(project):
+    assert "caf\\udce9.csv" in project.refusal(project.csv("x\n1\n", "caf\udce9.csv"))
+
+
 def test_broken_and_circular_links_are_errors(project):
     folder = project.file("t/a.csv", "x\n1\n").parent
     (folder / "b.csv").symlink_to("gone.csv")

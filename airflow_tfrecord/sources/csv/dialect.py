@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -40,6 +40,7 @@ class Dialect(msgspec.Struct, frozen=True):
     names: list[str]
     head: int
     title: str = ""
+    spaced: bool = False
 
 
 class _Row(NamedTuple):
@@ -84,7 +85,11 @@ def find_dialect(source: "CSV", unit: Unit) -> Dialect:
     names = [cell.strip() for cell in header.cells]
     check_width(len(names))
     check_distinct([name for name in names if name], unit)
-    return Dialect(delimiter, names, header.end, sample[: title[-1].end].strip() if title else "")
+    start = title[-1].end if title else 0
+    # If a space follows every delimiter, it belongs to the delimiter and not to the text.
+    cells = re.sub(r'"[^"]*"', '""', sample[start : (body or [header])[-1].end])
+    spaced = bool(names[1:] and body) and not re.search(rf"{re.escape(delimiter)}[^ \r\n]", cells)
+    return Dialect(delimiter, names, header.end, sample[:start].strip(), spaced)
 
 
 def _likely_delimiters(sample: str) -> Iterator[str]:
@@ -107,7 +112,8 @@ def _likely_delimiters(sample: str) -> Iterator[str]:
 
 def _rows(sample: str, delimiter: str, quoted: bool) -> Iterator[_Row]:
     text = io.StringIO(sample, newline="")
-    reader = csv.reader(text, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE)
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(text, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
     # A cell too long for this parser ends the sample. The parser of the data has no such limit.
     with suppress(csv.Error):
         for number, cells in enumerate(islice(reader, _SAMPLE_ROWS)):

@@ -18,7 +18,7 @@ from airflow_tfrecord.schema.misfits import BadRecord, show
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.base import UNIT_BYTES, Unit
 from airflow_tfrecord.sources.csv.dialect import Dialect, find_dialect
-from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges
+from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges, without_spaces
 from airflow_tfrecord.sources.files import byte_ranges
 from airflow_tfrecord.sources.opening import codec_of, is_utf8, open_text
 from airflow_tfrecord.sources.rows import Read, Rows
@@ -81,7 +81,7 @@ def _blocks(text: io.TextIOWrapper, source: "CSV", dialect: Dialect, unit: Unit)
     while dialect.names:
         more = text.read(max(_BLOCK_CHARACTERS, len(data))).encode()
         data += more
-        edges = quote_edges(data if source.quoted else b"", dialect.delimiter)
+        edges = _edges(data, source, dialect)
         end = last_record_end(data, edges) if more else len(data)
         too_long = end == 0 and len(data) > MAX_RECORD_BYTES
         wrong = misplaced_quote(data, edges if too_long else edges[edges < end], dialect.delimiter)
@@ -101,6 +101,10 @@ def _blocks(text: io.TextIOWrapper, source: "CSV", dialect: Dialect, unit: Unit)
             return
 
 
+def _edges(data: bytes, source: "CSV", dialect: Dialect) -> Any:
+    return quote_edges(data if source.quoted else b"", dialect.delimiter, spaced=dialect.spaced)
+
+
 def _parse(block: bytes, source: "CSV", dialect: Dialect) -> tuple[list[pa.Array], list[Any]]:
     """Return the columns, and the rows that have too few or too many cells."""
     ragged: list[Any] = []
@@ -109,6 +113,8 @@ def _parse(block: bytes, source: "CSV", dialect: Dialect) -> tuple[list[pa.Array
         ragged.append(row)
         return "skip"
 
+    if dialect.spaced:
+        block = without_spaces(block, _edges(block, source, dialect), dialect.delimiter)
     names = [str(index) for index in range(len(dialect.names))]
     table = pyarrow.csv.read_csv(
         # The leading line break keeps Arrow from taking a first cell's U+FEFF for a byte order mark.

@@ -3,17 +3,25 @@
 import numpy as np
 from numpy.typing import NDArray
 
-_QUOTE = ord('"')
+_QUOTE, _SPACE = b'" '
 
 
-def quote_edges(data: bytes, delimiter: str) -> NDArray[np.intp]:
-    """Return the positions of the quotes that open and close quoted text. ``data`` starts with a record."""
+def quote_edges(data: bytes, delimiter: str, *, spaced: bool = False) -> NDArray[np.intp]:
+    """
+    Return the positions of the quotes that open and close quoted text. ``data`` starts with a record.
+
+    In a ``spaced`` file, a space follows each delimiter.
+    """
     if b'"' not in data:
         return np.empty(0, np.intp)
     octets = np.frombuffer(data, np.uint8)
     quotes = np.flatnonzero(octets == _QUOTE)
     before = octets[quotes - 1]
     starts_cell = _is_one_of(before, f"{delimiter}\r\n") | (quotes == 0)
+    if spaced:
+        starts_cell |= (
+            (before == _SPACE) & (quotes > 1) & (octets[np.maximum(quotes - 2, 0)] == ord(delimiter))
+        )
     if (starts_cell | (before == _QUOTE))[::2].all():
         return quotes
     # Some quote is an ordinary character in the middle of a cell, as in: 5" pipe
@@ -47,6 +55,13 @@ def misplaced_quote(data: bytes, edges: NDArray[np.intp], delimiter: str) -> int
     if len(wrong):
         return int(edges[2 * wrong[0]])
     return int(edges[-1]) if len(edges) % 2 else None
+
+
+def without_spaces(data: bytes, edges: NDArray[np.intp], delimiter: str) -> bytes:
+    """Take out the space after each delimiter."""
+    octets = np.frombuffer(data, np.uint8)
+    spaces = np.flatnonzero((octets[1:] == _SPACE) & (octets[:-1] == ord(delimiter))) + 1
+    return np.delete(octets, spaces[edges.searchsorted(spaces) % 2 == 0]).tobytes()
 
 
 def _is_one_of(octets: NDArray[np.uint8], characters: str) -> NDArray[np.bool_]:
