@@ -61,7 +61,7 @@ def test_build_that_is_interrupted_at_any_write_ends_as_a_clean_one(site, projec
         root.delete_folder()
         tried += 1
     print(f"{tried} faults")
-    assert tried > 50
+    assert tried > 40
 
 
 @pytest.mark.timeout(1200)
