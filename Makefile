@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+AIRFLOW2 := .venv/airflow2
 EXTRAS := --extra amazon --extra google
 
 .PHONY: install demo test test-system lint format benchmark constraints
@@ -17,14 +18,22 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 		--editable '.[amazon,google]' --group dev
 	touch $@
 
+$(AIRFLOW2)/.installed: pyproject.toml constraints-airflow2.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(AIRFLOW2)
+	$(BIN)/uv pip install --quiet --python $(AIRFLOW2)/bin/python --compile-bytecode \
+		--constraint constraints-airflow2.txt --editable . --group airflow2
+	touch $@
+
 demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" bash dags/demo.sh
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/system
 
-test-system: install
-	$(BIN)/pytest tests/system
+test-system: install $(AIRFLOW2)/.installed
+	$(AIRFLOW2)/bin/pytest tests/operators
+	$(BIN)/pytest --numprocesses 2 tests/system/test_faults.py
+	$(BIN)/pytest tests/system --ignore tests/system/test_faults.py
 
 lint: install
 	$(BIN)/ruff check
@@ -43,3 +52,5 @@ benchmark: install
 constraints: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml $(EXTRAS) --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file constraints.txt
+	$(BIN)/uv pip compile --quiet pyproject.toml --group airflow2 --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints-airflow2.txt

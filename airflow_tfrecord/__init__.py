@@ -7,12 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from airflow_tfrecord import errors, sources
+    from airflow_tfrecord.catalog.versions import latest_version
     from airflow_tfrecord.spec import DatasetSpec
     from airflow_tfrecord.stages.build import build
     from airflow_tfrecord.stages.results import PublishedDataset, SplitInfo
+    from airflow_tfrecord.yaml_spec import load_spec
 
 __version__ = "0.1.0"
-__all__ = ["DatasetSpec", "PublishedDataset", "SplitInfo", "build", "errors", "sources"]
+__all__ = [
+    "DatasetSpec",
+    "PublishedDataset",
+    "SplitInfo",
+    "build",
+    "errors",
+    "latest_version",
+    "load_spec",
+    "sources",
+]
 
 # Airflow imports this package in every process, so each name loads only when it is asked for.
 _HOMES = {
@@ -20,6 +31,8 @@ _HOMES = {
     "PublishedDataset": "stages.results",
     "SplitInfo": "stages.results",
     "build": "stages.build",
+    "latest_version": "catalog.versions",
+    "load_spec": "yaml_spec",
 }
 
 

@@ -6,6 +6,7 @@ __all__ = [
     "BadInputError",
     "CorruptDatasetError",
     "DatasetError",
+    "EmptySplitError",
     "InputChangedError",
     "InvalidSpecError",
     "MissingInputError",
@@ -32,9 +33,17 @@ class BadInputError(DatasetError):
 
 
 class MissingInputError(DatasetError):
-    """An input is not there, perhaps because it is late."""
+    """An input is not there, perhaps because it is late. It ``is_absent`` if no part of it is."""
 
     retryable = True
+
+    def __init__(self, message: str, is_absent: bool = False) -> None:
+        super().__init__(message)
+        self.is_absent = is_absent
+
+
+class EmptySplitError(BadInputError):
+    """A split has no examples."""
 
 
 class VersionExistsError(DatasetError):

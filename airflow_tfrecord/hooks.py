@@ -5,8 +5,10 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
+from airflow.providers.common.compat.sdk import AirflowNotFoundException
+
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageUnavailableError
-from airflow_tfrecord.storage.access import Access, Request
+from airflow_tfrecord.storage.access import Access, Request, resolve_with
 
 # For credentials that do not say when they expire. botocore asks again 15 minutes before that.
 _LIFETIME = timedelta(minutes=20)
@@ -15,10 +17,13 @@ _EXTRAS = {"gs": "google", "s3": "amazon"}
 _lock = threading.Lock()
 
 
-def resolve_connection(request: Request) -> Access:
-    """Return credentials that are good for a while. A key file never leaves the task's process."""
-    from airflow.sdk.exceptions import AirflowNotFoundException
+def use_connections() -> None:
+    """Let the storage in this process, and in its workers, use Airflow's Connections."""
+    resolve_with(_resolve)
 
+
+def _resolve(request: Request) -> Access:
+    """Return credentials that are good for a while. A key file never leaves the task's process."""
     try:
         with _lock:
             return _google(request.conn_id) if request.scheme == "gs" else _amazon(request.conn_id)

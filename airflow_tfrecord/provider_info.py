@@ -4,6 +4,13 @@ from typing import Any
 
 from airflow_tfrecord import __version__
 
+_OPTIONS = {
+    "data_dir": "The TFDS data directory: a folder, or a gs:// or s3:// URL.",
+    "conn_id": "The Connection for data_dir.",
+    "cache_dir": "Where encoded input is kept for later versions.",
+    "workers": "The number of worker processes of Beam's local runner.",
+}
+
 
 def get_provider_info() -> dict[str, Any]:
     """Describe the provider to Airflow."""
@@ -13,4 +20,21 @@ def get_provider_info() -> dict[str, Any]:
         "description": "Build versioned, shuffled, sharded TFRecord datasets on Apache Beam.",
         "versions": [__version__],
         "operators": [{"integration-name": "TFRecord", "python-modules": ["airflow_tfrecord.operators"]}],
+        "sensors": [{"integration-name": "TFRecord", "python-modules": ["airflow_tfrecord.sensors"]}],
+        "triggers": [{"integration-name": "TFRecord", "python-modules": ["airflow_tfrecord.triggers"]}],
+        "config": {
+            "tfrecord": {
+                "description": "What the tasks of airflow-tfrecord use where a spec says nothing.",
+                "options": {
+                    name: {
+                        "description": text,
+                        "version_added": None,
+                        "type": "string",
+                        "example": None,
+                        "default": "",
+                    }
+                    for name, text in _OPTIONS.items()
+                },
+            }
+        },
     }

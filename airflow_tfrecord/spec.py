@@ -23,9 +23,9 @@ _TEMPLATE_FIELDS = ("DATASET", "SPLIT", "FILEFORMAT", "SHARD_X_OF_Y", "SHARD_IND
 
 @dataclass(frozen=True, repr=False)
 class Templated:
-    """Frozen settings whose ``template_fields`` may hold Jinja templates, or the output of a task."""
+    """Frozen settings whose ``templated_fields`` may hold Jinja templates, or the output of a task."""
 
-    template_fields: ClassVar[tuple[str, ...]] = ()
+    templated_fields: ClassVar[tuple[str, ...]] = ()
 
     def _rendered(self, render: Callable[[Any], Any]) -> Self:
         """Return a copy in which ``render`` has replaced each template. Tasks share the original."""
@@ -42,7 +42,7 @@ class Templated:
             return render(value) if is_template(value) else value
 
         return dataclasses.replace(
-            self, **{name: rendered(getattr(self, name)) for name in self.template_fields}
+            self, **{name: rendered(getattr(self, name)) for name in self.templated_fields}
         )
 
     def __repr__(self) -> str:
@@ -63,6 +63,7 @@ class DatasetSpec(Templated):
     :param name: The dataset's name, in lower case with underscores.
     :param version: ``MAJOR.MINOR.PATCH``.
     :param data_dir: The TFDS data directory: a local folder, or a ``gs://`` or ``s3://`` URL.
+        In Airflow, by default the site's.
     :param splits: A source for each split. Give this, or ``source`` and ``ratios``.
     :param source: One source to divide among the splits in ``ratios``.
     :param ratios: A weight for each split. A hash of its key decides where a row goes.
@@ -80,11 +81,12 @@ class DatasetSpec(Templated):
     :param overwrite: Replace the version if it is published with other content.
     :param workers: Worker processes. By default one for each core, and none for a small input.
     :param conn_id: The Airflow Connection for ``data_dir``. By default the environment's credentials.
+    :param cache_dir: Where to keep encoded input, so that later versions encode only what has changed.
     """
 
     name: str
     version: str
-    data_dir: str | os.PathLike[str]
+    data_dir: str | os.PathLike[str] | None = None
     splits: Mapping[str, Source] = field(default_factory=dict)
     source: Source | None = None
     ratios: Mapping[str, float] = field(default_factory=dict)
@@ -102,8 +104,9 @@ class DatasetSpec(Templated):
     overwrite: bool = False
     workers: int | None = None
     conn_id: str | None = None
+    cache_dir: str | os.PathLike[str] | None = None
 
-    template_fields: ClassVar[tuple[str, ...]] = (
+    templated_fields: ClassVar[tuple[str, ...]] = (
         "name",
         "version",
         "data_dir",
@@ -115,6 +118,7 @@ class DatasetSpec(Templated):
         "filepath_template",
         "on_duplicate",
         "conn_id",
+        "cache_dir",
     )
 
     def __post_init__(self) -> None:
@@ -172,7 +176,7 @@ class DatasetSpec(Templated):
         """Check the strings that are final: all of them once ``rendered``, else those without a template."""
         checks: dict[str, Callable[[str], None]] = {
             "name": _check_name,
-            "version": _check_version,
+            "version": check_version,
             "data_dir": _check_data_dir,
             "config": _check_config,
             "filepath_template": self._check_filepath_template,
@@ -180,7 +184,7 @@ class DatasetSpec(Templated):
         }
         for name, check in checks.items():
             value = getattr(self, name)
-            if is_path(value) or (value is None and name == "config"):
+            if is_path(value) or (value is None and name in ("config", "data_dir")):
                 continue
             if rendered or not is_template(value):
                 if not isinstance(value, str):
@@ -213,6 +217,13 @@ def is_template(value: object) -> bool:
     )
 
 
+def check_dataset(name: str, config: str | None) -> None:
+    """Refuse a name or a config that no dataset can have."""
+    _check_name(name)
+    if config is not None:
+        _check_config(config)
+
+
 def _check_name(name: str) -> None:
     # TFDS looks a name up in snake case, so it would never find a folder with a capital in it.
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
@@ -224,7 +235,8 @@ def _check_name(name: str) -> None:
         )
 
 
-def _check_version(version: str) -> None:
+def check_version(version: str) -> None:
+    """Refuse what TFDS does not take for a version."""
     if not VERSION.fullmatch(version):
         numbers = [*re.findall(r"[0-9]+", version)] or ["1"]
         valid = ".".join(str(int(number)) for number in [*numbers, "0", "0"][:3])

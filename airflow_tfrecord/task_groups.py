@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import TaskGroup
+from airflow.providers.common.compat.sdk import TaskGroup
 
 from airflow_tfrecord import operators
+from airflow_tfrecord.errors import InvalidSpecError
 
 if TYPE_CHECKING:
     from airflow.sdk import XComArg
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 __all__ = ["BuildDatasetGroup"]
 
+_STAGES = ("prepare", "encode", "plan", "write", "finalize", "publish")
+
 
 class BuildDatasetGroup(TaskGroup):
     """
@@ -22,15 +26,31 @@ class BuildDatasetGroup(TaskGroup):
     each split, then ``publish``.
 
     :param spec: What to build. Its strings are templated.
+    :param skip_if_empty: Skip the build, instead of failing, if a source has no files or no rows.
+    :param stage_args: For any of the stages, arguments for its operators, such as ``pool`` or ``queue``.
     :param kwargs: Passed to ``TaskGroup``. Set ``retries`` and the like in ``default_args``.
     """  # noqa: D205
 
-    def __init__(self, *, group_id: str, spec: DatasetSpec, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        group_id: str,
+        spec: DatasetSpec,
+        skip_if_empty: bool = False,
+        stage_args: Mapping[str, Mapping[str, Any]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        stage_args = stage_args or {}
+        for stage in stage_args.keys() - _STAGES:
+            raise InvalidSpecError(f'stage_args names "{stage}", but the stages are: {", ".join(_STAGES)}.')
         super().__init__(group_id=group_id, **kwargs)
+        args = {stage: {"task_id": stage, **stage_args.get(stage, {})} for stage in _STAGES}
         with self:
-            prepare = operators.PrepareDatasetOperator(task_id="prepare", spec=spec)
-            splits = [_build_split(prepare.output, split) for split in spec.split_names]
-            self._publish = operators.PublishDatasetOperator(task_id="publish", splits=splits)
+            prepare = operators.PrepareDatasetOperator(
+                spec=spec, skip_if_empty=skip_if_empty, **args["prepare"]
+            )
+            splits = [_build_split(prepare.output, split, args) for split in spec.split_names]
+            self._publish = operators.PublishDatasetOperator(splits=splits, **args["publish"])
 
     @property
     def output(self) -> XComArg:
@@ -38,10 +58,10 @@ class BuildDatasetGroup(TaskGroup):
         return self._publish.output
 
 
-def _build_split(dataset: XComArg, split: str) -> XComArg:
+def _build_split(dataset: XComArg, split: str, args: Mapping[str, Mapping[str, Any]]) -> XComArg:
     # A group cannot share its id with a task beside it.
     with TaskGroup(group_id=f"{split}_split" if split in ("prepare", "publish") else split):
-        encode = operators.EncodeSplitOperator(task_id="encode", dataset=dataset, split=split)
-        plan = operators.ShardPlanOperator(task_id="plan", encoded=encode.output)
-        write = operators.WriteShardsOperator(task_id="write", plan=plan.output)
-        return operators.FinalizeSplitOperator(task_id="finalize", written=write.output).output
+        encode = operators.EncodeSplitOperator(dataset=dataset, split=split, **args["encode"])
+        plan = operators.ShardPlanOperator(encoded=encode.output, **args["plan"])
+        write = operators.WriteShardsOperator(plan=plan.output, **args["write"])
+        return operators.FinalizeSplitOperator(written=write.output, **args["finalize"]).output

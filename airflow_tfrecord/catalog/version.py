@@ -10,11 +10,12 @@ from functools import cached_property
 import msgspec
 
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, Manifest, read_manifest
+from airflow_tfrecord.catalog.versions import latest_in
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.records.tfrecord import DamagedRecordError, read_records
 from airflow_tfrecord.schema.layout import Node
 from airflow_tfrecord.shuffle.shards import shard_name
-from airflow_tfrecord.spec import DEFAULT_FILEPATH_TEMPLATE, VERSION
+from airflow_tfrecord.spec import DEFAULT_FILEPATH_TEMPLATE
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo
@@ -52,10 +53,8 @@ class Version:
     def open(cls, folder: Location) -> Version:
         files = folder.files()
         if DATASET_INFO not in files:
-            versions = [
-                url for url in folder.store.children(folder.url)[1] if VERSION.fullmatch(folder.at(url).name)
-            ]
-            hint = f" Give a version's folder, such as {max(versions)}." if versions else ""
+            latest = latest_in(folder)
+            hint = f" Give a version's folder, such as {latest}." if latest else ""
             raise MissingInputError(f"{folder} is not a published version: it has no {DATASET_INFO}.{hint}")
         try:
             return cls(

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.errors import InvalidSpecError
@@ -32,9 +33,10 @@ def _pairs_option(flag: str, name: str, metavar: str, text: str) -> Any:
 
 
 @click.command()
-@click.argument("name")
-@click.option("--version", required=True, metavar="X.Y.Z", help="The version to build.")
-@click.option("--data-dir", required=True, metavar="DIR", help="A folder, or a gs:// or s3:// URL.")
+@click.argument("name", required=False)
+@click.option("--spec", "spec_file", metavar="FILE.yaml", help="Take the settings from a file instead.")
+@click.option("--version", metavar="X.Y.Z", help="The version to build.")
+@click.option("--data-dir", metavar="DIR", help="A folder, or a gs:// or s3:// URL.")
 @_pairs_option("--split", "splits", "NAME=PATH", "A split and its file, folder or glob. Repeat for each.")
 @click.option("--input", "path", metavar="PATH", help="One file, folder or glob to divide by --ratio.")
 @_pairs_option("--ratio", "ratios", "NAME=WEIGHT", "A split and its share of --input. Repeat for each.")
@@ -62,8 +64,31 @@ def _pairs_option(flag: str, name: str, metavar: str, text: str) -> Any:
 @click.option("--max-bad-records", type=int, default=0, metavar="N", help="Set up to N bad records aside.")
 @click.option("--decode-images", is_flag=True, help="Check every image by decoding it in full.")
 @click.option("--overwrite", is_flag=True, help="Replace the version if it has other content.")
+@click.option("--cache-dir", metavar="DIR", help="Keep encoded input here, for later versions.")
 @click.option("--workers", type=int, metavar="N", help="Worker processes. By default one for each core.")
-def build(
+def build(*, spec_file: str | None, **given: Any) -> None:
+    """Build and publish a version of the dataset NAME. The last line printed is its folder."""
+    spec = _spec_from_file(spec_file, given) if spec_file else _spec_from_flags(**given)
+
+    from airflow_tfrecord.stages.build import build
+    from airflow_tfrecord.stages.summary import summary_lines
+
+    click.echo(printable("\n".join(summary_lines(build(spec)))))
+
+
+def _spec_from_file(path: str, given: dict[str, Any]) -> DatasetSpec:
+    from airflow_tfrecord.yaml_spec import load_spec
+
+    context = click.get_current_context()
+    typed = {name for name in given if context.get_parameter_source(name) is ParameterSource.COMMANDLINE}
+    if not typed <= {"version", "data_dir", "cache_dir", "overwrite", "workers"}:
+        raise click.UsageError(
+            "With --spec, give only --version, --data-dir, --cache-dir, --overwrite or --workers."
+        )
+    return dataclasses.replace(load_spec(path), **{name: given[name] for name in typed})
+
+
+def _spec_from_flags(
     *,
     splits: dict[str, str],
     path: str | None,
@@ -72,31 +97,25 @@ def build(
     format_name: str | None,
     options: dict[str, str],
     **settings: Any,
-) -> None:
-    """Build and publish a version of the dataset NAME. The last line printed is its folder."""
+) -> DatasetSpec:
     from airflow_tfrecord import sources
 
+    if None in (settings["name"], settings["version"], settings["data_dir"]):
+        raise click.UsageError("Give NAME, --version and --data-dir, or else --spec.")
     if bool(splits) == bool(path) or bool(path) != bool(ratios):
         raise click.UsageError("Give either --split NAME=PATH for each split, or --input PATH with --ratio.")
     weights = {name: click.FLOAT(weight) for name, weight in ratios.items()}
     # Check all that can be checked before any input is looked for.
-    placeholder = sources.CSV(".")
-    DatasetSpec(source=placeholder, ratios=weights or dict.fromkeys(splits, 1), **settings)._check_strings(
-        rendered=True
-    )
+    unread = DatasetSpec(source=sources.CSV("."), ratios=weights or dict.fromkeys(splits, 1), **settings)
+    unread._check_strings(rendered=True)
 
     given = options | ({"key": key} if key is not None else {})
-    spec = DatasetSpec(
+    return DatasetSpec(
         splits={name: _source(path, format_name, given) for name, path in splits.items()},
         source=_source(path, format_name, given) if path else None,
         ratios=weights,
         **settings,
     )
-
-    from airflow_tfrecord.stages.build import build
-    from airflow_tfrecord.stages.summary import summary_lines
-
-    click.echo(printable("\n".join(summary_lines(build(spec)))))
 
 
 def _source(path: str, format_name: str | None, options: dict[str, str]) -> Any:

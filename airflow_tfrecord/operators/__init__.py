@@ -1,5 +1,6 @@
 """An operator for each stage of a build. ``BuildDatasetGroup`` wires them for every split."""
 
+from airflow_tfrecord.operators.clean import CleanDatasetOperator
 from airflow_tfrecord.operators.dataset import PrepareDatasetOperator, PublishDatasetOperator
 from airflow_tfrecord.operators.split import (
     EncodeSplitOperator,
@@ -9,6 +10,7 @@ from airflow_tfrecord.operators.split import (
 )
 
 __all__ = [
+    "CleanDatasetOperator",
     "EncodeSplitOperator",
     "FinalizeSplitOperator",
     "PrepareDatasetOperator",

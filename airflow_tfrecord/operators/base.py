@@ -3,12 +3,26 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow.sdk import BaseOperator, XComArg
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.providers.common.compat.sdk import (
+    AirflowFailException,
+    AirflowSkipException,
+    BaseOperator,
+    XComArg,
+)
 
-from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StagingError
+from airflow_tfrecord.errors import (
+    DatasetError,
+    EmptySplitError,
+    InvalidSpecError,
+    MissingInputError,
+    StagingError,
+)
+from airflow_tfrecord.hooks import use_connections
+from airflow_tfrecord.site_defaults import with_site_defaults
 from airflow_tfrecord.spec import DatasetSpec, Templated
 
 if TYPE_CHECKING:
@@ -18,34 +32,50 @@ if TYPE_CHECKING:
     from airflow_tfrecord.stages.results import Build
 
 
+@contextmanager
+def airflow_errors() -> Iterator[None]:
+    """Run a task's work with Airflow's Connections, and keep Airflow from retrying what cannot succeed."""
+    use_connections()
+    try:
+        yield
+    except DatasetError as error:
+        if error.retryable:
+            raise
+        raise AirflowFailException(str(error)) from None
+
+
 class StageOperator(BaseOperator):
     """Runs one stage of a build, and returns its result as plain JSON."""
 
     stage: ClassVar[str]
     ui_color = "#ffe0b2"
     _engine: Engine | None = None
+    _build: Build | None = None
+    _is_rendered = False
 
     @abstractmethod
     def run_stage(self, context: Context) -> dict[str, Any]:
         """Call the stage's function."""
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.hooks import resolve_connection
-        from airflow_tfrecord.storage import access
+        with airflow_errors():
+            try:
+                return self.run_stage(context)
+            except StagingError as error:
+                tasks = self._tasks_of(error.stage)
+                if tasks == [self.task_id]:
+                    # This very task is the one to run again, so let Airflow retry it.
+                    raise RuntimeError(str(error)) from None
+                names = " and ".join(f'"{task}"' for task in tasks) or f"of the {error.stage} stage"
+                raise AirflowFailException(
+                    f"{error} Clear the task {names}, with those downstream."
+                ) from None
 
-        access.resolve_with(resolve_connection)
-        try:
-            return self.run_stage(context)
-        except StagingError as error:
-            tasks = self._tasks_of(error.stage)
-            if tasks == [self.task_id]:
-                raise
-            names = " and ".join(f'"{task}"' for task in tasks) or f"of the {error.stage} stage"
-            raise AirflowFailException(f"{error} Clear the task {names}, with those downstream.") from None
-        except DatasetError as error:
-            if error.retryable:
-                raise
-            raise AirflowFailException(str(error)) from None
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
+        """Tell OpenLineage what the build read and, from the publish task, what it wrote."""
+        from airflow_tfrecord.operators.lineage import lineage_of
+
+        return lineage_of(self._build, is_published=self.stage == "publish") if self._build else None
 
     def on_kill(self) -> None:
         if self._engine is not None:
@@ -60,6 +90,7 @@ class StageOperator(BaseOperator):
             # With native rendering, a config named "2026" comes back as a number.
             return str(rendered) if isinstance(value, str) and type(rendered) in (int, float) else rendered
 
+        self._is_rendered = True
         try:
             return content._rendered(render)
         except InvalidSpecError as error:
@@ -81,13 +112,24 @@ class StageOperator(BaseOperator):
         self._engine = Engine(workers)
         return self._engine
 
-    def _prepare(self, spec: DatasetSpec, engine: Engine, context: Context) -> Build:
+    def _prepare(self, spec: DatasetSpec, context: Context, *, skip_if_empty: bool) -> Build:
         from airflow_tfrecord.stages.prepare import prepare_dataset
 
+        # Airflow renders the arguments of a mapped task without asking the operator.
+        spec = with_site_defaults(spec if self._is_rendered else self.render_template(spec, context))
         task = context["ti"]
         # Clearing a task raises its max_tries, and a retry does not. A run's id may be used again.
         attempt = f"{context['dag_run'].start_date}/{task.max_tries}"
-        return prepare_dataset(spec, engine, run=f"{task.dag_id}/{task.run_id}", attempt=attempt)
+        try:
+            with self._start_engine(spec.workers) as engine:
+                self._build = prepare_dataset(
+                    spec, engine, run=f"{task.dag_id}/{task.run_id}", attempt=attempt
+                )
+        except (MissingInputError, EmptySplitError) as error:
+            if skip_if_empty and (isinstance(error, EmptySplitError) or error.is_absent):
+                raise AirflowSkipException(str(error)) from None
+            raise
+        return self._build
 
     def _runs(self, stage: str) -> bool:
         return stage == self.stage

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from airflow.providers.common.compat.sdk import AssetAlias
+
+from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.operators.base import StageOperator
 
 if TYPE_CHECKING:
@@ -12,30 +15,33 @@ if TYPE_CHECKING:
 
     from airflow_tfrecord.spec import DatasetSpec
 
+_ALIAS = "airflow-tfrecord"
+
 
 class PrepareDatasetOperator(StageOperator):
     """
     Pin the input, and settle one schema for all splits.
 
     :param spec: What to build. Its strings are templated.
+    :param skip_if_empty: Skip the build, instead of failing, if a source has no files or no rows.
     """
 
     stage = "prepare"
     template_fields: Sequence[str] = ("spec",)
 
-    def __init__(self, *, spec: DatasetSpec, **kwargs: Any) -> None:
+    def __init__(self, *, spec: DatasetSpec, skip_if_empty: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.spec = spec
+        self.skip_if_empty = skip_if_empty
         self._follow_tasks_in(spec)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        with self._start_engine(self.spec.workers) as engine:
-            return self._prepare(self.spec, engine, context).to_xcom()
+        return self._prepare(self.spec, context, skip_if_empty=self.skip_if_empty).to_xcom()
 
 
 class PublishDatasetOperator(StageOperator):
     """
-    Write the TFDS metadata, make the version visible, and clear the staging area.
+    Write the TFDS metadata, make the version visible, emit its asset event, and clear the staging area.
 
     Returns the version's ``path``, ``name``, ``config`` and ``version``, the counts of its ``splits``, the
     number of ``bad_records``, and whether anything ``changed``.
@@ -47,8 +53,12 @@ class PublishDatasetOperator(StageOperator):
     template_fields: Sequence[str] = ("splits",)
 
     def __init__(self, *, splits: Sequence[XComArg] | XComArg, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        callbacks = kwargs.pop("on_success_callback", None) or []
+        callbacks = [_acknowledge, *(callbacks if isinstance(callbacks, list) else [callbacks])]
+        super().__init__(on_success_callback=callbacks, **kwargs)
         self.splits = splits
+        # An asset among the outlets gets an event whenever the task succeeds, and an alias only on request.
+        self.outlets = [*self.outlets, AssetAlias(_ALIAS)]
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.stages.publish import publish_dataset
@@ -56,7 +66,20 @@ class PublishDatasetOperator(StageOperator):
         from airflow_tfrecord.stages.summary import summary_lines, summary_xcom
 
         outputs: Any = [self.splits] if isinstance(self.splits, dict) else self.splits
-        published = publish_dataset([FinalizedSplit.from_xcom(output) for output in outputs])
+        splits = [FinalizedSplit.from_xcom(output) for output in outputs]
+        published = publish_dataset(splits, announce=True)
         for line in summary_lines(published):
             self.log.info("%s", line)
-        return summary_xcom(published)
+        self._build, summary = splits[0].build, summary_xcom(published)
+        if published.changed:
+            asset = asset_at(self._build.version_dir.parent)
+            context["outlet_events"][AssetAlias(_ALIAS)].add(asset, extra=summary)
+        return summary
+
+
+def _acknowledge(context: Context) -> None:
+    """Once the task has succeeded, Airflow has its event."""
+    from airflow_tfrecord.stages.announcement import acknowledge
+
+    if build := getattr(context["task"], "_build", None):
+        acknowledge(build.version_dir)

@@ -20,27 +20,32 @@ class EncodeSplitOperator(StageOperator):
 
     :param dataset: The output of ``PrepareDatasetOperator``, or a spec, which this task then prepares itself.
     :param split: The name of the split.
+    :param skip_if_empty: With a spec, skip instead of failing if a source has no files or no rows.
     """
 
     stage = "encode"
     template_fields: Sequence[str] = ("dataset", "split")
 
-    def __init__(self, *, dataset: DatasetSpec | XComArg, split: str, **kwargs: Any) -> None:
+    def __init__(
+        self, *, dataset: DatasetSpec | XComArg, split: str, skip_if_empty: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.dataset = dataset
         self.split = split
+        self.skip_if_empty = skip_if_empty
         self._follow_tasks_in(dataset)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.stages.encode import check_split, encode_split
         from airflow_tfrecord.stages.results import Build
 
-        dataset = self.dataset if isinstance(self.dataset, DatasetSpec) else Build.from_xcom(self.dataset)
-        with self._start_engine(dataset.workers) as engine:
-            if isinstance(dataset, DatasetSpec):
-                check_split(self.split, dataset.split_names)
-                dataset = self._prepare(dataset, engine, context)
-            return encode_split(dataset, self.split, engine).to_xcom()
+        if isinstance(self.dataset, DatasetSpec):
+            check_split(self.split, self.dataset.split_names)
+            build = self._prepare(self.dataset, context, skip_if_empty=self.skip_if_empty)
+        else:
+            build = self._build = Build.from_xcom(self.dataset)
+        with self._start_engine(build.workers) as engine:
+            return encode_split(build, self.split, engine).to_xcom()
 
     def _runs(self, stage: str) -> bool:
         return super()._runs(stage) or (stage == "prepare" and isinstance(self.dataset, DatasetSpec))

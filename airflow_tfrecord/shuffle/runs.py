@@ -132,4 +132,6 @@ class RunReader:
             raise self._damaged() from None
 
     def _damaged(self) -> StagingError:
+        # Without its file, the run's receipt is void, and encoding makes it again.
+        self._location.delete()
         return StagingError(f"The staged file {self._location} is gone or damaged.", "encode")

@@ -13,6 +13,9 @@ _UNPUBLISHED = ("path", "conn_id", "args")
 
 def describe_source(source: Source) -> dict[str, Any]:
     """Return the kind of a source and the options that it was given."""
+    if isinstance(source, sources.CustomSource):
+        # Nothing says which of its fields are secrets.
+        return {"kind": type(source).__name__, "key": source.key}
     options = {
         field.name: getattr(value, "__name__", type(value).__name__) if callable(value) else value
         for field in dataclasses.fields(source)

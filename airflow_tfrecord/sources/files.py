@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.sources.base import UNIT_BYTES, Encoders, InputFile, Listing, Source, Unit
+from airflow_tfrecord.sources.window import Window
 from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
@@ -27,11 +28,11 @@ _ENOUGH_UNITS = 64
 class FileSource(Source):
     """A file, a folder or a glob."""
 
-    path: str | os.PathLike[str]
+    path: str | os.PathLike[str] | Window
     _: KW_ONLY
     conn_id: str | None = None
 
-    template_fields: ClassVar[tuple[str, ...]] = ("path", "conn_id")
+    templated_fields: ClassVar[tuple[str, ...]] = ("path", "conn_id")
     # What the files of this format are usually called.
     file_pattern: ClassVar[str]
 
@@ -47,13 +48,16 @@ class FileSource(Source):
         """Return the root, the files, and a note on any that are named like another format."""
         from airflow_tfrecord.sources.finding import find_files
 
-        root, found = find_files(Location.parse(self.path, self.conn_id), hidden)
+        if isinstance(self.path, Window):
+            root, found, notes = self.path.find(self.conn_id, hidden)
+        else:
+            (root, found), notes = find_files(Location.parse(self.path, self.conn_id), hidden), []
         files = [file for file in found if self.is_named_like(file.name)] or found
         others = [file.name for file in found if files is not found and not self.is_named_like(file.name)]
         note = (
             f"Passed over {len(others):,} not named like {type(self).__name__} files: {', '.join(others[:5])}"
         )
-        return root, files, [note + (", ..." if others[5:] else ".")] if others else []
+        return root, files, [*notes, note + (", ..." if others[5:] else ".")] if others else notes
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -72,7 +76,7 @@ class TableSource(FileSource):
     columns: Sequence[str] | None = None
     map_batches: Callable[[Any], Any] | None = None
 
-    template_fields: ClassVar[tuple[str, ...]] = (*FileSource.template_fields, "key", "columns")
+    templated_fields: ClassVar[tuple[str, ...]] = (*FileSource.templated_fields, "key", "columns")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -32,7 +32,7 @@ def find_files(path: Location, hidden: Callable[[str], bool]) -> tuple[Location,
         root = _literal_root(path, wildcard.start())
         found = list(_glob(root, root.relative(path.url).split("/"), hidden))
     if not found:
-        raise MissingInputError(f"No input file was found at {path}.")
+        raise MissingInputError(f"No input file was found at {path}.", is_absent=True)
     for file in found:
         if _UNDECODED.search(file.url):
             raise BadInputError(

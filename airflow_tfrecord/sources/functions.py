@@ -22,7 +22,7 @@ class FunctionSource(Source):
     _: KW_ONLY
     args: Sequence[Any] | None = None
 
-    template_fields: ClassVar[tuple[str, ...]] = ("args",)
+    templated_fields: ClassVar[tuple[str, ...]] = ("args",)
     yields_objects: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -79,7 +79,7 @@ class TFDataset(FunctionSource):
 
     key: str | None = None
 
-    template_fields: ClassVar[tuple[str, ...]] = ("args", "key")
+    templated_fields: ClassVar[tuple[str, ...]] = ("args", "key")
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
         import tensorflow as tf

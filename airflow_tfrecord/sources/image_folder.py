@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.sources.base import BATCH_BYTES, UNIT_BYTES, Encoders, InputFile, Listing, Unit
 from airflow_tfrecord.sources.files import FileSource
+from airflow_tfrecord.sources.window import Window
 
 if TYPE_CHECKING:
     from airflow_tfrecord.schema.profile import Profile
@@ -36,6 +37,8 @@ class ImageFolder(FileSource):
     def listing(self) -> Listing:
         from airflow_tfrecord.sources.finding import is_litter
 
+        if isinstance(self.path, Window):
+            raise InvalidSpecError("An image folder cannot be a Window. List the images in a table instead.")
         root, files, notes = self.find(is_litter)
         for file in files:
             if "/" not in file.name:

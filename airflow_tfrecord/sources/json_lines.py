@@ -28,7 +28,7 @@ class JSONLines(TableSource):
     encoding: str | None = None
     date_format: str | None = None
 
-    template_fields: ClassVar[tuple[str, ...]] = (*TableSource.template_fields, "encoding", "date_format")
+    templated_fields: ClassVar[tuple[str, ...]] = (*TableSource.templated_fields, "encoding", "date_format")
     file_pattern: ClassVar[str] = rf"\.(jsonl|ndjson|json){COMPRESSED}"
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.conform import converted
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import BATCH_ROWS, Encoders, Listing, Source, Unit
-from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.base import Encoders, Listing, Source, Unit
+from airflow_tfrecord.sources.rows import Rows, numbered
 from airflow_tfrecord.sources.spool import read_surveyed
 from airflow_tfrecord.storage.location import Location
 
@@ -34,17 +33,10 @@ class Mapped(Source):
         raise NotImplementedError("Its units are those that the survey of its source made.")
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows]:
-        function, count = self.source.batch_function, 0
+        function = self.source.batch_function
         assert function is not None
-        for rows in read_surveyed(self.source, unit, self.spool):
-            result = function(self._typed(rows))
-            if not isinstance(result, pa.RecordBatch | pa.Table):
-                raise BadInputError(
-                    f"map_batches must return a pyarrow RecordBatch or Table, not {type(result).__name__}."
-                )
-            for batch in pa.table(result).to_batches(BATCH_ROWS):
-                yield Rows.counted_from(count, batch)
-                count += batch.num_rows
+        batches = map(self._typed, read_surveyed(self.source, unit, self.spool))
+        return numbered(map(function, batches), "map_batches")
 
     def _typed(self, rows: Rows) -> pa.RecordBatch:
         batch = rows.batch

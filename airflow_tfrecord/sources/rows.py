@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.misfits import BadRecord
 from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.sources.base import BATCH_ROWS
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,19 @@ class Rows:
         keep = np.ones(len(self), np.bool_)
         keep[list(indexes)] = False
         return self.where(keep)
+
+
+def numbered(tables: Iterable[Any], origin: str) -> Iterator[Rows]:
+    """Number the rows of the batches or tables that the user's code gives."""
+    count = 0
+    for table in tables:
+        if not isinstance(table, pa.RecordBatch | pa.Table):
+            raise BadInputError(
+                f"{origin} must give a pyarrow RecordBatch or Table, not {type(table).__name__}."
+            )
+        for batch in pa.table(table).to_batches(BATCH_ROWS):
+            yield Rows.counted_from(count, batch)
+            count += batch.num_rows
 
 
 # What reading yields: rows, a row that could not be read, or a note for the summary of the build.

@@ -5,6 +5,7 @@ from functools import partial
 import msgspec
 import numpy as np
 
+from airflow_tfrecord.catalog.cache import DatasetCache
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
@@ -16,21 +17,28 @@ from airflow_tfrecord.sources.description import source_from
 from airflow_tfrecord.sources.spool import input_changed
 from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.bad_records import SetAside, check_limit
+from airflow_tfrecord.stages.cache import cache_keys
 from airflow_tfrecord.stages.encode_unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.stages.plan import check_shardable
 from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.results import Build, EncodedSplit
 from airflow_tfrecord.stages.row_keys import key_group
 from airflow_tfrecord.stages.staging import PinnedSource
+from airflow_tfrecord.storage.location import Location
 
 
 class StagedRuns(msgspec.Struct, frozen=True):
     """A split's runs in input order, where its buckets start, and the rows that it leaves out."""
 
+    folder: Location
     runs: list[Run]
     bucket_starts: list[int]
-    duplicates: int
     set_aside: list[SetAside]
+    duplicates: int = 0
+
+    @property
+    def buckets(self) -> Buckets:
+        return Buckets(self.folder, self.runs, self.bucket_starts)
 
 
 class _BucketCount(msgspec.Struct, frozen=True):
@@ -50,6 +58,7 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     source = next(source for source in prepared.sources if split in source.splits)
     engine.expect([unit.size for unit in source.units])
     _check_unchanged(source)
+    cache = DatasetCache(build.cache) if build.cache else None
     encoder = UnitEncoder(
         settings,
         split,
@@ -57,25 +66,26 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         key_group(source.key, prepared.layout),
         None if source.units[0].spool else source_from(source.description),
         build.staging / "spool",
-        folder / "runs",
+        cache.entries if cache else folder / "runs",
     )
+    names = cache_keys(cache, build, encoder, source) if cache else map(str, range(len(source.units)))
 
-    encoded = _encode_units(engine, encoder, source.units)
+    encoded = _encode_units(engine, encoder, dict(zip(names, source.units, strict=True)))
     _check_unchanged(source)
     runs = [run for unit in encoded for run in unit.runs]
     set_aside = [record for unit in encoded for record in unit.set_aside]
     check_limit(prepared.set_aside + set_aside, settings.max_bad_records)
     check_shardable(split, sum(run.count for run in runs), settings.num_shards)
 
-    starts = bucket_starts(runs, shuffled=settings.shuffle)
-    counts = _count_buckets(engine, build, split, runs, starts)
+    staged = StagedRuns(encoder.runs, runs, bucket_starts(runs, shuffled=settings.shuffle), set_aside)
+    counts = _count_buckets(engine, folder, split, staged)
     clash = next((count.clash for count in counts if count.clash), None)
     if clash and settings.on_duplicate == "error":
         units = [unit for unit, receipt in zip(source.units, encoded, strict=True) for _ in receipt.runs]
         raise _duplicate_key(encoder, [(units[run], row) for run, row in clash])
 
     staging.save(
-        folder / "encoded.json", StagedRuns(runs, starts, sum(c.duplicates for c in counts), set_aside)
+        folder / "encoded.json", msgspec.structs.replace(staged, duplicates=sum(c.duplicates for c in counts))
     )
     return EncodedSplit(build, split, [count.length for count in counts], sum(count.size for count in counts))
 
@@ -99,28 +109,27 @@ def _check_unchanged(source: PinnedSource) -> None:
             raise input_changed(location.url)
 
 
-def _encode_units(engine: Engine, encoder: UnitEncoder, units: list[Unit]) -> list[EncodedUnit]:
-    receipts = Receipts(
-        encoder.runs,
-        EncodedUnit,
-        "encode",
-        lambda unit: all(r.file.is_intact_in(encoder.runs) for r in unit.runs),
-    )
+def _encode_units(engine: Engine, encoder: UnitEncoder, units: dict[str, Unit]) -> list[EncodedUnit]:
+    def are_intact(unit: EncodedUnit) -> bool:
+        # Whatever is read of a run is checked then, so one that nothing has touched need not be read now.
+        return all(
+            run.file.is_untouched_in(encoder.runs) or run.file.is_intact_in(encoder.runs) for run in unit.runs
+        )
+
     # How many of a unit's rows a ratio gives to this split shows only as they are read.
     tasks = {
-        str(index): Task((str(index), unit), unit.size, None if encoder.settings.ratios else unit.num_rows)
-        for index, unit in enumerate(units)
+        name: Task((name, unit), unit.size, None if encoder.settings.ratios else unit.num_rows)
+        for name, unit in units.items()
     }
+    receipts = Receipts(encoder.runs, EncodedUnit, "encode", are_intact)
     return receipts.collect(engine, f"Encoding {encoder.split}", encoder, tasks)
 
 
-def _count_buckets(
-    engine: Engine, build: Build, split: str, runs: list[Run], starts: list[int]
-) -> list[_BucketCount]:
-    folder = build.folder_of(split)
+def _count_buckets(engine: Engine, folder: Location, split: str, staged: StagedRuns) -> list[_BucketCount]:
+    runs, starts = staged.runs, staged.bucket_starts
     size = sum(run.count for run in runs) * ENTRY.itemsize // len(starts) // 4
     tasks = {str(bucket): Task(bucket, size) for bucket in range(len(starts))}
-    work = partial(_count_bucket, Buckets(folder / "runs", runs, starts))
+    work = partial(_count_bucket, staged.buckets)
     receipts = Receipts(folder / "keys", _BucketCount, "encode")
     return receipts.collect(
         engine, f"Checking the keys of {split}", work, tasks, noun="buckets", is_chore=True

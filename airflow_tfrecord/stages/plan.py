@@ -2,7 +2,7 @@
 
 import msgspec
 
-from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.errors import BadInputError, EmptySplitError
 from airflow_tfrecord.shuffle.shards import BucketSlice, shard_count, shard_lengths, shard_name, slice_buckets
 from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.results import EncodedSplit, PlannedSplit
@@ -50,7 +50,7 @@ def load_plan(planned: PlannedSplit) -> ShardPlan:
 def check_shardable(split: str, num_examples: int, num_shards: int | None) -> None:
     """Refuse an empty split or shard, which TFDS cannot read."""
     if num_examples == 0:
-        raise BadInputError(
+        raise EmptySplitError(
             f'The split "{split}" is empty, and TFDS cannot read a split without examples. '
             "Check its input, or leave the split out."
         )

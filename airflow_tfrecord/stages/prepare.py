@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_tfrecord import __version__
+from airflow_tfrecord.catalog.cache import DatasetCache
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.infer import infer_layout, no_such_column
@@ -55,8 +56,16 @@ def prepare_dataset(spec: DatasetSpec, engine: Engine, *, run: str = "", attempt
     prepared = _settle(spec, declarations, sources, listings, surveys)
     metadata = _metadata_id(prepared)
     existing.check_replaceable(version_dir, metadata, overwrite=spec.overwrite)
+    cache = DatasetCache.of(spec.cache_dir, spec.name, version_dir)
     build = Build(
-        version_dir, folder, fingerprint(__version__, prepared), metadata, spec.workers, spec.overwrite
+        version_dir=version_dir,
+        staging=folder,
+        id=fingerprint(__version__, prepared),
+        metadata=metadata,
+        inputs=sorted({unit.root.url for listing in listings for unit in listing.units if unit.root}),
+        cache=cache.folder if cache else None,
+        workers=spec.workers,
+        overwrite=spec.overwrite,
     )
     staging.save(build.folder / "prepared.json", prepared)
     return build
@@ -70,6 +79,10 @@ def _sources_by_splits(spec: DatasetSpec) -> dict[tuple[str, ...], Source]:
 
 def _checked(spec: DatasetSpec, splits: tuple[str, ...], source: Source, survey: Survey) -> Survey:
     """Refuse now what is already known to fail."""
+    if survey.set_aside and not survey.units:
+        raise BadInputError(
+            f'Every row of "{splits[0]}" is a bad record, such as {survey.set_aside[0].full_place}: {survey.set_aside[0].reason}.'
+        )
     check_shardable(
         splits[0], sum(unit.num_rows for unit in survey.units), None if splits[1:] else spec.num_shards
     )

@@ -7,7 +7,7 @@ from functools import partial
 from airflow_tfrecord.catalog.manifest import read_manifest
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import InvalidSpecError, StagingError
-from airflow_tfrecord.stages import existing, staging
+from airflow_tfrecord.stages import announcement, existing, staging
 from airflow_tfrecord.stages.commit_bucket import commit_in_bucket
 from airflow_tfrecord.stages.commit_disk import commit_on_disk
 from airflow_tfrecord.stages.finalize import load_shards
@@ -18,8 +18,12 @@ from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
 
-def publish_dataset(splits: Sequence[FinalizedSplit]) -> PublishedDataset:
-    """Make the version visible, unless it already is with this very content."""
+def publish_dataset(splits: Sequence[FinalizedSplit], *, announce: bool = False) -> PublishedDataset:
+    """
+    Make the version visible, unless it already is with this very content.
+
+    :param announce: Count it as ``changed`` until the caller has acknowledged its announcement.
+    """
     splits = sorted(splits, key=lambda split: split.name)
     build = _one_build(splits)
     # This needs no staged file, so it can be told even after an earlier try has cleared them.
@@ -27,7 +31,16 @@ def publish_dataset(splits: Sequence[FinalizedSplit]) -> PublishedDataset:
 
     commit = commit_on_disk if build.version_dir.is_local else commit_in_bucket
     is_due = partial(existing.is_due, build.version_dir, content, overwrite=build.overwrite)
-    changed = commit(build, is_due, partial(_staged_files, build, splits, content))
+
+    def files() -> dict[str, FileInfo]:
+        staged = _staged_files(build, splits, content)
+        if announce:
+            announcement.expect(build.version_dir, content)
+        return staged
+
+    changed = commit(build, is_due, files) or (
+        announce and announcement.is_pending(build.version_dir, content)
+    )
 
     info, manifest = Version.open(build.version_dir).info, read_manifest(build.version_dir)
     assert manifest is not None

@@ -59,9 +59,7 @@ class Receipts(Generic[R]):
                 (self.folder / f"{name}.json").delete(stored[f"{name}.json"].stamp)
         due = {name: task for name, task in tasks.items() if receipts.get(name) is None}
         if len(due) < len(tasks):
-            log.info(
-                "%s: kept %d of %d %s from an earlier try", title, len(tasks) - len(due), len(tasks), noun
-            )
+            log.info("%s: kept %d of %d %s", title, len(tasks) - len(due), len(tasks), noun)
         examples = [task.examples for task in due.values()]
         engine.run(
             Job(

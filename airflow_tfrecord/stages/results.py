@@ -46,12 +46,15 @@ class Build(Result, frozen=True, tag="prepare"):
 
     :param id: Names the pinned input, the schema and the settings. Its files lie under ``staging / id``.
     :param metadata: Names all of the result that is not in the shards.
+    :param inputs: The root folder of each source that has one.
     """
 
     version_dir: Location
     staging: Location
     id: str
     metadata: str
+    inputs: list[str]
+    cache: Location | None
     workers: int | None
     overwrite: bool
 

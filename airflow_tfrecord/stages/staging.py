@@ -10,19 +10,18 @@ It lies beside the versions, under a name that TFDS does not take for one::
 """
 
 import dataclasses
-import os
 from typing import Any, TypeVar
 
 import msgspec
 
-from airflow_tfrecord.errors import StagingError
+from airflow_tfrecord.catalog.versions import STAGING, dataset_folder
+from airflow_tfrecord.errors import InvalidSpecError, StagingError
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.spec import DatasetSpec
 from airflow_tfrecord.stages.bad_records import SetAside
 from airflow_tfrecord.stages.results import Build
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
-from airflow_tfrecord.storage.local import LocalStore
 from airflow_tfrecord.storage.location import Location
 
 T = TypeVar("T")
@@ -72,27 +71,29 @@ class Prepared(msgspec.Struct, frozen=True):
 
 def version_folder(spec: DatasetSpec) -> Location:
     """Return where TFDS looks for the version."""
-    folder = Location.parse(spec.data_dir, spec.conn_id) / spec.name
-    return (folder / spec.config if spec.config else folder) / spec.version
+    if spec.data_dir is None:
+        raise InvalidSpecError(
+            "The spec has no data_dir. Only Airflow's tasks can take it from the site's config."
+        )
+    return dataset_folder(spec.data_dir, spec.name, spec.config, spec.conn_id) / spec.version
 
 
 def staging_folder(spec: DatasetSpec, run: str) -> Location:
     """Return where a spec's work is kept. One DAG run never clears another's."""
-    settings = repr(dataclasses.replace(spec, data_dir=os.curdir, workers=None, overwrite=False))
+    settings = repr(dataclasses.replace(spec, data_dir=None, workers=None, overwrite=False))
     return staging_root(version_folder(spec)) / f"{spec.version}-{fingerprint(settings, run)[:16]}"
 
 
 def staging_root(version_dir: Location) -> Location:
     """Return the folder that holds the staging areas of a version and of its siblings."""
-    return version_dir.parent / ".staging"
+    return version_dir.parent / STAGING
 
 
 def clear(staging: Location) -> None:
     """Delete a staging area and, on disk, the folders around it that are then empty."""
     staging.delete_folder()
-    if isinstance(store := staging.store, LocalStore):
-        store.delete_if_empty(staging.parent.url)
-        store.delete_if_empty(staging.parent.parent.url)
+    staging.parent.delete_if_empty()
+    staging.parent.parent.delete_if_empty()
 
 
 def save(location: Location, document: object) -> None:

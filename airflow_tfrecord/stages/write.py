@@ -28,11 +28,10 @@ def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
     plan, staged = load_plan(planned), load_runs(planned.build, planned.split)
     folder = planned.build.folder_of(planned.split)
     written = WrittenSplit(planned, folder / "receipts")
-    buckets = Buckets(folder / "runs", staged.runs, staged.bucket_starts)
     # Copying records is several times faster than encoding as many bytes.
     size = plan.total_size // len(plan.shards) // 8
     tasks = {str(index): Task(shard, size, shard.length) for index, shard in enumerate(plan.shards)}
-    work = partial(_write_shard, buckets, shards_folder(planned))
+    work = partial(_write_shard, staged.buckets, shards_folder(planned))
     shard_receipts(written).collect(engine, f"Writing {planned.split}", work, tasks, noun="shards")
     return written
 

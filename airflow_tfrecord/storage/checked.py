@@ -24,6 +24,11 @@ class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
     crc32c: int
     stamp: str | None = None
 
+    def is_untouched_in(self, folder: Location) -> bool:
+        """Tell whether the file of this name in ``folder`` still has the stamp that writing it gave."""
+        file = (folder / self.name).stat()
+        return file is not None and file.stamp == self.stamp
+
     def is_intact_in(self, folder: Location) -> bool:
         """Tell whether the file of this name in ``folder`` holds what was written."""
         file = (folder / self.name).stat()

@@ -182,7 +182,9 @@ def _status(error: BaseException) -> int | None:
 
 
 def _info(blob: Any) -> FileInfo:
-    return FileInfo(f"gs://{blob.bucket.name}/{blob.name}", blob.size, str(blob.generation))
+    return FileInfo(
+        f"gs://{blob.bucket.name}/{blob.name}", blob.size, str(blob.generation), blob.updated.timestamp()
+    )
 
 
 def _encoded(crc32c: int) -> str:

@@ -23,7 +23,7 @@ class LocalStore(Store):
         with _named(url), suppress(FileNotFoundError, NotADirectoryError):
             found = os.stat(url)
             if stat.S_ISREG(found.st_mode):
-                return FileInfo(url, found.st_size, _stamp(found))
+                return FileInfo(url, found.st_size, _stamp(found), found.st_mtime)
         return None
 
     def children(self, url: str) -> tuple[list[FileInfo], list[str]]:
@@ -91,11 +91,6 @@ class LocalStore(Store):
     def delete_folder(self, url: str) -> None:
         """Delete a folder and all that is in it, without following links."""
         shutil.rmtree(url, ignore_errors=True)
-
-    def delete_if_empty(self, url: str) -> None:
-        """Delete a folder only if nothing is in it."""
-        with suppress(OSError):
-            os.rmdir(url)
 
     def rename_folder(self, source: str, url: str) -> bool:
         """Rename a folder in one step, unless it is gone or a folder with files has the new name."""

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
@@ -102,6 +103,12 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
             store.delete_folder(self.url)
         else:
             self.each(lambda file: store.delete(file.url), store.walk(self.url))
+
+    def delete_if_empty(self) -> None:
+        """Delete this folder if nothing is in it. In a bucket, it is then gone already."""
+        if self.is_local:
+            with suppress(OSError):
+                os.rmdir(self.url)
 
     def each(self, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Make a request for each item: several at once to a bucket, where most of the time is waiting."""

@@ -48,7 +48,7 @@ class S3Store(BucketStore):
         with suppress(NotFoundError):
             if split_url(url)[1]:
                 found = self._call("head_object", url)
-                return FileInfo(url, found["ContentLength"], found["ETag"])
+                return FileInfo(url, found["ContentLength"], found["ETag"], found["LastModified"].timestamp())
         return None
 
     def read(self, url: str, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
@@ -110,7 +110,12 @@ class S3Store(BucketStore):
         page = self._client.list_objects_v2(Bucket=bucket, Prefix=name and f"{name}/", **options)
         return (
             [
-                FileInfo(f"s3://{bucket}/{item['Key']}", item["Size"], item["ETag"])
+                FileInfo(
+                    f"s3://{bucket}/{item['Key']}",
+                    item["Size"],
+                    item["ETag"],
+                    item["LastModified"].timestamp(),
+                )
                 for item in page.get("Contents", [])
             ],
             [f"s3://{bucket}/{item['Prefix']}" for item in page.get("CommonPrefixes", [])],

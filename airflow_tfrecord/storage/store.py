@@ -22,11 +22,12 @@ class NotFoundError(StorageError):
 
 
 class FileInfo(NamedTuple):
-    """A file as it was seen. Its ``stamp`` changes whenever its content does."""
+    """A file as it was seen. Its ``stamp`` changes whenever its content does. ``modified`` is a Unix time."""
 
     url: str
     size: int
     stamp: str
+    modified: float = 0.0
 
 
 class Store(ABC):

@@ -39,8 +39,8 @@ class CSV(TableSource):
     decimal: str | None = None
     date_format: str | None = None
 
-    template_fields: ClassVar[tuple[str, ...]] = (
-        *TableSource.template_fields,
+    templated_fields: ClassVar[tuple[str, ...]] = (
+        *TableSource.templated_fields,
         "delimiter",
         "column_names",
         "encoding",

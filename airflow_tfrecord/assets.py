@@ -1,0 +1,30 @@
+"""The Airflow Asset that stands for a dataset."""
+
+import os
+
+from airflow.providers.common.compat.sdk import Asset
+
+from airflow_tfrecord.catalog.versions import dataset_folder
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.site_defaults import data_dir_and_connection
+from airflow_tfrecord.spec import is_template
+from airflow_tfrecord.storage.location import Location
+
+__all__ = ["dataset_asset"]
+
+
+def dataset_asset(
+    *, name: str, data_dir: str | os.PathLike[str] | None = None, config: str | None = None
+) -> Asset:
+    """Return the asset that gets an event for each new version of a dataset, to schedule a DAG on."""
+    folder = dataset_folder(data_dir_and_connection(data_dir, None)[0], name, config, None)
+    if is_template(folder.url):
+        raise InvalidSpecError(
+            f"An asset is named when the DAG is parsed, so {folder} cannot hold a template."
+        )
+    return asset_at(folder)
+
+
+def asset_at(dataset: Location) -> Asset:
+    """Name a dataset by the folder that holds its versions."""
+    return Asset(f"file://{dataset.url}" if dataset.is_local else dataset.url)

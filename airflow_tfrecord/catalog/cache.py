@@ -1,0 +1,71 @@
+"""The layout of a dataset's cache, and finding the entries that nothing uses any more."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from airflow_tfrecord.storage.checked import read_sealed
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import FileInfo
+
+_ENTRY = re.compile(r"([0-9a-f]{32})(\.json|-\d+\.run)")
+
+
+class CacheUse(msgspec.Struct, frozen=True):
+    """The entries that a split of one build uses. They stay while it runs, and while its version is kept."""
+
+    version_dir: str
+    staging: str
+    keys: list[str]
+
+
+@dataclass(frozen=True)
+class DatasetCache:
+    """``CACHE_DIR/NAME``. An entry is a receipt, ``KEY.json``, and the runs that it lists, ``KEY-N.run``."""
+
+    folder: Location
+
+    @classmethod
+    def of(
+        cls, cache_dir: str | os.PathLike[str] | None, name: str, dataset: Location
+    ) -> "DatasetCache | None":
+        """Find a dataset's cache, if it has one. On the same kind of store, it shares the Connection."""
+        if not cache_dir:
+            return None
+        folder = Location.parse(cache_dir) / name
+        return cls(
+            dataset.at(folder.url) if not folder.conn_id and folder.url[:2] == dataset.url[:2] else folder
+        )
+
+    @property
+    def entries(self) -> Location:
+        return self.folder / ".entries"
+
+    @property
+    def uses(self) -> Location:
+        return self.folder / ".uses"
+
+    def clean(
+        self, is_alive: Callable[[CacheUse], bool], delete: Callable[[Location, list[FileInfo]], None]
+    ) -> None:
+        """Delete the entries that no living use lists."""
+        files = [(m[1], file) for name, file in self.entries.files().items() if (m := _ENTRY.fullmatch(name))]
+        used, ended = self._used(is_alive)
+        delete(self.entries, [file for key, file in files if key not in used and file.url.endswith(".json")])
+        # A build notes its use before it looks for a receipt. So one that found a receipt above is seen now.
+        used |= self._used(is_alive)[0]
+        delete(self.entries, [file for key, file in files if key not in used and file.url.endswith(".run")])
+        delete(self.uses, ended)
+
+    def _used(self, is_alive: Callable[[CacheUse], bool]) -> tuple[set[str], list[FileInfo]]:
+        used, ended = set(), []
+        for name, file in self.uses.files().items():
+            use = read_sealed(self.uses / name, CacheUse) if _ENTRY.fullmatch(name) else None
+            if use and is_alive(use):
+                used.update(use.keys)
+            elif use:
+                ended.append(file)
+        return used, ended

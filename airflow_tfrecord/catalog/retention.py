@@ -1,0 +1,121 @@
+"""Retention: removing old versions, abandoned staging areas and unused cache entries, and nothing else."""
+
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from airflow_tfrecord.catalog.cache import CacheUse, DatasetCache
+from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST, read_manifest
+from airflow_tfrecord.catalog.versions import STAGING, is_complete, version_folders
+from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
+from airflow_tfrecord.spec import VERSION
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import FileInfo
+
+# Longer than a task of a living build may wait in a queue, or for someone to clear it.
+ABANDONED_AFTER = timedelta(days=7)
+_AREA = re.compile(rf"(?P<version>{VERSION.pattern})(-|\.publisher-)[0-9a-f]{{16}}")
+
+
+@dataclass
+class Cleaning:
+    """One cleaning of a dataset, and what it has removed or, in a dry run, would remove."""
+
+    keep: int | None
+    abandoned_after: timedelta
+    dry_run: bool
+    versions: list[str] = field(default_factory=list)
+    staging: list[str] = field(default_factory=list)
+    cache_files: int = 0
+    num_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        if self.keep is not None and (type(self.keep) is not int or self.keep < 1):
+            raise InvalidSpecError(f"keep must be a whole number of at least 1, not {self.keep!r}.")
+
+    def run(self, dataset: Location, cache: DatasetCache | None) -> "Cleaning":
+        """Clean a dataset's folder and those of its configs, each of which keeps its own versions."""
+        inner = list(map(dataset.at, dataset.store.children(dataset.url)[1]))
+        if not inner:
+            raise MissingInputError(f"{dataset} holds no dataset. Give the folder that its versions are in.")
+        configs = [folder for folder in inner if not VERSION.fullmatch(folder.name) and folder.name[0] != "."]
+        for folder in [dataset, *configs]:
+            self._clean_versions(
+                folder, self._clean_staging(folder / STAGING), dataset.name if folder in configs else None
+            )
+        if cache:
+            cache.clean(lambda use: self._is_alive(use, dataset), self._delete_from_cache)
+        return self
+
+    def lines(self) -> list[str]:
+        """Say what was done."""
+        verb = "Would remove" if self.dry_run else "Removed"
+        lines = [f"{verb} {path}" for path in self.versions]
+        lines += [f"{verb} the abandoned {path}" for path in self.staging]
+        lines += [f"{verb} {self.cache_files:,} unused cache files"] * bool(self.cache_files)
+        return [*lines, f"{self.num_bytes:,} bytes in all."] if lines else ["Nothing to remove."]
+
+    def _clean_staging(self, root: Location) -> set[str]:
+        """Remove the abandoned areas, and return the versions that a build or a publisher may be at."""
+        files, folders = root.store.children(root.url)
+        busy = {
+            root.relative(file.url).rpartition(".")[0]
+            for file in files
+            if file.url.endswith("replaced-whole")
+        }
+        for area in map(root.at, folders):
+            if match := _AREA.fullmatch(area.name):
+                files = list(area.store.walk(area.url))
+                if (
+                    not files
+                    or time.time() - max(f.modified for f in files) < self.abandoned_after.total_seconds()
+                ):
+                    busy.add(match["version"])
+                    continue
+                self.staging.append(area.url)
+                self.num_bytes += sum(file.size for file in files)
+                if not self.dry_run:
+                    area.delete_folder()
+        return busy
+
+    def _clean_versions(self, dataset: Location, busy: set[str], config_of: str | None) -> None:
+        complete = 0
+        for folder in version_folders(dataset):
+            is_whole = is_complete(folder)
+            complete += is_whole
+            if folder.name not in busy and (not is_whole or (self.keep is not None and complete > self.keep)):
+                with suppress(CorruptDatasetError):
+                    self._remove_version(folder, config_of)
+
+    def _remove_version(self, folder: Location, config_of: str | None) -> None:
+        manifest = read_manifest(folder)
+        if manifest is None:
+            return
+        if config_of and manifest.settings["config"] is None:
+            raise InvalidSpecError(f"{folder.parent.parent} holds several datasets. Give the folder of one.")
+        present = folder.files()
+        names = [file.name for file in manifest.all_files if file.name != DATASET_INFO]
+        self.versions.append(folder.url)
+        # In this order, an interrupted cleaning leaves nothing loadable, and the next one can finish it.
+        for step in ([DATASET_INFO], names, [MANIFEST]):
+            self._delete(folder, [present[name] for name in step if name in present])
+        if not self.dry_run:
+            folder.delete_if_empty()
+
+    def _is_alive(self, use: CacheUse, dataset: Location) -> bool:
+        version_dir, staging = dataset.at(use.version_dir), dataset.at(use.staging)
+        if staging.url not in self.staging and any(staging.store.children(staging.url)):
+            return True
+        # In this order, as publishing makes the version before it clears the staging area.
+        return version_dir.url not in self.versions and is_complete(version_dir)
+
+    def _delete_from_cache(self, folder: Location, files: list[FileInfo]) -> None:
+        self.cache_files += len(files)
+        self._delete(folder, files)
+
+    def _delete(self, folder: Location, files: list[FileInfo]) -> None:
+        self.num_bytes += sum(file.size for file in files)
+        if not self.dry_run:
+            folder.each(lambda file: folder.store.delete(file.url, file.stamp), files)

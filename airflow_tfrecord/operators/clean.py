@@ -1,0 +1,79 @@
+"""Retention as a task."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.common.compat.sdk import BaseOperator
+
+from airflow_tfrecord.catalog.cache import DatasetCache
+from airflow_tfrecord.catalog.retention import ABANDONED_AFTER, Cleaning
+from airflow_tfrecord.catalog.versions import dataset_folder
+from airflow_tfrecord.operators.base import airflow_errors
+from airflow_tfrecord.site_defaults import data_dir_and_connection, setting
+from airflow_tfrecord.spec import check_dataset
+from airflow_tfrecord.storage.checked import FORMAT
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+_MOST_LISTED = 100
+
+
+class CleanDatasetOperator(BaseOperator):
+    """
+    Remove a dataset's old versions, abandoned staging areas and unused cache entries.
+
+    Returns the first hundred ``versions`` that it removed, their number, and the ``num_bytes`` of all it removed.
+
+    :param name: The dataset's name.
+    :param keep: How many of the highest versions to keep. By default all.
+    :param data_dir: The TFDS data directory. By default the site's.
+    :param config: One config to clean. By default each of them.
+    :param cache_dir: The cache to clean. By default the site's.
+    :param conn_id: The Connection for ``data_dir``.
+    :param abandoned_after: How long a staging area has to be untouched before it is removed.
+    :param dry_run: Only log what would be removed.
+    """
+
+    template_fields: Sequence[str] = ("name", "data_dir", "config", "cache_dir", "conn_id")
+
+    def __init__(
+        self,
+        *,
+        name: str,
+        keep: int | None = None,
+        data_dir: str | os.PathLike[str] | None = None,
+        config: str | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        conn_id: str | None = None,
+        abandoned_after: timedelta = ABANDONED_AFTER,
+        dry_run: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.name = name
+        self.keep = keep
+        self.data_dir = data_dir
+        self.config = config
+        self.cache_dir = cache_dir
+        self.conn_id = conn_id
+        self.abandoned_after = abandoned_after
+        # BaseOperator has a method named dry_run.
+        self.is_dry_run = dry_run
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        with airflow_errors():
+            config = self.config and str(self.config)
+            check_dataset(self.name, config)
+            data_dir, conn_id = data_dir_and_connection(self.data_dir, self.conn_id)
+            dataset = dataset_folder(data_dir, self.name, config, conn_id)
+            cache = DatasetCache.of(self.cache_dir or setting("cache_dir"), self.name, dataset)
+            done = Cleaning(self.keep, self.abandoned_after, self.is_dry_run).run(dataset, cache)
+        for line in done.lines():
+            self.log.info("%s", line)
+        versions = {"versions": done.versions[:_MOST_LISTED], "num_versions": len(done.versions)}
+        return {"format": FORMAT, **versions, "num_bytes": done.num_bytes}

@@ -1,0 +1,36 @@
+"""The Jinja macros, as ``macros.tfrecord.NAME()``. Airflow loads this in every process, so it stays light."""
+
+from datetime import UTC, date, datetime
+from typing import Any
+
+from airflow.providers.common.compat.sdk import AirflowPlugin
+from jinja2 import pass_context
+
+
+@pass_context
+def run_time(context: Any) -> datetime:
+    """Return the run's logical date in UTC or, if it has none, the time for which it was triggered."""
+    run = context["dag_run"]
+    return (run.logical_date or run.run_after).astimezone(UTC)
+
+
+@pass_context
+def daily_version(context: Any, day: date | None = None) -> str:
+    """Return ``2026.1.5`` for a run of 5 January 2026."""
+    day = day or run_time(context)
+    return f"{day.year}.{day.month}.{day.day}"
+
+
+@pass_context
+def hourly_version(context: Any, moment: datetime | None = None) -> str:
+    """Return ``2026.1.507`` for a run of 5 January 2026 at 07:00 UTC."""
+    # In UTC, as a local hour comes twice when the clocks go back.
+    moment = moment.astimezone(UTC) if moment else run_time(context)
+    return f"{moment.year}.{moment.month}.{moment.day * 100 + moment.hour}"
+
+
+class TFRecordPlugin(AirflowPlugin):
+    """Adds the macros."""
+
+    name = "tfrecord"
+    macros = [run_time, daily_version, hourly_version]  # noqa: RUF012

@@ -1,0 +1,88 @@
+"""Waiting for a version."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.common.compat.sdk import AirflowFailException, BaseSensorOperator, conf
+
+from airflow_tfrecord.catalog.versions import dataset_folder
+from airflow_tfrecord.operators.base import airflow_errors
+from airflow_tfrecord.site_defaults import data_dir_and_connection
+from airflow_tfrecord.spec import check_dataset, check_version
+from airflow_tfrecord.triggers import DatasetVersionTrigger
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+__all__ = ["DatasetVersionSensor"]
+
+
+class DatasetVersionSensor(BaseSensorOperator):
+    """
+    Wait until a version is published in full, and return its folder.
+
+    :param name: The dataset's name.
+    :param version: The version. Without one, the highest complete version, as soon as there is any.
+    :param data_dir: The TFDS data directory. By default the site's.
+    :param config: The dataset's config, if it has one.
+    :param conn_id: The Connection for ``data_dir``.
+    :param deferrable: Wait in the triggerer, without holding a worker.
+    """
+
+    template_fields: Sequence[str] = ("name", "version", "data_dir", "config", "conn_id")
+
+    def __init__(
+        self,
+        *,
+        name: str,
+        version: str | None = None,
+        data_dir: str | os.PathLike[str] | None = None,
+        config: str | None = None,
+        conn_id: str | None = None,
+        deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.name = name
+        self.version = version
+        self.data_dir = data_dir
+        self.config = config
+        self.conn_id = conn_id
+        self.deferrable = deferrable
+
+    def poke(self, context: Context) -> bool:
+        with airflow_errors():
+            self._path = self._trigger().look()
+        return self._path is not None
+
+    def execute(self, context: Context) -> str | None:
+        if not self.deferrable:
+            super().execute(context)
+        elif not self.poke(context):
+            self.defer(
+                trigger=self._trigger(),
+                method_name="execute_complete",
+                timeout=timedelta(seconds=self.timeout),
+            )
+        return self._path
+
+    def execute_complete(self, context: Context, event: dict[str, Any]) -> str:
+        """Go on once the trigger has fired."""
+        if "error" in event:
+            raise AirflowFailException(event["error"])
+        return event["path"]
+
+    def _trigger(self) -> DatasetVersionTrigger:
+        config = self.config and str(self.config)
+        check_dataset(self.name, config)
+        if self.version is not None:
+            check_version(str(self.version))
+        data_dir, conn_id = data_dir_and_connection(self.data_dir, self.conn_id)
+        dataset = dataset_folder(data_dir, self.name, config, conn_id)
+        return DatasetVersionTrigger(
+            url=dataset.url, conn_id=dataset.conn_id, version=self.version, interval=self.poke_interval
+        )

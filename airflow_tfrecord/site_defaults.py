@@ -1,0 +1,45 @@
+"""The ``[tfrecord]`` section of Airflow's configuration, which fills in what a task leaves out."""
+
+import dataclasses
+import os
+
+from airflow.providers.common.compat.sdk import conf
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.spec import DatasetSpec
+
+Folder = str | os.PathLike[str]
+
+
+def setting(name: str) -> str | None:
+    """Return an option of the section, or None if it is not set."""
+    return conf.get("tfrecord", name, fallback=None) or None
+
+
+def data_dir_and_connection(data_dir: Folder | None, conn_id: str | None) -> tuple[Folder, str | None]:
+    """Fill in the site's data dir and Connection. Its Connection is not used for another kind of store."""
+    default = setting("data_dir")
+    if data_dir is None:
+        if default is None:
+            raise InvalidSpecError(
+                "Give a data_dir, or set data_dir in the [tfrecord] section of Airflow's config."
+            )
+        data_dir = default
+    is_same_kind = default is None or default.partition(":")[0] == str(data_dir).partition(":")[0]
+    names_its_own = "@" in str(data_dir).partition("://")[2].partition("/")[0]
+    return data_dir, conn_id or (setting("conn_id") if is_same_kind and not names_its_own else None)
+
+
+def with_site_defaults(spec: DatasetSpec) -> DatasetSpec:
+    """Fill in what a spec leaves out."""
+    data_dir, conn_id = data_dir_and_connection(spec.data_dir, spec.conn_id)
+    workers = setting("workers")
+    if workers and not workers.isdecimal():
+        raise InvalidSpecError(f'[tfrecord] workers must be a whole number, not "{workers}".')
+    return dataclasses.replace(
+        spec,
+        data_dir=data_dir,
+        conn_id=conn_id,
+        cache_dir=spec.cache_dir or setting("cache_dir"),
+        workers=spec.workers or (int(workers) if workers else None),
+    )

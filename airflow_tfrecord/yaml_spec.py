@@ -1,0 +1,139 @@
+"""A spec as a YAML file."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import os
+import pkgutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import msgspec
+import yaml
+
+from airflow_tfrecord import sources
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.spec import DatasetSpec, is_template
+
+_KINDS = {
+    "parquet": sources.Parquet,
+    "csv": sources.CSV,
+    "jsonl": sources.JSONLines,
+    "tfrecord": sources.TFRecord,
+    "images": sources.ImageFolder,
+    "generator": sources.Generator,
+    "tf_dataset": sources.TFDataset,
+}
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # PyYAML keeps the last of two equal keys, which would drop a split in silence.
+        names = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in names[:index]:
+                raise yaml.MarkedYAMLError(
+                    problem=f'"{key.value}" is given twice', problem_mark=key.start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
+def load_spec(path: str | os.PathLike[str]) -> DatasetSpec:
+    """Read a spec from a YAML file. Relative paths in it start from the file's folder."""
+    return read_yaml(Path(path))[0]
+
+
+def read_yaml(path: Path) -> tuple[DatasetSpec, Any]:
+    """Return the spec in a file, and its ``dag`` section as it is written."""
+    try:
+        with path.open("rb") as file:
+            document = yaml.load(file, _Loader)
+    except (OSError, yaml.YAMLError, ValueError) as error:
+        raise InvalidSpecError(f"{path} cannot be read as YAML: {' '.join(str(error).split())}") from None
+    with at(str(path)):
+        fields = dict(typed(document, dict[str, Any]))
+        dag = fields.pop("dag", {})
+        return _made(DatasetSpec, fields, path.absolute().parent), dag
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Put the name of a file or field in front of the errors that arise within it."""
+    try:
+        yield
+    except InvalidSpecError as error:
+        raise InvalidSpecError(f"{place}: {error}") from None
+
+
+def typed(value: Any, kind: Any) -> Any:
+    """Check a value's type."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        hint = " Put it in quotes." if "Expected `str" in str(error) and not isinstance(value, list) else ""
+        raise InvalidSpecError(f"{error}.{hint}") from None
+
+
+def _made(cls: Any, given: Mapping[str, Any], folder: Path) -> Any:
+    fields = {field.name: field for field in dataclasses.fields(cls)}
+    hints = get_type_hints(cls, localns={"Source": Any})
+    values = {}
+    for name, value in given.items():
+        if name not in fields:
+            raise _unknown("field", name, fields)
+        with at(name):
+            values[name] = _value(name, value, hints[name], folder)
+    for name, field in fields.items():
+        if name not in given and field.default is field.default_factory is dataclasses.MISSING:
+            raise InvalidSpecError(f'The field "{name}" is missing.')
+    return cls(**values)
+
+
+def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
+    if name == "splits":
+        splits = {}
+        for split, source in typed(value, dict[str, Any]).items():
+            with at(split):
+                splits[split] = _source(source, folder)
+        return splits
+    if name == "source":
+        return _source(value, folder)
+    if name == "path" and isinstance(value, dict):
+        return _made(sources.Window, value, folder)
+    if name in ("path", "data_dir", "cache_dir"):
+        path = typed(value, str)
+        is_whole = not path or "://" in path or path.startswith(("~", "{{", "{%"))
+        return path if is_whole else os.path.join(folder, path)
+    if name in ("function", "map_batches"):
+        return _imported(value)
+    if name == "features":
+        return typed(value, dict[str, str])
+    return value if name == "end" or (isinstance(value, str) and is_template(value)) else typed(value, kind)
+
+
+def _source(value: Any, folder: Path) -> Any:
+    fields = dict(typed(value, dict[str, Any]))
+    if "kind" not in fields:
+        raise InvalidSpecError(f'The field "kind" is missing. It is one of: {", ".join(_KINDS)}.')
+    with at("kind"):
+        kind = typed(fields.pop("kind"), str)
+        cls = _imported(kind) if ":" in kind else _KINDS.get(kind.lower())
+        if not (isinstance(cls, type) and (cls in _KINDS.values() or issubclass(cls, sources.CustomSource))):
+            raise _unknown("source", kind, _KINDS)
+    return _made(cls, fields, folder)
+
+
+def _imported(name: Any) -> Any:
+    try:
+        return pkgutil.resolve_name(typed(name, str))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InvalidSpecError(f'"{name}" cannot be imported as MODULE:NAME ({error}).') from None
+
+
+def _unknown(what: str, name: str, known: Iterable[str]) -> InvalidSpecError:
+    close = difflib.get_close_matches(name.lower(), list(known), 1)
+    hint = f'Did you mean "{close[0]}"?' if close else f"There are: {', '.join(known)}."
+    return InvalidSpecError(f'There is no {what} "{name}". {hint}')
