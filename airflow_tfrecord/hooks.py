@@ -76,15 +76,21 @@ def _amazon(conn_id: str) -> Access:
 
 @cache
 def _amazon_session(conn_id: str) -> tuple[Any, dict[str, Any]]:
+    import botocore
     from airflow.providers.amazon.aws.hooks.s3 import S3Hook
+    from botocore.config import Config
 
     # The hook would fall back on the environment's credentials if the Connection did not exist.
     S3Hook.get_connection(conn_id)
     hook = S3Hook(aws_conn_id=conn_id)
+    config = hook.config
+    # botocore's marker for a public bucket cannot be pickled, so it travels as "no credentials".
+    is_unsigned = config.signature_version is botocore.UNSIGNED
+    config = Config(**{k: v for k, v in config._user_provided_options.items() if v is not botocore.UNSIGNED})
     options = {
         "region_name": hook.region_name,
         "endpoint_url": hook.conn_config.get_service_endpoint_url("s3"),
         "verify": hook.verify,
-        "config": hook.config,
+        "config": config,
     }
-    return hook.get_session(region_name=hook.region_name).get_credentials(), options
+    return None if is_unsigned else hook.get_session(region_name=hook.region_name).get_credentials(), options

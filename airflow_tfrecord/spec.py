@@ -45,14 +45,20 @@ class Templated:
             self, **{name: rendered(getattr(self, name)) for name in self.templated_fields}
         )
 
-    def __repr__(self) -> str:
-        # Airflow stores this text. With a memory address in it, each parse would make a new DAG version.
+    def _spelled_out(self, *, secrets: bool = True) -> str:
+        """Return the settings that were given, as text that is the same in every process."""
         given = [
             f"{item.name}={value!r}"
             for item in dataclasses.fields(self)
-            if (value := getattr(self, item.name)) is not item.default and value != {}
+            if (value := getattr(self, item.name)) is not item.default
+            and value != {}
+            and (secrets or item.repr)
         ]
         return re.sub(r" at 0x[0-9a-f]+", "", f"{type(self).__name__}({', '.join(given)})")
+
+    def __repr__(self) -> str:
+        # Airflow stores this text, and cannot mask a secret in it once `repr` has escaped it.
+        return self._spelled_out(secrets=False)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import inputs
+from benchmarks.incremental import warm_and_cold
 from benchmarks.measure import Measurement, measure
 
 FOLDER = Path(".benchmark").absolute()
@@ -79,6 +80,12 @@ CASES = {
         lambda: _median(sys.executable, "-m", "benchmarks.with_generator", _flights(), OUTPUT),
         lambda: _faster_tfds(_flights()),
         6,
+    ),
+    "cache": Case(
+        "Encode task, one file added to 30",
+        lambda: warm_and_cold(_flights(), FOLDER / "days")[0],
+        lambda: ("ours, cold", warm_and_cold(_flights(), FOLDER / "days")[1]),
+        5,
     ),
     "images": Case(
         "12,000 JPEGs", lambda: _cli(inputs.images(FOLDER)), lambda: _faster_tfds(inputs.images(FOLDER)), 2

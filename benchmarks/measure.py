@@ -1,6 +1,7 @@
 """Timing a whole command, and finding the peak memory of its largest process."""
 
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -22,8 +23,21 @@ class Measurement(NamedTuple):
 
 
 def measure(command: Sequence[object], output: Path) -> Measurement:
-    """Run a command that builds a dataset in ``output``, from the start of its interpreter to its exit."""
+    """Run a command that builds a dataset in ``output``."""
     shutil.rmtree(output, ignore_errors=True)
+    seconds, peak, log = run(command)
+    infos = list(output.glob("*/*/dataset_info.json"))
+    if not infos:
+        raise SystemExit(f"{command} published nothing:\n{log[-4000:]}")
+    splits = json.loads(infos[0].read_text())["splits"]
+    shutil.rmtree(output)
+    return Measurement(seconds, peak, sum(int(n) for split in splits for n in split["shardLengths"]))
+
+
+def run(command: Sequence[object]) -> tuple[float, int, str]:
+    """Return a command's time from start to exit, its peak memory and its output."""
+    # What an earlier run wrote must not be flushed on this one's time.
+    os.sync()
     peak = 0
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
@@ -34,15 +48,8 @@ def measure(command: Sequence[object], output: Path) -> Measurement:
             with suppress(psutil.TimeoutExpired):
                 process.wait(0.1)
         seconds = time.perf_counter() - started
-        infos = list(output.glob("*/*/dataset_info.json"))
-        if not infos:
-            log.seek(0)
-            raise SystemExit(f"{command} published nothing:\n{log.read()[-4000:]}")
-    examples = sum(
-        int(n) for split in json.loads(infos[0].read_text())["splits"] for n in split["shardLengths"]
-    )
-    shutil.rmtree(output)
-    return Measurement(seconds, peak, examples)
+        log.seek(0)
+        return seconds, peak, log.read()
 
 
 def _peak_bytes(process: psutil.Process) -> int:

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 demo=${DEMO_DIR:-$PWD/.demo}
 # The user's own Airflow settings may point at a real database.
 unset "${!AIRFLOW@}"
-export AIRFLOW_HOME=$demo/airflow TFDS_DATA_DIR=$demo/data
+export AIRFLOW_HOME=$demo/airflow AIRFLOW__TFRECORD__DATA_DIR=$demo/data
 export AIRFLOW__CORE__DAGS_FOLDER=$PWD/dags AIRFLOW__CORE__LOAD_EXAMPLES=false
 mkdir -p "$demo"
 log=$demo/airflow.log
@@ -18,14 +18,14 @@ echo "Running dags/flights.py. Its log is $log" >&2
 airflow dags test flights 2>&1 | tee -a "$log" | grep --line-buffered -oE '(Reading|Encoding|Writing) [a-z ]+: [^[]*' >&2
 trap - ERR
 
-version=$TFDS_DATA_DIR/flights/1.0.0
+version=$demo/data/flights/1.0.0
 echo
 airflow-tfrecord inspect "$version"
 cat <<PYTHON
 Load it with stock TFDS, in .venv/bin/python:
 
     import tensorflow_datasets as tfds
-    train = tfds.load("flights:1.0.0", data_dir="$TFDS_DATA_DIR", split="train")
+    train = tfds.load("flights:1.0.0", data_dir="$demo/data", split="train")
     print(next(iter(train)))
 
 PYTHON

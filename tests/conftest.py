@@ -41,6 +41,13 @@ def _tfds_stays_offline():
     gcs_utils._is_gcs_disabled = True
 
 
+@pytest.fixture(autouse=True)
+def _each_test_starts_outside_airflow(monkeypatch):
+    from airflow_tfrecord.storage import access
+
+    monkeypatch.setattr(access, "_resolver", access._without_airflow)
+
+
 @pytest.fixture
 def project(tmp_path):
     from tests.support.building import Project

@@ -64,6 +64,12 @@ def test_repr_is_the_same_at_every_parse():
     assert repr(specs[0]) == repr(specs[1])
 
 
+def test_repr_leaves_out_arguments_which_may_be_secrets():
+    assert "hunter2" not in repr(
+        DatasetSpec(**VALID | {"splits": {"a": sources.Generator(print, args=["hunter2"])}})
+    )
+
+
 def test_building_from_files_imports_neither_tensorflow_nor_airflow(project):
     project.csv("x,y\n1,a\n")
     script = (

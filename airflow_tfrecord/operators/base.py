@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from airflow_tfrecord.errors import (
     InvalidSpecError,
     MissingInputError,
     StagingError,
+    WorkerError,
 )
 from airflow_tfrecord.hooks import use_connections
 from airflow_tfrecord.site_defaults import with_site_defaults
@@ -51,6 +53,7 @@ class StageOperator(BaseOperator):
     ui_color = "#ffe0b2"
     _engine: Engine | None = None
     _build: Build | None = None
+    _thread: threading.Thread | None = None
     _is_rendered = False
 
     @abstractmethod
@@ -60,6 +63,7 @@ class StageOperator(BaseOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         with airflow_errors():
             try:
+                self._thread = threading.current_thread()
                 return self.run_stage(context)
             except StagingError as error:
                 tasks = self._tasks_of(error.stage)
@@ -70,6 +74,8 @@ class StageOperator(BaseOperator):
                 raise AirflowFailException(
                     f"{error} Clear the task {names}, with those downstream."
                 ) from None
+            finally:
+                self._thread = None
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
         """Tell OpenLineage what the build read and, from the publish task, what it wrote."""
@@ -80,6 +86,9 @@ class StageOperator(BaseOperator):
     def on_kill(self) -> None:
         if self._engine is not None:
             self._engine.kill()
+        # Airflow 3's signal handler only calls this. Raising stops the stage, and a publisher rolls back.
+        if self._thread is threading.current_thread():
+            raise WorkerError("The task was killed.")
 
     def render_template(self, content: Any, context: Context, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(content, Templated):

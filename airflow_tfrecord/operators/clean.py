@@ -27,7 +27,7 @@ class CleanDatasetOperator(BaseOperator):
     """
     Remove a dataset's old versions, abandoned staging areas and unused cache entries.
 
-    Returns the first hundred ``versions`` that it removed, their number, and the ``num_bytes`` of all it removed.
+    Returns the first hundred ``versions`` that it removed, ``num_versions``, and the ``num_bytes`` freed.
 
     :param name: The dataset's name.
     :param keep: How many of the highest versions to keep. By default all.

@@ -70,6 +70,13 @@ def as_lists(values: pa.Array, lengths: Offsets, fixed: int | None = None) -> pa
     return pa.LargeListArray.from_arrays(offsets_for(lengths), values)
 
 
+def nan_as_null(array: pa.Array) -> pa.Array:
+    """Make NaN a missing value, which it stands for in pandas's columns of integers or text."""
+    if not pa.types.is_floating(array.type):
+        return array
+    return pc.if_else(pc.is_nan(array.cast(pa.float64())), None, array)
+
+
 def mask_of(flags: pa.Array) -> NDArray[np.bool_]:
     """Turn Arrow booleans into NumPy's, with null as false."""
     return flags.fill_null(False).to_numpy(zero_copy_only=False)

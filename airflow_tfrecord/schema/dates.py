@@ -1,5 +1,6 @@
 """Dates and times as people write them, as microseconds since 1970 in UTC."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -8,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from airflow_tfrecord.errors import InvalidSpecError
+
 _TIME = (
     r"(?:(?:T|,?\s+)(?P<H>\d\d?)(?::(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d{1,9}))?)?)?\s*(?P<p>[ap]m)?"
     r"\s*(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<zH>\d\d):?(?P<zM>\d\d)?)?)?"
@@ -15,10 +18,13 @@ _TIME = (
 _NAME = r"(?P<name>[a-z]{3,9})\.?"
 # Where `a` and `b` stand, either may be the day.
 _DATES = (
-    r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
+    r"(?P<y>\d{4})[-/.](?P<m>\d\d)[-/.](?P<d>\d\d)",
+    r"(?P<y>19\d\d|20\d\d)[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
     r"(?P<a>\d\d?)[-/.](?P<b>\d\d?)[-/.](?P<y>\d{4})",
     r"(?P<a>\d\d?)/(?P<b>\d\d?)/(?P<yy>\d\d)",
-    r"(?P<a>\d\d)[-.](?P<b>\d\d)[-.](?P<yy>\d\d)",
+    r"(?P<a>\d\d)-(?P<b>\d\d)-(?P<yy>\d\d)",
+    # No one writes a date with dots and the month first, so 10.13.14 is a version.
+    r"(?P<a>\d\d)\.(?P<b>0\d|1[012])\.(?P<yy>\d\d)",
     rf"(?P<d>\d\d?)\.?[ /-]{_NAME},?[ /-](?:(?P<y>\d{{4}})|(?P<yy>\d\d))",
     rf"{_NAME} (?P<d>\d\d?),? (?P<y>\d{{4}})",
 )
@@ -29,6 +35,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def parse_dates(words: pa.Array, date_format: str | None) -> tuple[pa.Array, pa.Array]:
     """Read the words with the day first, and with the month first. What is no date that way is null."""
     day_first = month_first = pa.nulls(len(words), pa.int64())
+    # "10:00-11:00" is a span of time, and not a time in a zone.
+    is_span = pc.match_substring_regex(words, r" \d\d?(:\d\d)? ?-\d|[+-](1[5-9]|[2-9]\d):\d\d$")
+    if is_span.true_count and not date_format:
+        words = pc.if_else(is_span, None, words)
     if date_format:
         day_first = month_first = pa.array([strptime(w, date_format) for w in words.to_pylist()], pa.int64())
     else:
@@ -51,6 +61,10 @@ def strptime(word: str | None, date_format: str) -> int | None:
     """Read one word in the user's format, or return None."""
     try:
         moment = datetime.strptime(word or "", date_format)
+    except re.error:
+        raise InvalidSpecError(
+            f'The date_format "{date_format}" has one field twice. Minutes are %M.'
+        ) from None
     except ValueError:
         return None
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)

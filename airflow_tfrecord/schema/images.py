@@ -3,6 +3,7 @@
 import io
 import warnings
 
+import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
 from airflow_tfrecord.limits import MAX_IMAGE_PIXELS
@@ -66,8 +67,11 @@ def _is_whole(data: bytes, image: ImageFile.ImageFile) -> bool:
 def _as_png(image: Image.Image) -> bytes:
     if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
         raise MisfitError("has several frames, of which all but one would be lost")
-    if image.mode in ("I", "F"):
-        raise MisfitError("has 32 bits to a channel, which a PNG cannot hold")
+    if image.mode.startswith(("I", "F")):
+        pixels = np.asarray(image)
+        if image.mode == "F" or pixels.min() < 0 or pixels.max() >= 1 << 16:
+            raise MisfitError("has more than 16 bits to a channel, which a PNG cannot hold")
+        image = Image.fromarray(pixels.astype(np.uint16))
     png = io.BytesIO()
     (image if image.mode in _PNG_MODES else image.convert("RGB")).save(png, "PNG")
     return png.getvalue()

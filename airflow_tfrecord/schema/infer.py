@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -31,7 +31,7 @@ def infer_layout(
     columns = profile.fields or {}
     for name in declared.keys() - columns.keys():
         raise no_such_column(name, columns, "features")
-    inference = _Inference(fill, _decimal_marks(columns), decode_images)
+    inference = _Inference(fill, _decimal_marks(columns, declared), decode_images)
     layout = Group(
         {name: inference.column(name, columns[name], declared.get(name)) for name in sorted(columns)}
     )
@@ -42,7 +42,7 @@ def infer_layout(
 def scalar_columns(profile: Profile, as_text: set[str]) -> dict[str, Leaf]:
     """Give each column of scalars a type that loses nothing. Those that no one type fits are left out."""
     columns = profile.fields or {}
-    inference = _Inference({}, _decimal_marks(columns), decode_images=False)
+    inference = _Inference({}, _decimal_marks(columns, as_text), decode_images=False)
     types = {}
     for name, column in columns.items():
         with suppress(BadInputError):
@@ -52,8 +52,12 @@ def scalar_columns(profile: Profile, as_text: set[str]) -> dict[str, Leaf]:
     return types
 
 
-def _decimal_marks(columns: Mapping[str, Profile]) -> set[str]:
-    numbers = [c.traits for c in columns.values() if not c.traits.keys() & {Trait.CELL_TEXT, Trait.CELL_DATE}]
+def _decimal_marks(columns: Mapping[str, Profile], declared: Container[str]) -> set[str]:
+    """Return the marks that the columns which are surely numbers show."""
+    not_numbers = {Trait.CELL_TEXT, Trait.CELL_DATE}
+    numbers = [
+        c.traits for n, c in columns.items() if n not in declared and not c.traits.keys() & not_numbers
+    ]
     return {mark for trait, mark in DECIMAL_MARKS.items() if any(trait in seen for seen in numbers)}
 
 

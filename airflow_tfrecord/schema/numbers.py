@@ -11,6 +11,8 @@ def standardize(words: pa.Array, decimal: str) -> pa.Array:
     if pc.string_is_ascii(words).false_count:
         # Full-width digits, a typeset minus, and typographers' ways to group thousands.
         words = pc.replace_substring_regex(words, r"[\x{a0}\x{202f}\x{2019}]", "'")
+        # Normalizing would turn an exponent in superscript into one more digit.
+        words = pc.if_else(pc.match_substring_regex(words, r"\p{No}"), "text", words)
         words = pc.replace_substring(pc.utf8_normalize(words, "NFKC"), "\u2212", "-")
     # Accountants' negatives. Without a fraction, (1) is more often a footnote.
     words = pc.replace_substring_regex(words, r"^\((.*[.,]\d+)\)$|^(.*[.,]\d+)-$", r"-\1\2")

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.limits import MAX_CLASSES, MAX_COLUMNS, MAX_DEPTH
 from airflow_tfrecord.schema import arrays
+from airflow_tfrecord.schema.layout import FLOATS
 from airflow_tfrecord.schema.misfits import show
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.schema.traits import Trait, traits_of
@@ -100,6 +101,8 @@ class _Profiler:
         if pa.types.is_dictionary(array.type):
             array = array.dictionary.take(pc.unique(array.indices))
         array = arrays.plain(array)
+        if self._declared not in (None, *FLOATS):
+            array = arrays.nan_as_null(array)
         found = Profile(missing=array.null_count > 0)
         if arrays.is_mixed(array.type):
             for part in array.flatten():

@@ -79,9 +79,9 @@ def decimal_mark(column: str, seen: Seen, marks_elsewhere: set[str]) -> str:
     own = {mark for trait, mark in DECIMAL_MARKS.items() if trait in seen}
     marks = own or marks_elsewhere
     unclear = seen.get(Trait.COMMA_OR_THOUSANDS) or seen.get(Trait.POINT_OR_THOUSANDS)
-    if not own and Trait.SEMICOLONS not in seen and Trait.COMMA_OR_THOUSANDS not in seen:
-        # Outside semicolon files, a point is a decimal point, unless another column says otherwise.
-        marks = marks | {"."}
+    # Outside semicolon files decimal commas are rare, so neither another column nor such a file settles it.
+    if Trait.UNCLEAR_WITHOUT_SEMICOLONS in seen and (not own or Trait.SEMICOLONS in seen):
+        marks = marks | {"."} if marks or Trait.COMMA_OR_THOUSANDS not in seen else marks
     if len(marks) == 1:
         return next(iter(marks))
     if unclear:
@@ -95,7 +95,9 @@ def decimal_mark(column: str, seen: Seen, marks_elsewhere: set[str]) -> str:
 def is_day_first(column: str, seen: Seen) -> bool:
     """Decide whether 01/02/2024 is in February, by the column's other dates."""
     day_first, month_first = seen.get(Trait.DAY_FIRST), seen.get(Trait.MONTH_FIRST)
-    if day_first and month_first:
+    if Trait.DAY_OR_YEAR_FIRST in seen:
+        problem = f"{seen[Trait.DAY_OR_YEAR_FIRST]} could have the year first or last"
+    elif day_first and month_first:
         problem = f"{day_first} has the day first, but {month_first} has the month first"
     elif not (day_first or month_first) and Trait.DAY_OR_MONTH_FIRST in seen:
         problem = f"{seen[Trait.DAY_OR_MONTH_FIRST]} could have the day or the month first"

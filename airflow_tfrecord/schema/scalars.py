@@ -1,5 +1,6 @@
 """Convert a column of scalars to a leaf's type, exactly or not at all. Nulls stay nulls."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -32,6 +33,8 @@ def arrow_type(leaf: Leaf) -> pa.DataType:
 
 def convert(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array:
     """Convert scalars, or raise MisfitError if any of them would change."""
+    if leaf.type not in FLOATS:
+        values = arrays.nan_as_null(values)
     if values.null_count == len(values):
         return pa.nulls(len(values), arrow_type(leaf))
     converter = _to_integers if leaf.is_integer else _CONVERTERS[leaf.type]
@@ -60,9 +63,7 @@ def _to_integers(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array |
             return None
         return pc.coalesce(pc.if_else(is_whole, numbers, None).cast(target), floats.cast(target))
     if pa.types.is_floating(values.type):
-        # This is how pandas stores an integer column that has missing values.
-        values = values.cast(pa.float64())
-        return pc.if_else(pc.is_nan(values), None, values).cast(target)
+        return values.cast(pa.float64()).cast(target)
     if pa.types.is_temporal(values.type):
         return _microseconds(values).cast(target)
     return values.cast(target) if type_trait(values.type) in _NUMBERS else None
@@ -79,9 +80,19 @@ def _to_floats(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | N
     elif type_trait(values.type) not in _NUMBERS:
         return None
     wide = values.cast(pa.float64(), safe=leaf.type == "float64")
+    if arrays.is_text(values.type) and not _are_kept(values, wide, exactly=leaf.type == "float64"):
+        return None
     narrow = wide.cast(arrow_type(leaf), safe=False)
     overflows = pc.and_(pc.is_finite(wide), pc.is_inf(narrow.cast(pa.float64())))
     return None if overflows.true_count else narrow
+
+
+def _are_kept(numbers: pa.Array, floats: pa.Array, *, exactly: bool) -> bool:
+    """Tell whether no number became infinite and, ``exactly``, no whole number became another."""
+    large = numbers.filter(pc.greater_equal(pc.abs(floats), float(_FLOAT64_EXACT))).to_pylist()
+    if any(math.isinf(float(number)) and "inf" not in number.lower() for number in large):
+        return False
+    return not exactly or all(int(n) == float(n) for n in large if n.lstrip("-").isdecimal())
 
 
 def _to_booleans(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | None:

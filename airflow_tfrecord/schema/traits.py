@@ -49,10 +49,12 @@ class Trait(StrEnum):
     SEMICOLONS = auto()
     POINT_OR_THOUSANDS = auto()  # 1.234
     COMMA_OR_THOUSANDS = auto()  # 1,234
+    UNCLEAR_WITHOUT_SEMICOLONS = auto()
     DOTTED = auto()  # 192.168.100.200, unless commas are the decimal mark
     DAY_FIRST = auto()
     MONTH_FIRST = auto()
     DAY_OR_MONTH_FIRST = auto()
+    DAY_OR_YEAR_FIRST = auto()  # 24-01-15
     DATE_OR_INT = auto()  # 20240131, under date_format="%Y%m%d"
 
 
@@ -136,8 +138,11 @@ def _decimals(traits: Traits, words: pa.Array, spelling: Spelling) -> pa.Array:
         return words
     nothing = pa.nulls(len(words), pa.string())
     point, comma = (standardize(words, m) if spelling.decimal in (None, m) else nothing for m in ".,")
-    # Codes with leading zeros and phone numbers would not survive as numbers.
-    is_number = pc.and_not(pc.coalesce(point, comma).is_valid(), _matches(words, r"^[+-]?0\d|^\+\d{7,}$"))
+    # Codes such as 007 and 12E567, and phone numbers, would not survive as numbers.
+    is_number = pc.and_not(
+        pc.coalesce(point, comma).is_valid(),
+        _matches(words, r"^[+-]?0\d|^\+\d{7,}$|[eE]\+?(3[1-9]\d|[4-9]\d\d|[1-9]\d{3,})$"),
+    )
     rest = words.filter(pc.invert(is_number))
     words, point, comma = (part.filter(is_number) for part in (words, point, comma))
     if len(words) and spelling.semicolons:
@@ -147,6 +152,7 @@ def _decimals(traits: Traits, words: pa.Array, spelling: Spelling) -> pa.Array:
     dotted = pc.and_(_matches(words, r"^\d+(\.\d{3}){2,}$"), spelling.decimal is None)
     _note(traits, Trait.POINT_OR_THOUSANDS, words, pc.and_not(either, has_comma))
     _note(traits, Trait.COMMA_OR_THOUSANDS, words, pc.and_(either, has_comma))
+    _note(traits, Trait.UNCLEAR_WITHOUT_SEMICOLONS, words, pc.and_(either, not spelling.semicolons))
     _note(traits, Trait.DOTTED, words, dotted)
     if spelling.decimal is None:
         _note(traits, Trait.DECIMAL_POINT, words, comma.is_null())
@@ -169,6 +175,11 @@ def _dates(traits: Traits, words: pa.Array, spelling: Spelling) -> pa.Array:
     _note(traits, Trait.DAY_OR_MONTH_FIRST, words, pc.not_equal(day_first, month_first).fill_null(False))
     _note(traits, Trait.DAY_FIRST, words, pc.and_(day_first.is_valid(), month_first.is_null()))
     _note(traits, Trait.MONTH_FIRST, words, pc.and_(day_first.is_null(), month_first.is_valid()))
+    if spelling.date_format is None:
+        is_short = pc.and_(
+            _matches(words, r"^\d\d-\d\d-\d\d\b"), pc.coalesce(day_first, month_first).is_valid()
+        )
+        _note(traits, Trait.DAY_OR_YEAR_FIRST, words, is_short)
     _note(traits, Trait.NANOSECONDS, words, _matches(words, r":\d\d[.,]\d{6}0*[1-9]"))
     return _note(traits, Trait.CELL_DATE, words, pc.coalesce(day_first, month_first).is_valid())
 

@@ -97,7 +97,7 @@ def _encoded(example: Mapping[str, Any], encoders: Encoders) -> dict[str, Any]:
 
 def _snapshot(value: Any, depth: int) -> tuple[Any, int]:
     """Copy a value and estimate its size. A generator may refill one list or array for every example."""
-    if isinstance(value, np.ndarray) and value.dtype != object:
+    if isinstance(value, np.ndarray) and value.dtype != object and not np.ma.is_masked(value):
         return np.array(value), value.nbytes
     if isinstance(value, bytearray | memoryview):
         return bytes(value), len(value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
@@ -20,7 +20,7 @@ class FunctionSource(Source):
 
     function: Callable[..., Any]
     _: KW_ONLY
-    args: Sequence[Any] | None = None
+    args: Sequence[Any] | None = field(default=None, repr=False)
 
     templated_fields: ClassVar[tuple[str, ...]] = ("args",)
     yields_objects: ClassVar[bool] = True

@@ -49,6 +49,11 @@ class ImageFolder(FileSource):
                 raise BadInputError(
                     f"{root / file.name} is larger than the limit of {MAX_RECORD_BYTES:,} bytes."
                 )
+        classes = {file.name.partition("/")[0] for file in files}
+        if "train" in classes and all(file.name.count("/") > 1 for file in files):
+            notes.append(
+                '"train" is taken for a class. If it is a split, give each split its own folder as path.'
+            )
         units = [
             Unit(group[0].name, sum(map(_load, group)), root, tuple(group), row_per_file=True)
             for group in _grouped(files, UNIT_BYTES)

@@ -43,7 +43,9 @@ def cache_keys(cache: DatasetCache, build: Build, encoder: UnitEncoder, source: 
     def key_of(unit: Unit) -> str:
         content = unit.spool.name if unit.spool else (contents[unit.root, unit.files], unit.start, unit.stop)
         # Only the order of an unshuffled split without keys depends on what came before the unit.
-        position = unit.position if not settings.shuffle and source.key is None else None
+        position = (
+            unit.position if not settings.shuffle and (source.key is None or unit.row_per_file) else None
+        )
         return fingerprint(shared, content, unit.name, unit.first_row, position)
 
     keys = list(map(key_of, source.units))

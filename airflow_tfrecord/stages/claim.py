@@ -4,7 +4,7 @@ The claim: the right to write to one version in a bucket, which has no locks.
 A claim is an object that only one publisher can create. Its holder shows that it is alive by rewriting a
 heartbeat. Another publisher that sees no beat for a whole lease, by its own clock, takes the claim away.
 As the holder may only be paused, it first deletes the files that the holder copies from, so that the holder
-can neither finish nor touch what is published next.
+can neither finish nor copy over what is published next.
 """
 
 import logging

@@ -6,7 +6,7 @@ Under a claim, the files are copied into place: the manifest first, which marks 
 Whoever next holds the claim undoes what an interrupted publisher left.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST
@@ -67,7 +67,7 @@ class _VersionFolder:
         # The last copy is made from the claim's folder, so a publisher that lost its claim cannot make it.
         self._copy(_only(files, DATASET_INFO), self._claim.folder)
         last = _only(self._listed(self._claim.folder), DATASET_INFO)
-        self._empty()
+        self._empty(but=_without(files, DATASET_INFO))
         self._copy(_only(files, MANIFEST), self._target)
         self._copy(_without(files, MANIFEST, DATASET_INFO), self._target)
         sizes = {name: file.size for name, file in self._listed(self._target).items()}
@@ -77,8 +77,9 @@ class _VersionFolder:
             )
         self._copy(last, self._target)
 
-    def _empty(self) -> None:
-        present = self._listed(self._target)
+    def _empty(self, but: Iterable[str] = ()) -> None:
+        """Delete the folder's files, but for those that are about to be copied over."""
+        present = _without(self._listed(self._target), *but)
         self._delete(_only(present, DATASET_INFO))
         self._delete(_without(present, MANIFEST, DATASET_INFO))
         self._delete(_only(present, MANIFEST))
@@ -93,7 +94,12 @@ class _VersionFolder:
         folder.each(lambda name: folder.store.copy(files[name], (folder / name).url), files)
 
     def _delete(self, files: Files) -> None:
-        self._target.each(lambda file: self._target.store.delete(file.url, file.stamp), files.values())
+        def delete(file: FileInfo) -> None:
+            # S3's stamp is the same for the same bytes, so alone it would not spare a successor's file.
+            self._claim.check()
+            self._target.store.delete(file.url, file.stamp)
+
+        self._target.each(delete, files.values())
 
 
 def _only(files: Files, name: str) -> Files:
@@ -101,4 +107,4 @@ def _only(files: Files, name: str) -> Files:
 
 
 def _without(files: Files, *names: str) -> Files:
-    return {name: file for name, file in files.items() if name not in names}
+    return {name: files[name] for name in files.keys() - names}

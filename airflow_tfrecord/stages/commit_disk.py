@@ -20,7 +20,8 @@ def commit_on_disk(
     """Publish the ``files`` if that ``is_due``, and tell whether it was."""
     disk, target = LocalStore(), build.version_dir
     replaced = staging_root(target) / f"{target.name}.replaced"
-    draft = build.staging / f"version-{secrets.token_hex(8)}"
+    # Not in the staging area, which another build of the same spec may clear at any moment.
+    draft = staging_root(target) / f"{target.name}.draft-{secrets.token_hex(8)}"
 
     def settle() -> None:
         """End an overwrite: bring the old version back if the new one is not in place, else drop it."""
@@ -29,18 +30,22 @@ def commit_on_disk(
             disk.rename_folder(replaced.url, f"{replaced.url}-old")
         disk.delete_folder(f"{replaced.url}-old")
 
-    with _locked(target.parent):
+    with _locked(target.parent) as is_alone:
         settle()
+        for folder in disk.children(draft.parent.url)[1] if is_alone else ():
+            if folder.startswith(draft.url.rpartition("-")[0]):
+                disk.delete_folder(folder)
         if not is_due():
             return False
-        for name, file in files().items():
-            disk.copy(file, (draft / name).url)
         try:
+            for name, file in files().items():
+                disk.copy(file, (draft / name).url)
             if build.overwrite:
                 disk.rename_folder(target.url, replaced.url)
             is_renamed = disk.rename_folder(draft.url, target.url)
         finally:
             settle()
+            disk.delete_folder(draft.url)
         # Where there are no locks, the rename alone picks the winner, and the loser finds out here.
         if not is_renamed and is_due():
             raise StorageUnavailableError(
@@ -50,14 +55,15 @@ def commit_on_disk(
 
 
 @contextmanager
-def _locked(folder: Location) -> Iterator[None]:
-    """Keep other publishers out. The system lets go of the lock when its holder dies."""
-    descriptor = None
+def _locked(folder: Location) -> Iterator[bool]:
+    """Keep other publishers out, if the file system can. The lock ends with its holder."""
+    descriptor, is_locked = None, False
     try:
         with suppress(OSError):
             descriptor = os.open(folder.url, os.O_RDONLY)
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+            is_locked = True
+        yield is_locked
     finally:
         if descriptor is not None:
             os.close(descriptor)

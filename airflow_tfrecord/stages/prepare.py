@@ -45,7 +45,7 @@ def prepare_dataset(spec: DatasetSpec, engine: Engine, *, run: str = "", attempt
 
     defaults = {name: kind for source in sources.values() for name, kind in source.default_features.items()}
     declarations = Declarations.of(defaults | dict(spec.features))
-    code = [_code_of(source.user_function) for source in sources.values()]
+    code = [(_code_of(source.user_function), source._spelled_out()) for source in sources.values()]
     series = fingerprint(attempt or secrets.token_hex(), code)
     surveyor = Surveyor(engine, folder, declarations, spec.max_bad_records, series)
     surveys = [
@@ -80,8 +80,9 @@ def _sources_by_splits(spec: DatasetSpec) -> dict[tuple[str, ...], Source]:
 def _checked(spec: DatasetSpec, splits: tuple[str, ...], source: Source, survey: Survey) -> Survey:
     """Refuse now what is already known to fail."""
     if survey.set_aside and not survey.units:
+        first = survey.set_aside[0]
         raise BadInputError(
-            f'Every row of "{splits[0]}" is a bad record, such as {survey.set_aside[0].full_place}: {survey.set_aside[0].reason}.'
+            f'Every row of "{splits[0]}" is a bad record, such as {first.full_place}: {first.reason}.'
         )
     check_shardable(
         splits[0], sum(unit.num_rows for unit in survey.units), None if splits[1:] else spec.num_shards
@@ -116,7 +117,7 @@ def _settle(
     check_fill(layout)
     pinned = []
     for (splits, source), listing, survey in zip(sources.items(), listings, surveys, strict=True):
-        _check_key(source.key_column, layout, shuffle=spec.shuffle)
+        _check_key(source.key_column, layout, is_order=not spec.shuffle and not survey.units[0].row_per_file)
         files = [
             Unit(unit.name, root=unit.root, files=unit.files) for unit in listing.units if not unit.start
         ]
@@ -130,7 +131,7 @@ def _settle(
     return Prepared(settings, layout, declarations.feature_files(layout), pinned, set_aside, notes)
 
 
-def _check_key(key: str | None, layout: Group, *, shuffle: bool) -> None:
+def _check_key(key: str | None, layout: Group, *, is_order: bool) -> None:
     if key is None:
         return
     leaf = key_layout(layout.fields[key])
@@ -139,7 +140,7 @@ def _check_key(key: str | None, layout: Group, *, shuffle: bool) -> None:
             f'The key "{key}" is {describe(layout.fields[key])}. '
             "A key must be an integer, text, bytes or a time."
         )
-    if not shuffle and leaf.type in ("text", "bytes"):
+    if is_order and leaf.type in ("text", "bytes"):
         raise InvalidSpecError(
             f'With shuffling off, examples are stored by ascending integer key, but "{key}" is {leaf.type}. '
             "Leave the key out to keep the input's order."

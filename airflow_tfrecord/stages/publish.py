@@ -6,7 +6,7 @@ from functools import partial
 
 from airflow_tfrecord.catalog.manifest import read_manifest
 from airflow_tfrecord.catalog.version import Version
-from airflow_tfrecord.errors import InvalidSpecError, StagingError
+from airflow_tfrecord.errors import InvalidSpecError, StagingError, VersionExistsError
 from airflow_tfrecord.stages import announcement, existing, staging
 from airflow_tfrecord.stages.commit_bucket import commit_in_bucket
 from airflow_tfrecord.stages.commit_disk import commit_on_disk
@@ -38,9 +38,12 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, announce: bool = False)
             announcement.expect(build.version_dir, content)
         return staged
 
-    changed = commit(build, is_due, files) or (
-        announce and announcement.is_pending(build.version_dir, content)
-    )
+    try:
+        changed = commit(build, is_due, files)
+    except VersionExistsError:
+        staging.clear(build.staging)
+        raise
+    changed = changed or (announce and announcement.is_pending(build.version_dir, content))
 
     info, manifest = Version.open(build.version_dir).info, read_manifest(build.version_dir)
     assert manifest is not None

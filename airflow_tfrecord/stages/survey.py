@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from airflow_tfrecord import __version__
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import MissingInputError
@@ -23,6 +25,7 @@ from airflow_tfrecord.sources.spool import Spooler
 from airflow_tfrecord.stages.bad_records import MOST_SHOWN, SetAside, check_limit, set_aside
 from airflow_tfrecord.stages.declarations import Declarations, encoders_for
 from airflow_tfrecord.stages.receipts import Receipts, Task
+from airflow_tfrecord.stages.screening import screen, screened_types
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
@@ -88,10 +91,14 @@ class Surveyor:
         function: object,
     ) -> Survey:
         spool = self.staging / "spool"
-        is_skimmed = source.rereadable and not objects
+        is_skimmed = (
+            source.rereadable and not objects and not (self.max_bad_records and screened_types(types))
+        )
+        # The types that a function sees come from all files, and so may differ from one try to the next.
+        settings = (__version__, title, source.types if isinstance(source, Mapped) else None)
         attempt = self.attempt if function or objects else None
         tasks = {
-            fingerprint(title, index, unit, attempt): Task(
+            fingerprint(settings, index, unit, attempt): Task(
                 (unit, index == 0 or units[index - 1].name != unit.name),
                 # Skimming reads a fraction of the data, and nothing says how long the user's code takes.
                 None if attempt or unit.size is None else unit.size // 16 if is_skimmed else unit.size * 4,
@@ -140,7 +147,13 @@ def _survey_unit(
         if spool is None:
             profile, count = source.skim(unit, types)
             return UnitSurvey(profile, [replace(unit, num_rows=count)], count)
-        found = _read_and_keep(_read(source, unit, objects), unit, types, Spooler(spool, unit), limit)
+        items: Iterator[Read] = _read(source, unit, objects)
+        if limit and (screened := screened_types(types)):
+            items = chain.from_iterable(
+                screen(item, screened, limit + MOST_SHOWN) if isinstance(item, Rows) else [item]
+                for item in items
+            )
+        found = _read_and_keep(items, unit, types, Spooler(spool, unit), limit)
     except NotFoundError as error:
         raise MissingInputError(f"{error.args[0]} was changed or removed while it was being read.") from None
     # Further into a file, a row's number is known only once the units before it are counted.

@@ -3,7 +3,7 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import tenacity
@@ -58,11 +58,9 @@ class BucketStore(Store):
 
     def create(self, url: str, data: bytes) -> bool:
         while True:
-            try:
+            with suppress(PreconditionFailedError), in_bucket(url):
                 self.request(url, lambda: self.put_new(url, data))
                 return True
-            except PreconditionFailedError:
-                pass
             try:
                 # The object may be this very one, from a request whose reply was lost.
                 return self.read(url) == data
@@ -108,13 +106,11 @@ class BucketStore(Store):
     def _pages(self, url: str, *, recursive: bool) -> Iterator[tuple[list[FileInfo], list[str]]]:
         token = None
         while True:
-            try:
+            with in_bucket(url):
                 files, folders, token = self.request(
                     url,
                     lambda token=token: self.list_page(url, recursive=recursive, token=token),  # type: ignore[misc]
                 )
-            except NotFoundError:
-                raise StorageError(f"{url}: the bucket does not exist.") from None
             # Consoles make an empty object for a folder.
             yield (
                 [file for file in files if not file.url.endswith("/")],
@@ -122,6 +118,17 @@ class BucketStore(Store):
             )
             if not token:
                 return
+
+
+@contextmanager
+def in_bucket(url: str) -> Iterator[None]:
+    """Make a request that needs no object to exist, so that "not found" can only mean the bucket."""
+    try:
+        yield
+    except PreconditionFailedError:
+        raise
+    except NotFoundError:
+        raise StorageError(f"{url}: the bucket does not exist.") from None
 
 
 def split_url(url: str) -> tuple[str, str]:

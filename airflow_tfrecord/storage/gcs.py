@@ -18,8 +18,15 @@ from google.cloud.storage import Blob, Client
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.oauth2.credentials import Credentials
 
+from airflow_tfrecord.errors import DatasetError, StorageUnavailableError
 from airflow_tfrecord.storage import access
-from airflow_tfrecord.storage.bucket import TIMEOUT_SECONDS, TRANSIENT_STATUSES, BucketStore, split_url
+from airflow_tfrecord.storage.bucket import (
+    TIMEOUT_SECONDS,
+    TRANSIENT_STATUSES,
+    BucketStore,
+    in_bucket,
+    split_url,
+)
 from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
 from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo, NotFoundError, in_parts
 
@@ -67,15 +74,10 @@ class GCSStore(BucketStore):
         parts = in_parts(chunks, CHUNK_BYTES)
         first = next(parts, b"")
         if len(first) < CHUNK_BYTES:
-            return self.request(url, lambda: self._put(url, first))
+            with in_bucket(url):
+                return self.request(url, lambda: self._put(url, first))
         with self.named(url):
-            blob = self._blob(url)
-            # A resumable upload, in which each chunk is retried on its own. The client checks its CRC32C.
-            with blob.open(
-                "wb", chunk_size=CHUNK_BYTES, retry=self.retrying, timeout=TIMEOUT_SECONDS
-            ) as upload:
-                for part in chain([first], parts):
-                    upload.write(part)
+            self._upload(url, chain([first], parts))
         stored = self._described(url)
         if stored is None:
             raise NotFoundError(url)
@@ -127,6 +129,8 @@ class GCSStore(BucketStore):
     def is_transient(self, error: BaseException) -> bool:
         if isinstance(error, google.auth.exceptions.RefreshError):
             return bool(error.retryable)
+        if _status(error) == 400 and "match calculated" in str(error):
+            return True
         return isinstance(error, _NETWORK_ERRORS) or _status(error) in TRANSIENT_STATUSES
 
     def status_of(self, error: Exception) -> int | None:
@@ -135,6 +139,19 @@ class GCSStore(BucketStore):
     def describe(self, error: Exception) -> str:
         # Whoever has the URL of a resumable upload can write to it.
         return re.sub(r"upload_id=[^&\s'\"]+", "upload_id=...", super().describe(error))
+
+    def _upload(self, url: str, parts: Iterable[bytes]) -> None:
+        """Make a resumable upload, with each chunk retried on its own. The client checks its CRC32C."""
+        options = {"chunk_size": CHUNK_BYTES, "retry": self.retrying, "timeout": TIMEOUT_SECONDS}
+        try:
+            with self._blob(url).open("wb", **options) as upload:
+                for part in parts:
+                    upload.write(part)
+        except (InvalidResponse, ValueError) as error:
+            # The client cannot go on from a lost session, or from a chunk that was kept only in part.
+            if isinstance(error, DatasetError) or _status(error) not in (None, 404, 410):
+                raise
+            raise StorageUnavailableError(f"The upload of {url} broke off: {self.describe(error)}") from None
 
     def _put(self, url: str, data: bytes, **condition: int) -> str:
         blob = self._blob(url)

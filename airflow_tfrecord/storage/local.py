@@ -79,8 +79,7 @@ class LocalStore(Store):
             except FileNotFoundError:
                 raise NotFoundError(source.url) from None
             # A copy is about to be published, so it has to outlast a power cut.
-            with open(draft, "rb") as file:
-                os.fsync(file.fileno())
+            _sync(draft)
             os.replace(draft, url)
 
     def delete(self, url: str, stamp: str | None = None) -> None:
@@ -96,7 +95,9 @@ class LocalStore(Store):
         """Rename a folder in one step, unless it is gone or a folder with files has the new name."""
         with _named(url):
             try:
+                _sync(source)
                 os.rename(source, url)
+                _sync(os.path.dirname(url))
             except OSError as error:
                 if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT):
                     return False
@@ -107,6 +108,18 @@ class LocalStore(Store):
 def _stamp(found: os.stat_result) -> str:
     # The change time gives away a rewrite that keeps the size and restores the modification time.
     return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some file systems cannot sync a folder.
+        if error.errno != errno.EINVAL:
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def _link(source: str, url: str) -> None:

@@ -184,6 +184,8 @@ class S3Store(BucketStore):
             request_checksum_calculation="when_required",
         )
         config = (options.pop("config", None) or Config()).merge(own)
+        if self._conn_id is not None and not granted.secrets:
+            config = config.merge(Config(signature_version=botocore.UNSIGNED))
         return boto3.Session(botocore_session=session).client("s3", config=config, **options)
 
 

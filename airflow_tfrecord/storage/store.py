@@ -14,6 +14,9 @@ CHUNK_BYTES = 8 << 20
 class NotFoundError(StorageError):
     """The file is not there, or is no longer the one whose stamp was given."""
 
+    # Another try of the same task may have replaced or cleared it.
+    retryable = True
+
     def __init__(self, url: str) -> None:
         super().__init__(url)
 

@@ -8,12 +8,18 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from airflow.sdk import DAG, ObjectStoragePath
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.providers.common.compat.sdk import (
+    DAG,
+    AirflowFailException,
+    AirflowSkipException,
+    ObjectStoragePath,
+)
 
 from airflow_tfrecord import SplitInfo, operators, sources
-from airflow_tfrecord.errors import MissingInputError
+from airflow_tfrecord.assets import dataset_asset
+from airflow_tfrecord.errors import MissingInputError, WorkerError
 from airflow_tfrecord.stages import finalize
+from airflow_tfrecord.storage.local import LocalStore
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.task_groups import BuildDatasetGroup
 from tests.support.building import leftovers, load
@@ -23,15 +29,26 @@ class Run:
     """Executes a DAG's tasks in this process, with XComs that pass through JSON."""
 
     def __init__(self, dag, ds="2026-01-02"):
-        self.dag, self.ds, self.xcoms = dag, ds, {}
+        self.dag, self.ds, self.xcoms, self.events = dag, ds, {}, []
 
-    def task(self, task_id):
-        task = copy.copy(self.dag.get_task(task_id))
-        ti = SimpleNamespace(dag_id=self.dag.dag_id, run_id=self.ds, max_tries=0, task=task, map_index=-1)
-        ti.xcom_pull = lambda task_ids, **_: json.loads(self.xcoms[task_ids])
-        context = {"ti": ti, "dag_run": SimpleNamespace(start_date=None), "ds": self.ds}
-        task.render_template_fields(context)
+    def task(self, task_id, dies_at_the_end=False):
+        task, events = copy.copy(self.dag.get_task(task_id)), []
+        ti = SimpleNamespace(dag_id=self.dag.dag_id, run_id=self.ds, max_tries=0)
+        outlet = SimpleNamespace(add=lambda asset, extra: events.append((asset.uri, extra)))
+        context = {"ti": ti, "task": task, "dag_run": SimpleNamespace(start_date=None), "ds": self.ds}
+        context["outlet_events"] = type("Outlets", (), {"__getitem__": lambda self, alias: outlet})()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(
+                type(task.output),
+                "resolve",
+                lambda arg, *_, **__: json.loads(self.xcoms[arg.operator.task_id]),
+            )
+            task.render_template_fields(context)
         self.xcoms[task_id] = json.dumps(task.execute(context))
+        if not dies_at_the_end:
+            self.events += events
+            for callback in task.on_success_callback or []:
+                callback(context)
         return json.loads(self.xcoms[task_id])
 
     def all(self):
@@ -170,6 +187,43 @@ def test_missing_input_may_be_retried(project):
         Run(grouped(project.spec(sources.CSV(project.folder / "late.csv")))).all()
 
 
+@pytest.mark.parametrize("content", [None, "x\n"])
+def test_period_without_data_is_skipped_on_request(project, content):
+    source = project.csv(content) if content else sources.CSV(project.folder / "none/*.csv")
+    with DAG("skipping") as dag:
+        BuildDatasetGroup(group_id="g", spec=project.spec(source), skip_if_empty=True)
+    with pytest.raises(AirflowSkipException):
+        Run(dag).all()
+
+
+def test_event_is_sent_once_even_if_the_first_publish_dies_at_its_end(project, two_splits):
+    run = Run(grouped(two_splits))
+    for task in run.dag.topological_sort():
+        run.task(task.task_id, dies_at_the_end=task.task_id == "g.publish")
+    assert run.events == []
+    published = run.task("g.publish")
+    assert run.events == [(dataset_asset(name="shop", data_dir=project.data_dir).uri, published)]
+    run.all()
+    assert (len(run.events), leftovers(project.data_dir)) == (1, [])
+
+
+def test_kill_signal_stops_a_publish_and_leaves_no_version(project, two_splits, monkeypatch):
+    run = Run(grouped(two_splits))
+    monkeypatch.setattr(copy, "copy", lambda task: task)
+    monkeypatch.setattr(LocalStore, "copy", lambda *_: run.dag.get_task("g.publish").on_kill())
+    with pytest.raises(WorkerError, match="killed"):
+        run.all()
+    assert not list(project.data_dir.glob("shop/1*"))
+
+
+def test_stage_args_reach_their_own_stage_only(two_splits):
+    with DAG("pooled") as dag:
+        stage_args = {"write": {"queue": "big", "executor_config": {"memory": "8G"}}}
+        BuildDatasetGroup(group_id="g", spec=two_splits, stage_args=stage_args)
+    chosen = {task.task_id for task in dag.tasks if task.queue == "big" and task.executor_config}
+    assert chosen == {"g.train.write", "g.test.write"}
+
+
 def test_task_cleared_after_publishing_succeeds_or_names_the_one_to_clear(two_splits):
     for dag, first, publish in [
         (grouped(two_splits), "g.prepare", "g.publish"),
@@ -187,7 +241,8 @@ def test_task_cleared_after_publishing_succeeds_or_names_the_one_to_clear(two_sp
 
 def test_parsing_a_dag_imports_nothing_heavy():
     script = (
-        "import runpy, sys; runpy.run_path('dags/flights.py')\n"
+        "import os, sys; os.environ['AIRFLOW__TFRECORD__DATA_DIR'] = 'data'; sys.path.append('dags')\n"
+        "for name in ('flights', 'hand_wired', 'monthly_flights', 'from_yaml'): __import__(name)\n"
         "heavy = {'tensorflow', 'tensorflow_datasets', 'apache_beam', 'pyarrow', 'duckdb'}\n"
         "print('loaded:', heavy & set(sys.modules))"
     )

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.dates import parse_dates
 from tests.support.building import MISSING_INT, load, types
 
@@ -45,6 +46,11 @@ def cells(project, values, delimiter=",", **options):
             "float32",
             [-7.75, 12, -1.5, -2.25, 1000.5],
         ),
+        (["10\u00b3", "500"], "text", ["10\u00b3", "500"]),
+        (["1234E567"], "text", ["1234E567"]),
+        (["10.11.12", "10.13.14"], "text", ["10.11.12", "10.13.14"]),
+        (["1234-5-6"], "text", ["1234-5-6"]),
+        (["2024-01-31 10:00-11:00"], "text", ["2024-01-31 10:00-11:00"]),
         (["(1)", "2-"], "text", ["(1)", "2-"]),
         (["1.234"], "float32", [1.234]),
         (["1,5", "1.234,5", "1.000"], "float32", [1.5, 1234.5, 1000]),
@@ -91,6 +97,7 @@ def test_blank_integer_is_missing_and_not_zero_for_the_reader(project):
     ("values", "delimiter", "option", "expected"),
     [
         (["01/02/2024"], ",", {"date_format": "%d/%m/%Y"}, [micros(2024, 2, 1)]),
+        (["24-01-15"], ",", {"date_format": "%y-%m-%d"}, [micros(2024, 1, 15)]),
         (["1.234"], ";", {"decimal": ","}, [1234]),
         (["1.234"], ";", {"decimal": "."}, [1.234]),
         (["1,234"], ",", {"decimal": "."}, [1234]),
@@ -117,6 +124,27 @@ def test_dates_that_contradict_each_other_are_refused(project):
 
 def test_other_columns_show_the_decimal_mark(project):
     assert project.rows(project.csv("a;b\n1,5;1.234\n")) == [{"a": 1.5, "b": 1234}]
+
+
+def test_decimal_commas_elsewhere_do_not_settle_a_comma_separated_file(project):
+    assert "decimal" in project.refusal(project.csv('price,rooms\n"1,250","1,2"\n'))
+    assert "decimal" in project.refusal(project.csv("price;rooms\n1,250;1,2\n"), features={"rooms": "text"})
+    splits = {"a": project.csv('n,x\na,"1,250"\n', "a.csv"), "b": project.csv("n;x\nb;2,5\n", "b.csv")}
+    assert "decimal" in project.refusal(splits=splits)
+
+
+def test_whole_number_that_no_float_holds_is_refused(project):
+    assert "is not a float64" in project.refusal(cells(project, ["9007199254740993", "1.5"]))
+
+
+def test_date_format_with_one_field_twice_is_refused(project):
+    assert "%M" in project.refusal(cells(project, ["1"], date_format="%Y-%m-%d %H:%m"), InvalidSpecError)
+
+
+def test_rows_that_are_set_aside_do_not_shape_the_schema(project):
+    source = project.csv("n,m,kind\n1,5,cat\n2,6,dog\nTotal,many,all\n")
+    dataset = project.ordered(source, features={"n": "int64", "kind": "label"}, max_bad_records=1)
+    assert types(dataset) == {"n": "int64", "m": "int64", "kind": "label of 2 classes"}
 
 
 def test_date_format_of_digits_leaves_other_numbers_alone(project):

@@ -41,6 +41,8 @@ SAVED = {
     "excel hint": "sep=;\nname;price;ok\nMüsli;1,5;TRUE\nTea;20;FALSE\n",
     "spaces around names": CLEAN.replace("name,price,ok", " name , price,ok "),
     "spaces after commas": 'name, price, "ok"\n"Müsli", "1.5", true\nTea, 20, false\n',
+    "delimiter after the data": "name,price,ok\nMüsli,1.5,true,\nTea,20,false,\n",
+    "delimiter after the header": CLEAN.replace("ok", "ok,"),
     "padding columns": CLEAN.replace("\n", ",,\n"),
 }
 
@@ -79,6 +81,36 @@ def test_other_encodings_need_the_option_and_the_error_says_so(project, encoding
 def test_space_is_part_of_the_delimiter_only_if_it_follows_every_one(project):
     assert project.column(project.csv('n, x\n1, a\n2, "b, c"\n3,  d\n'))[1] == ["a", "b, c", " d"]
     assert project.column(project.csv("n, x\n1, a\n2,b\n"))[1] == [" a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "option"),
+    [
+        ("id;Preis, EUR\n1;1,50\n2;2,50\n", "delimiter"),
+        ("name\nSmith, John\nDoe, Jane\nRoe, Jim\n", "skip_rows"),
+        ("tags\na|b\nc|d\ne|f\n", "skip_rows"),
+        ("id,text,\na1,hello,spam\na2,bye,ham\na3,12,ham\n", "skip_rows"),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "column_names"),
+        ("1,Ann,30\n2,Bob,41\n", "column_names"),
+        ("1e-3,2e-3\n3e-3,4e-3\n", "column_names"),
+    ],
+)
+def test_file_that_reads_two_ways_names_the_option(project, content, option):
+    assert option in project.refusal(project.csv(content))
+
+
+def test_decimal_commas_alone_years_as_names_and_commas_in_a_tsv_are_not_in_doubt(project):
+    assert project.column(project.csv("x\n1,5\n2,25\n"))[1] == [1.5, 2.25]
+    assert project.rows(project.csv("land,2019,2020\nPeru,5,6\n")) == [{"land": "Peru", "2019": 5, "2020": 6}]
+    assert project.rows(project.csv("id\ta, b\n1\tDoe, J\n", "t.tsv")) == [{"id": 1, "a, b": "Doe, J"}]
+
+
+def test_data_is_found_past_long_cells_and_many_skipped_or_blank_rows(project):
+    assert len(project.rows(project.csv("x" * 140_000 + ",1\nb,2\n", column_names=["t", "n"]))) == 2
+    assert project.rows(project.csv("\n" * 300 + CLEAN)) == ROWS
+    assert project.rows(project.csv("junk\n" * 250 + CLEAN, skip_rows=250)) == ROWS
+    assert "no header" in project.refusal(project.csv("\n" * 3_000_000 + CLEAN))
+    assert 'two columns named "p"' in project.refusal(project.csv("1,2\n", column_names=["p", "p"]))
 
 
 def test_skipped_title_is_noted(project):

@@ -1,9 +1,11 @@
+import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
+from PIL import Image
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.schema import images
@@ -67,6 +69,14 @@ def test_bad_files_are_all_named_at_build_time(project):
     assert [row["filename"] for row in head(dataset)] == ["a/good.jpg"]
     lines = Path(dataset.path, "bad_records.jsonl").read_text().splitlines()
     assert [json.loads(line)["place"] for line in lines] == list(bad)
+
+
+def test_sixteen_bit_tiff_keeps_its_shades_and_unshuffled_images_their_order(project):
+    tiff = io.BytesIO()
+    Image.fromarray(np.array([[0, 1000, 30000, 65535]], ">u2")).save(tiff, "TIFF")
+    rows = load(project.ordered(folder(project, {f"{name}/x.tif": tiff.getvalue() for name in "cab"})))
+    assert [row["filename"][:1] for row in rows] == [b"a", b"b", b"c"]
+    assert [pixel[0] for pixel in rows[0]["image"][0]] == [0, 3, 117, 255]
 
 
 def test_full_decode_finds_damage_in_the_middle(project):

@@ -45,6 +45,12 @@ def test_field_of_numbers_and_text_has_to_be_declared(project):
     assert project.column(source, features={"x": "int64"}, max_bad_records=1)[1] == [1, 3]
 
 
+@pytest.mark.parametrize(("declared", "value"), [("label", "cat"), ("text", "cat"), ("int64", 3)])
+def test_nan_from_pandas_is_missing_where_no_float_is_declared(project, declared, value):
+    source = project.jsonl(f'{{"x": {json.dumps(value)}}}\n{{"x": NaN}}\n')
+    assert project.column(source, features={"x": declared})[1] == [value, None]
+
+
 def test_field_of_lists_and_scalars_is_refused(project):
     assert "mixes lists and single values" in project.refusal(project.jsonl('{"x": 1}\n{"x": [1]}\n'))
 

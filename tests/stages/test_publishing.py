@@ -172,6 +172,30 @@ def test_slow_publisher_keeps_its_claim_and_a_silent_one_is_fenced_off(
     assert letters(bucket_site) == {"b" if is_silent else "a"}
 
 
+def test_paused_overwriter_deletes_nothing_of_its_successor(bucket_site, spec_of, monkeypatch):
+    monkeypatch.setattr(claim, "LEASE_SECONDS", 1)
+    build(spec_of(bucket_site, "a", num_shards=3))
+    paused, successor = (finalized(spec_of(bucket_site, letter, overwrite=True)) for letter in "bc")
+    stalled, resume = threading.Event(), threading.Event()
+
+    def stall_the_first_delete(request):
+        if request.mentions("heartbeat") and request.method in ("PUT", "POST"):
+            return 403
+        if request.method == "DELETE" and request.mentions("shop/1.0.0/") and not stalled.is_set():
+            stalled.set()
+            resume.wait(60)
+        return None
+
+    bucket_site.front.fault = stall_the_first_delete
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(publish_dataset, paused)
+        assert stalled.wait(60)
+        published = files_of(publish_dataset(successor))
+        resume.set()
+    assert first.exception().retryable
+    assert files_of(bucket_site.root / "shop/1.0.0") == published
+
+
 def test_manifest_lists_inputs_settings_and_every_shard(project):
     import google_crc32c
 

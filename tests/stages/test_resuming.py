@@ -133,6 +133,14 @@ def test_finished_calls_are_kept_by_a_retry_but_not_by_a_fresh_start(project):
         assert calls.read_text() == "abccabc"
 
 
+def test_retry_maps_again_when_a_new_file_changes_a_type(project, engine):
+    project.csv("v\n1.5\n", "t/a.csv")
+    spec = project.spec(sources.CSV(project.folder / "in/t", map_batches=lambda batch: batch))
+    prepare_dataset(spec, engine, attempt="first")
+    project.csv("v\nsoon\n", "t/b.csv")
+    assert prepare_dataset(spec, engine, attempt="first") == prepare_dataset(spec, engine, attempt="cleared")
+
+
 def test_every_stage_may_run_twice_at_once(site, spec_in, project):
     def twice(stage):
         def run(_):

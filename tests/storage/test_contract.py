@@ -167,6 +167,13 @@ def test_refusal_fails_at_once_and_names_the_object(bucket_site):
         assert sum(request.mentions("root/file") for request in front.requests) == 1
 
 
+@pytest.mark.parametrize("bucket_site", ["gcs"], indirect=True)
+def test_lost_upload_session_may_be_retried(bucket_site):
+    bucket_site.front.fault = lambda request: 410 if "upload_id" in request.query else None
+    with pytest.raises(StorageUnavailableError, match="root/file broke off"):
+        (bucket_site.root / "file").write([LARGE])
+
+
 def test_missing_bucket_fails_at_once(bucket_site):
     file = Location(bucket_site.root.url[:5] + "no-such-bucket/file")
     for action in (file.files, lambda: file.write([b"x"])):

@@ -17,8 +17,8 @@ ENDED = ("success", "failed")
 
 
 class Airflow:
-    def __init__(self, home, port, scheduler):
-        self.home, self.scheduler = home, scheduler
+    def __init__(self, home, port, scheduler, start):
+        self.home, self.scheduler, self._start = home, scheduler, start
         self._client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
         self._client.headers["Authorization"] = (
             f"Bearer {self._client.get('/auth/token').json()['access_token']}"
@@ -28,6 +28,9 @@ class Airflow:
         response = self._client.request(method, f"/api/v2/{path}", json=body or None)
         assert response.is_success, response.text
         return response.json()
+
+    def command(self, *arguments):
+        assert self._start(*arguments).wait() == 0, (self.home / f"{arguments[0]}.log").read_text()
 
     def trigger(self, dag_id, **conf):
         """Start a manual run, which has no logical date."""
@@ -81,7 +84,7 @@ class DagRun:
 
 
 @contextmanager
-def running_airflow(home, dags, environment):
+def running_airflow(home, dags, environment, *services):
     port = free_port()
     settings = {
         "CORE__DAGS_FOLDER": dags,
@@ -111,7 +114,9 @@ def running_airflow(home, dags, environment):
         start("dag-processor")
         # Tasks cannot start before the API server answers.
         wait_until(lambda: is_listening(port), 180)
-        yield Airflow(home, port, start("scheduler", "--skip-serve-logs"))
+        for service in services:
+            start(service, "--skip-serve-logs")
+        yield Airflow(home, port, start("scheduler", "--skip-serve-logs"), start)
     finally:
         for process in filter(psutil.Process.is_running, processes):
             for member in [process, *process.children(recursive=True)]:

@@ -93,6 +93,13 @@ class Site(NamedTuple):
     root: Location
     front: Front | None
 
+    def clear(self, folder):
+        """Delete a folder. The GCS emulator slows down with all that it has ever held, so it starts anew."""
+        if isinstance(self.front, GCSFront):
+            self.front.forward(Request("GET", "/wipe?keep-buckets=true", {}, b""))
+        else:
+            folder.delete_folder()
+
 
 def _site(request, tmp_path, monkeypatch):
     if request.param == "disk":

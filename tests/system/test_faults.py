@@ -58,7 +58,7 @@ def test_build_that_is_interrupted_at_any_write_ends_as_a_clean_one(site, projec
         assert visible(root) in (None, clean), (write, kind)
         assert files_of(retry(spec(root))) == clean, (write, kind)
         assert len(everything_in(root)) == len(clean), (write, kind)
-        root.delete_folder()
+        site.clear(root)
         tried += 1
     print(f"{tried} faults")
     assert tried > 40
@@ -89,7 +89,7 @@ def test_overwrite_that_is_interrupted_at_any_write_loses_nothing(site, project,
             assert not retry(spec(root, "a", 2)).changed, (write, kind)
         assert files_of(retry(spec(root, "b", 1, overwrite=True))) == new, (write, kind)
         assert len(everything_in(root)) == len(new), (write, kind)
-        root.delete_folder()
+        site.clear(root)
         tried += 1
     print(f"{tried} faults")
     assert tried > 30

@@ -67,7 +67,7 @@ def read_csv(source: "CSV", unit: Unit) -> Iterator[Read]:
                 if is_row[row.number - 1]:
                     reason = f"{show(row.text)} has {row.actual_columns} cells, not {row.expected_columns}"
                     yield BadRecord(
-                        int(numbers[row.number - 1]), f'{reason} (delimiter "{dialect.delimiter}")'
+                        int(numbers[row.number - 1]), f"{reason} (the delimiter is {dialect.delimiter!r})"
                     )
             named = _named(columns, dialect.names, source)
             yield Rows.of_columns(named, spelling, numbers[is_parsed]).where(is_row[is_parsed])

@@ -1,0 +1,131 @@
+"""The example DAGs, on Airflow with PostgreSQL."""
+
+import json
+import shutil
+import subprocess
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+import tensorflow_datasets as tfds
+import yaml
+
+from airflow_tfrecord import latest_version
+from airflow_tfrecord.storage.location import Location
+from tests.support.airflow import DagRun, running_airflow
+from tests.support.buckets import wait_until
+from tests.support.postgres import running_postgres
+from tests.support.stages import everything_in
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def data_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("data")
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory, data_dir):
+    with running_postgres() as database:
+        environment = {
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database,
+            "AIRFLOW__TFRECORD__DATA_DIR": str(data_dir),
+            "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps(
+                {"type": "file", "log_file_path": str(data_dir.parent / "lineage.jsonl"), "append": True}
+            ),
+        }
+        with running_airflow(
+            tmp_path_factory.mktemp("airflow"), ROOT / "dags", environment, "triggerer"
+        ) as airflow:
+            yield airflow
+
+
+def runs_of(airflow, dag_id):
+    return airflow.call("GET", f"dags/{dag_id}/dagRuns")["dag_runs"]
+
+
+def backfill(airflow, *options):
+    dates = ["--from-date=2013-01-01", "--to-date=2013-06-01", "--run-backwards", "--max-active-runs=3"]
+    airflow.command("backfill", "create", "--dag-id=monthly_flights", *dates, *options)
+    wait_until(
+        lambda: all(
+            b["completed_at"] for b in airflow.call("GET", "backfills?dag_id=monthly_flights")["backfills"]
+        ),
+        600,
+        every=2,
+    )
+    runs = runs_of(airflow, "monthly_flights")
+    assert [run["state"] for run in runs] == ["success"] * 6
+    return sorted(runs, key=lambda run: run["logical_date"])
+
+
+@pytest.mark.timeout(1200)
+def test_backfill_builds_each_month_and_triggers_training_and_a_second_changes_nothing(airflow, data_dir):
+    # Started before there is any version, its sensor has to wait in the triggerer.
+    early = airflow.trigger("train_on_flights")
+    wait_until(lambda: early.task("latest")["state"] == "deferred", 120, every=1)
+
+    runs = backfill(airflow)
+    assert runs[-1]["start_date"] < runs[0]["start_date"]
+    assert any(
+        a["start_date"] < b["end_date"] and b["start_date"] < a["end_date"] for a, b in combinations(runs, 2)
+    )
+    dataset = data_dir / "monthly_flights"
+    assert sorted(path.name for path in dataset.iterdir()) == [f"2013.{month}.1" for month in range(1, 7)]
+    assert tfds.builder_from_directory(dataset / "2013.1.1").info.splits["train"].num_examples == 26_398
+    latest = latest_version(name="monthly_flights", data_dir=data_dir)
+    assert latest == str(dataset / "2013.6.1")
+
+    events = airflow.call("GET", "assets/events")["asset_events"]
+    assert sorted(event["extra"]["version"] for event in events) == [
+        f"2013.{month}.1" for month in range(1, 7)
+    ]
+    assert all(event["extra"]["splits"]["train"]["num_examples"] > 20_000 for event in events)
+    assert early.wait() == "success", early.log()
+    [triggered, *_] = wait_until(
+        lambda: [run for run in runs_of(airflow, "train_on_flights") if run["run_type"] == "asset_triggered"],
+        120,
+        every=1,
+    )
+    training = DagRun(airflow, "train_on_flights", triggered["dag_run_id"])
+    assert training.wait() == "success", training.log()
+    assert training.xcom("train")["path"] == latest
+    assert 0 < training.xcom("train")["loss"] < 1
+
+    before = everything_in(Location(str(dataset)))
+    again = backfill(airflow, "--reprocess-behavior=completed")
+    assert min(run["start_date"] for run in again) > max(run["end_date"] for run in runs)
+    assert everything_in(Location(str(dataset))) == before
+    assert airflow.call("GET", "assets/events")["total_entries"] == 6
+
+
+def test_hand_wired_and_yaml_examples_run_and_report_lineage(airflow, data_dir):
+    runs = [airflow.trigger("hand_wired"), airflow.trigger("airports")]
+    assert [run.wait() for run in runs] == ["success"] * 2, [run.log() for run in runs]
+    assert tfds.builder_from_directory(data_dir / "planes/1.0.0").info.splits["train"].num_examples == 3322
+    assert tfds.builder_from_directory(data_dir / "airports/1.0.0").info.splits.total_num_examples == 1458
+
+    def published():
+        events = map(json.loads, (data_dir.parent / "lineage.jsonl").read_text().splitlines())
+        return [
+            e for e in events if e["job"]["name"] == "hand_wired.publish" and e["eventType"] == "COMPLETE"
+        ]
+
+    [event] = wait_until(published, every=1)
+    [source], [output] = event["inputs"], event["outputs"]
+    assert source["name"].endswith("nycflights13/data")
+    assert (output["namespace"], output["name"]) == ("file", str(data_dir / "planes"))
+    assert {field["name"]: field["type"] for field in output["facets"]["schema"]["fields"]}[
+        "seats"
+    ] == "int64"
+
+
+def test_compose_file_publishes_its_ports_on_loopback_only():
+    text = (ROOT / "docker-compose.yml").read_text()
+    ports = [
+        port for service in yaml.safe_load(text)["services"].values() for port in service.get("ports", [])
+    ]
+    assert {port.split(":")[0] for port in ports} == {"127.0.0.1"}
+    if program := shutil.which("docker-compose"):
+        subprocess.run([program, "config", "--quiet"], cwd=ROOT, check=True)

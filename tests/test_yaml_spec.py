@@ -1,0 +1,65 @@
+import pytest
+from click.testing import CliRunner
+
+from airflow_tfrecord import load_spec
+from airflow_tfrecord.cli import main
+from airflow_tfrecord.errors import InvalidSpecError
+from tests.support.building import load
+
+START = "name: shop\nversion: 1.0.0\n"
+SPLITS = "splits: {train: {kind: csv, path: a.csv}}\n"
+
+
+def test_cli_builds_a_spec_whose_paths_start_from_its_file(project):
+    project.csv("id;zip\n1;5\n", "raw/2026-01-02.csv")
+    path = project.file(
+        "shop.yaml",
+        START + "data_dir: out\nfeatures: {zip: text}\nsplits:\n  train:\n    kind: CSV\n    key: id\n"
+        "    path: {path: 'raw/{date}.csv', end: 2026-01-02, days: 1}\n",
+    )
+    result = CliRunner().invoke(
+        main, ["build", "--spec", str(path), "--version", "2.0.0"], catch_exceptions=False
+    )
+    assert result.exit_code == 0, result.stderr
+    assert load(path.parent / "out/shop/2.0.0") == [{"id": 1, "zip": b"5"}]
+    assert "give only" in CliRunner().invoke(main, ["build", "--spec", str(path), "--key", "x"]).stderr
+
+
+def test_functions_and_own_sources_are_named_by_module(project):
+    text = "splits: {a: {kind: generator, function: 'os:walk'}, "
+    text += "b: {kind: 'tests.support.own_source:Counting', stop: 3}}"
+    spec = load_spec(project.file("s.yaml", START + text))
+    assert (spec.splits["a"].function.__name__, spec.splits["b"].stop) == ("walk", 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name: shop\nversion: 1.0\n" + SPLITS, "version: Expected `str`, got `float`. Put it in quotes"),
+        ("name: shop\n" + SPLITS, '"version" is missing'),
+        (START + SPLITS + "num_shard: 2", 'no field "num_shard". Did you mean "num_shards"'),
+        (START + SPLITS + "shuffle: maybe", "shuffle: Expected `bool`"),
+        (START + SPLITS + SPLITS, '"splits" is given twice'),
+        (
+            START + "splits: {train: {kind: csv, path: a, quoted: 3}}",
+            "splits: train: quoted: Expected `bool`",
+        ),
+        (
+            START + "splits: {train: {kind: parket, path: a}}",
+            'splits: train: kind: There is no source "parket"',
+        ),
+        (START + "splits: {train: {path: a}}", 'splits: train: The field "kind" is missing'),
+        (
+            START + "splits: {train: {kind: generator, function: 'no:such'}}",
+            'function: "no:such" cannot be imported',
+        ),
+        (START + SPLITS + "features: {x: integer}", '"x" has the unknown type'),
+        ("name: [", "cannot be read as YAML"),
+        ("", "Expected `object`"),
+    ],
+)
+def test_mistake_names_the_file_and_the_field(project, text, message):
+    with pytest.raises(InvalidSpecError) as raised:
+        load_spec(project.file("bad.yaml", text))
+    assert "bad.yaml" in str(raised.value)
+    assert message in str(raised.value)
