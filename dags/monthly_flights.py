@@ -16,6 +16,8 @@ from airflow_tfrecord.operators import CleanDatasetOperator
 from airflow_tfrecord.sensors import DatasetVersionSensor
 from airflow_tfrecord.task_groups import BuildDatasetGroup
 
+START = datetime(2013, 1, 1, tzinfo=UTC)
+
 spec = DatasetSpec(
     name="monthly_flights",
     version="{{ macros.tfrecord.daily_version() }}",
@@ -27,7 +29,7 @@ spec = DatasetSpec(
 with DAG(
     "monthly_flights",
     schedule="@monthly",
-    start_date=datetime(2013, 1, 1, tzinfo=UTC),
+    start_date=START,
     end_date=datetime(2013, 12, 31, tzinfo=UTC),
     catchup=False,
     default_args={"retries": 2},
@@ -53,7 +55,7 @@ def train(path: Any) -> dict[str, Any]:
     return {"path": path, "loss": model.fit(batches, verbose=0).history["loss"][-1]}
 
 
-with DAG("train_on_flights", schedule=[dataset_asset(name=spec.name)], max_active_runs=1):
+with DAG("train_on_flights", schedule=[dataset_asset(name=spec.name)], start_date=START, max_active_runs=1):
     # A backfill sends its events in any order, so ask for the latest version instead of taking the event's.
     latest = DatasetVersionSensor(task_id="latest", name=spec.name, deferrable=True)
     train(latest.output)

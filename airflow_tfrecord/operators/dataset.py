@@ -53,28 +53,28 @@ class PublishDatasetOperator(StageOperator):
     template_fields: Sequence[str] = ("splits",)
 
     def __init__(self, *, splits: Sequence[XComArg] | XComArg, **kwargs: Any) -> None:
-        callbacks = kwargs.pop("on_success_callback", None) or []
-        callbacks = [_acknowledge, *(callbacks if isinstance(callbacks, list) else [callbacks])]
-        super().__init__(on_success_callback=callbacks, **kwargs)
+        super().__init__(**kwargs)
         self.splits = splits
+        given: Any = self.on_success_callback or []
+        self.on_success_callback = [_acknowledge, *(given if isinstance(given, list) else [given])]
         # An asset among the outlets gets an event whenever the task succeeds, and an alias only on request.
         self.outlets = [*self.outlets, AssetAlias(_ALIAS)]
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.stages.publish import publish_dataset
         from airflow_tfrecord.stages.results import FinalizedSplit
-        from airflow_tfrecord.stages.summary import summary_lines, summary_xcom
+        from airflow_tfrecord.stages.summary import summary_event, summary_lines, summary_xcom
 
         outputs: Any = [self.splits] if isinstance(self.splits, dict) else self.splits
         splits = [FinalizedSplit.from_xcom(output) for output in outputs]
         published = publish_dataset(splits, announce=True)
         for line in summary_lines(published):
             self.log.info("%s", line)
-        self._build, summary = splits[0].build, summary_xcom(published)
+        self._build = splits[0].build
         if published.changed:
             asset = asset_at(self._build.version_dir.parent)
-            context["outlet_events"][AssetAlias(_ALIAS)].add(asset, extra=summary)
-        return summary
+            context["outlet_events"][AssetAlias(_ALIAS)].add(asset, extra=summary_event(published))
+        return summary_xcom(published)
 
 
 def _acknowledge(context: Context) -> None:

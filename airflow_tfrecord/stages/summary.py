@@ -33,3 +33,10 @@ def summary_xcom(dataset: PublishedDataset) -> dict[str, Any]:
     }
     shown = ("path", "name", "config", "version", "changed", "bad_records")
     return {"format": FORMAT, **{name: getattr(dataset, name) for name in shown}, "splits": splits}
+
+
+def summary_event(dataset: PublishedDataset) -> dict[str, Any]:
+    """Describe a published version for its asset event. Airflow 2 takes no nested value there."""
+    counts = {f"num_examples.{name}": split.num_examples for name, split in dataset.splits.items()}
+    shown = {name: getattr(dataset, name) for name in ("path", "name", "config", "version", "bad_records")}
+    return {"format": FORMAT, **shown, "num_examples": sum(counts.values()), **counts}

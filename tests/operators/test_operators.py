@@ -47,7 +47,8 @@ class Run:
         self.xcoms[task_id] = json.dumps(task.execute(context))
         if not dies_at_the_end:
             self.events += events
-            for callback in task.on_success_callback or []:
+            callbacks = task.on_success_callback or []
+            for callback in callbacks if isinstance(callbacks, list) else [callbacks]:
                 callback(context)
         return json.loads(self.xcoms[task_id])
 
@@ -202,7 +203,9 @@ def test_event_is_sent_once_even_if_the_first_publish_dies_at_its_end(project, t
         run.task(task.task_id, dies_at_the_end=task.task_id == "g.publish")
     assert run.events == []
     published = run.task("g.publish")
-    assert run.events == [(dataset_asset(name="shop", data_dir=project.data_dir).uri, published)]
+    [(uri, extra)] = run.events
+    assert uri == dataset_asset(name="shop", data_dir=project.data_dir).uri
+    assert (extra["path"], extra["version"], extra["num_examples"]) == (published["path"], "1.0.0", 100)
     run.all()
     assert (len(run.events), leftovers(project.data_dir)) == (1, [])
 
@@ -214,6 +217,14 @@ def test_kill_signal_stops_a_publish_and_leaves_no_version(project, two_splits, 
     with pytest.raises(WorkerError, match="killed"):
         run.all()
     assert not list(project.data_dir.glob("shop/1*"))
+
+
+def test_dags_own_success_callback_still_runs(two_splits):
+    called = []
+    Run(
+        grouped(two_splits, default_args={"on_success_callback": lambda c: called.append(c["task"].task_id)})
+    ).all()
+    assert called[-1] == "g.publish"
 
 
 def test_stage_args_reach_their_own_stage_only(two_splits):

@@ -14,11 +14,11 @@ def cached(project, caplog):
     """Build with the cache, check that a cold build is the same, and return how many units were kept."""
     caplog.set_level("INFO", "airflow_tfrecord")
 
-    def build(source, cache_dir=project.folder / "cache", **settings):
+    def build(train, cache_dir=project.folder / "cache", **settings):
         caplog.clear()
-        warm = project.build(source, cache_dir=cache_dir, **settings)
+        warm = project.build(train, cache_dir=cache_dir, **settings)
         kept = sum(map(int, re.findall(r"Encoding \w+: kept (\d+)", caplog.text)))
-        cold = project.build(source, version=warm.version, data_dir=project.folder / "cold", **settings)
+        cold = project.build(train, version=warm.version, data_dir=project.folder / "cold", **settings)
         assert files_of(warm) == files_of(cold)
         return kept
 

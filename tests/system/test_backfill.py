@@ -81,7 +81,7 @@ def test_backfill_builds_each_month_and_triggers_training_and_a_second_changes_n
     assert sorted(event["extra"]["version"] for event in events) == [
         f"2013.{month}.1" for month in range(1, 7)
     ]
-    assert all(event["extra"]["splits"]["train"]["num_examples"] > 20_000 for event in events)
+    assert all(event["extra"]["num_examples.train"] > 20_000 for event in events)
     assert early.wait() == "success", early.log()
     [triggered, *_] = wait_until(
         lambda: [run for run in runs_of(airflow, "train_on_flights") if run["run_type"] == "asset_triggered"],
