@@ -42,9 +42,8 @@ class Cleaning:
             raise MissingInputError(f"{dataset} holds no dataset. Give the folder that its versions are in.")
         configs = [folder for folder in inner if not VERSION.fullmatch(folder.name) and folder.name[0] != "."]
         for folder in [dataset, *configs]:
-            self._clean_versions(
-                folder, self._clean_staging(folder / STAGING), dataset.name if folder in configs else None
-            )
+            self._clean_staging(folder / STAGING)
+            self._clean_versions(folder, is_config=folder in configs)
         if cache:
             cache.clean(lambda use: self._is_alive(use, dataset), self._delete_from_cache)
         return self
@@ -57,45 +56,46 @@ class Cleaning:
         lines += [f"{verb} {self.cache_files:,} unused cache files"] * bool(self.cache_files)
         return [*lines, f"{self.num_bytes:,} bytes in all."] if lines else ["Nothing to remove."]
 
-    def _clean_staging(self, root: Location) -> set[str]:
-        """Remove the abandoned areas, and return the versions that a build or a publisher may be at."""
-        files, folders = root.store.children(root.url)
-        busy = {
-            root.relative(file.url).rpartition(".")[0]
-            for file in files
-            if file.url.endswith("replaced-whole")
-        }
-        for area in map(root.at, folders):
-            if match := _AREA.fullmatch(area.name):
-                files = list(area.store.walk(area.url))
-                if (
-                    not files
-                    or time.time() - max(f.modified for f in files) < self.abandoned_after.total_seconds()
-                ):
-                    busy.add(match["version"])
-                    continue
+    def _clean_staging(self, root: Location) -> None:
+        for area in map(root.at, root.store.children(root.url)[1]):
+            files = list(area.store.walk(area.url)) if _AREA.fullmatch(area.name) else []
+            if files and time.time() - max(f.modified for f in files) >= self.abandoned_after.total_seconds():
                 self.staging.append(area.url)
                 self.num_bytes += sum(file.size for file in files)
                 if not self.dry_run:
                     area.delete_folder()
-        return busy
 
-    def _clean_versions(self, dataset: Location, busy: set[str], config_of: str | None) -> None:
+    def _is_busy(self, version_dir: Location) -> bool:
+        """Tell whether a build is at this version, or an interrupted overwrite has yet to be undone."""
+        root = version_dir.parent / STAGING
+        files, folders = root.store.children(root.url)
+        areas = [_AREA.fullmatch(root.relative(url)) for url in folders if url not in self.staging]
+        is_backed_up = any(root.relative(file.url) == f"{version_dir.name}.replaced-whole" for file in files)
+        return is_backed_up or any(area and area["version"] == version_dir.name for area in areas)
+
+    def _clean_versions(self, dataset: Location, *, is_config: bool) -> None:
         complete = 0
         for folder in version_folders(dataset):
             is_whole = is_complete(folder)
             complete += is_whole
-            if folder.name not in busy and (not is_whole or (self.keep is not None and complete > self.keep)):
+            if is_whole and (self.keep is None or complete <= self.keep):
+                continue
+            present = folder.files()
+            # A build that has ended since the first look has changed the folder. Any other shows as busy.
+            if (
+                is_whole == (DATASET_INFO in present)
+                and not self._is_busy(folder)
+                and folder.files() == present
+            ):
                 with suppress(CorruptDatasetError):
-                    self._remove_version(folder, config_of)
+                    self._remove_version(folder, present, is_config=is_config)
 
-    def _remove_version(self, folder: Location, config_of: str | None) -> None:
+    def _remove_version(self, folder: Location, present: dict[str, FileInfo], *, is_config: bool) -> None:
         manifest = read_manifest(folder)
         if manifest is None:
             return
-        if config_of and manifest.settings["config"] is None:
+        if is_config and manifest.settings["config"] is None:
             raise InvalidSpecError(f"{folder.parent.parent} holds several datasets. Give the folder of one.")
-        present = folder.files()
         names = [file.name for file in manifest.all_files if file.name != DATASET_INFO]
         self.versions.append(folder.url)
         # In this order, an interrupted cleaning leaves nothing loadable, and the next one can finish it.
