@@ -6,6 +6,7 @@ and waits for ever for a worker that was killed. Here Beam is imported once and 
 that, the runner listens on loopback, and the launcher hears at once of a worker's end.
 """
 
+import gc
 import logging
 import os
 import signal
@@ -35,8 +36,12 @@ def main() -> None:
 
     # Beam warns, as it loads, of optional libraries that these jobs do not use.
     logging.getLogger().addHandler(logging.NullHandler())
+    # Importing makes no garbage, and what it makes is then neither scanned nor copied in the workers.
+    gc.disable()
     from airflow_tfrecord.engine.pipeline import run_pipeline
 
+    gc.freeze()
+    gc.enable()
     # Forking is safe only now, before there is a thread or a gRPC channel.
     workers = [_fork_worker(socket, [launcher, *sockets], lifeline) for socket in sockets]
     _end_group_with(lifeline)

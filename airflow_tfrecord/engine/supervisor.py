@@ -20,8 +20,15 @@ from airflow_tfrecord.storage import access
 log = logging.getLogger(__name__)
 
 _BOOT = "import sys; sys.path[0] = sys.argv.pop(1); from airflow_tfrecord.engine.child import main; main()"
-# A proxy set for the machine must not come between the runner and its workers.
-_ENVIRONMENT = {"no_grpc_proxy": "127.0.0.1", "GRPC_VERBOSITY": "ERROR", "PYTHONUNBUFFERED": "1"}
+_ENVIRONMENT = {
+    # A proxy set for the machine must not come between the runner and its workers.
+    "no_grpc_proxy": "127.0.0.1",
+    "GRPC_VERBOSITY": "ERROR",
+    "PYTHONUNBUFFERED": "1",
+    # Otherwise glibc gives each large buffer back to the system, and the next one faults in page by page.
+    "MALLOC_MMAP_THRESHOLD_": str(64 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 
 
 class ChildProcess:

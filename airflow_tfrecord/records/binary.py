@@ -1,5 +1,7 @@
 """Small kernels over arrays of byte strings. Such an array is one buffer, and the offsets that cut it."""
 
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from airflow_tfrecord.storage.store import CHUNK_BYTES
+
+# From this size on, a Python object for each byte string costs less than copying them together.
+_LARGE_BYTES = 16 << 10
 BINARY = pa.large_binary()
 Offsets = NDArray[np.int64]
 
@@ -42,10 +48,36 @@ def lengths_of(array: pa.Array) -> Offsets:
     return np.diff(offsets_of(array))
 
 
-def content_of(array: pa.Array) -> bytes:
-    """Return the byte strings, laid end to end."""
+def content_of(array: pa.Array) -> Any:
+    """View the byte strings as one buffer, laid end to end."""
     offsets = offsets_of(array)
-    return array.buffers()[2][offsets[0] : offsets[-1]].to_pybytes() if len(array) else b""
+    return array.buffers()[2][offsets[0] : offsets[-1]] if offsets[-1] else b""
+
+
+def in_order(arrays: Sequence[pa.Array], order: NDArray[np.intp]) -> Iterator[Any]:
+    """Yield, as buffers, the byte strings at these indexes of the arrays taken as one."""
+    sizes = np.concatenate([lengths_of(array) for array in arrays])[order]
+    if sizes.mean() >= _LARGE_BYTES:
+        views = [view for array in arrays for view in views_of(array)]
+        yield from (views[index] for index in order)
+        return
+    whole = pa.concat_arrays(arrays)
+    for part in np.split(order, cuts_every(CHUNK_BYTES, offsets_for(sizes))):
+        yield content_of(whole.take(part))
+
+
+def views_of(array: pa.Array) -> list[Any]:
+    """Return each byte string as a buffer: a view if they are large, else a copy, which is then faster."""
+    offsets = offsets_of(array)
+    if offsets[-1] - offsets[0] < len(array) * _LARGE_BYTES // 4:
+        return array.to_pylist()
+    data = array.buffers()[2]
+    return [data[start:stop] for start, stop in pairwise(offsets.tolist())]
+
+
+def cuts_every(size: int, offsets: Offsets) -> NDArray[np.intp]:
+    """Return the indexes that cut pieces, laid out at ``offsets``, into groups of about ``size`` bytes."""
+    return np.flatnonzero(np.diff(offsets[:-1] // size)) + 1
 
 
 def regroup(array: pa.Array, groups: Offsets) -> pa.Array:

@@ -39,8 +39,8 @@ def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
     A column holds int64, float32 or large binary values, or large lists of them. A null is left out.
     """
     pieces = [piece for name in sorted(columns) for piece in _entries(name.encode(), columns[name])]
-    features = binary.join(*pieces) if pieces else binary.cut(b"", np.zeros(num_rows + 1))
-    return _as_fields(features)
+    lengths = sum(map(binary.lengths_of, pieces), np.zeros(num_rows, np.int64))
+    return binary.join(_by_length(lengths, partial(_prefix, b"\x0a")), *pieces)
 
 
 def _entries(name: bytes, column: pa.Array) -> list[pa.Array]:
@@ -55,6 +55,9 @@ def _entries(name: bytes, column: pa.Array) -> list[pa.Array]:
 
 def _headers_and_payloads(name: bytes, column: pa.Array) -> list[pa.Array]:
     present = column.is_valid().to_numpy(zero_copy_only=False)
+    if column.type == BINARY and column.null_count == 0:
+        # A lone value's own prefix can be part of the header, which spares a copy of what may be large.
+        return [_by_length(binary.lengths_of(column), partial(_bytes_header, name)), column]
     if pa.types.is_large_list(column.type):
         values, counts = column.flatten(), pc.list_value_length(column).fill_null(0).to_numpy()
     else:
@@ -108,6 +111,11 @@ def _entry_header(name: bytes, kind: bytes, length: int) -> bytes:
     header = _prefix(kind, len(header) + length) + header
     header = _prefix(b"\x0a", len(name)) + name + _prefix(b"\x12", len(header) + length) + header
     return _prefix(b"\x0a", len(header) + length) + header
+
+
+def _bytes_header(name: bytes, length: int) -> bytes:
+    prefix = _prefix(b"\x0a", length)
+    return _entry_header(name, _BYTES_LIST, len(prefix) + length) + prefix
 
 
 def _prefix(tag: bytes, length: int) -> bytes:

@@ -133,8 +133,9 @@ def _scalars(array: pa.Array, leaf: Leaf, spelling: Spelling, in_list: bool) -> 
     if leaf.type == "image":
         from airflow_tfrecord.schema.images import checked_image
 
-        checked = [data if data is None else checked_image(data, leaf) for data in values.to_pylist()]
-        values = pa.array(checked, binary.BINARY)
+        images = values.to_pylist()
+        checked = [data if data is None else checked_image(data, leaf) for data in images]
+        values = values if checked == images else pa.array(checked, binary.BINARY)
     if values.null_count == 0:
         return values
     if leaf.fill is not None:

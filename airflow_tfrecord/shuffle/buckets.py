@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
 from airflow_tfrecord.shuffle.keys import sort_order
-from airflow_tfrecord.shuffle.runs import Entries, Run, RunReader, cuts_every
+from airflow_tfrecord.shuffle.runs import Entries, Run, RunReader
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
 from airflow_tfrecord.storage.location import Location
 
@@ -59,7 +60,7 @@ class Buckets:
         repeats[1:] = (np.diff(entries["high"]) == 0) & (np.diff(entries["low"]) == 0)
         return Bucket(entries, np.repeat(np.arange(len(parts)), list(map(len, parts)))[order], repeats)
 
-    def records(self, part: BucketSlice) -> Iterator[tuple[int, bytes]]:
+    def records(self, part: BucketSlice) -> Iterator[tuple[int, Iterator[bytes]]]:
         """Yield a slice of a bucket in pieces of bounded size: a count, and that many framed records."""
         bucket = self.load(part.bucket)
         kept = np.flatnonzero(~bucket.repeats)[part.skip :]
@@ -67,24 +68,24 @@ class Buckets:
             kept = kept[: part.take]
         # Repeats lie between the records that are kept, so they are read too, and count towards a window.
         offsets = binary.offsets_for(bucket.entries["size"])
-        for window in np.split(kept, cuts_every(_WINDOW_BYTES, offsets[np.append(kept, kept[-1])])):
+        for window in np.split(kept, binary.cuts_every(_WINDOW_BYTES, offsets[np.append(kept, kept[-1])])):
             yield len(window), self._gather(bucket.entries.take(window), bucket.runs[window])
 
-    def _gather(self, entries: Entries, runs: NDArray[np.intp]) -> bytes:
-        """Fetch records with one read from each run, and put them in the given order."""
-        starts = entries["start"].astype(np.int64)
-        stops = starts + entries["size"]
-        first = np.full(len(self._readers), np.iinfo(np.int64).max)
-        last = np.zeros(len(self._readers), np.int64)
-        np.minimum.at(first, runs, starts)
-        np.maximum.at(last, runs, stops)
-        spans = self._folder.each(
-            lambda run: self._readers[run].read(int(first[run]), int(last[run])), np.flatnonzero(last)
+    def _gather(self, entries: Entries, runs: NDArray[np.intp]) -> Iterator[bytes]:
+        """Fetch records with one read from each run, and yield them in the given order."""
+        by_run = np.argsort(runs.astype(np.min_scalar_type(len(self._readers))), kind="stable")
+        starts = entries["start"][by_run].astype(np.int64)
+        edges = np.stack([starts, starts + entries["size"][by_run]], axis=1)
+        used, firsts = np.unique(runs[by_run], return_index=True)
+
+        def fetch(span: tuple[int, binary.Offsets]) -> pa.Array:
+            """Cut a run's span into its records and the gaps after them, where repeats may lie."""
+            run, offsets = span[0], span[1].ravel()
+            data = self._readers[run].read(int(offsets[0]), int(offsets[-1]))
+            return binary.cut(data, np.append(offsets, offsets[-1]) - offsets[0])
+
+        picks = np.empty(len(by_run), np.intp)
+        picks[by_run] = np.arange(0, 2 * len(by_run), 2)
+        return binary.in_order(
+            self._folder.each(fetch, zip(used, np.split(edges, firsts[1:]), strict=True)), picks
         )
-        shift = (binary.offsets_for(np.maximum(last - first, 0))[:-1] - first)[runs]
-        # Cut the spans into records and the gaps between them, so that one `take` picks and orders them.
-        order = np.argsort(starts + shift)
-        pieces = binary.cut(b"".join(spans), np.stack([starts + shift, stops + shift], axis=1)[order].ravel())
-        picks = np.empty(len(order), np.intp)
-        picks[order] = np.arange(0, 2 * len(order), 2)
-        return binary.content_of(pieces.take(picks))

@@ -8,7 +8,7 @@ The file holds, one after the other::
 A run does not know how the split is cut into buckets, so it can be written before that is decided.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import msgspec
@@ -22,7 +22,7 @@ from airflow_tfrecord.records import binary
 from airflow_tfrecord.shuffle.keys import Ranks, sort_order
 from airflow_tfrecord.storage.checked import Stored, write_checked
 from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.storage.store import CHUNK_BYTES, NotFoundError
+from airflow_tfrecord.storage.store import NotFoundError
 
 ENTRY = np.dtype([("high", "<u8"), ("low", "<u8"), ("row", "<i8"), ("start", "<u4"), ("size", "<u4")])
 Entries = NDArray[np.void]
@@ -42,10 +42,12 @@ class Run(msgspec.Struct, frozen=True):
     samples: tuple[int, ...]
 
 
-def write_run(folder: Location, name: str, records: pa.Array, ranks: Ranks, rows: NDArray[np.int64]) -> Run:
+def write_run(
+    folder: Location, name: str, records: Sequence[pa.Array], ranks: Ranks, rows: NDArray[np.int64]
+) -> Run:
     """Sort records by rank and store them. ``rows`` says where each came from."""
     order = sort_order(ranks[:, 0], ranks[:, 1])
-    sizes = binary.lengths_of(records)[order]
+    sizes = np.concatenate([binary.lengths_of(part) for part in records])[order]
     offsets = binary.offsets_for(sizes)
     index = np.empty(len(order), ENTRY)
     index["high"], index["low"], index["row"] = ranks[order, 0], ranks[order, 1], rows[order]
@@ -53,8 +55,7 @@ def write_run(folder: Location, name: str, records: pa.Array, ranks: Ranks, rows
     footer = bytearray(index["high"][::_FENCE_STEP].tobytes())
 
     def body() -> Iterator[bytes]:
-        for part in np.split(order, cuts_every(CHUNK_BYTES, offsets)):
-            yield binary.content_of(records.take(part))
+        yield from binary.in_order(records, order)
         yield index.tobytes()
 
     def with_footer() -> Iterator[bytes]:
@@ -64,11 +65,6 @@ def write_run(folder: Location, name: str, records: pa.Array, ranks: Ranks, rows
     file = write_checked(folder, name, with_footer())
     samples = index["high"][np.linspace(0, len(index) - 1, _SAMPLES).astype(np.intp)]
     return Run(file, len(index), int(offsets[-1]), xxhash.xxh3_64_intdigest(footer), tuple(samples.tolist()))
-
-
-def cuts_every(size: int, offsets: binary.Offsets) -> NDArray[np.intp]:
-    """Return the indexes that cut pieces, laid out at ``offsets``, into groups of about ``size`` bytes."""
-    return np.flatnonzero(np.diff(offsets[:-1] // size)) + 1
 
 
 def _hashing_blocks(chunks: Iterable[bytes], hashes: bytearray) -> Iterator[bytes]:

@@ -114,6 +114,10 @@ class Source(Templated, ABC):
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
         """Yield a unit's rows in batches, the rows that could not be read, and any notes for the user."""
 
+    def skim_size(self, unit: Unit) -> int:
+        """Estimate the work of skimming a unit, in bytes. That reads a fraction of its data."""
+        return (unit.size or 0) // 16
+
     def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
         """Return the profile of a rereadable unit and its number of rows, reading as little as will do."""
         raise NotImplementedError

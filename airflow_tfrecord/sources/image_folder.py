@@ -69,6 +69,9 @@ class ImageFolder(FileSource):
             )
             first += len(files)
 
+    def skim_size(self, unit: Unit) -> int:
+        return sum(len(file.name) for file in unit.files)
+
     def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
         from airflow_tfrecord.schema.profile import profile_batch
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class Parquet(TableSource):
             pending_bytes += group.total_byte_size
             load = max((stop - start) / UNIT_ROWS, pending_bytes / UNIT_BYTES)
             if stop > start and (load >= 0.5 or group is groups[-1]):
-                parts = min(_MOST_PARTS_OF_A_GROUP, stop - start, int(load) + 1)
+                parts = min(_MOST_PARTS_OF_A_GROUP, stop - start, math.ceil(load))
                 edges = [start + (stop - start) * part // parts for part in range(parts + 1)]
                 # Dictionaries make a file far smaller than its rows, so count those as well.
                 size = max(pending_bytes, (stop - start) * group.num_columns * 8) // parts

@@ -57,7 +57,6 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     check_split(split, prepared.splits)
     source = next(source for source in prepared.sources if split in source.splits)
     engine.expect([unit.size for unit in source.units])
-    _check_unchanged(source)
     cache = DatasetCache(build.cache) if build.cache else None
     encoder = UnitEncoder(
         settings,

@@ -30,7 +30,7 @@ from airflow_tfrecord.storage.location import Location
 
 T = TypeVar("T")
 
-# A run is sorted in memory, where for a moment it lies twice.
+# A run is sorted in memory, where it may lie twice.
 RUN_BYTES = 128 << 20
 
 
@@ -66,7 +66,7 @@ class UnitEncoder:
         bad: list[BadRecord] = []
 
         def flush() -> None:
-            records = pa.concat_arrays([part.records for part in pending])
+            records = [part.records for part in pending]
             ranks, rows = (
                 np.concatenate([p.ranks for p in pending]),
                 np.concatenate([p.rows for p in pending]),

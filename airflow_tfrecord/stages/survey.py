@@ -100,8 +100,12 @@ class Surveyor:
         tasks = {
             fingerprint(settings, index, unit, attempt): Task(
                 (unit, index == 0 or units[index - 1].name != unit.name),
-                # Skimming reads a fraction of the data, and nothing says how long the user's code takes.
-                None if attempt or unit.size is None else unit.size // 16 if is_skimmed else unit.size * 4,
+                # Parsing is slower than encoding, and nothing says how long the user's code takes.
+                None
+                if attempt or unit.size is None
+                else source.skim_size(unit)
+                if is_skimmed
+                else unit.size * 4,
             )
             for index, unit in enumerate(units)
         }

@@ -54,7 +54,7 @@ def _write_shard(buckets: Buckets, folder: Location, shard: PlannedShard) -> Wri
         nonlocal count
         for part in shard.slices:
             for length, records in buckets.records(part):
-                yield records
+                yield from records
                 count += length
                 report(Advanced(length))
 

@@ -23,7 +23,7 @@ class LocalStore(Store):
         with _named(url), suppress(FileNotFoundError, NotADirectoryError):
             found = os.stat(url)
             if stat.S_ISREG(found.st_mode):
-                return FileInfo(url, found.st_size, _stamp(found), found.st_mtime)
+                return _info(url, found)
         return None
 
     def children(self, url: str) -> tuple[list[FileInfo], list[str]]:
@@ -32,8 +32,9 @@ class LocalStore(Store):
             for entry in entries:
                 if entry.is_dir():
                     folders.append(entry.path)
-                elif file := self.stat(entry.path):
-                    files.append(file)
+                elif entry.is_file():
+                    with suppress(FileNotFoundError):
+                        files.append(_info(entry.path, entry.stat()))
                 elif entry.is_symlink():
                     # Listed, so that reading it fails instead of its rows going missing in silence.
                     files.append(FileInfo(entry.path, 1, "broken link"))
@@ -103,6 +104,10 @@ class LocalStore(Store):
                     return False
                 raise
         return True
+
+
+def _info(url: str, found: os.stat_result) -> FileInfo:
+    return FileInfo(url, found.st_size, _stamp(found), found.st_mtime)
 
 
 def _stamp(found: os.stat_result) -> str:

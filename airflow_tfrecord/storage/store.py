@@ -80,7 +80,7 @@ def in_parts(chunks: Iterable[bytes], size: int, double_every: int = 0) -> Itera
     """Recut a stream into parts of one size, or of a growing one. Only the last is shorter."""
     pending, count = bytearray(), 0
     for chunk in chunks:
-        pending += chunk
+        pending += memoryview(chunk)
         while len(pending) >= size:
             yield bytes(pending[:size])
             del pending[:size]

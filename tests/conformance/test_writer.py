@@ -90,6 +90,15 @@ def test_every_varint_length_and_empty_values(project):
     assert_same_as_tfds(dataset, [(row["key"], row) for row in rows], project.folder / "tfds", num_shards=3)
 
 
+def test_large_records_from_several_runs_are_written_as_tfds_writes_them(project, monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 4)
+    monkeypatch.setattr(encode_unit, "RUN_BYTES", 300_000)
+    rows = [{"key": n, "data": bytes([n]) * (n % 3 * 40_000)} for n in range(30)]
+    source = project.parquet(pa.Table.from_pylist(rows + rows[::2]), key="key")
+    dataset = project.build(source, num_shards=2, on_duplicate="first")
+    assert_same_as_tfds(dataset, [(row["key"], row) for row in rows], project.folder / "tfds", num_shards=2)
+
+
 def test_generator_keys_of_every_kind_are_ordered_as_in_tfds(project):
     keys = [0, -5, 2**100, "a\\b", "é", "", b"a\\c", b"\xff\x00"]
     examples = [(key, {"n": n}) for n, key in enumerate(keys)]
