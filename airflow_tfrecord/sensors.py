@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import AirflowFailException, BaseSensorOperator, conf
 
-from airflow_tfrecord.catalog.versions import dataset_folder
 from airflow_tfrecord.operators.base import airflow_errors
-from airflow_tfrecord.site_defaults import data_dir_and_connection
-from airflow_tfrecord.spec import check_dataset, check_version
+from airflow_tfrecord.site_defaults import locate_dataset
+from airflow_tfrecord.spec import check_version
 from airflow_tfrecord.triggers import DatasetVersionTrigger
 
 if TYPE_CHECKING:
@@ -77,12 +76,9 @@ class DatasetVersionSensor(BaseSensorOperator):
         return event["path"]
 
     def _trigger(self) -> DatasetVersionTrigger:
-        config = self.config and str(self.config)
-        check_dataset(self.name, config)
+        dataset = locate_dataset(self.name, self.config, self.data_dir, self.conn_id)
         if self.version is not None:
             check_version(str(self.version))
-        data_dir, conn_id = data_dir_and_connection(self.data_dir, self.conn_id)
-        dataset = dataset_folder(data_dir, self.name, config, conn_id)
         return DatasetVersionTrigger(
             url=dataset.url, conn_id=dataset.conn_id, version=self.version, interval=self.poke_interval
         )

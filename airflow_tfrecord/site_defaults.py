@@ -5,8 +5,10 @@ import os
 
 from airflow.providers.common.compat.sdk import conf
 
+from airflow_tfrecord.catalog.versions import dataset_folder
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.spec import DatasetSpec
+from airflow_tfrecord.spec import DatasetSpec, check_dataset
+from airflow_tfrecord.storage.location import Location
 
 Folder = str | os.PathLike[str]
 
@@ -28,6 +30,15 @@ def data_dir_and_connection(data_dir: Folder | None, conn_id: str | None) -> tup
     is_same_kind = default is None or default.partition(":")[0] == str(data_dir).partition(":")[0]
     names_its_own = "@" in str(data_dir).partition("://")[2].partition("/")[0]
     return data_dir, conn_id or (setting("conn_id") if is_same_kind and not names_its_own else None)
+
+
+def locate_dataset(name: str, config: str | None, data_dir: Folder | None, conn_id: str | None) -> Location:
+    """Return the folder of the dataset that a task's rendered arguments name."""
+    # With native rendering, a config named "2026" comes back as a number.
+    config = config and str(config)
+    check_dataset(name, config)
+    data_dir, conn_id = data_dir_and_connection(data_dir, conn_id)
+    return dataset_folder(data_dir, name, config, conn_id)
 
 
 def with_site_defaults(spec: DatasetSpec) -> DatasetSpec:

@@ -11,10 +11,8 @@ from airflow.providers.common.compat.sdk import BaseOperator
 
 from airflow_tfrecord.catalog.cache import DatasetCache
 from airflow_tfrecord.catalog.retention import ABANDONED_AFTER, Cleaning
-from airflow_tfrecord.catalog.versions import dataset_folder
 from airflow_tfrecord.operators.base import airflow_errors
-from airflow_tfrecord.site_defaults import data_dir_and_connection, setting
-from airflow_tfrecord.spec import check_dataset
+from airflow_tfrecord.site_defaults import locate_dataset, setting
 from airflow_tfrecord.storage.checked import FORMAT
 
 if TYPE_CHECKING:
@@ -67,10 +65,7 @@ class CleanDatasetOperator(BaseOperator):
 
     def execute(self, context: Context) -> dict[str, Any]:
         with airflow_errors():
-            config = self.config and str(self.config)
-            check_dataset(self.name, config)
-            data_dir, conn_id = data_dir_and_connection(self.data_dir, self.conn_id)
-            dataset = dataset_folder(data_dir, self.name, config, conn_id)
+            dataset = locate_dataset(self.name, self.config, self.data_dir, self.conn_id)
             cache = DatasetCache.of(self.cache_dir or setting("cache_dir"), self.name, dataset)
             done = Cleaning(self.keep, self.abandoned_after, self.is_dry_run).run(dataset, cache)
         for line in done.lines():

@@ -1,6 +1,5 @@
 """What the operators tell OpenLineage. Only that provider calls this, so only then is it imported."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from airflow.providers.common.compat.openlineage.facet import (
@@ -13,13 +12,14 @@ from airflow.providers.openlineage.extractors import OperatorLineage
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.schema.layout import Group, describe
 from airflow_tfrecord.stages.results import Build
+from airflow_tfrecord.storage.bucket import split_url
 from airflow_tfrecord.storage.location import Location
 
 
 def lineage_of(build: Build, *, is_published: bool) -> Any:
     """Report the folders that a build read and, once it is published, its dataset with the schema."""
-    outputs: Iterable[Any] = [_output(build.version_dir)] if is_published else []
-    return OperatorLineage(inputs=[_dataset(url) for url in build.inputs], outputs=list(outputs))
+    outputs = [_output(build.version_dir)] if is_published else []
+    return OperatorLineage(inputs=[_dataset(url) for url in build.inputs], outputs=outputs)
 
 
 def _output(version_dir: Location) -> Any:
@@ -38,6 +38,5 @@ def _dataset(url: str, **facets: Any) -> Any:
     """Name a folder as OpenLineage's conventions do."""
     if url.startswith("/"):
         return Dataset(namespace="file", name=url, facets=facets)
-    scheme, _, rest = url.partition("://")
-    bucket, _, name = rest.partition("/")
-    return Dataset(namespace=f"{scheme}://{bucket}", name=name or "/", facets=facets)
+    bucket, name = split_url(url)
+    return Dataset(namespace=f"{url.partition('://')[0]}://{bucket}", name=name or "/", facets=facets)

@@ -1,4 +1,4 @@
-"""Making a version visible on disk: its folder is put together in the staging area, then renamed."""
+"""Making a version visible on disk: its folder is put together under ``.staging``, then renamed."""
 
 import fcntl
 import os

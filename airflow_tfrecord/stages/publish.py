@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from functools import partial
 
-from airflow_tfrecord.catalog.manifest import read_manifest
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import InvalidSpecError, StagingError, VersionExistsError
 from airflow_tfrecord.stages import announcement, existing, staging
@@ -13,6 +12,7 @@ from airflow_tfrecord.stages.commit_disk import commit_on_disk
 from airflow_tfrecord.stages.finalize import load_shards
 from airflow_tfrecord.stages.metadata import metadata_files
 from airflow_tfrecord.stages.results import Build, FinalizedSplit, PublishedDataset
+from airflow_tfrecord.stages.write import shards_folder
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
@@ -45,7 +45,8 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, announce: bool = False)
         raise
     changed = changed or (announce and announcement.is_pending(build.version_dir, content))
 
-    info, manifest = Version.open(build.version_dir).info, read_manifest(build.version_dir)
+    published = Version.open(build.version_dir)
+    info, manifest = published.info, published.manifest
     assert manifest is not None
     if info.config_name:
         # This is how TFDS finds a dataset that is named without its config. The first one built stays.
@@ -88,7 +89,7 @@ def _staged_files(build: Build, splits: Sequence[FinalizedSplit], content: str) 
     metadata = metadata_files(prepared, splits, shards, content)
     files = [(folder, write_checked(folder, name, [data])) for name, data in metadata.items()]
     for name, written in shards.items():
-        files += [(build.folder_of(name) / "shards", shard.file) for shard in written]
+        files += [(shards_folder(build, name), shard.file) for shard in written]
     checked = dict(folder.each(lambda file: _checked(*file), files))
     if len(checked) < len(files):
         raise InvalidSpecError(

@@ -97,15 +97,17 @@ class Surveyor:
         # The types that a function sees come from all files, and so may differ from one try to the next.
         settings = (__version__, title, source.types if isinstance(source, Mapped) else None)
         attempt = self.attempt if function or objects else None
+
+        def size_of(unit: Unit) -> int | None:
+            # Nothing says how long the user's code takes.
+            if attempt or unit.size is None:
+                return None
+            # Parsing is slower than encoding as many bytes.
+            return source.skim_size(unit) if is_skimmed else unit.size * 4
+
         tasks = {
             fingerprint(settings, index, unit, attempt): Task(
-                (unit, index == 0 or units[index - 1].name != unit.name),
-                # Parsing is slower than encoding, and nothing says how long the user's code takes.
-                None
-                if attempt or unit.size is None
-                else source.skim_size(unit)
-                if is_skimmed
-                else unit.size * 4,
+                (unit, index == 0 or units[index - 1].name != unit.name), size_of(unit)
             )
             for index, unit in enumerate(units)
         }

@@ -11,7 +11,7 @@ from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.stages.encode import load_runs
 from airflow_tfrecord.stages.plan import PlannedShard, load_plan
 from airflow_tfrecord.stages.receipts import Receipts, Task
-from airflow_tfrecord.stages.results import PlannedSplit, WrittenSplit
+from airflow_tfrecord.stages.results import Build, PlannedSplit, WrittenSplit
 from airflow_tfrecord.storage.checked import Stored, write_checked
 from airflow_tfrecord.storage.location import Location
 
@@ -31,19 +31,19 @@ def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
     # Copying records is several times faster than encoding as many bytes.
     size = plan.total_size // len(plan.shards) // 8
     tasks = {str(index): Task(shard, size, shard.length) for index, shard in enumerate(plan.shards)}
-    work = partial(_write_shard, staged.buckets, shards_folder(planned))
+    work = partial(_write_shard, staged.buckets, shards_folder(planned.build, planned.split))
     shard_receipts(written).collect(engine, f"Writing {planned.split}", work, tasks, noun="shards")
     return written
 
 
-def shards_folder(planned: PlannedSplit) -> Location:
+def shards_folder(build: Build, split: str) -> Location:
     """Return where a split's shards are staged."""
-    return planned.build.folder_of(planned.split) / "shards"
+    return build.folder_of(split) / "shards"
 
 
 def shard_receipts(written: WrittenSplit) -> Receipts[WrittenShard]:
     """Return the receipts of a split's shards, each named by its shard's index."""
-    folder = shards_folder(written.planned)
+    folder = shards_folder(written.planned.build, written.planned.split)
     return Receipts(written.receipts, WrittenShard, "write", lambda shard: shard.file.is_intact_in(folder))
 
 
