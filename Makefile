@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 AIRFLOW2 := .venv/airflow2
-EXTRAS := --extra amazon --extra google
+EXTRAS := --extra amazon --extra dask --extra google
 
 .PHONY: install demo test test-system lint format benchmark constraints
 
@@ -15,7 +15,7 @@ $(BIN)/uv:
 # Without bytecode, importing Beam or Airflow takes three times as long.
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt \
-		--editable '.[amazon,google]' --group dev
+		--editable '.[amazon,dask,google]' --group dev
 	touch $@
 
 $(AIRFLOW2)/.installed: pyproject.toml constraints-airflow2.txt | $(BIN)/uv

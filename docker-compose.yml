@@ -33,10 +33,29 @@ services:
       AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS: "true"
       # TensorFlow cannot read from the emulator, so the examples that train need a folder.
       AIRFLOW__TFRECORD__DATA_DIR: ${TFRECORD_DATA_DIR:-/data}
+      AIRFLOW__TFRECORD__RUNNER: ${TFRECORD_RUNNER:-local}
+      AIRFLOW__TFRECORD__BEAM_OPTIONS: '{"dask_client_address": "tcp://dask-scheduler:8786"}'
       STORAGE_EMULATOR_HOST: http://gcs:9023
       NO_GCE_CHECK: "true"
     volumes: [./dags:/dags:ro, data:/data]
     ports: ["127.0.0.1:8080:8080"]
+
+  # With "--profile dask". To send jobs there, start Airflow with TFRECORD_RUNNER=DaskRunner.
+  dask-scheduler:
+    build: .
+    profiles: [dask]
+    command: [dask, scheduler, --no-dashboard]
+
+  dask-worker:
+    build: .
+    profiles: [dask]
+    depends_on: [dask-scheduler]
+    command: [dask, worker, "tcp://dask-scheduler:8786", --nthreads=1, --no-dashboard]
+    deploy: {replicas: 2}
+    environment:
+      STORAGE_EMULATOR_HOST: http://gcs:9023
+      NO_GCE_CHECK: "true"
+    volumes: [./dags:/dags:ro, data:/data]
 
 volumes:
   postgres:

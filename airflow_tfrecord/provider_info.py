@@ -9,6 +9,9 @@ _OPTIONS = {
     "conn_id": "The Connection for data_dir.",
     "cache_dir": "Where encoded input is kept for later versions.",
     "workers": "The number of worker processes of Beam's local runner.",
+    "worker_memory": "The bytes that each worker may use.",
+    "runner": "The Beam runner: local, DaskRunner, PortableRunner or DataflowRunner.",
+    "beam_options": "Beam's pipeline options for that runner, as a JSON object.",
 }
 
 
@@ -22,6 +25,7 @@ def get_provider_info() -> dict[str, Any]:
         "operators": [{"integration-name": "TFRecord", "python-modules": ["airflow_tfrecord.operators"]}],
         "sensors": [{"integration-name": "TFRecord", "python-modules": ["airflow_tfrecord.sensors"]}],
         "triggers": [{"integration-name": "TFRecord", "python-modules": ["airflow_tfrecord.triggers"]}],
+        "extra-links": ["airflow_tfrecord.operators.jobs.DataflowJobLink"],
         "config": {
             "tfrecord": {
                 "description": "What the tasks of airflow-tfrecord use where a spec says nothing.",
@@ -32,6 +36,7 @@ def get_provider_info() -> dict[str, Any]:
                         "type": "string",
                         "example": None,
                         "default": "",
+                        "sensitive": name == "beam_options",
                     }
                     for name, text in _OPTIONS.items()
                 },

@@ -1,12 +1,14 @@
 """The ``[tfrecord]`` section of Airflow's configuration, which fills in what a task leaves out."""
 
 import dataclasses
+import json
 import os
 
 from airflow.providers.common.compat.sdk import conf
 
 from airflow_tfrecord.catalog.versions import dataset_folder
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.runner import Runner
 from airflow_tfrecord.spec import DatasetSpec, check_dataset
 from airflow_tfrecord.storage.location import Location
 
@@ -44,13 +46,27 @@ def locate_dataset(name: str, config: str | None, data_dir: Folder | None, conn_
 def with_site_defaults(spec: DatasetSpec) -> DatasetSpec:
     """Fill in what a spec leaves out."""
     data_dir, conn_id = data_dir_and_connection(spec.data_dir, spec.conn_id)
-    workers = setting("workers")
-    if workers and not workers.isdecimal():
-        raise InvalidSpecError(f'[tfrecord] workers must be a whole number, not "{workers}".')
     return dataclasses.replace(
         spec,
         data_dir=data_dir,
         conn_id=conn_id,
         cache_dir=spec.cache_dir or setting("cache_dir"),
-        workers=spec.workers or (int(workers) if workers else None),
+        workers=spec.workers or _number("workers"),
+        worker_memory=spec.worker_memory or _number("worker_memory"),
     )
+
+
+def site_runner() -> Runner:
+    """Return the site's runner. Each task reads this for itself, so its options are stored nowhere."""
+    try:
+        options = json.loads(setting("beam_options") or "{}")
+    except ValueError as error:
+        raise InvalidSpecError(f"[tfrecord] beam_options must be a JSON object: {error}.") from None
+    return Runner.of(setting("runner"), options)
+
+
+def _number(name: str) -> int | None:
+    value = setting(name)
+    if value and not value.isdecimal():
+        raise InvalidSpecError(f'[tfrecord] {name} must be a whole number, not "{value}".')
+    return int(value) if value else None

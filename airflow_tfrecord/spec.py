@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.limits import LEAST_WORKER_MEMORY
+from airflow_tfrecord.runner import Runner
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source
@@ -88,6 +90,9 @@ class DatasetSpec(Templated):
     :param workers: Worker processes. By default one for each core, and none for a small input.
     :param conn_id: The Airflow Connection for ``data_dir``. By default the environment's credentials.
     :param cache_dir: Where to keep encoded input, so that later versions encode only what has changed.
+    :param runner: ``"DaskRunner"``, ``"PortableRunner"`` or ``"DataflowRunner"``. By default the local one.
+    :param beam_options: Beam's pipeline options, by name.
+    :param worker_memory: The bytes that each worker may use. By default 1 GB.
     """
 
     name: str
@@ -111,6 +116,9 @@ class DatasetSpec(Templated):
     workers: int | None = None
     conn_id: str | None = None
     cache_dir: str | os.PathLike[str] | None = None
+    runner: str | None = None
+    beam_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    worker_memory: int | None = None
 
     templated_fields: ClassVar[tuple[str, ...]] = (
         "name",
@@ -125,10 +133,12 @@ class DatasetSpec(Templated):
         "on_duplicate",
         "conn_id",
         "cache_dir",
+        "runner",
+        "beam_options",
     )
 
     def __post_init__(self) -> None:
-        for name in ("splits", "ratios", "features", "fill"):
+        for name in ("splits", "ratios", "features", "fill", "beam_options"):
             value = getattr(self, name)
             # A tfds.features.FeaturesDict has items, but is no Mapping.
             if not hasattr(value, "items"):
@@ -144,6 +154,10 @@ class DatasetSpec(Templated):
         """The names of the splits, sorted."""
         return sorted(self.splits or self.ratios)
 
+    @property
+    def _runner(self) -> Runner:
+        return Runner.of(self.runner, self.beam_options)
+
     def _check_splits(self) -> None:
         if bool(self.splits) == bool(self.ratios) or bool(self.ratios) != (self.source is not None):
             raise InvalidSpecError("Give either splits (a source for each), or one source and its ratios.")
@@ -155,12 +169,18 @@ class DatasetSpec(Templated):
         for source in self.splits.values() or [self.source]:
             if not isinstance(source, Templated) or isinstance(source, DatasetSpec):
                 raise InvalidSpecError(f"{source!r} is not a source. Use one such as sources.Parquet(path).")
+            if self.on_duplicate == "first" and not getattr(source, "is_ordered", True):
+                raise InvalidSpecError(
+                    'A PCollection has no order, so on_duplicate="first" could keep another row each time. '
+                    "Make its keys unique, as with beam.CombinePerKey."
+                )
         for name, weight in self.ratios.items():
             if not isinstance(weight, int | float) or not 0 < weight < math.inf:
                 raise InvalidSpecError(f'The ratio of "{name}" must be a number above 0, not {weight!r}.')
 
     def _check_numbers(self) -> None:
-        for name, least in {"num_shards": 1, "shard_size": 1, "workers": 1, "max_bad_records": 0}.items():
+        lowest = {"num_shards": 1, "shard_size": 1, "workers": 1, "max_bad_records": 0}
+        for name, least in (lowest | {"worker_memory": LEAST_WORKER_MEMORY}).items():
             value = getattr(self, name)
             if not (value is None and least) and (type(value) is not int or value < least):
                 raise InvalidSpecError(f"{name} must be a whole number of at least {least}, not {value!r}.")
@@ -196,6 +216,8 @@ class DatasetSpec(Templated):
                 if not isinstance(value, str):
                     raise InvalidSpecError(f"{name} must be a string, not {value!r}.")
                 check(value)
+        if rendered or not _holds_template([self.runner, self.beam_options]):
+            self._runner.check_storable()
 
     def _check_filepath_template(self, template: str) -> None:
         fields = set(re.findall(r"\{(\w+)\}", template))
@@ -221,6 +243,12 @@ def is_template(value: object) -> bool:
     return (
         "{{" in value or "{%" in value if isinstance(value, str) else hasattr(type(value), "iter_references")
     )
+
+
+def _holds_template(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds_template, value.values() if isinstance(value, dict) else value))
+    return is_template(value)
 
 
 def check_dataset(name: str, config: str | None) -> None:

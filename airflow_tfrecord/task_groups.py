@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = ["BuildDatasetGroup"]
 
 _STAGES = ("prepare", "encode", "plan", "write", "finalize", "publish")
+_BEAM_STAGES = ("prepare", "encode", "write")
 
 
 class BuildDatasetGroup(TaskGroup):
@@ -27,6 +28,7 @@ class BuildDatasetGroup(TaskGroup):
 
     :param spec: What to build. Its strings are templated.
     :param skip_if_empty: Skip the build, instead of failing, if a source has no files or no rows.
+    :param deferrable: Free the worker slots while jobs run on Dataflow. By default as Airflow's config says.
     :param stage_args: For any of the stages, arguments for its operators, such as ``pool`` or ``queue``.
     :param kwargs: Passed to ``TaskGroup``. Set ``retries`` and the like in ``default_args``.
     """  # noqa: D205
@@ -37,6 +39,7 @@ class BuildDatasetGroup(TaskGroup):
         group_id: str,
         spec: DatasetSpec,
         skip_if_empty: bool = False,
+        deferrable: bool | None = None,
         stage_args: Mapping[str, Mapping[str, Any]] | None = None,
         **kwargs: Any,
     ) -> None:
@@ -45,6 +48,8 @@ class BuildDatasetGroup(TaskGroup):
             raise InvalidSpecError(f'stage_args names "{stage}", but the stages are: {", ".join(_STAGES)}.')
         super().__init__(group_id=group_id, **kwargs)
         args = {stage: {"task_id": stage, **stage_args.get(stage, {})} for stage in _STAGES}
+        for stage in _BEAM_STAGES if deferrable is not None else ():
+            args[stage].setdefault("deferrable", deferrable)
         with self:
             prepare = operators.PrepareDatasetOperator(
                 spec=spec, skip_if_empty=skip_if_empty, **args["prepare"]

@@ -1,13 +1,15 @@
-"""Waiting for a version without holding a worker."""
+"""Waiting for a version, or for a job, without holding a worker."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
 from typing import Any
 
+import msgspec
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_tfrecord.catalog.versions import is_complete, latest_in
+from airflow_tfrecord.engine.dataflow_job import DataflowJob
 from airflow_tfrecord.errors import DatasetError
 from airflow_tfrecord.hooks import use_connections
 from airflow_tfrecord.storage.checked import FORMAT
@@ -55,3 +57,41 @@ class DatasetVersionTrigger(BaseTrigger):
                 raise
             log.warning("%s", error)
             return None
+
+
+class DataflowJobTrigger(BaseTrigger):
+    """
+    Fires once a Dataflow job has ended, and cancels it if its task is killed first.
+
+    The Google provider's triggers give up at the first failed request, and leave the job running on a kill.
+    """
+
+    def __init__(self, *, job: dict[str, Any], interval: float = 10) -> None:
+        super().__init__()
+        self.job = job
+        self.interval = interval
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return f"{__name__}.{type(self).__name__}", {"job": self.job, "interval": self.interval}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        event = {"format": FORMAT, "job_id": self.job["id"]}
+        while True:
+            try:
+                if await asyncio.to_thread(self._job().has_ended):
+                    break
+            except DatasetError as error:
+                if not error.retryable:
+                    # The task then waits for the job itself, or fails with the same error.
+                    event["error"] = str(error)
+                    break
+                log.warning("%s", error)
+            await asyncio.sleep(self.interval)
+        yield TriggerEvent(event)
+
+    async def on_kill(self) -> None:
+        await asyncio.to_thread(self._job().cancel)
+
+    def _job(self) -> DataflowJob:
+        use_connections()
+        return msgspec.convert(self.job, DataflowJob)

@@ -26,6 +26,7 @@ _KINDS = {
     "images": sources.ImageFolder,
     "generator": sources.Generator,
     "tf_dataset": sources.TFDataset,
+    "beam": sources.Beam,
 }
 
 
@@ -107,7 +108,7 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         path = typed(value, str)
         is_whole = not path or "://" in path or path.startswith(("~", "{{", "{%"))
         return path if is_whole else os.path.join(folder, path)
-    if name in ("function", "map_batches"):
+    if name in ("function", "map_batches", "transform"):
         return _imported(value)
     if name == "features":
         return typed(value, dict[str, str])

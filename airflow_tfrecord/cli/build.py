@@ -8,10 +8,21 @@ from click.core import ParameterSource
 
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.runner import Runner
 from airflow_tfrecord.spec import DEFAULT_FILEPATH_TEMPLATE, SHORT_NAMES, DatasetSpec
 
 _FORMAT_NAMES = {name: name for name in ("parquet", "csv", "jsonl", "tfrecord", "images")}
 _FORMAT_NAMES |= {"tsv": "csv", "json": "jsonl"}
+_WITH_SPEC = (
+    "version",
+    "data_dir",
+    "cache_dir",
+    "overwrite",
+    "workers",
+    "worker_memory",
+    "runner",
+    "beam_options",
+)
 _LISTS = ("columns", "column_names", "null_values")
 _TYPES = {"skip_rows": click.INT, "quoted": click.BOOL, "allow_missing_shards": click.BOOL}
 
@@ -26,6 +37,15 @@ def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, .
             raise click.BadParameter(f'"{name}" is given twice.')
         pairs[name] = rest
     return pairs
+
+
+def _beam_options(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
+    """Read options as Beam's own command line does, where some may be given several times."""
+    found: dict[str, list[str]] = {}
+    for value in values:
+        for name, text in _pairs(context, option, (value,)).items():
+            found.setdefault(name, []).append(text)
+    return {name: texts if texts[1:] else texts[0] for name, texts in found.items()}
 
 
 def _pairs_option(flag: str, name: str, metavar: str, text: str) -> Any:
@@ -66,6 +86,18 @@ def _pairs_option(flag: str, name: str, metavar: str, text: str) -> Any:
 @click.option("--overwrite", is_flag=True, help="Replace the version if it has other content.")
 @click.option("--cache-dir", metavar="DIR", help="Keep encoded input here, for later versions.")
 @click.option("--workers", type=int, metavar="N", help="Worker processes. By default one for each core.")
+@click.option("--worker-memory", type=int, metavar="BYTES", help="What each worker may use. By default 1 GB.")
+@click.option(
+    "--runner", metavar="NAME", help="DaskRunner, PortableRunner or DataflowRunner. By default local."
+)
+@click.option(
+    "--beam-option",
+    "beam_options",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_beam_options,
+    help="A pipeline option. Repeat for each.",
+)
 def build(*, spec_file: str | None, **given: Any) -> None:
     """Build and publish a version of the dataset NAME. The last line printed is its folder."""
     spec = _spec_from_file(spec_file, given) if spec_file else _spec_from_flags(**given)
@@ -81,11 +113,14 @@ def _spec_from_file(path: str, given: dict[str, Any]) -> DatasetSpec:
 
     context = click.get_current_context()
     typed = {name for name in given if context.get_parameter_source(name) is ParameterSource.COMMANDLINE}
-    if not typed <= {"version", "data_dir", "cache_dir", "overwrite", "workers"}:
-        raise click.UsageError(
-            "With --spec, give only --version, --data-dir, --cache-dir, --overwrite or --workers."
-        )
-    return dataclasses.replace(load_spec(path), **{name: given[name] for name in typed})
+    if not typed <= set(_WITH_SPEC):
+        flags = [f"--{name.replace('_', '-')}".replace("options", "option") for name in _WITH_SPEC]
+        raise click.UsageError(f"With --spec, give only {', '.join(flags[:-1])} or {flags[-1]}.")
+    spec, changes = load_spec(path), {name: given[name] for name in typed}
+    if typed & {"runner", "beam_options"}:
+        runner = Runner.of(given["runner"], given["beam_options"]).over(spec._runner)
+        changes |= {"runner": runner.name, "beam_options": runner.options}
+    return dataclasses.replace(spec, **changes)
 
 
 def _spec_from_flags(

@@ -38,7 +38,7 @@ def main() -> None:
     logging.getLogger().addHandler(logging.NullHandler())
     # Importing makes no garbage, and what it makes is then neither scanned nor copied in the workers.
     gc.disable()
-    from airflow_tfrecord.engine.pipeline import run_pipeline
+    from airflow_tfrecord.engine import local, pipeline  # noqa: F401
 
     gc.freeze()
     gc.enable()
@@ -50,10 +50,12 @@ def main() -> None:
     idle: list[Connection] = []
     _start_workers_from(idle)
     while True:
-        title, work, items = launcher.recv()
+        expand, options, most_workers = launcher.recv()
         idle[:] = workers
         try:
-            run_pipeline(title, work, items, min(len(workers), len(items)))
+            local.run_locally(expand, options, min(len(workers), most_workers))
+        except DatasetError as error:
+            launcher.send(Failed(error))
         except Exception:
             launcher.send(Failed(WorkerError(f"Beam's runner failed:\n{traceback.format_exc()}")))
         else:

@@ -4,17 +4,27 @@ import logging
 import math
 import os
 import pickle
+import sys
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from airflow_tfrecord.engine import pickling
+from airflow_tfrecord.engine.caller import Caller
+from airflow_tfrecord.engine.cluster import Expand, RemoteJob, follow
 from airflow_tfrecord.engine.progress import Progress
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listening
 from airflow_tfrecord.engine.supervisor import ChildProcess
-from airflow_tfrecord.errors import WorkerError
+from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.runner import DATAFLOW, Runner
+from airflow_tfrecord.storage.checked import fingerprint
+
+log = logging.getLogger(__name__)
 
 # Less than this is done in the time that starting the workers would take.
 SMALL_BYTES = 8 << 20
@@ -28,6 +38,8 @@ class Job:
     :param sizes: About how many bytes each item holds, or None where the user's code decides that.
     :param examples: How many examples the work will report, if that is known.
     :param is_chore: Whether it is bookkeeping, which is not worth a Beam pipeline when it is small.
+    :param key: Names the job, the same in every try of its task.
+    :param count_done: Counts the finished items, for a cluster, whose workers cannot report.
     """
 
     title: str
@@ -36,15 +48,21 @@ class Job:
     sizes: Sequence[int | None]
     examples: int | None = None
     is_chore: bool = False
+    key: str = ""
+    count_done: Callable[[], int] = lambda: 0
 
 
 class Engine:
-    """Runs jobs on Beam's local runner. The workers start with the first job that needs them."""
+    """Runs jobs on one of Beam's runners. Local workers start with the first job that needs them."""
 
-    def __init__(self, workers: int | None = None) -> None:
-        self.workers = workers
+    def __init__(
+        self, workers: int | None = None, runner: Runner | None = None, caller: Caller | None = None
+    ) -> None:
+        self._runner = runner or Runner()
+        self._workers = workers or _direct_workers(self._runner)
+        self._caller = caller or Caller()
+        self._workplace = Workplace()
         self._child: ChildProcess | None = None
-        self._is_killed = False
 
     def __enter__(self) -> Self:
         return self
@@ -54,13 +72,17 @@ class Engine:
 
     def kill(self) -> None:
         """End the running job, and refuse further ones. This is safe in a signal handler."""
-        self._is_killed = True
+        self._caller.is_killed = True
         if child := self._child:
             child.kill()
 
+    def work_in(self, workplace: Workplace) -> None:
+        """Say where the jobs that follow have their files."""
+        self._workplace = workplace
+
     def expect(self, sizes: Sequence[int | None]) -> None:
         """Start the workers early if items of these sizes will need them, as that takes a while."""
-        if self._wants_workers(sum(_weights(sizes))):
+        if self._runner.is_local and self._wants_workers(sum(_weights(sizes))):
             self._start()
 
     def run(self, job: Job) -> None:
@@ -68,50 +90,101 @@ class Engine:
         if not job.items:
             return
         sizes = _weights(job.sizes)
-        progress = Progress(job.title, job.examples, sum(sizes))
+        with self._watching(Progress(job.title, job.examples, sum(sizes))) as advance:
+            if job.is_chore and sum(sizes) < SMALL_BYTES:
+                with _in_this_thread(advance):
+                    for item in job.items:
+                        job.work(item)
+                return
+            # The local runner deals items out in turn and never moves one, so the large ones go first.
+            packed = (zlib.compress(pickle.dumps(item), 1) for item in job.items)
+            items = sorted(zip(packed, sizes, strict=True), key=lambda item: -item[1])
+            work = pickling.dumps(job.work, for_cluster=not self._runner.is_local)
+            expand = partial(_deal_out, job.title, work, items)
+            if self._runner.is_local:
+                self._run_here(expand, sum(sizes), len(items), advance)
+            else:
+                self._run_on_cluster(
+                    job.title, expand, job.key, lambda: f"{job.count_done():,} of {len(items):,} done"
+                )
 
+    def run_pipeline(self, title: str, expand: Expand, key: str) -> None:
+        """Run a pipeline that has the user's own transforms in it."""
+        with self._watching(Progress(title, None, 1)) as advance:
+            if self._runner.is_local:
+                self._run_here(expand, SMALL_BYTES, sys.maxsize, advance)
+            else:
+                self._run_on_cluster(title, expand, key, lambda: "running")
+
+    @contextmanager
+    def _watching(self, progress: Progress) -> Iterator[Callable[[Advanced], None]]:
         def advance(event: Advanced) -> None:
-            if self._is_killed:
-                raise WorkerError("The task was killed.")
+            self._caller.check()
             progress.advance(event)
 
         succeeded = False
         try:
             advance(Advanced())
-            self._dispatch(job, sizes, advance)
+            yield advance
             succeeded = True
         finally:
             progress.close(succeeded=succeeded)
             if not succeeded:
                 self._close()
 
-    def _dispatch(self, job: Job, sizes: list[int], advance: Callable[[Advanced], None]) -> None:
-        if job.is_chore and sum(sizes) < SMALL_BYTES:
-            with _in_this_thread(advance):
-                for item in job.items:
-                    job.work(item)
-            return
-        # The runner deals items out in turn and never moves one, so the large ones go first.
-        items = sorted(zip(map(pickle.dumps, job.items), sizes, strict=True), key=lambda item: -item[1])
-        if self._child or self._wants_workers(sum(sizes)):
-            self._start().run(job.title, pickling.dumps(job.work), items, advance)
+    def _run_here(
+        self, expand: Expand, size: int, most_workers: int, advance: Callable[[Advanced], None]
+    ) -> None:
+        if self._child or self._wants_workers(size):
+            self._start().run(pickling.dumps(expand), self._runner.options, most_workers, advance)
             return
         with _in_this_thread(advance), _without_beams_chatter():
-            from airflow_tfrecord.engine.pipeline import run_pipeline
+            from airflow_tfrecord.engine.local import run_locally
 
-            run_pipeline(job.title, pickling.dumps(job.work), items)
+            run_locally(pickling.dumps(expand), self._runner.options)
+
+    def _run_on_cluster(self, title: str, expand: Expand, key: str, describe: Callable[[], str]) -> None:
+        workplace = self._workplace.for_job(fingerprint(self._workplace.folder, title, key))
+        started: AbstractContextManager[RemoteJob]
+        if self._runner.name == DATAFLOW:
+            from airflow_tfrecord.engine.dataflow import dataflow_job
+
+            started = dataflow_job(self._runner, title, expand, workplace, self._caller)
+        else:
+            from airflow_tfrecord.engine.attached import attached_job
+
+            log.info("%s: starting a job with %s", title, self._runner.name)
+            started = attached_job(self._runner, f"{workplace.name}: {title}", expand, workplace)
+        with started as job:
+            follow(job, workplace, lambda: f"{title}: {describe()}", self._caller.check)
 
     def _wants_workers(self, size: int) -> bool:
-        return size >= SMALL_BYTES or (self.workers or 0) > 1
+        return size >= SMALL_BYTES or (self._workers or 0) > 1
 
     def _start(self) -> ChildProcess:
-        self._child = self._child or ChildProcess(self.workers or available_cores())
+        self._child = self._child or ChildProcess(self._workers or available_cores())
         return self._child
 
     def _close(self) -> None:
         child, self._child = self._child, None
         if child:
             child.close()
+
+
+def _deal_out(
+    title: str, work: bytes, items: Sequence[tuple[bytes, int]], root: Any, workplace: Workplace
+) -> None:
+    # Where the child process runs the job, this one never imports Beam.
+    from airflow_tfrecord.engine.pipeline import deal_out
+
+    deal_out(root, workplace, title, work, items)
+
+
+def _direct_workers(runner: Runner) -> int | None:
+    given = str(runner.options.get("direct_num_workers", 0))
+    if not given.isdecimal():
+        raise InvalidSpecError(f'The Beam option direct_num_workers must be a whole number, not "{given}".')
+    return int(given) or None
 
 
 def _weights(sizes: Sequence[int | None]) -> list[int]:

@@ -4,6 +4,9 @@ import io
 import marshal
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -15,10 +18,30 @@ from airflow_tfrecord.errors import InvalidSpecError
 _lock = threading.Lock()
 
 
-def dumps(work: object) -> bytes:
+def dumps(work: object, *, for_cluster: bool = False) -> bytes:
     """Pickle by name what a worker can import, and the rest, such as a DAG file's functions, by value."""
+    return _pickle(work, _is_installed if for_cluster else _is_importable)[0]
+
+
+@contextmanager
+def by_value(work: object) -> Iterator[None]:
+    """
+    Make Beam and Dask, which pickle a pipeline themselves, send by value what a cluster cannot import.
+
+    They use three picklers between them, which agree only in this: what is in no loaded module goes by value.
+    """
+    hidden = {module.__name__: module for module in _pickle(work, _is_installed)[1]}
+    for name in hidden:
+        sys.modules.pop(name, None)
+    try:
+        yield
+    finally:
+        sys.modules.update(hidden)
+
+
+def _pickle(work: object, has_module: Callable[[ModuleType], bool]) -> tuple[bytes, list[ModuleType]]:
     buffer = io.BytesIO()
-    pickler = _Pickler(buffer)
+    pickler = _Pickler(buffer, has_module)
     with _lock:
         try:
             pickler.dump(work)
@@ -30,29 +53,41 @@ def dumps(work: object) -> bytes:
         finally:
             for module in pickler.by_value:
                 cloudpickle.unregister_pickle_by_value(module)
-    return buffer.getvalue()
+    return buffer.getvalue(), pickler.by_value
 
 
 class _Pickler(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, has_module: Callable[[ModuleType], bool]) -> None:
         super().__init__(file)
         self.by_value: list[ModuleType] = []
+        self._has_module = has_module
         self._seen = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):
             # cloudpickle would drop the file's name, without which a traceback cannot show the user's lines.
             return marshal.loads, (marshal.dumps(obj),)
-        if isinstance(obj, FunctionType | type) and (name := obj.__module__) not in self._seen:
-            self._seen.add(name)
-            module = sys.modules.get(name)
-            if module and getattr(module, "__file__", None) and not _is_importable(name):
-                cloudpickle.register_pickle_by_value(module)
-                self.by_value.append(module)
+        if isinstance(obj, FunctionType | type | ModuleType):
+            self._consider(obj.__name__ if isinstance(obj, ModuleType) else obj.__module__)
         return super().reducer_override(obj)
 
+    def _consider(self, name: str) -> None:
+        if name not in self._seen:
+            self._seen.add(name)
+            module = sys.modules.get(name)
+            if module and getattr(module, "__file__", None) and not self._has_module(module):
+                cloudpickle.register_pickle_by_value(module)
+                self.by_value.append(module)
 
-def _is_importable(name: str) -> bool:
+
+def _is_importable(module: ModuleType) -> bool:
     """Tell whether a new process would find the module. Airflow loads a DAG file under a made-up name."""
-    top = name.partition(".")[0]
+    top = module.__name__.partition(".")[0]
     return any(finder.find_spec(top, None) for finder in sys.meta_path)
+
+
+def _is_installed(module: ModuleType) -> bool:
+    """Tell a library, which a cluster has to have, from the user's own files, which travel with the job."""
+    top, file = module.__name__.partition(".")[0], Path(str(module.__file__))
+    is_library = top in (*sys.stdlib_module_names, "airflow_tfrecord") or file.suffix not in (".py", ".pyc")
+    return is_library or not {"site-packages", "dist-packages"}.isdisjoint(file.parts)

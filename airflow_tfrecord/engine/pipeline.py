@@ -1,49 +1,42 @@
-"""The Beam pipeline of every job. It carries descriptions of work, and never the records themselves."""
+"""The Beam pipeline of a job. It carries descriptions of work, and never the records themselves."""
 
 import pickle
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from airflow_tfrecord.engine.reporting import Advanced, Failed, report
+from airflow_tfrecord.engine.reporting import Advanced, report
+from airflow_tfrecord.engine.workplace import Workplace
 
-# A pickled item, and its size.
+# A pickled and compressed item, and its size.
 Item = tuple[bytes, int]
 
 
 class _DoWork(beam.DoFn):
-    def __init__(self, work: bytes) -> None:
+    def __init__(self, work: bytes, workplace: Workplace) -> None:
         self._pickled = work
-        self._work = None
+        self._workplace = workplace
+        self._work: Callable[[Any], None] | None = None
 
-    def process(self, element: tuple[int, Iterable[Item]]) -> None:
-        try:
+    def start_bundle(self) -> None:
+        self._workplace.enter()
+
+    def process(self, items: Iterable[Item]) -> None:
+        with self._workplace.reporting():
             work = self._work = self._work or pickle.loads(self._pickled)
-            for item, size in element[1]:
-                work(pickle.loads(item))
+            for item, size in items:
+                work(pickle.loads(zlib.decompress(item)))
                 report(Advanced(size=size))
-        except BaseException as error:
-            # The runner would turn it into a RuntimeError, and only after all other workers have finished.
-            report(Failed(error))
-            raise
 
 
-def run_pipeline(title: str, work: bytes, items: Sequence[Item], workers: int | None = None) -> None:
-    """Do the work for each item, in worker processes or, without ``workers``, in this thread."""
-    options = PipelineOptions(
-        [],
-        direct_running_mode="multi_processing" if workers else "in_memory",
-        direct_num_workers=workers or 1,
-        save_main_session=False,
-    )
-    # DirectRunner, the default, would try to download a binary.
-    with beam.Pipeline(FnApiRunner(), options) as pipeline:
-        (
-            pipeline
-            | "List" >> beam.Create(list(enumerate(items)), reshuffle=False)
-            # Unlike Reshuffle's random keys, these make the runner deal the items out in turn.
-            | "Deal" >> beam.GroupByKey()
-            | title.replace("/", " ") >> beam.ParDo(_DoWork(work))
-        )
+def deal_out(root: Any, workplace: Workplace, title: str, work: bytes, items: Sequence[Item]) -> None:
+    """Do the work for each item. The graph has one leaf, as Dask's runner runs no other."""
+    if workplace.folder:
+        dealt = root | "List" >> beam.Create([[item] for item in items], reshuffle=False) | beam.Reshuffle()
+    else:
+        # Unlike Reshuffle's random keys, these make the local runner deal the items out in turn.
+        listed = root | "List" >> beam.Create(list(enumerate(items)), reshuffle=False)
+        dealt = listed | "Deal" >> beam.GroupByKey() | beam.Values()
+    dealt | title.replace("/", " ") >> beam.ParDo(_DoWork(work, workplace))

@@ -6,11 +6,12 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
 from pathlib import Path
+from typing import Any
 
 from airflow_tfrecord.engine.child import Finished
 from airflow_tfrecord.engine.reporting import Advanced, Failed
@@ -54,11 +55,15 @@ class ChildProcess:
         self._runner.send(sys.path)
 
     def run(
-        self, title: str, work: bytes, items: Sequence[tuple[bytes, int]], advance: Callable[[Advanced], None]
+        self,
+        expand: bytes,
+        options: Mapping[str, Any],
+        most_workers: int,
+        advance: Callable[[Advanced], None],
     ) -> None:
         """Run a job to its end, or raise its first error."""
         with suppress(ConnectionError):
-            self._runner.send((title, work, items))
+            self._runner.send((expand, options, most_workers))
         is_finished = False
         # When the runner is done, what the workers said before that may still be waiting.
         while (ready := wait(self._connections, 0 if is_finished else 1)) or not is_finished:

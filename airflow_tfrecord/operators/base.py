@@ -1,4 +1,4 @@
-"""What the operators of all stages share: templates in a spec, the engine, and what to retry."""
+"""What the operators of all stages share: templates in a spec, and what to retry."""
 
 from __future__ import annotations
 
@@ -10,27 +10,22 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.providers.common.compat.sdk import (
     AirflowFailException,
-    AirflowSkipException,
     BaseOperator,
     XComArg,
 )
 
 from airflow_tfrecord.errors import (
     DatasetError,
-    EmptySplitError,
     InvalidSpecError,
-    MissingInputError,
     StagingError,
     WorkerError,
 )
 from airflow_tfrecord.hooks import use_connections
-from airflow_tfrecord.site_defaults import with_site_defaults
-from airflow_tfrecord.spec import DatasetSpec, Templated
+from airflow_tfrecord.spec import Templated
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_tfrecord.engine.engine import Engine
     from airflow_tfrecord.stages.results import Build
 
 
@@ -51,7 +46,6 @@ class StageOperator(BaseOperator):
 
     stage: ClassVar[str]
     ui_color = "#ffe0b2"
-    _engine: Engine | None = None
     _build: Build | None = None
     _thread: threading.Thread | None = None
     _is_rendered = False
@@ -84,8 +78,6 @@ class StageOperator(BaseOperator):
         return lineage_of(self._build, is_published=self.stage == "publish") if self._build else None
 
     def on_kill(self) -> None:
-        if self._engine is not None:
-            self._engine.kill()
         # Airflow 3's signal handler only calls this. Raising stops the stage, and a publisher rolls back.
         if self._thread is threading.current_thread():
             raise WorkerError("The task was killed.")
@@ -114,31 +106,6 @@ class StageOperator(BaseOperator):
 
         if isinstance(spec, Templated):
             spec._rendered(follow)
-
-    def _start_engine(self, workers: int | None) -> Engine:
-        from airflow_tfrecord.engine.engine import Engine
-
-        self._engine = Engine(workers)
-        return self._engine
-
-    def _prepare(self, spec: DatasetSpec, context: Context, *, skip_if_empty: bool) -> Build:
-        from airflow_tfrecord.stages.prepare import prepare_dataset
-
-        # Airflow renders the arguments of a mapped task without asking the operator.
-        spec = with_site_defaults(spec if self._is_rendered else self.render_template(spec, context))
-        task = context["ti"]
-        # Clearing a task raises its max_tries, and a retry does not. A run's id may be used again.
-        attempt = f"{context['dag_run'].start_date}/{task.max_tries}"
-        try:
-            with self._start_engine(spec.workers) as engine:
-                self._build = prepare_dataset(
-                    spec, engine, run=f"{task.dag_id}/{task.run_id}", attempt=attempt
-                )
-        except (MissingInputError, EmptySplitError) as error:
-            if skip_if_empty and (isinstance(error, EmptySplitError) or error.is_absent):
-                raise AirflowSkipException(str(error)) from None
-            raise
-        return self._build
 
     def _runs(self, stage: str) -> bool:
         return stage == self.stage

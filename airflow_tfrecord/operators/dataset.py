@@ -9,6 +9,7 @@ from airflow.providers.common.compat.sdk import AssetAlias
 
 from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.operators.base import StageOperator
+from airflow_tfrecord.operators.jobs import BeamStageOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 _ALIAS = "airflow-tfrecord"
 
 
-class PrepareDatasetOperator(StageOperator):
+class PrepareDatasetOperator(BeamStageOperator):
     """
     Pin the input, and settle one schema for all splits.
 
@@ -27,7 +28,7 @@ class PrepareDatasetOperator(StageOperator):
     """
 
     stage = "prepare"
-    template_fields: Sequence[str] = ("spec",)
+    template_fields: Sequence[str] = ("spec", *BeamStageOperator.template_fields)
 
     def __init__(self, *, spec: DatasetSpec, skip_if_empty: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -36,7 +37,9 @@ class PrepareDatasetOperator(StageOperator):
         self._follow_tasks_in(spec)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        return self._prepare(self.spec, context, skip_if_empty=self.skip_if_empty).to_xcom()
+        spec = self._rendered_spec(self.spec, context)
+        with self._start_engine(context, spec.workers, spec._runner) as engine:
+            return self._prepare(spec, engine, context, skip_if_empty=self.skip_if_empty).to_xcom()
 
 
 class PublishDatasetOperator(StageOperator):

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.operators.base import StageOperator
+from airflow_tfrecord.operators.jobs import BeamStageOperator
 from airflow_tfrecord.spec import DatasetSpec
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
 
 
-class EncodeSplitOperator(StageOperator):
+class EncodeSplitOperator(BeamStageOperator):
     """
     Encode a split into sorted runs with a Beam job, and check its keys.
 
@@ -24,7 +25,7 @@ class EncodeSplitOperator(StageOperator):
     """
 
     stage = "encode"
-    template_fields: Sequence[str] = ("dataset", "split")
+    template_fields: Sequence[str] = ("dataset", "split", *BeamStageOperator.template_fields)
 
     def __init__(
         self, *, dataset: DatasetSpec | XComArg, split: str, skip_if_empty: bool = False, **kwargs: Any
@@ -39,12 +40,14 @@ class EncodeSplitOperator(StageOperator):
         from airflow_tfrecord.stages.encode import check_split, encode_split
         from airflow_tfrecord.stages.results import Build
 
-        if isinstance(self.dataset, DatasetSpec):
-            check_split(self.split, self.dataset.split_names)
-            build = self._prepare(self.dataset, context, skip_if_empty=self.skip_if_empty)
-        else:
+        if not isinstance(self.dataset, DatasetSpec):
             build = self._build = Build.from_xcom(self.dataset)
-        with self._start_engine(build.workers) as engine:
+            with self._start_engine(context, build.workers, build.runner) as engine:
+                return encode_split(build, self.split, engine).to_xcom()
+        spec = self._rendered_spec(self.dataset, context)
+        check_split(self.split, spec.split_names)
+        with self._start_engine(context, spec.workers, spec._runner) as engine:
+            build = self._prepare(spec, engine, context, skip_if_empty=self.skip_if_empty)
             return encode_split(build, self.split, engine).to_xcom()
 
     def _runs(self, stage: str) -> bool:
@@ -72,7 +75,7 @@ class ShardPlanOperator(StageOperator):
         return plan_shards(EncodedSplit.from_xcom(self.encoded)).to_xcom()
 
 
-class WriteShardsOperator(StageOperator):
+class WriteShardsOperator(BeamStageOperator):
     """
     Write a split's shards to the staging area with a Beam job. A retry keeps those that were finished.
 
@@ -80,7 +83,7 @@ class WriteShardsOperator(StageOperator):
     """
 
     stage = "write"
-    template_fields: Sequence[str] = ("plan",)
+    template_fields: Sequence[str] = ("plan", *BeamStageOperator.template_fields)
 
     def __init__(self, *, plan: XComArg, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -91,7 +94,7 @@ class WriteShardsOperator(StageOperator):
         from airflow_tfrecord.stages.write import write_shards
 
         planned = PlannedSplit.from_xcom(self.plan)
-        with self._start_engine(planned.build.workers) as engine:
+        with self._start_engine(context, planned.build.workers, planned.build.runner) as engine:
             return write_shards(planned, engine).to_xcom()
 
 

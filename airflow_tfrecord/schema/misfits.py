@@ -13,10 +13,11 @@ class MisfitError(Exception):
 
 
 class BadRecord(NamedTuple):
-    """A row that cannot be stored, by its number within its unit."""
+    """A row that cannot be stored, by its number within its unit and, if it came with one, its key."""
 
     row: int
     reason: str
+    key: str | None = None
 
 
 def find_misfits(attempt: Callable[[int, int], object], start: int, stop: int) -> Iterator[tuple[int, str]]:
@@ -38,6 +39,12 @@ def show(value: object) -> str:
     """Quote a value briefly, with control characters escaped."""
     text = _SHORT.repr(value)
     return f'"{text[1:-1]}"' if isinstance(value, str) and '"' not in text else text
+
+
+def show_key(key: object) -> str:
+    """Quote a key, the same whether it is held as text or as the bytes that are hashed."""
+    text = key.decode(errors="backslashreplace") if isinstance(key, bytes) else str(key)
+    return show(text.replace("\\", "/"))
 
 
 def misfit_reason(value: object, column: str, problem: str) -> str:

@@ -47,12 +47,12 @@ def ascending_ranks(keys: pa.Array) -> Ranks:
     return ranks
 
 
-def sort_order(high: Ranks, low: Ranks) -> NDArray[np.intp]:
-    """Return the order of ascending rank. Equal ranks stay in their given order."""
+def sort_order(high: Ranks, low: Ranks, rows: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Return the order of ascending rank and, among equal ranks, of ascending row."""
     order = np.argsort(high)
     ordered = high[order]
     # Hashes all but never tie in their high half, which spares the slower sort on both halves.
-    return np.lexsort((low, high)) if (ordered[1:] == ordered[:-1]).any() else order
+    return np.lexsort((rows, low, high)) if (ordered[1:] == ordered[:-1]).any() else order
 
 
 def in_split(keys: pa.Array, ratios: Mapping[str, float], split: str) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ A run does not know how the split is cut into buckets, so it can be written befo
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -27,39 +28,50 @@ from airflow_tfrecord.storage.store import NotFoundError
 ENTRY = np.dtype([("high", "<u8"), ("low", "<u8"), ("row", "<i8"), ("start", "<u4"), ("size", "<u4")])
 Entries = NDArray[np.void]
 
-_FENCE_STEP = 512
+FENCE_STEP = 512
 _BLOCK_BYTES = 32 << 10
 _SAMPLES = 16
 
 
-class Run(msgspec.Struct, frozen=True):
-    """What a reader has to know of a run. ``samples`` are evenly spaced ranks, from its first to its last."""
+class Run(msgspec.Struct, frozen=True, omit_defaults=True):
+    """
+    What a reader has to know of a run.
+
+    :param samples: Evenly spaced ranks, from its first to its last.
+    :param base: What to add to its entries' rows, so that those of all runs compare as in the input.
+    """
 
     file: Stored
     count: int
     record_bytes: int
     footer_hash: int
     samples: tuple[int, ...]
+    base: int = 0
+
+    def reaches(self, first: int, last: int) -> bool:
+        """Tell whether it may hold a rank whose high half is from ``first`` to ``last``."""
+        return first <= self.samples[-1] and last >= self.samples[0]
 
 
 def write_run(
     folder: Location, name: str, records: Sequence[pa.Array], ranks: Ranks, rows: NDArray[np.int64]
 ) -> Run:
     """Sort records by rank and store them. ``rows`` says where each came from."""
-    order = sort_order(ranks[:, 0], ranks[:, 1])
-    sizes = np.concatenate([binary.lengths_of(part) for part in records])[order]
-    offsets = binary.offsets_for(sizes)
+    order = sort_order(ranks[:, 0], ranks[:, 1], rows)
     index = np.empty(len(order), ENTRY)
     index["high"], index["low"], index["row"] = ranks[order, 0], ranks[order, 1], rows[order]
-    index["start"], index["size"] = offsets[:-1], sizes
-    footer = bytearray(index["high"][::_FENCE_STEP].tobytes())
+    index["size"] = np.concatenate([binary.lengths_of(part) for part in records])[order]
+    return write_sorted(folder, name, index, binary.in_order(records, order))
 
-    def body() -> Iterator[bytes]:
-        yield from binary.in_order(records, order)
-        yield index.tobytes()
+
+def write_sorted(folder: Location, name: str, index: Entries, records: Iterable[bytes]) -> Run:
+    """Store records that come in the order of their entries, whose ``start`` is filled in here."""
+    offsets = binary.offsets_for(index["size"])
+    index["start"] = offsets[:-1]
+    footer = bytearray(index["high"][::FENCE_STEP].tobytes())
 
     def with_footer() -> Iterator[bytes]:
-        yield from _hashing_blocks(body(), footer)
+        yield from _hashing_blocks(chain(records, [index.tobytes()]), footer)
         yield bytes(footer)
 
     file = write_checked(folder, name, with_footer())
@@ -89,17 +101,18 @@ class RunReader:
         self._run = run
         self._body_bytes = run.record_bytes + run.count * ENTRY.itemsize
 
-    def entries(self, first: int, last: int) -> Entries:
-        """Read the index entries whose rank has a high half from ``first`` to ``last``."""
-        if last < self._run.samples[0] or first > self._run.samples[-1]:
-            return np.empty(0, ENTRY)
-        fences, bounds = self._footer[0], (np.uint64(first), np.uint64(last))
-        start = max(0, int(fences.searchsorted(bounds[0])) - 1) * _FENCE_STEP
-        stop = min(self._run.count, int(fences.searchsorted(bounds[1], "right")) * _FENCE_STEP)
-        base = self._run.record_bytes
-        entries = np.frombuffer(self.read(base + start * ENTRY.itemsize, base + stop * ENTRY.itemsize), ENTRY)
-        high = np.ascontiguousarray(entries["high"])
-        return entries[high.searchsorted(bounds[0]) : high.searchsorted(bounds[1], "right")]
+    def span(self, first: int, last: int) -> tuple[int, int]:
+        """Return a range of entries around all whose rank has a high half from ``first`` to ``last``."""
+        fences = self._footer[0]
+        start = max(0, int(fences.searchsorted(np.uint64(first))) - 1) * FENCE_STEP
+        return start, min(self._run.count, int(fences.searchsorted(np.uint64(last), "right")) * FENCE_STEP)
+
+    def entries(self, start: int, stop: int) -> Entries:
+        """Read a range of index entries."""
+        first, end = (self._run.record_bytes + at * ENTRY.itemsize for at in (start, stop))
+        entries = np.frombuffer(bytearray(self.read(first, end)), ENTRY)
+        entries["row"] += self._run.base
+        return entries
 
     def read(self, start: int, stop: int) -> memoryview:
         """Read a range of bytes."""
@@ -118,7 +131,7 @@ class RunReader:
         footer = self._fetch(self._body_bytes, self._run.file.size)
         if xxhash.xxh3_64_intdigest(footer) != self._run.footer_hash:
             raise self._damaged()
-        fences = -(-self._run.count // _FENCE_STEP)
+        fences = -(-self._run.count // FENCE_STEP)
         return np.frombuffer(footer, "<u8", fences), footer[fences * 8 :]
 
     def _fetch(self, start: int, stop: int) -> bytes:

@@ -4,6 +4,7 @@ Where examples come from.
 Naming a source reads nothing and imports nothing heavy, so it is safe at the top of a DAG file.
 """
 
+from airflow_tfrecord.sources.beam import Beam
 from airflow_tfrecord.sources.csv import CSV
 from airflow_tfrecord.sources.custom import CustomSource
 from airflow_tfrecord.sources.functions import Generator, TFDataset
@@ -15,6 +16,7 @@ from airflow_tfrecord.sources.window import Window
 
 __all__ = [
     "CSV",
+    "Beam",
     "CustomSource",
     "Generator",
     "ImageFolder",

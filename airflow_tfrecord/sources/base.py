@@ -46,6 +46,7 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
 
     :param spool: Where its rows are kept, if they are not to be read from the source again.
     :param is_mapped: Whether its rows are what ``map_batches`` made of the source's.
+    :param is_unordered: Whether its rows come from a PCollection, where only a key says which is meant.
     :param first_row: What its rows' numbers count from within its file or call.
     :param position: What they count from within the whole source.
     """
@@ -60,6 +61,7 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     detail: Any = None
     spool: Stored | None = None
     is_mapped: bool = False
+    is_unordered: bool = False
     first_row: int = 0
     position: int = 0
     num_rows: int = 0
@@ -74,6 +76,8 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
         file = str(self.root / name) if self.root and not relative else name
         if self.row_per_file:
             return file
+        if self.is_unordered:
+            return f"An element of {file}"
         return f"{file}, row {self.first_row + row + 1}{' after map_batches' * self.is_mapped}"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from operator import length_hint
 from typing import Any
 
@@ -9,7 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_tfrecord.schema import arrays
-from airflow_tfrecord.schema.misfits import BadRecord, MisfitError, find_misfits, misfit_reason, show
+from airflow_tfrecord.schema.misfits import (
+    BadRecord,
+    MisfitError,
+    find_misfits,
+    misfit_reason,
+    show,
+    show_key,
+)
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.schema.values import to_array, to_columns
 from airflow_tfrecord.sources.base import BATCH_BYTES, Encoders
@@ -20,35 +28,53 @@ _BATCH_VALUES = 200_000
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
 
+class Batcher:
+    """Batches dicts, or ``(key, dict)`` pairs. A MisfitError among them stands for an unreadable row."""
+
+    def __init__(self, spelling: Spelling, encoders: Encoders, *, keyed: bool) -> None:
+        self._spelling, self._encoders, self._keyed = spelling, encoders, keyed
+        self._number = -1
+        self._start()
+
+    def add(self, item: Any) -> Iterable[Rows | BadRecord]:
+        """Take an example, and return whatever is then complete."""
+        self._number += 1
+        key = None
+        try:
+            key, example = _unpack(item, self._keyed)
+            row = _encoded(example, self._encoders) if self._encoders else dict(example)
+        except MisfitError as error:
+            return [BadRecord(self._number, str(error), None if key is None else show_key(key))]
+        if _IMMUTABLE.issuperset(map(type, row.values())):
+            size = sum(map(length_hint, row.values()))
+        else:
+            row, size = _snapshot(row, 0)
+        self._size += size + (len(row) + 1) * (BATCH_BYTES // _BATCH_VALUES)
+        self._rows.append(row)
+        self._keys.append(key)
+        self._numbers.append(self._number)
+        return self.flush() if self._size >= BATCH_BYTES else ()
+
+    def flush(self) -> Iterable[Rows | BadRecord]:
+        """Return all that is still held."""
+        held = self._rows, self._numbers, self._keys if self._keyed else None
+        self._start()
+        return _to_rows(*held, self._spelling) if held[0] else ()
+
+    def _start(self) -> None:
+        self._rows: list[dict[str, Any]] = []
+        self._keys: list[Any] = []
+        self._numbers: list[int] = []
+        self._size = 0
+
+
 def batch_examples(
     examples: Iterable[Any], spelling: Spelling, encoders: Encoders, *, keyed: bool = False
 ) -> Iterator[Rows | BadRecord]:
-    """Batch dicts, or ``(key, dict)`` pairs. A MisfitError among them stands for an unreadable row."""
-    rows: list[dict[str, Any]] = []
-    keys: list[Any] = []
-    numbers: list[int] = []
-    size = 0
-    for number, item in enumerate(examples):
-        try:
-            key, example = _unpack(item, keyed)
-            row = _encoded(example, encoders) if encoders else dict(example)
-        except MisfitError as error:
-            yield BadRecord(number, str(error))
-            continue
-        if _IMMUTABLE.issuperset(map(type, row.values())):
-            size += sum(map(length_hint, row.values()))
-        else:
-            row, row_size = _snapshot(row, 0)
-            size += row_size
-        size += (len(row) + 1) * (BATCH_BYTES // _BATCH_VALUES)
-        rows.append(row)
-        keys.append(key)
-        numbers.append(number)
-        if size >= BATCH_BYTES:
-            yield from _to_rows(rows, numbers, keys if keyed else None, spelling)
-            rows, keys, numbers, size = [], [], [], 0
-    if rows:
-        yield from _to_rows(rows, numbers, keys if keyed else None, spelling)
+    """Pass all examples through a ``Batcher``."""
+    batcher = Batcher(spelling, encoders, keyed=keyed)
+    yield from chain.from_iterable(map(batcher.add, examples))
+    yield from batcher.flush()
 
 
 def encode_columns(rows: Rows, encoders: Encoders) -> Iterator[Rows | BadRecord]:
@@ -136,7 +162,7 @@ def _to_rows(
     except MisfitError:
         start = 0
         for index, reason in find_misfits(convert, 0, len(rows)):
-            yield BadRecord(numbers[index], reason)
+            yield BadRecord(numbers[index], reason, show_key(keys[index]) if keys else None)
             if start < index:
                 yield convert(start, index)
             start = index + 1

@@ -8,7 +8,7 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.sources.base import Source
 
 # Where the input lay must not show in the result, and a function's arguments may be secrets.
-_UNPUBLISHED = ("path", "conn_id", "args")
+_UNPUBLISHED = ("path", "conn_id", "args", "transform")
 
 
 def describe_source(source: Source) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -74,7 +74,7 @@ class Parquet(TableSource):
 
 
 @contextmanager
-def _open(unit: Unit) -> Iterator[Any]:
+def _open(unit: Unit, **options: Any) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -87,6 +87,7 @@ def _open(unit: Unit) -> Iterator[Any]:
             pre_buffer=False,
             coerce_int96_timestamp_unit="us",
             page_checksum_verification=True,
+            **options,
         )
         check_distinct(file.schema_arrow.names, unit)
         yield file
@@ -106,31 +107,73 @@ def _groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:
 
 
 def _read(file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
-    import pyarrow as pa
-
-    from airflow_tfrecord.schema.arrays import plain
     from airflow_tfrecord.sources.rows import Rows
 
     assert unit.stop is not None
     indexes, groups, firsts = zip(*_groups(file, unit), strict=True)
     row_bytes = max(_decoded_bytes(group) // max(1, group.num_rows) for group in groups)
     batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES // max(1, row_bytes)))
-    position = firsts[0]
+    position, schema = firsts[0], file.schema_arrow
     int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
-    for batch in file.iter_batches(batch_rows, indexes, names, use_threads=False):
-        start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
-        if start < stop:
-            part = batch.slice(start - position, stop - start)
-            for index, field in enumerate(part.schema):
-                if field.name in int96:
-                    part = part.set_column(index, field, _unwrapped(part.column(index)))
-                elif field.type in (pa.string_view(), pa.binary_view()):
-                    # Few of Arrow's kernels take views.
-                    part = part.set_column(index, field.name, plain(part.column(index)))
-            yield Rows.counted_from(start - unit.start, part)
-        position += batch.num_rows
-        if position >= unit.stop:
-            return
+    with _open(unit, metadata=file.metadata, read_dictionary=_coded_columns(file, groups)) as coded:
+        for batch in coded.iter_batches(batch_rows, indexes, names, use_threads=False):
+            start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
+            for part in _bounded(batch.slice(start - position, stop - start)) if start < stop else ():
+                yield Rows.counted_from(start - unit.start, _as_declared(part, schema, int96))
+                start += part.num_rows
+            position += batch.num_rows
+            if position >= unit.stop:
+                return
+
+
+def _coded_columns(file: Any, groups: Sequence[Any]) -> list[str]:
+    """Name the columns that are a small dictionary. Decoded, a batch of them could have any size."""
+    return [
+        column.path
+        for index, column in enumerate(file.schema)
+        if column.physical_type == "BYTE_ARRAY"
+        and column.path in file.schema_arrow.names
+        and all(
+            chunk.has_dictionary_page and chunk.total_uncompressed_size < BATCH_BYTES + 3 * chunk.num_values
+            for chunk in (group.column(index) for group in groups)
+        )
+    ]
+
+
+def _bounded(batch: Any) -> Iterator[Any]:
+    """Cut a batch into parts that stay small when their dictionaries are decoded."""
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from airflow_tfrecord.records.binary import cuts_every, offsets_for
+    from airflow_tfrecord.schema.arrays import is_bytes, is_text
+
+    sizes = np.zeros(batch.num_rows, np.int64)
+    for column in batch.columns:
+        if pa.types.is_dictionary(column.type) and (
+            is_text(kind := column.type.value_type) or is_bytes(kind)
+        ):
+            sizes += pc.binary_length(column.dictionary).take(column.indices).fill_null(0).to_numpy()
+    edges = [0, *cuts_every(BATCH_BYTES, offsets_for(sizes)).tolist(), batch.num_rows]
+    return (batch.slice(start, stop - start) for start, stop in pairwise(edges))
+
+
+def _as_declared(batch: Any, schema: Any, int96: set[str]) -> Any:
+    """Give each column the type that its file declares, as far as Arrow's kernels take that."""
+    import pyarrow as pa
+
+    from airflow_tfrecord.schema.arrays import plain
+
+    for index, field in enumerate(batch.schema):
+        declared, column = schema.field(field.name).type, batch.column(index)
+        if field.name in int96:
+            batch = batch.set_column(index, field, _unwrapped(column))
+        elif declared in (pa.string_view(), pa.binary_view()):
+            batch = batch.set_column(index, field.name, plain(plain(column).cast(declared)))
+        elif field.type != declared:
+            batch = batch.set_column(index, field.name, plain(column).cast(declared))
+    return batch
 
 
 def _unwrapped(moments: Any) -> Any:

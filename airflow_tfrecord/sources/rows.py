@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.misfits import BadRecord
+from airflow_tfrecord.schema.misfits import BadRecord, show_key
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.base import BATCH_ROWS
 
@@ -55,6 +55,10 @@ class Rows:
         if self.batch.num_columns == 0:
             return Rows.of_columns({}, Spelling(), self.numbers[keep], keys)
         return Rows(self.batch.filter(keep), self.numbers[keep], keys)
+
+    def bad_record(self, index: int, reason: str) -> BadRecord:
+        key = None if self.keys is None else show_key(self.keys[index].as_py())
+        return BadRecord(int(self.numbers[index]), reason, key)
 
     def without(self, indexes: Iterable[int]) -> Rows:
         keep = np.ones(len(self), np.bool_)

@@ -22,9 +22,19 @@ class SetAside(msgspec.Struct, frozen=True):
 
 def set_aside(unit: Unit, records: Iterable[BadRecord]) -> list[SetAside]:
     """Give the bad records of a unit their places."""
-    return [
-        SetAside(unit.place(row, relative=True), unit.place(row), reason) for row, reason in sorted(records)
-    ]
+
+    def placed(row: int, reason: str, key: str | None) -> SetAside:
+        if unit.is_unordered:
+            place = f"{unit.name}, key {key}" if key else unit.name
+            return SetAside(place, place, reason)
+        return SetAside(unit.place(row, relative=True), unit.place(row), reason)
+
+    return [placed(*record) for record in sorted(records, key=lambda record: record[:2])]
+
+
+def in_fixed_order(records: list[SetAside], unit: Unit) -> list[SetAside]:
+    """Sort the bad records of a source whose units, such as this one, come in no order."""
+    return sorted(records, key=msgspec.structs.astuple) if unit.is_unordered else records
 
 
 def check_limit(records: Sequence[SetAside], limit: int) -> None:

@@ -12,6 +12,7 @@ from airflow_tfrecord.errors import (
     StorageError,
     VersionExistsError,
 )
+from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec import DatasetSpec
 from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.encode import encode_split
@@ -21,6 +22,7 @@ from airflow_tfrecord.stages.prepare import prepare_dataset
 from airflow_tfrecord.stages.publish import publish_dataset
 from airflow_tfrecord.stages.results import PublishedDataset
 from airflow_tfrecord.stages.write import write_shards
+from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 
 log = logging.getLogger(__name__)
@@ -31,26 +33,32 @@ _RESTARTS = 2
 def build(spec: DatasetSpec) -> PublishedDataset:
     """Build and publish a version. After an interruption, the same call goes on from the finished work."""
     spec._check_strings(rendered=True)
+    return build_in(staging.staging_folder(spec, ""), spec)
+
+
+def build_in(area: Location, spec: DatasetSpec) -> PublishedDataset:
+    """Build with this staging area."""
     try:
         for _ in range(_RESTARTS):
             try:
-                return _run_stages(spec)
+                return _run_stages(area, spec)
             except InputChangedError:
                 raise
             except (StagingError, NotFoundError) as error:
                 # A staged file was damaged, or the same build in another process has finished and cleared it.
                 log.warning("Going back to the first stage: %s", error)
-        return _run_stages(spec)
+        return _run_stages(area, spec)
     except (BadInputError, InvalidSpecError, VersionExistsError):
-        # No retry can use this work.
-        with suppress(StorageError, InvalidSpecError):
-            staging.clear(staging.staging_folder(spec, ""))
+        # No retry can use this work. But what a user's own pipeline has kept cannot be made again here.
+        if not any(type(source) is Collected for source in spec.splits.values()):
+            with suppress(StorageError, InvalidSpecError):
+                staging.clear(area)
         raise
 
 
-def _run_stages(spec: DatasetSpec) -> PublishedDataset:
-    with Engine(spec.workers) as engine:
-        prepared = prepare_dataset(spec, engine)
+def _run_stages(area: Location, spec: DatasetSpec) -> PublishedDataset:
+    with Engine(spec.workers, spec._runner) as engine:
+        prepared = prepare_dataset(spec, engine, area=area)
         # Bad input shows in encoding, so no shard is written before all splits are through it.
         encoded = [encode_split(prepared, split, engine) for split in spec.split_names]
         written = [write_shards(plan_shards(split), engine) for split in encoded]

@@ -10,15 +10,18 @@ from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
 from airflow_tfrecord.schema.misfits import show
-from airflow_tfrecord.shuffle.buckets import Buckets, bucket_starts
+from airflow_tfrecord.shuffle.buckets import Buckets, bucket_count, bucket_starts, store_buckets
+from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.runs import ENTRY, Run
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.description import source_from
 from airflow_tfrecord.sources.spool import input_changed
 from airflow_tfrecord.stages import staging
-from airflow_tfrecord.stages.bad_records import SetAside, check_limit
+from airflow_tfrecord.stages.bad_records import SetAside, check_limit, in_fixed_order
 from airflow_tfrecord.stages.cache import cache_keys
-from airflow_tfrecord.stages.encode_unit import EncodedUnit, UnitEncoder
+from airflow_tfrecord.stages.encode_unit import ROWS_OF_A_UNIT, EncodedUnit, UnitEncoder
+from airflow_tfrecord.stages.merge import are_intact, merge_runs
+from airflow_tfrecord.stages.packing import packs_of
 from airflow_tfrecord.stages.plan import check_shardable
 from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.results import Build, EncodedSplit
@@ -28,35 +31,29 @@ from airflow_tfrecord.storage.location import Location
 
 
 class StagedRuns(msgspec.Struct, frozen=True):
-    """A split's runs in input order, where its buckets start, and the rows that it leaves out."""
+    """Where a split's runs and the pages of its buckets are, and the rows that it leaves out."""
 
     folder: Location
-    runs: list[Run]
-    bucket_starts: list[int]
+    pages: Location
     set_aside: list[SetAside]
-    duplicates: int = 0
-
-    @property
-    def buckets(self) -> Buckets:
-        return Buckets(self.folder, self.runs, self.bucket_starts)
+    duplicates: int
 
 
 class _BucketCount(msgspec.Struct, frozen=True):
-    """The receipt for a bucket. ``clash`` has the (run, row) of two rows that share a key."""
+    """The receipt for a bucket. ``clash`` has the rows of two entries that share a key."""
 
     length: int
     size: int
     duplicates: int
-    clash: list[tuple[int, int]]
+    clash: list[int]
 
 
 def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     """Encode every unit that an earlier try did not, and return the length of each bucket."""
-    prepared, folder = staging.load_prepared(build), build.folder_of(split)
+    prepared, area = staging.load_prepared(build), build.folder_of(split)
     settings = prepared.settings
     check_split(split, prepared.splits)
     source = next(source for source in prepared.sources if split in source.splits)
-    engine.expect([unit.size for unit in source.units])
     cache = DatasetCache(build.cache) if build.cache else None
     encoder = UnitEncoder(
         settings,
@@ -65,26 +62,39 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         key_group(source.key, prepared.layout),
         None if source.units[0].spool else source_from(source.description),
         build.staging / "spool",
-        cache.entries if cache else folder / "runs",
+        cache.entries if cache else area / "runs",
+        build.budget,
     )
-    names = cache_keys(cache, build, encoder, source) if cache else map(str, range(len(source.units)))
+    engine.work_in(
+        build.workplace(
+            cache.uses if cache else None, None if source.units[0].spool else source.units[0].root
+        )
+    )
+    engine.expect([unit.size for unit in source.units])
 
-    encoded = _encode_units(engine, encoder, dict(zip(names, source.units, strict=True)))
+    if cache:
+        # An entry for several units would be lost whenever one of them changed.
+        packs = {key: range(i, i + 1) for i, key in enumerate(cache_keys(cache, build, encoder, source))}
+    else:
+        packs = {str(pack.start): pack for pack in packs_of([unit.size for unit in source.units])}
+    runs, set_aside = _encode_units(engine, encoder, source.units, packs)
     _check_unchanged(source)
-    runs = [run for unit in encoded for run in unit.runs]
-    set_aside = [record for unit in encoded for record in unit.set_aside]
     check_limit(prepared.set_aside + set_aside, settings.max_bad_records)
     check_shardable(split, sum(run.count for run in runs), settings.num_shards)
 
-    staged = StagedRuns(encoder.runs, runs, bucket_starts(runs, shuffled=settings.shuffle), set_aside)
-    counts = _count_buckets(engine, folder, split, staged)
+    folder, runs = merge_runs(
+        engine, f"Merging {split}", area, encoder.runs, runs, build.budget, shuffled=settings.shuffle
+    )
+    starts = bucket_starts(runs, bucket_count(runs), shuffled=settings.shuffle)
+    pages = store_buckets(area / "buckets", folder, runs, starts)
+    counts = _count_buckets(engine, split, pages, build.budget, len(starts), sum(run.count for run in runs))
     clash = next((count.clash for count in counts if count.clash), None)
     if clash and settings.on_duplicate == "error":
-        units = [unit for unit, receipt in zip(source.units, encoded, strict=True) for _ in receipt.runs]
-        raise _duplicate_key(encoder, [(units[run], row) for run, row in clash])
+        places = [divmod(row, ROWS_OF_A_UNIT) for row in clash]
+        raise _duplicate_key(encoder, [(source.units[unit], row) for unit, row in places])
 
     staging.save(
-        folder / "encoded.json", msgspec.structs.replace(staged, duplicates=sum(c.duplicates for c in counts))
+        area / "encoded.json", StagedRuns(folder, pages, set_aside, sum(c.duplicates for c in counts))
     )
     return EncodedSplit(build, split, [count.length for count in counts], sum(count.size for count in counts))
 
@@ -108,46 +118,58 @@ def _check_unchanged(source: PinnedSource) -> None:
             raise input_changed(location.url)
 
 
-def _encode_units(engine: Engine, encoder: UnitEncoder, units: dict[str, Unit]) -> list[EncodedUnit]:
-    def are_intact(unit: EncodedUnit) -> bool:
-        # Whatever is read of a run is checked then, so one that nothing has touched need not be read now.
-        return all(
-            run.file.is_untouched_in(encoder.runs) or run.file.is_intact_in(encoder.runs) for run in unit.runs
-        )
+def _encode_units(
+    engine: Engine, encoder: UnitEncoder, units: list[Unit], packs: dict[str, range]
+) -> tuple[list[Run], list[SetAside]]:
+    def task(name: str, own: list[Unit]) -> Task:
+        # How many of a unit's rows a ratio gives to this split shows only as they are read.
+        examples = None if encoder.settings.ratios else sum(unit.num_rows for unit in own)
+        return Task((name, own), sum(unit.size or 0 for unit in own), examples)
 
-    # How many of a unit's rows a ratio gives to this split shows only as they are read.
+    tasks = {name: task(name, units[pack.start : pack.stop]) for name, pack in packs.items()}
+    receipts = Receipts(encoder.runs, EncodedUnit, "encode", lambda done: are_intact(encoder.runs, done.runs))
+    encoded = receipts.collect(engine, f"Encoding {encoder.split}", encoder, tasks)
+    runs = [
+        msgspec.structs.replace(run, base=pack.start * ROWS_OF_A_UNIT)
+        for pack, receipt in zip(packs.values(), encoded, strict=True)
+        for run in receipt.runs
+    ]
+    return runs, in_fixed_order([record for receipt in encoded for record in receipt.set_aside], units[0])
+
+
+def _count_buckets(
+    engine: Engine, split: str, pages: Location, budget: Budget, count: int, num_examples: int
+) -> list[_BucketCount]:
     tasks = {
-        name: Task((name, unit), unit.size, None if encoder.settings.ratios else unit.num_rows)
-        for name, unit in units.items()
+        str(bucket): Task(bucket, num_examples * ENTRY.itemsize // count // 4) for bucket in range(count)
     }
-    receipts = Receipts(encoder.runs, EncodedUnit, "encode", are_intact)
-    return receipts.collect(engine, f"Encoding {encoder.split}", encoder, tasks)
-
-
-def _count_buckets(engine: Engine, folder: Location, split: str, staged: StagedRuns) -> list[_BucketCount]:
-    runs, starts = staged.runs, staged.bucket_starts
-    size = sum(run.count for run in runs) * ENTRY.itemsize // len(starts) // 4
-    tasks = {str(bucket): Task(bucket, size) for bucket in range(len(starts))}
-    work = partial(_count_bucket, staged.buckets)
-    receipts = Receipts(folder / "keys", _BucketCount, "encode")
+    work = partial(_count_bucket, Buckets(pages, budget))
+    receipts = Receipts(pages / "keys", _BucketCount, "encode")
     return receipts.collect(
         engine, f"Checking the keys of {split}", work, tasks, noun="buckets", is_chore=True
     )
 
 
 def _count_bucket(buckets: Buckets, index: int) -> _BucketCount:
-    bucket = buckets.load(index)
-    sizes = bucket.entries["size"][~bucket.repeats]
-    repeats = np.flatnonzero(bucket.repeats)
-    clash = [(int(bucket.runs[at]), int(bucket.entries["row"][at])) for r in repeats[:1] for at in (r - 1, r)]
-    return _BucketCount(
-        len(sizes), int(sizes.sum(dtype=np.int64)) - len(sizes) * FRAMING_BYTES, len(repeats), clash
-    )
+    length = size = duplicates = last_row = 0
+    clash: list[int] = []
+    for merged in buckets.merger(index):
+        sizes, rows = merged.entries["size"][~merged.repeats], merged.entries["row"]
+        length, size = length + len(sizes), size + int(sizes.sum(dtype=np.int64))
+        duplicates += len(rows) - len(sizes)
+        if duplicates and not clash:
+            first = int(merged.repeats.argmax())
+            clash = [int(rows[first - 1]) if first else last_row, int(rows[first])]
+        last_row = int(rows[-1])
+    return _BucketCount(length, size - length * FRAMING_BYTES, duplicates, clash)
 
 
 def _duplicate_key(encoder: UnitEncoder, rows: list[tuple[Unit, int]]) -> BadInputError:
+    problem = f'Duplicate key {show(encoder.key_at(*rows[0]))} in the split "{encoder.split}"'
+    if rows[0][0].is_unordered:
+        return BadInputError(f"{problem}. Make the keys unique, as with beam.CombinePerKey.")
     first, second = (unit.place(row) for unit, row in rows)
     return BadInputError(
-        f'Duplicate key {show(encoder.key_at(*rows[0]))} in the split "{encoder.split}": '
-        f'{first} and {second}. Make the keys unique, or set on_duplicate="first" to keep the first of each.'
+        f"{problem}: {first} and {second}. "
+        'Make the keys unique, or set on_duplicate="first" to keep the first of each.'
     )

@@ -1,4 +1,4 @@
-"""The work of the encode job: one unit of input becomes sorted runs of framed Examples."""
+"""The work of the encode job: units of input become sorted runs of framed Examples."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from airflow_tfrecord.records.tfrecord import frame
 from airflow_tfrecord.schema.encoder import encode_batch, misfits_in
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.schema.misfits import BadRecord, MisfitError
+from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, in_split, shuffled_ranks
 from airflow_tfrecord.shuffle.runs import Run, write_run
 from airflow_tfrecord.sources.base import Source, Unit
@@ -30,12 +31,14 @@ from airflow_tfrecord.storage.location import Location
 
 T = TypeVar("T")
 
-# A run is sorted in memory, where it may lie twice.
-RUN_BYTES = 128 << 20
+# An entry's row is its unit's index times this, plus its number within the unit.
+ROWS_OF_A_UNIT = 1 << 36
+# What sorting takes for each record, beside the record: its rank, its row and its entry.
+_SORTING_BYTES = 96
 
 
 class EncodedUnit(msgspec.Struct, frozen=True):
-    """The receipt for a unit."""
+    """The receipt for a unit, or for a pack of small ones."""
 
     runs: list[Run]
     set_aside: list[SetAside]
@@ -58,12 +61,13 @@ class UnitEncoder:
     source: Source | None
     spool: Location
     runs: Location
+    budget: Budget
 
-    def __call__(self, task: tuple[str, Unit]) -> EncodedUnit:
-        name, unit = task
+    def __call__(self, task: tuple[str, list[Unit]]) -> EncodedUnit:
+        name, units = task
         runs: list[Run] = []
         pending: list[_Encoded] = []
-        bad: list[BadRecord] = []
+        aside: list[SetAside] = []
 
         def flush() -> None:
             records = [part.records for part in pending]
@@ -74,13 +78,20 @@ class UnitEncoder:
             pending.clear()
             runs.append(write_run(self.runs, f"{name}-{len(runs)}.run", records, ranks, rows))
 
-        for encoded in self._encode(unit, bad):
-            pending.append(encoded)
-            if sum(part.records.nbytes for part in pending) >= RUN_BYTES:
-                flush()
+        held = 0
+        for index, unit in enumerate(units):
+            bad: list[BadRecord] = []
+            for encoded in self._encode(unit, bad):
+                pending.append(encoded._replace(rows=encoded.rows + index * ROWS_OF_A_UNIT))
+                held += encoded.records.nbytes + len(encoded.rows) * _SORTING_BYTES
+                if held >= self.budget.run_bytes:
+                    flush()
+                    held = 0
+            aside += set_aside(unit, bad)
+            check_limit(aside, self.settings.max_bad_records)
         if pending:
             flush()
-        return EncodedUnit(runs, set_aside(unit, bad))
+        return EncodedUnit(runs, aside)
 
     def key_at(self, unit: Unit, row: int) -> object:
         """Read a unit again, for the key of one row."""
@@ -116,7 +127,7 @@ class UnitEncoder:
         except MisfitError:
             limit = self.settings.max_bad_records
             misfits = dict(islice(misfits_in(rows.batch, layout), limit + MOST_SHOWN))
-        bad += [BadRecord(int(rows.numbers[index]), reason) for index, reason in misfits.items()]
+        bad += [rows.bad_record(index, reason) for index, reason in misfits.items()]
         if len(bad) > limit:
             check_limit(set_aside(unit, bad), limit)
         rows = rows.without(misfits)

@@ -5,7 +5,7 @@ from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
 from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.plan import load_plan
 from airflow_tfrecord.stages.results import MOST_LISTED_SHARDS, FinalizedSplit, WrittenSplit
-from airflow_tfrecord.stages.write import WrittenShard, shard_receipts
+from airflow_tfrecord.stages.write import WrittenShard, shard_packs, shard_receipts
 from airflow_tfrecord.storage.checked import fingerprint
 
 
@@ -13,8 +13,9 @@ def finalize_split(written: WrittenSplit) -> FinalizedSplit:
     """Return the split's ``SplitInfo``, once every shard is known to be what was planned and written."""
     build, split = written.planned.build, written.planned.split
     plan, receipts = load_plan(written.planned), shard_receipts(written)
-    names = [str(index) for index in range(len(plan.shards))]
-    shards = list(map(receipts.required, names, receipts.folder.each(receipts.read_valid, names)))
+    names = list(shard_packs(plan))
+    packs = map(receipts.required, names, receipts.folder.each(receipts.read_valid, names))
+    shards = [shard for pack in packs for shard in pack]
 
     lengths = [shard.count for shard in shards]
     num_bytes = sum(shard.file.size for shard in shards) - sum(lengths) * FRAMING_BYTES

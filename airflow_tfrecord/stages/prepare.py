@@ -9,6 +9,7 @@ from typing import Any
 from airflow_tfrecord import __version__
 from airflow_tfrecord.catalog.cache import DatasetCache
 from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.infer import infer_layout, no_such_column
 from airflow_tfrecord.schema.layout import Group, describe
@@ -25,22 +26,33 @@ from airflow_tfrecord.stages.row_keys import key_layout
 from airflow_tfrecord.stages.staging import PinnedSource, Prepared, Settings
 from airflow_tfrecord.stages.survey import Survey, Surveyor
 from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.location import Location
 
 _MOST_NOTES = 20
 
 
-def prepare_dataset(spec: DatasetSpec, engine: Engine, *, run: str = "", attempt: str | None = None) -> Build:
+def prepare_dataset(
+    spec: DatasetSpec,
+    engine: Engine,
+    *,
+    run: str = "",
+    attempt: str | None = None,
+    area: Location | None = None,
+) -> Build:
     """
     Read all of the input once, and store what the later stages need to know of it.
 
     :param run: Names the DAG run, which gets a staging area of its own.
     :param attempt: Names a series of retries, within which what users' code yielded is kept.
+    :param area: The staging area, if it is not the run's.
     """
     spec._check_strings(rendered=True)
-    version_dir, folder = staging.version_folder(spec), staging.staging_folder(spec, run)
+    version_dir, folder = staging.version_folder(spec), area or staging.staging_folder(spec, run)
     existing.check_replaceable(version_dir, None, overwrite=spec.overwrite)
     sources = _sources_by_splits(spec)
     listings = [source.listing() for source in sources.values()]
+    roots = [listing.units[0].root for listing in listings if listing.units]
+    engine.work_in(Workplace.of(version_dir, folder, roots))
     engine.expect([unit.size for listing in listings for unit in listing.units])
 
     defaults = {name: kind for source in sources.values() for name, kind in source.default_features.items()}
@@ -60,12 +72,14 @@ def prepare_dataset(spec: DatasetSpec, engine: Engine, *, run: str = "", attempt
     build = Build(
         version_dir=version_dir,
         staging=folder,
-        id=fingerprint(__version__, prepared),
+        id=fingerprint(__version__, prepared, spec.worker_memory),
         metadata=metadata,
         inputs=sorted({unit.root.url for listing in listings for unit in listing.units if unit.root}),
         cache=cache.folder if cache else None,
         workers=spec.workers,
         overwrite=spec.overwrite,
+        runner=spec._runner,
+        worker_memory=spec.worker_memory,
     )
     staging.save(build.folder / "prepared.json", prepared)
     return build

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from airflow_tfrecord.engine.engine import Engine, Job
 from airflow_tfrecord.errors import StagingError
-from airflow_tfrecord.storage.checked import read_sealed, seal
+from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,11 @@ class Receipts(Generic[R]):
     stage: str
     are_intact: Callable[[R], bool] = lambda receipt: True
 
+    def location(self, name: str) -> Location:
+        return self.folder / f"{name}.json"
+
     def read(self, name: str) -> R | None:
-        return read_sealed(self.folder / f"{name}.json", self.kind)
+        return read_sealed(self.location(name), self.kind)
 
     def read_valid(self, name: str) -> R | None:
         receipt = self.read(name)
@@ -56,7 +59,7 @@ class Receipts(Generic[R]):
         receipts = dict(zip(old, self.folder.each(self.read_valid, old), strict=True))
         for name in old:
             if receipts[name] is None:
-                (self.folder / f"{name}.json").delete(stored[f"{name}.json"].stamp)
+                self.location(name).delete(stored[f"{name}.json"].stamp)
         due = {name: task for name, task in tasks.items() if receipts.get(name) is None}
         if len(due) < len(tasks):
             log.info("%s: kept %d of %d %s", title, len(tasks) - len(due), len(tasks), noun)
@@ -69,6 +72,8 @@ class Receipts(Generic[R]):
                 [task.size for task in due.values()],
                 None if None in examples else sum(filter(None, examples)),
                 is_chore,
+                key=fingerprint(self.folder, list(tasks)),
+                count_done=lambda: len(self.folder.files().keys() & {f"{name}.json" for name in due}),
             )
         )
         receipts.update(zip(due, self.folder.each(self.read, due), strict=True))
@@ -77,12 +82,15 @@ class Receipts(Generic[R]):
     def required(self, name: str, receipt: R | None) -> R:
         if receipt is None:
             raise StagingError(
-                f"{self.folder / name}.json, or a file that it lists, is gone or damaged.", self.stage
+                f"{self.location(name)}, or a file that it lists, is gone or damaged.", self.stage
             )
         return receipt
 
 
 def _do_and_sign(work: Callable[[Any], object], folder: Location, task: tuple[str, Any]) -> None:
     name, item = task
-    # If the work runs twice at once, the first receipt stands, so that both tries go on from one result.
-    (folder / f"{name}.json").create(seal(work(item)))
+    receipt = folder / f"{name}.json"
+    # A runner may repeat work that was finished. If it runs twice at once, the first receipt stands, so
+    # that both tries go on from one result.
+    if receipt.stat() is None:
+        receipt.create(seal(work(item)))

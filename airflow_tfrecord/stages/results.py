@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
+from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.runner import Runner
+from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.shards import shard_lengths
 from airflow_tfrecord.storage.checked import FORMAT, check_format
 from airflow_tfrecord.storage.location import Location
@@ -47,6 +50,7 @@ class Build(Result, frozen=True, tag="prepare"):
     :param id: Names the pinned input, the schema and the settings. Its files lie under ``staging / id``.
     :param metadata: Names all of the result that is not in the shards.
     :param inputs: The root folder of each source that has one.
+    :param runner: What the spec said of the runner. Each task adds its own settings and the site's.
     """
 
     version_dir: Location
@@ -57,6 +61,16 @@ class Build(Result, frozen=True, tag="prepare"):
     cache: Location | None
     workers: int | None
     overwrite: bool
+    runner: Runner = Runner()
+    worker_memory: int | None = None
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.of(self.worker_memory)
+
+    def workplace(self, *places: Location | None) -> Workplace:
+        """Say where its jobs keep their notes, and what else their workers have to reach."""
+        return Workplace.of(self.version_dir, self.staging, places)
 
     @property
     def folder(self) -> Location:

@@ -8,7 +8,6 @@ import pyarrow as pa
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.encoder import misfits_in
 from airflow_tfrecord.schema.layout import Group, Leaf, Node
-from airflow_tfrecord.schema.misfits import BadRecord
 from airflow_tfrecord.sources.rows import Read, Rows
 
 
@@ -34,7 +33,7 @@ def screen(rows: Rows, types: Mapping[str, str], most: int) -> Iterator[Read]:
     bad = dict(
         islice((item for item in suspects if any(misfits(rows.batch.slice(item[0], 1), ",", True))), most)
     )
-    yield from (BadRecord(int(rows.numbers[index]), reason) for index, reason in bad.items())
+    yield from (rows.bad_record(index, reason) for index, reason in bad.items())
     yield rows.without(bad)
 
 

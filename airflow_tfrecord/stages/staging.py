@@ -5,8 +5,10 @@ It lies beside the versions, under a name that TFDS does not take for one::
 
     .staging/VERSION-xxxx/              one for each spec and DAG run
         survey/  spool/                 prepare's receipts, and the rows that it kept
+        jobs/                           the ids and errors of jobs on a cluster
         BUILD_ID/prepared.json          the pinned input, the schema and the settings
-        BUILD_ID/splits/SPLIT/          runs/  keys/  encoded.json  plan.json  shards/  finalized.json
+        BUILD_ID/splits/SPLIT/          runs/  merged-N/  buckets/  encoded.json
+                                        plan.json  shards/  finalized.json
 """
 
 import dataclasses
@@ -80,7 +82,8 @@ def version_folder(spec: DatasetSpec) -> Location:
 
 def staging_folder(spec: DatasetSpec, run: str) -> Location:
     """Return where a spec's work is kept. One DAG run never clears another's."""
-    settings = repr(dataclasses.replace(spec, data_dir=None, workers=None, overwrite=False))
+    how: dict[str, Any] = dict.fromkeys(("data_dir", "workers", "runner", "worker_memory"))
+    settings = repr(dataclasses.replace(spec, overwrite=False, **how))
     return staging_root(version_folder(spec)) / f"{spec.version}-{fingerprint(settings, run)[:16]}"
 
 

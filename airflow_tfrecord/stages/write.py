@@ -1,15 +1,19 @@
 """Write: merge each shard's part of the runs into a staged shard."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 
 import msgspec
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.shuffle.buckets import Buckets
+from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
+from airflow_tfrecord.shuffle.windows import Window, cut_windows
 from airflow_tfrecord.stages.encode import load_runs
-from airflow_tfrecord.stages.plan import PlannedShard, load_plan
+from airflow_tfrecord.stages.packing import packs_of
+from airflow_tfrecord.stages.plan import PlannedShard, ShardPlan, load_plan
 from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.results import Build, PlannedSplit, WrittenSplit
 from airflow_tfrecord.storage.checked import Stored, write_checked
@@ -25,15 +29,24 @@ class WrittenShard(msgspec.Struct, frozen=True):
 
 def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
     """Write every shard that an earlier try did not."""
-    plan, staged = load_plan(planned), load_runs(planned.build, planned.split)
-    folder = planned.build.folder_of(planned.split)
-    written = WrittenSplit(planned, folder / "receipts")
+    build, split = planned.build, planned.split
+    plan, staged = load_plan(planned), load_runs(build, split)
+    engine.work_in(build.workplace(staged.folder))
+    written = WrittenSplit(planned, build.folder_of(split) / "receipts")
     # Copying records is several times faster than encoding as many bytes.
     size = plan.total_size // len(plan.shards) // 8
-    tasks = {str(index): Task(shard, size, shard.length) for index, shard in enumerate(plan.shards)}
-    work = partial(_write_shard, staged.buckets, shards_folder(planned.build, planned.split))
-    shard_receipts(written).collect(engine, f"Writing {planned.split}", work, tasks, noun="shards")
+    packs = shard_packs(plan)
+    tasks = {name: Task(pack, size * len(pack), sum(s.length for s in pack)) for name, pack in packs.items()}
+    work = partial(_write_pack, Buckets(staged.pages, build.budget), shards_folder(build, split))
+    noun = "shards" if len(packs) == len(plan.shards) else "groups of shards"
+    shard_receipts(written).collect(engine, f"Writing {split}", work, tasks, noun=noun)
     return written
+
+
+def shard_packs(plan: ShardPlan) -> dict[str, list[PlannedShard]]:
+    """Group many small shards, which are then cut from the same reads. Each group has one receipt."""
+    packs = packs_of([max(1, plan.total_size // len(plan.shards))] * len(plan.shards))
+    return {str(pack.start): plan.shards[pack.start : pack.stop] for pack in packs}
 
 
 def shards_folder(build: Build, split: str) -> Location:
@@ -41,22 +54,39 @@ def shards_folder(build: Build, split: str) -> Location:
     return build.folder_of(split) / "shards"
 
 
-def shard_receipts(written: WrittenSplit) -> Receipts[WrittenShard]:
-    """Return the receipts of a split's shards, each named by its shard's index."""
+def shard_receipts(written: WrittenSplit) -> Receipts[list[WrittenShard]]:
+    """Return the receipts of a split's groups of shards."""
     folder = shards_folder(written.planned.build, written.planned.split)
-    return Receipts(written.receipts, WrittenShard, "write", lambda shard: shard.file.is_intact_in(folder))
+    return Receipts(
+        written.receipts,
+        list[WrittenShard],
+        "write",
+        lambda shards: all(shard.file.is_intact_in(folder) for shard in shards),
+    )
 
 
-def _write_shard(buckets: Buckets, folder: Location, shard: PlannedShard) -> WrittenShard:
+def _write_pack(buckets: Buckets, folder: Location, shards: Sequence[PlannedShard]) -> list[WrittenShard]:
+    windows = buckets.records(_joined(part for shard in shards for part in shard.slices))
+    pieces = cut_windows(windows, [shard.length for shard in shards])
+    return [_write_shard(folder, shard, own) for shard, own in zip(shards, pieces, strict=True)]
+
+
+def _joined(slices: Iterable[BucketSlice]) -> Iterator[BucketSlice]:
+    for bucket, group in groupby(slices, lambda part: part.bucket):
+        parts = list(group)
+        take = TO_THE_END if parts[-1].take == TO_THE_END else sum(part.take for part in parts)
+        yield BucketSlice(bucket, parts[0].skip, take)
+
+
+def _write_shard(folder: Location, shard: PlannedShard, windows: Iterable[Window]) -> WrittenShard:
     count = 0
 
     def chunks() -> Iterator[bytes]:
         nonlocal count
-        for part in shard.slices:
-            for length, records in buckets.records(part):
-                yield from records
-                count += length
-                report(Advanced(length))
+        for window in windows:
+            yield from window.chunks
+            count += len(window.sizes)
+            report(Advanced(len(window.sizes)))
 
     file = write_checked(folder, shard.name, chunks())
     return WrittenShard(file, count)

@@ -3,6 +3,7 @@ How a store gets credentials for a Connection.
 
 Only a Connection's id is ever stored or sent through Beam. The task resolves it to short-lived credentials,
 and a worker asks the task for those over a private socket, again whenever they are about to expire.
+A cluster's workers cannot reach the task, and use the credentials of their own environment.
 """
 
 from collections.abc import Callable
@@ -43,6 +44,21 @@ def resolve_with(resolver: Callable[[Request], Access]) -> None:
     """Set how this process resolves Connections."""
     global _resolver
     _resolver = resolver
+
+
+def _on_cluster(request: Request) -> Access:
+    return _without_airflow(request)
+
+
+def use_own_credentials() -> None:
+    """Pass over Connections in this process, unless it can resolve them."""
+    if _resolver is _without_airflow:
+        resolve_with(_on_cluster)
+
+
+def usable(conn_id: str | None) -> str | None:
+    """Return the Connection to use in this process in place of the given one."""
+    return None if _resolver is _on_cluster else conn_id
 
 
 def resolve(request: Request) -> Access:

@@ -1,6 +1,7 @@
 """Files whose damage is noticed: streams with a checksum, and JSON documents with a format version."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import google_crc32c
@@ -86,4 +87,8 @@ def read_sealed(location: Location, kind: type[T]) -> T | None:
         return None
     check_format(envelope.format, location.url)
     body = bytes(envelope.content)
-    return msgspec.json.decode(body, type=kind) if google_crc32c.value(body) == envelope.crc32c else None
+    # Staged work in a shape that this release does not know is done again, like any that is damaged.
+    with suppress(msgspec.ValidationError):
+        if google_crc32c.value(body) == envelope.crc32c:
+            return msgspec.json.decode(body, type=kind)
+    return None

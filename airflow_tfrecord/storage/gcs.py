@@ -174,22 +174,25 @@ class GCSStore(BucketStore):
 
     @cached_property
     def _client(self) -> Any:
-        if self._conn_id is None:
-            client = Client(project=None)
-        else:
-            request = access.Request("gs", self._conn_id)
-            granted = access.resolve(request)
-
-            def refresh(*args: Any, **kwargs: Any) -> tuple[str | None, Any]:
-                fresh = access.resolve(request)
-                return fresh.secrets["token"], fresh.expires.replace(tzinfo=None)
-
-            token, expiry = granted.secrets["token"], granted.expires.replace(tzinfo=None)
-            credentials = Credentials(token, expiry=expiry, refresh_handler=refresh, **granted.options)
-            client = Client(project=None, credentials=credentials if token else AnonymousCredentials())
+        client = Client(project=None, credentials=credentials_for(self._conn_id) if self._conn_id else None)
         for scheme in ("http://", "https://"):
             client._http.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=2 * REQUESTS_AT_ONCE))
         return client
+
+
+def credentials_for(conn_id: str) -> Any:
+    """Return Google credentials that ask the Connection again whenever their token is about to expire."""
+    request = access.Request("gs", conn_id)
+    granted = access.resolve(request)
+
+    def refresh(*args: Any, **kwargs: Any) -> tuple[str | None, Any]:
+        fresh = access.resolve(request)
+        return fresh.secrets["token"], fresh.expires.replace(tzinfo=None)
+
+    token, expiry = granted.secrets["token"], granted.expires.replace(tzinfo=None)
+    if not token:
+        return AnonymousCredentials()
+    return Credentials(token, expiry=expiry, refresh_handler=refresh, **granted.options)
 
 
 def _status(error: BaseException) -> int | None:

@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.storage import access
 
 if TYPE_CHECKING:
     from airflow_tfrecord.storage.store import FileInfo, Store
@@ -69,7 +71,7 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def store(self) -> Store:
-        return _store("" if self.is_local else self.url[:2], self.conn_id, os.getpid())
+        return _store("" if self.is_local else self.url[:2], access.usable(self.conn_id), os.getpid())
 
     def relative(self, url: str) -> str:
         """Return the name of a file in this folder, with the folders between them."""
@@ -114,8 +116,13 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
         """Make a request for each item: several at once to a bucket, where most of the time is waiting."""
         if self.is_local:
             return list(map(request, items))
+        results: list[R] = []
+        rest = iter(items)
         with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            return list(pool.map(request, items))
+            # A pending request takes more memory than its result.
+            while some := list(islice(rest, 64 * REQUESTS_AT_ONCE)):
+                results += pool.map(request, some)
+        return results
 
 
 @cache

@@ -12,9 +12,9 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.shuffle import buckets
 from airflow_tfrecord.shuffle.shards import shard_count, shard_lengths
 from airflow_tfrecord.sources import parquet
-from airflow_tfrecord.stages import encode_unit
 from tests.support.building import MISSING_INT, Project, load
 from tests.support.reference import assert_same_as_tfds
+from tests.support.stages import use_budget
 
 INT64 = st.integers(-(2**63), 2**63 - 1)
 SCALARS = {
@@ -59,12 +59,12 @@ def test_any_table_is_written_as_tfds_writes_it(tmp_path_factory, table, data):
 
 
 @pytest.mark.parametrize("shuffle", [True, False])
-def test_many_units_runs_buckets_and_windows_merge_into_tfds_order(project, monkeypatch, shuffle):
+@pytest.mark.parametrize("fan_in", [2, 100])
+def test_many_units_runs_buckets_and_windows_merge_into_tfds_order(project, monkeypatch, shuffle, fan_in):
     monkeypatch.setattr(parquet, "UNIT_ROWS", 900)
     monkeypatch.setattr(parquet, "BATCH_ROWS", 300)
-    monkeypatch.setattr(encode_unit, "RUN_BYTES", 60_000)
+    use_budget(monkeypatch, run_bytes=60_000, window_bytes=20_000, entries=300, fan_in=fan_in)
     monkeypatch.setattr(buckets, "_BUCKET_EXAMPLES", 700)
-    monkeypatch.setattr(buckets, "_WINDOW_BYTES", 20_000)
     random = np.random.default_rng(1)
     # Skewed keys: half are small and dense, and half are spread over a huge range.
     keys = random.permutation([*range(2500), *random.integers(10**6, 2**62, 2500)]).tolist()
@@ -92,7 +92,7 @@ def test_every_varint_length_and_empty_values(project):
 
 def test_large_records_from_several_runs_are_written_as_tfds_writes_them(project, monkeypatch):
     monkeypatch.setattr(parquet, "BATCH_ROWS", 4)
-    monkeypatch.setattr(encode_unit, "RUN_BYTES", 300_000)
+    use_budget(monkeypatch, run_bytes=300_000)
     rows = [{"key": n, "data": bytes([n]) * (n % 3 * 40_000)} for n in range(30)]
     source = project.parquet(pa.Table.from_pylist(rows + rows[::2]), key="key")
     dataset = project.build(source, num_shards=2, on_duplicate="first")

@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from airflow.providers.common.compat.sdk import (
@@ -23,43 +22,7 @@ from airflow_tfrecord.storage.local import LocalStore
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.task_groups import BuildDatasetGroup
 from tests.support.building import leftovers, load
-
-
-class Run:
-    """Executes a DAG's tasks in this process, with XComs that pass through JSON."""
-
-    def __init__(self, dag, ds="2026-01-02"):
-        self.dag, self.ds, self.xcoms, self.events = dag, ds, {}, []
-
-    def task(self, task_id, dies_at_the_end=False):
-        task, events = copy.copy(self.dag.get_task(task_id)), []
-        ti = SimpleNamespace(dag_id=self.dag.dag_id, run_id=self.ds, max_tries=0)
-        outlet = SimpleNamespace(add=lambda asset, extra: events.append((asset.uri, extra)))
-        context = {"ti": ti, "task": task, "dag_run": SimpleNamespace(start_date=None), "ds": self.ds}
-        context["outlet_events"] = type("Outlets", (), {"__getitem__": lambda self, alias: outlet})()
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(
-                type(task.output),
-                "resolve",
-                lambda arg, *_, **__: json.loads(self.xcoms[arg.operator.task_id]),
-            )
-            task.render_template_fields(context)
-        self.xcoms[task_id] = json.dumps(task.execute(context))
-        if not dies_at_the_end:
-            self.events += events
-            callbacks = task.on_success_callback or []
-            for callback in callbacks if isinstance(callbacks, list) else [callbacks]:
-                callback(context)
-        return json.loads(self.xcoms[task_id])
-
-    def all(self):
-        return {task.task_id: self.task(task.task_id) for task in self.dag.topological_sort()}
-
-
-def grouped(spec, **options):
-    with DAG("grouped", **options) as dag:
-        BuildDatasetGroup(group_id="g", spec=spec)
-    return dag
+from tests.support.dag_run import Run, grouped
 
 
 def wired(spec, splits):

@@ -10,6 +10,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.shuffle import buckets
 from airflow_tfrecord.sources import parquet
 from tests.support.building import files_of, head, leftovers, load
+from tests.support.stages import use_budget
 
 
 def ids(dataset, split="train"):
@@ -74,7 +75,7 @@ def test_duplicate_key_names_the_key_and_both_places(project):
 def test_first_of_many_duplicates_is_kept_across_runs_and_shards(project, monkeypatch, shuffle):
     monkeypatch.setattr(parquet, "UNIT_ROWS", 400)
     monkeypatch.setattr(buckets, "_BUCKET_EXAMPLES", 300)
-    monkeypatch.setattr(buckets, "_WINDOW_BYTES", 2000)
+    use_budget(monkeypatch, window_bytes=2000, fan_in=3)
     source = project.parquet({"id": [n % 97 for n in range(2000)], "row": range(2000)}, key="id")
     rows = head(project.build(source, on_duplicate="first", num_shards=5, shuffle=shuffle))
     assert sorted((row["id"], row["row"]) for row in rows) == [(n, n) for n in range(97)]

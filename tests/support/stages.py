@@ -1,6 +1,9 @@
 """Running the stages one by one, as the operators do."""
 
+import dataclasses
+
 from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
@@ -24,3 +27,9 @@ def flip_a_byte(location):
     data = bytearray(location.read())
     data[len(data) // 2] ^= 1
     location.write([bytes(data)])
+
+
+def use_budget(monkeypatch, **sizes):
+    """Make a small input take the paths of a huge one."""
+    budget = dataclasses.replace(Budget.of(None), **sizes)
+    monkeypatch.setattr(Budget, "of", lambda memory: budget)

@@ -1,0 +1,177 @@
+"""
+Starting a job on Dataflow, or finding the one that an earlier try started.
+
+Such a job outlives its launcher. Its id is stored as soon as it is known, and its name follows from its work,
+which finds it again if the launcher died even before that.
+"""
+
+import logging
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.internal.gcp import auth
+from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
+
+from airflow_tfrecord import __version__
+from airflow_tfrecord.engine import pickling
+from airflow_tfrecord.engine.caller import Caller, StillRunningError
+from airflow_tfrecord.engine.cluster import Expand
+from airflow_tfrecord.engine.dataflow_job import DataflowJob, DataflowService
+from airflow_tfrecord.engine.options import pipeline_options
+from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
+from airflow_tfrecord.runner import DATAFLOW, Runner
+from airflow_tfrecord.storage.checked import read_sealed, seal
+from airflow_tfrecord.storage.gcs import credentials_for
+
+log = logging.getLogger(__name__)
+
+_WAYS_TO_INSTALL = (
+    "sdk_container_image",
+    "extra_package",
+    "extra_packages",
+    "requirements_file",
+    "setup_file",
+)
+_LONGEST_NAME = 63
+
+
+@contextmanager
+def dataflow_job(
+    runner: Runner, title: str, expand: Expand, workplace: Workplace, caller: Caller
+) -> Iterator[DataflowJob]:
+    """Attach to the job or start it. Only a kill cancels it: after any other failure, a retry attaches."""
+    assert workplace.folder is not None
+    service = service_of(runner, workplace)
+    options = job_options(runner, title, workplace, caller.labels)
+    note = workplace.folder / "dataflow.json"
+    job = read_sealed(note, DataflowJob)
+    try:
+        if job is None or job.id != caller.awaited:
+            job = _unless_over(job or service.active_job(options["job_name"]), caller)
+            if job:
+                log.info("%s: attaching to the Dataflow job that is already running", title)
+            job = job or _submit(service, options, expand, workplace)
+            note.write([seal(job)])
+        log.info("%s: %s", title, job.url)
+        caller.on_start(job)
+        if caller.defers and not job.has_ended():
+            raise StillRunningError(job)
+        yield job
+    except BaseException as error:
+        if caller.is_killed or not isinstance(error, Exception):
+            with suppress(DatasetError):
+                if running := service.active_job(options["job_name"]) if job is None else job:
+                    running.cancel()
+        raise
+
+
+def service_of(runner: Runner, workplace: Workplace) -> DataflowService:
+    """Check all that can be checked before a job is paid for."""
+    assert workplace.folder is not None
+    options = runner.options
+    for place in (workplace.folder.parent.parent, *workplace.places):
+        if place.is_local:
+            raise InvalidSpecError(
+                f"Dataflow's workers cannot see {place}. Keep data_dir, cache_dir and the input in a bucket."
+            )
+    for name in ("project", "region", "temp_location"):
+        if not options.get(name):
+            raise InvalidSpecError(f'{DATAFLOW} needs the Beam option "{name}".')
+    if not options.keys() & set(_WAYS_TO_INSTALL):
+        raise InvalidSpecError(
+            'Dataflow\'s workers need airflow-tfrecord. Set the Beam option "sdk_container_image" to an '
+            'image that has it, or "extra_package" to its wheel.'
+        )
+    try:
+        from google.cloud import dataflow_v1beta3  # noqa: F401
+    except ImportError:
+        raise InvalidSpecError(f'{DATAFLOW} needs this package\'s extra "dataflow".') from None
+    return DataflowService(
+        options["project"],
+        options["region"],
+        options.get("dataflow_endpoint"),
+        workplace.folder.conn_id if workplace.folder.url.startswith("gs://") else None,
+        str(options.get("no_auth")).lower() == "true",
+    )
+
+
+def job_options(
+    runner: Runner, title: str, workplace: Workplace, labels: Mapping[str, str]
+) -> dict[str, Any]:
+    """Add a name and labels that Dataflow takes, which Airflow's ids are not."""
+    assert workplace.folder is not None
+    ending = f"-{workplace.folder.name[:12]}"
+    words = re.findall("[a-z0-9]+", f"{runner.options.get('job_name', workplace.name)} {title}".lower())
+    name = "-".join(words if words[0][0].isalpha() else ["job", *words])
+
+    given = runner.options.get("labels") or {}
+    if not isinstance(given, dict):
+        given = dict(label.partition("=")[::2] for label in ([given] if isinstance(given, str) else given))
+    own = {"airflow-tfrecord": __version__, "dataset": workplace.name, **labels}
+    valid = {key: re.sub("[^a-z0-9_-]", "-", value.lower())[:_LONGEST_NAME] for key, value in own.items()}
+    return runner.options | {
+        "job_name": name[: _LONGEST_NAME - len(ending)].rstrip("-") + ending,
+        "labels": [f"{key}={value}" for key, value in (valid | given).items()],
+    }
+
+
+def launch(options: Mapping[str, Any], expand: Expand, workplace: Workplace) -> Any:
+    """Have Beam build the job, validate it and, unless it is a dry run, submit it."""
+    with pickling.by_value(expand):
+        try:
+            pipeline = beam.Pipeline(DataflowRunner(), pipeline_options(options, {}))
+        except ValueError as error:
+            raise InvalidSpecError(" ".join(str(error).split())) from None
+        expand(pipeline, workplace.open())
+        return pipeline.run()
+
+
+def _unless_over(job: DataflowJob | None, caller: Caller) -> DataflowJob | None:
+    # Until it has stopped, a cancelled job keeps its name from being used again.
+    while job and job.state() == "CANCELLING":
+        caller.check()
+        time.sleep(2)
+    return None if job is None or job.has_ended() else job
+
+
+def _submit(
+    service: DataflowService, options: dict[str, Any], expand: Expand, workplace: Workplace
+) -> DataflowJob:
+    try:
+        with _signed_in(service.conn_id):
+            result = launch(options, expand, workplace)
+    except DatasetError:
+        raise
+    except Exception as error:
+        # The reply may have been lost, or another try of the task may have come first.
+        if job := service.active_job(options["job_name"]):
+            return job
+        raise WorkerError(f"Dataflow did not take the job: {type(error).__name__}: {error}") from error
+    if not hasattr(result, "job_id") or not result.has_job:
+        raise InvalidSpecError(
+            f'The job "{options["job_name"]}" is valid, but the options keep it from running.'
+        )
+    return DataflowJob(service, result.job_id())
+
+
+@contextmanager
+def _signed_in(conn_id: str | None) -> Iterator[None]:
+    """Have Beam submit with a Connection's token. Its only public way is a key file on disk."""
+    if conn_id is None:
+        yield
+        return
+    cache = auth._Credentials
+    before = cache._credentials, cache._credentials_init
+    cache._credentials, cache._credentials_init = (
+        auth._ApitoolsCredentialsAdapter(credentials_for(conn_id)),
+        True,
+    )
+    try:
+        yield
+    finally:
+        cache._credentials, cache._credentials_init = before

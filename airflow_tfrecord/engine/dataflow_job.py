@@ -1,0 +1,124 @@
+"""A job on Dataflow, as its API shows it. A triggerer uses this too, so it does not import Beam."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from airflow_tfrecord.errors import InvalidSpecError, WorkerError
+
+_ENDED = ("DONE", "FAILED", "CANCELLED", "UPDATED", "DRAINED")
+_TIMEOUT_SECONDS = 60
+
+
+class DataflowService(msgspec.Struct, frozen=True):
+    """Where jobs run, and how that is reached. It holds no secret."""
+
+    project: str
+    region: str
+    endpoint: str | None = None
+    conn_id: str | None = None
+    no_auth: bool = False
+
+    def active_job(self, name: str) -> DataflowJob | None:
+        """Find a job by its name, which works only until it ends."""
+        request = {"project_id": self.project, "location": self.region, "filter": "ACTIVE"}
+        with _errors():
+            jobs = _client(self, "Jobs").list_jobs(request, **_patiently())
+            return next((DataflowJob(self, job.id) for job in jobs if job.name == name), None)
+
+
+class DataflowJob(msgspec.Struct, frozen=True):
+    """A job that Dataflow has accepted."""
+
+    service: DataflowService
+    id: str
+
+    @property
+    def url(self) -> str:
+        region, job, project = (
+            quote(part, "") for part in (self.service.region, self.id, self.service.project)
+        )
+        return f"https://console.cloud.google.com/dataflow/jobs/{region}/{job}?project={project}"
+
+    def state(self) -> str:
+        """Return a state such as ``RUNNING``. A job that Dataflow has forgotten counts as failed."""
+        from google.api_core.exceptions import NotFound
+
+        with _errors():
+            try:
+                job = _client(self.service, "Jobs").get_job(self._request(), **_patiently())
+            except NotFound:
+                return "FAILED"
+        return job.current_state.name.removeprefix("JOB_STATE_")
+
+    def has_ended(self) -> bool:
+        return self.state() in _ENDED
+
+    def outcome(self) -> str | None:
+        state = self.state()
+        if state not in _ENDED:
+            return None
+        if state == "DONE":
+            return ""
+        request = self._request(minimum_importance="JOB_MESSAGE_ERROR")
+        with _errors():
+            messages = islice(
+                _client(self.service, "Messages").list_job_messages(request, **_patiently()), 20
+            )
+            texts = dict.fromkeys(message.message_text for message in messages)
+        return "\n".join([*texts, f"The Dataflow job has ended as {state}: {self.url}"])
+
+    def cancel(self) -> None:
+        if not self.has_ended():
+            request = self._request(job={"requested_state": "JOB_STATE_CANCELLED"})
+            with _errors():
+                _client(self.service, "Jobs").update_job(request, **_patiently())
+
+    def _request(self, **fields: Any) -> dict[str, Any]:
+        return {
+            "project_id": self.service.project,
+            "location": self.service.region,
+            "job_id": self.id,
+            **fields,
+        }
+
+
+@cache
+def _client(service: DataflowService, kind: str) -> Any:
+    from google.auth.credentials import AnonymousCredentials
+    from google.cloud import dataflow_v1beta3
+
+    from airflow_tfrecord.storage.gcs import credentials_for
+
+    credentials = credentials_for(service.conn_id) if service.conn_id else None
+    return getattr(dataflow_v1beta3, f"{kind}V1Beta3Client")(
+        credentials=AnonymousCredentials() if service.no_auth else credentials,
+        client_options={"api_endpoint": service.endpoint},
+        transport="rest",
+    )
+
+
+def _patiently() -> dict[str, Any]:
+    from google.api_core.retry import Retry
+
+    return {"retry": Retry(), "timeout": _TIMEOUT_SECONDS}
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    from google.api_core.exceptions import Forbidden, GoogleAPIError, Unauthorized
+    from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError
+
+    try:
+        yield
+    except (Forbidden, Unauthorized, DefaultCredentialsError) as error:
+        raise InvalidSpecError(f"Dataflow refused a request: {error}") from None
+    except (GoogleAPIError, GoogleAuthError, OSError) as error:
+        raise WorkerError(f"Dataflow did not answer: {type(error).__name__}: {error}") from None

@@ -1,0 +1,36 @@
+"""From a dict to Beam's pipeline options, with a mistake refused where Beam would pass over it."""
+
+import difflib
+import io
+from collections.abc import Mapping
+from contextlib import redirect_stderr
+from typing import Any
+
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from airflow_tfrecord.errors import InvalidSpecError
+
+
+def pipeline_options(given: Mapping[str, Any], defaults: Mapping[str, Any], *, strict: bool = True) -> Any:
+    """Parse the options. Unless ``strict``, those that Beam's SDK does not know are left to the runner."""
+    values = {"save_main_session": False, **defaults, **given}
+    if not given:
+        return PipelineOptions([], **values)
+    known = PipelineOptions([]).get_all_options()
+    for name, value in given.items():
+        # A command line or a template gives a switch as text.
+        if isinstance(known.get(name), bool) and str(value).lower() in ("true", "false"):
+            values[name] = str(value).lower() == "true"
+    try:
+        with redirect_stderr(io.StringIO()) as complaint:
+            options = PipelineOptions.from_dictionary(values)
+            unknown = options.get_all_options(retain_unknown_options=True).keys() - known.keys()
+    except SystemExit:
+        reason = complaint.getvalue().rpartition("error: ")[2].strip()
+        raise InvalidSpecError(f"A Beam option is wrong: {reason}") from None
+    for name in sorted(unknown & given.keys()) if strict else ():
+        close = difflib.get_close_matches(name, known, 1)
+        raise InvalidSpecError(
+            f'Beam has no option "{name}".' + (f' Did you mean "{close[0]}"?' if close else "")
+        )
+    return options

@@ -1,0 +1,100 @@
+"""What a worker does around each piece of work. On a cluster, only the storage links it to its launcher."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from airflow_tfrecord import __version__, errors
+from airflow_tfrecord.engine.reporting import Failed, report
+from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageError, WorkerError
+from airflow_tfrecord.storage import access
+from airflow_tfrecord.storage.checked import read_sealed, seal
+from airflow_tfrecord.storage.location import Location
+
+# A worker that cannot use the storage can say so only through its runner, whose report is searched for this.
+UNFIT = "The cluster cannot run this build: "
+
+
+class _Failure(msgspec.Struct, frozen=True):
+    kind: str
+    message: str
+    details: dict[str, str | bool]
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """
+    The storage of a build's jobs.
+
+    :param name: Names the dataset and its version, for people.
+    :param folder: Where notes on jobs are kept, or None if the workers can talk to the launcher.
+    :param places: Other folders that the workers need.
+    :param release: The release of this package in the launcher.
+    """
+
+    name: str = ""
+    folder: Location | None = None
+    places: tuple[Location, ...] = ()
+    release: str = __version__
+
+    @classmethod
+    def of(cls, version_dir: Location, staging: Location, places: Iterable[Location | None]) -> "Workplace":
+        name = f"{version_dir.parent.name} {version_dir.name}"
+        return cls(name, staging / "jobs", tuple(dict.fromkeys(filter(None, places))))
+
+    def for_job(self, key: str) -> "Workplace":
+        """Give a job a folder of its own."""
+        assert self.folder is not None
+        return replace(self, folder=self.folder / key)
+
+    def open(self) -> "Workplace":
+        """Before a launch, leave the mark that the workers look for, and forget an earlier failure."""
+        assert self.folder is not None
+        (self.folder / "launched").write([b""])
+        (self.folder / "failure.json").delete()
+        return replace(self, places=tuple(p for p in self.places if p.is_local and os.path.exists(p.url)))
+
+    def failure(self) -> DatasetError | None:
+        """Return the error that a worker has stored, if any."""
+        found = read_sealed(self.folder / "failure.json", _Failure) if self.folder else None
+        if found is None:
+            return None
+        error = (getattr(errors, found.kind) if found.kind in errors.__all__ else WorkerError)(found.message)
+        vars(error).update(found.details)
+        return error
+
+    def enter(self) -> None:
+        """In a worker, make sure that it has the launcher's release and sees the launcher's files."""
+        if self.folder is None:
+            return
+        access.use_own_credentials()
+        if self.release != __version__:
+            raise InvalidSpecError(
+                f"{UNFIT}a worker has airflow-tfrecord {__version__}, and the task has {self.release}. "
+                "Install the same release on both."
+            )
+        unseen = [place for place in self.places if not os.path.exists(place.url)]
+        if (self.folder / "launched").stat() is None:
+            unseen.insert(0, self.folder.parent.parent)
+        if unseen:
+            raise InvalidSpecError(
+                f"{UNFIT}a worker cannot see {unseen[0]}. Keep data_dir, cache_dir and the input in a bucket "
+                "that the workers can reach, or mount them at the same path on every worker."
+            )
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """In a worker, get an error to the launcher whole and at once, which Beam's runners do not."""
+        try:
+            yield
+        except BaseException as error:
+            # The text of other errors may hold secrets, so it goes only through the runner's report.
+            if self.folder and isinstance(error, DatasetError):
+                with suppress(StorageError):
+                    failure = _Failure(type(error).__name__, str(error), vars(error))
+                    (self.folder / "failure.json").write([seal(failure)])
+            report(Failed(error))
+            raise

@@ -1,0 +1,118 @@
+"""What the operators that run Beam jobs share: the runner, the link to its job, deferring and killing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.common.compat.sdk import (
+    AirflowSkipException,
+    BaseOperatorLink,
+    TaskDeferred,
+    XCom,
+    conf,
+)
+
+from airflow_tfrecord.errors import EmptySplitError, MissingInputError
+from airflow_tfrecord.operators.base import StageOperator
+from airflow_tfrecord.runner import Runner
+from airflow_tfrecord.site_defaults import site_runner, with_site_defaults
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_tfrecord.engine.dataflow_job import DataflowJob
+    from airflow_tfrecord.engine.engine import Engine
+    from airflow_tfrecord.spec import DatasetSpec
+    from airflow_tfrecord.stages.results import Build
+
+
+class DataflowJobLink(BaseOperatorLink):
+    """Leads to the task's latest job in Google Cloud's console."""
+
+    name = "Dataflow job"
+    xcom_key = "dataflow_job"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        return str(XCom.get_value(key=self.xcom_key, ti_key=ti_key) or "")
+
+
+class BeamStageOperator(StageOperator):
+    """
+    Runs a stage that has Beam jobs.
+
+    :param runner: The Beam runner, in place of the spec's or the site's.
+    :param beam_options: Beam's pipeline options, over those of the spec and the site.
+    :param deferrable: Free the worker slot while a job runs on Dataflow. Other runners need the task.
+    """
+
+    template_fields: Sequence[str] = ("runner", "beam_options")
+    operator_extra_links = (DataflowJobLink(),)
+    _engine: Engine | None = None
+    _awaited: str | None = None
+
+    def __init__(
+        self,
+        *,
+        runner: str | None = None,
+        beam_options: Mapping[str, Any] | None = None,
+        deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.runner = runner
+        self.beam_options = beam_options
+        self.deferrable = deferrable
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        import msgspec
+
+        from airflow_tfrecord.engine.caller import StillRunningError
+        from airflow_tfrecord.triggers import DataflowJobTrigger
+
+        try:
+            return super().execute(context)
+        except StillRunningError as running:
+            trigger = DataflowJobTrigger(job=msgspec.to_builtins(running.job))
+        raise TaskDeferred(trigger=trigger, method_name="execute_complete")
+
+    def execute_complete(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
+        """Run the stage again. It finds the job's receipts, and goes on to its next job or its end."""
+        self._awaited = event["job_id"]
+        self.deferrable &= "error" not in event
+        return self.execute(context)
+
+    def on_kill(self) -> None:
+        if self._engine is not None:
+            self._engine.kill()
+        super().on_kill()
+
+    def _start_engine(self, context: Context, workers: int | None, runner: Runner) -> Engine:
+        from airflow_tfrecord.engine.caller import Caller
+        from airflow_tfrecord.engine.engine import Engine
+
+        def link(job: DataflowJob) -> None:
+            context["ti"].xcom_push(key=DataflowJobLink.xcom_key, value=job.url)
+
+        caller = Caller({"dag": self.dag_id, "task": self.task_id}, link, self.deferrable, self._awaited)
+        own = Runner.of(self.runner, self.beam_options)
+        self._engine = Engine(workers, own.over(runner.over(site_runner())), caller)
+        return self._engine
+
+    def _rendered_spec(self, spec: DatasetSpec, context: Context) -> DatasetSpec:
+        # Airflow renders the arguments of a mapped task without asking the operator.
+        return with_site_defaults(spec if self._is_rendered else self.render_template(spec, context))
+
+    def _prepare(self, spec: DatasetSpec, engine: Engine, context: Context, *, skip_if_empty: bool) -> Build:
+        from airflow_tfrecord.stages.prepare import prepare_dataset
+
+        task = context["ti"]
+        # Clearing a task raises its max_tries, and a retry does not. A run's id may be used again.
+        attempt = f"{context['dag_run'].start_date}/{task.max_tries}"
+        try:
+            self._build = prepare_dataset(spec, engine, run=f"{task.dag_id}/{task.run_id}", attempt=attempt)
+        except (MissingInputError, EmptySplitError) as error:
+            if skip_if_empty and (isinstance(error, EmptySplitError) or error.is_absent):
+                raise AirflowSkipException(str(error)) from None
+            raise
+        return self._build

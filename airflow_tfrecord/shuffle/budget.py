@@ -1,0 +1,36 @@
+"""How a worker's memory is shared out. No size that follows from it changes a byte of the result."""
+
+from dataclasses import dataclass
+
+from airflow_tfrecord.limits import DEFAULT_WORKER_MEMORY
+
+# The interpreter with Beam and Arrow, one batch on its way through the encoder, and an upload's buffers.
+_FIXED_BYTES = 464_000_000
+# Below this, a request costs more than the bytes that it brings.
+_SMALLEST_READ = 256 << 10
+# A run's offsets have 32 bits.
+LARGEST_RUN = 1 << 30
+
+
+@dataclass(frozen=True)
+class Budget:
+    """
+    The most that a worker holds at once.
+
+    :param run_bytes: Of records to be sorted into a run.
+    :param window_bytes: Of records gathered from runs.
+    :param entries: Of index entries to be merged.
+    :param fan_in: The most runs that a window is gathered from.
+    """
+
+    run_bytes: int
+    window_bytes: int
+    entries: int
+    fan_in: int
+
+    @classmethod
+    def of(cls, memory: int | None) -> "Budget":
+        # Sorting copies the records, and the allocator gives freed memory back late.
+        run_bytes = min(LARGEST_RUN, ((memory or DEFAULT_WORKER_MEMORY) - _FIXED_BYTES) // 4)
+        window_bytes = run_bytes // 4
+        return cls(run_bytes, window_bytes, window_bytes // 64, window_bytes // _SMALLEST_READ + 1)

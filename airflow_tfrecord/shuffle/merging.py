@@ -1,0 +1,114 @@
+"""Merging a range of ranks from several runs, in bounded memory however many records the range holds."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from airflow_tfrecord.records import binary
+from airflow_tfrecord.shuffle.budget import Budget
+from airflow_tfrecord.shuffle.keys import sort_order
+from airflow_tfrecord.shuffle.runs import ENTRY, FENCE_STEP, Entries, RunReader
+from airflow_tfrecord.shuffle.windows import Window
+from airflow_tfrecord.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Merged:
+    """Index entries in order of rank, the run of each, and which repeat the key before them."""
+
+    entries: Entries
+    runs: NDArray[np.intp]
+    repeats: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Merger:
+    """Merges the ranks whose high half is from ``first`` to ``last``. Equal ones come in input order."""
+
+    folder: Location
+    readers: Sequence[RunReader]
+    first: int
+    last: int
+    budget: Budget
+
+    def __iter__(self) -> Iterator[Merged]:
+        cursors = self.folder.each(lambda reader: _Cursor(reader, self.first, self.last), self.readers)
+        total, previous = sum(cursor.size for cursor in cursors), None
+        while waiting := [cursor for cursor in cursors if cursor.has_more or len(cursor.held)]:
+            self.folder.each(lambda c: c.fill(-(-self.budget.entries * c.size // total)), waiting)
+            # Whatever is still unread in any run comes after this.
+            cutoff = min((_order_of(c.held[-1]) for c in waiting if c.has_more), default=None)
+            parts = [cursor.take(cutoff) for cursor in cursors]
+            entries = np.frombuffer(b"".join(part.data for part in parts), ENTRY)
+            if len(entries) == 0:
+                return
+            order = sort_order(entries["high"], entries["low"], entries["row"])
+            entries = entries.take(order)
+            repeats = np.empty(len(entries), np.bool_)
+            repeats[0] = _order_of(entries[0])[:2] == previous
+            repeats[1:] = (np.diff(entries["high"]) == 0) & (np.diff(entries["low"]) == 0)
+            previous = _order_of(entries[-1])[:2]
+            yield Merged(entries, np.repeat(np.arange(len(parts)), list(map(len, parts)))[order], repeats)
+
+    def windows(self, merged: Merged, picks: NDArray[np.intp]) -> Iterator[Window]:
+        """Fetch the records of these entries, a window at a time."""
+        # What lies between the picked records is read too, and so counts towards a window.
+        offsets = binary.offsets_for(merged.entries["size"])[np.append(picks, picks[-1])]
+        for window in np.split(picks, binary.cuts_every(self.budget.window_bytes, offsets)):
+            entries = merged.entries.take(window)
+            yield Window(entries["size"], self._gather(entries, merged.runs[window]))
+
+    def _gather(self, entries: Entries, runs: NDArray[np.intp]) -> Iterator[Any]:
+        """Fetch records with one read from each run, and yield them in the given order."""
+        by_run = np.argsort(runs.astype(np.min_scalar_type(len(self.readers))), kind="stable")
+        starts = entries["start"][by_run].astype(np.int64)
+        edges = np.stack([starts, starts + entries["size"][by_run]], axis=1)
+        used, firsts = np.unique(runs[by_run], return_index=True)
+
+        def fetch(span: tuple[int, binary.Offsets]) -> pa.Array:
+            """Cut a run's span into its records and the gaps after them, where repeats may lie."""
+            run, offsets = span[0], span[1].ravel()
+            data = self.readers[run].read(int(offsets[0]), int(offsets[-1]))
+            return binary.cut(data, np.append(offsets, offsets[-1]) - offsets[0])
+
+        picks = np.empty(len(by_run), np.intp)
+        picks[by_run] = np.arange(0, 2 * len(by_run), 2)
+        spans = zip(used, np.split(edges, firsts[1:]), strict=True)
+        yield from binary.in_order(self.folder.each(fetch, spans), picks)
+
+
+class _Cursor:
+    """One run's entries within the range: those that are ``held``, and the position of the rest."""
+
+    def __init__(self, reader: RunReader, first: int, last: int) -> None:
+        self._reader, self._bounds = reader, (np.uint64(first), np.uint64(last))
+        self._position, self._stop = reader.span(first, last)
+        self.size = self._stop - self._position
+        self.held: Entries = np.empty(0, ENTRY)
+
+    @property
+    def has_more(self) -> bool:
+        return self._position < self._stop
+
+    def fill(self, count: int) -> None:
+        count = max(count, FENCE_STEP)
+        while self.has_more and len(self.held) < count // 2:
+            start, self._position = self._position, min(self._stop, self._position + count)
+            entries = self._reader.entries(start, self._position)
+            high = np.ascontiguousarray(entries["high"])
+            within = entries[high.searchsorted(self._bounds[0]) : high.searchsorted(self._bounds[1], "right")]
+            self.held = np.concatenate([self.held, within]) if len(self.held) else within
+
+    def take(self, cutoff: tuple[int, ...] | None) -> Entries:
+        count = len(self.held) if cutoff is None else bisect_right(self.held, cutoff, key=_order_of)
+        taken, self.held = self.held[:count], self.held[count:]
+        return taken
+
+
+def _order_of(entry: Any) -> tuple[int, ...]:
+    return entry.item()[:3]

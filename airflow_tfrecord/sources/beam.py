@@ -1,0 +1,68 @@
+"""Examples from Beam's own transforms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.sources.base import Encoders, Listing, Source, Unit
+from airflow_tfrecord.spec import is_template
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.sources.rows import Read
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Collected(Source):
+    """The elements of a PCollection, which the pipeline that has it keeps in the spool."""
+
+    yields_objects: ClassVar[bool] = True
+    is_ordered: ClassVar[bool] = False
+
+    def listing(self) -> Listing:
+        return Listing([Unit("the PCollection", is_unordered=True)])
+
+    def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
+        raise NotImplementedError("Only a pipeline can read it.")
+
+
+@dataclass(frozen=True, repr=False)
+class Beam(Collected):
+    """
+    A Beam ``PTransform`` that starts a pipeline and yields ``(key, example)``.
+
+    :param transform: The transform, or a function that returns it, which keeps Beam out of the DAG's parsing.
+    :param args: The function's arguments.
+    """
+
+    transform: Any = field(repr=False)
+    _: KW_ONLY
+    args: Sequence[Any] = field(default=(), repr=False)
+
+    templated_fields: ClassVar[tuple[str, ...]] = ("args",)
+
+    def __post_init__(self) -> None:
+        if not self._is_transform and not callable(self.transform):
+            raise InvalidSpecError(
+                f"Give a PTransform, or a function that returns one, not {self.transform!r}."
+            )
+        if not is_template(self.args) and (
+            not isinstance(self.args, list | tuple) or (self.args and self._is_transform)
+        ):
+            raise InvalidSpecError(
+                "args must be a list, with the arguments of a function that returns the transform."
+            )
+
+    @property
+    def user_function(self) -> Callable[..., Any]:
+        return self.transform.expand if self._is_transform else self.transform
+
+    def made(self) -> Any:
+        """Return the transform."""
+        return self.transform if self._is_transform else self.transform(*self.args)
+
+    @property
+    def _is_transform(self) -> bool:
+        return hasattr(self.transform, "expand")

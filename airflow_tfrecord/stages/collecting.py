@@ -1,0 +1,103 @@
+"""
+Keeping a PCollection in the spool, from within the pipeline that has it.
+
+Each bundle stores its rows and emits only where they are. A runner passes on the output of one try of a
+bundle, so the files of any other try are never listed, and no example is repeated.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+import msgspec
+from apache_beam.transforms.window import GlobalWindows
+
+from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.batching import Batcher
+from airflow_tfrecord.sources.beam import Beam
+from airflow_tfrecord.stages.bad_records import check_limit, set_aside
+from airflow_tfrecord.stages.declarations import encoders_for
+from airflow_tfrecord.stages.survey_unit import Keeper, Reading, Surveyed, UnitSurvey
+from airflow_tfrecord.storage.checked import seal
+from airflow_tfrecord.storage.location import Location
+
+
+def collect_source(
+    root: Any, workplace: Workplace, source: Beam, reading: Reading, receipt: Location
+) -> None:
+    """Make the pipeline that keeps what a source's transform yields."""
+    transform = source.made()
+    if not isinstance(transform, beam.PTransform):
+        raise InvalidSpecError(f"A Beam source's function must return a PTransform, not {transform!r}.")
+    keep(root | "Source" >> transform, workplace, reading, receipt)
+
+
+def keep(elements: Any, workplace: Workplace, reading: Reading, receipt: Location) -> Any:
+    """Keep all elements, and then store one receipt for them. Return the PCollection of its path."""
+    if not isinstance(elements, beam.PCollection) or not elements.is_bounded:
+        raise InvalidSpecError("A dataset is made from one bounded PCollection of (key, example).")
+    if not elements.windowing.is_default():
+        elements = elements | "Unwindow" >> beam.WindowInto(GlobalWindows())
+    bundles = elements | "Keep" >> beam.ParDo(_Keep(workplace, reading))
+    # With this, even an empty collection gets its receipt.
+    start = elements.pipeline | "Start" >> beam.Create([(0, ("", b""))])
+    grouped = (bundles, start) | "Join" >> beam.Flatten() | "Gather" >> beam.GroupByKey()
+    return grouped | "Sign" >> beam.Map(_sign, workplace, reading, receipt)
+
+
+class _Keep(beam.DoFn):
+    def __init__(self, workplace: Workplace, reading: Reading) -> None:
+        self._workplace = workplace
+        self._reading = reading
+
+    def start_bundle(self) -> None:
+        self._workplace.enter()
+        self._unit: Unit = self._reading.source.listing().units[0]
+        self._batcher = Batcher(Spelling(), encoders_for(self._reading.objects, self._unit), keyed=True)
+        self._keeper = Keeper(self._reading, self._unit)
+
+    def process(self, element: Any) -> None:
+        if ready := self._batcher.add(element):
+            self._keep(ready)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        self._keep(self._batcher.flush())
+        with self._workplace.reporting():
+            found = self._keeper.finish()
+        if found.parts[0].count:
+            yield GlobalWindows.windowed_value((0, (secrets.token_hex(), msgspec.json.encode(found))))
+
+    def _keep(self, items: Iterable[Any]) -> None:
+        with self._workplace.reporting():
+            self._keeper.add(items)
+            check_limit(set_aside(self._unit, self._keeper.bad), self._reading.max_bad_records)
+
+
+def _sign(
+    group: tuple[int, Iterable[tuple[str, bytes]]], workplace: Workplace, reading: Reading, receipt: Location
+) -> str:
+    workplace.enter()
+    total, whole, seen = Surveyed(), UnitSurvey([], 0), {""}
+    with workplace.reporting():
+        for name, data in group[1]:
+            # Dask's runner may hand on a bundle's output twice.
+            if name not in seen:
+                seen.add(name)
+                found = msgspec.json.decode(data, type=Surveyed)
+                total.profile.add(found.profile)
+                [part] = found.parts
+                whole.units += part.units
+                whole.count += part.count
+                whole.bad += part.bad
+                check_limit(
+                    set_aside(reading.source.listing().units[0], whole.bad[: reading.max_bad_records + 1]),
+                    reading.max_bad_records,
+                )
+        whole.units.sort(key=lambda unit: unit.spool.name if unit.spool else "")
+        total.parts.append(whole)
+        receipt.write([seal(total)])
+    return receipt.url

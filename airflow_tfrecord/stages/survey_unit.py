@@ -1,0 +1,136 @@
+"""The work of the survey: profiling units, and keeping the rows of those that cannot be read again."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from airflow_tfrecord.engine.reporting import Advanced, report
+from airflow_tfrecord.errors import MissingInputError
+from airflow_tfrecord.schema.misfits import BadRecord
+from airflow_tfrecord.schema.profile import Profile, profile_batch
+from airflow_tfrecord.sources.base import Source, Unit
+from airflow_tfrecord.sources.batching import encode_columns
+from airflow_tfrecord.sources.files import check_distinct
+from airflow_tfrecord.sources.rows import Read, Rows
+from airflow_tfrecord.sources.spool import Spooler
+from airflow_tfrecord.stages.bad_records import MOST_SHOWN, check_limit, set_aside
+from airflow_tfrecord.stages.declarations import encoders_for
+from airflow_tfrecord.stages.screening import screen, screened_types
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import NotFoundError
+
+
+class UnitSurvey(msgspec.Struct, omit_defaults=True):
+    """The ``units`` that now hold a unit's rows, and its ``count`` of rows with the bad ones."""
+
+    units: list[Unit]
+    count: int
+    bad: list[BadRecord] = []
+    notes: list[str] = []
+
+
+class Surveyed(msgspec.Struct):
+    """The receipt for some units: one profile of them all, and a part for each."""
+
+    profile: Profile = msgspec.field(default_factory=Profile)
+    parts: list[UnitSurvey] = []
+
+
+@dataclass(frozen=True)
+class Reading:
+    """
+    How a source is surveyed.
+
+    :param types: What each declared column is to be read as.
+    :param objects: The connector of each column that has no columnar form.
+    """
+
+    source: Source
+    types: Mapping[str, str]
+    objects: Mapping[str, Any]
+    spool: Location
+    max_bad_records: int
+
+    @property
+    def screened(self) -> dict[str, str]:
+        return screened_types(self.types) if self.max_bad_records else {}
+
+    @property
+    def is_skimmed(self) -> bool:
+        return self.source.rereadable and not self.objects and not self.screened
+
+    def __call__(self, units: Sequence[tuple[Unit, bool]]) -> Surveyed:
+        """Survey units, each given with whether it is the first of its file."""
+        total = Surveyed()
+        for unit, is_first in units:
+            try:
+                found = self._survey(unit)
+            except NotFoundError as error:
+                raise MissingInputError(
+                    f"{error.args[0]} was changed or removed while it was being read."
+                ) from None
+            # Further into a file, a row's number is known only once the units before it are counted.
+            if is_first:
+                check_limit(set_aside(unit, found.parts[0].bad), self.max_bad_records)
+            total.profile.add(found.profile)
+            total.parts += found.parts
+        return total
+
+    def _survey(self, unit: Unit) -> Surveyed:
+        if self.is_skimmed:
+            profile, count = self.source.skim(unit, self.types)
+            return Surveyed(profile, [UnitSurvey([replace(unit, num_rows=count)], count)])
+        keeper = Keeper(self, unit)
+        keeper.add(self._read(unit))
+        return keeper.finish()
+
+    def _read(self, unit: Unit) -> Iterator[Read]:
+        encoders = encoders_for(self.objects, unit)
+        for item in self.source.read(unit, encoders):
+            if isinstance(item, Rows) and not self.source.yields_objects:
+                check_distinct(item.batch.schema.names, unit)
+                yield from encode_columns(item, encoders)
+            else:
+                yield item
+
+
+class Keeper:
+    """Profiles the rows of one unit, and puts them in the spool."""
+
+    def __init__(self, reading: Reading, unit: Unit) -> None:
+        self._reading, self._unit = reading, unit
+        self._spooler = Spooler(reading.spool, unit)
+        self._profile, self._count = Profile(), 0
+        self._notes: list[str] = []
+        self.bad: list[BadRecord] = []
+
+    def add(self, items: Iterable[Read]) -> None:
+        """Take in what was read, but stop when there are enough bad records to fail with."""
+        limit, screened = self._reading.max_bad_records, self._reading.screened
+        if screened:
+            items = chain.from_iterable(
+                screen(item, screened, limit + MOST_SHOWN) if isinstance(item, Rows) else [item]
+                for item in items
+            )
+        for item in items:
+            if isinstance(item, str):
+                self._notes.append(item)
+            elif isinstance(item, BadRecord):
+                self.bad.append(item)
+                self._count = max(self._count, item.row + 1)
+            elif len(item) and len(self.bad) <= limit:
+                self._profile.add(profile_batch(item.batch, self._unit.path, self._reading.types))
+                self._spooler.add(item)
+                self._count = max(self._count, int(item.numbers[-1]) + 1)
+                report(Advanced(len(item)))
+            if len(self.bad) > limit + (MOST_SHOWN if isinstance(item, BadRecord) else 0):
+                break
+
+    def finish(self) -> Surveyed:
+        return Surveyed(
+            self._profile, [UnitSurvey(self._spooler.finish(), self._count, self.bad, self._notes)]
+        )

@@ -1,0 +1,49 @@
+import pytest
+
+from airflow_tfrecord import sources
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.runner import Runner
+from tests.support.dag_run import Run, grouped
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"runner": "FlinkRunner"}, "job_endpoint"),
+        ({"runner": "Ray"}, 'no runner "Ray"'),
+        ({"runner": "dask", "beam_options": {"runner": "DataflowRunner"}}, "two runners"),
+        ({"beam_options": {"s3_secret_access_key": "x"}}, "looks like a secret"),
+        ({"beam_options": {"environment_options": ["DB_PASSWORD=x"]}}, "looks like a secret"),
+        ({"beam_options": {"dask_client_address": "tcp://me:x@scheduler"}}, "looks like a secret"),
+        ({"beam_options": {"x": object()}}, "must be a dict from"),
+        ({"worker_memory": 1024}, "at least 600000000"),
+        ({"runner": "DaskRunner"}, "dask_client_address"),
+        ({"runner": "PortableRunner"}, "job_endpoint"),
+        ({"beam_options": {"temp_locaton": "gs://tokens/x"}}, 'Did you mean "temp_location"?'),
+        ({"beam_options": {"num_workers": "many"}}, "invalid int value"),
+    ],
+)
+def test_wrong_setting_is_refused(project, settings, message):
+    assert message in project.refusal(project.csv("x\n1\n"), InvalidSpecError, **settings)
+
+
+def test_options_add_up_unless_they_are_for_another_runner():
+    site = Runner.of("DataflowRunner", {"project": "a", "region": "b"})
+    assert Runner.of(None, {"--region": "c"}).over(site) == Runner(
+        "DataflowRunner", {"project": "a", "region": "c"}
+    )
+    assert Runner.of("local", {}).over(site) == Runner("FnApiRunner")
+
+
+def test_operator_overrules_the_spec_which_overrules_the_site(project, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__TFRECORD__RUNNER", "PortableRunner")
+    monkeypatch.setenv("AIRFLOW__TFRECORD__BEAM_OPTIONS", '{"s3_secret_access_key": "hush"}')
+    source = sources.CSV(project.file("t.csv", "x\n1\n"))
+    with pytest.raises(Exception, match="PortableRunner needs"):
+        Run(grouped(project.spec(source))).all()
+    stage_args = {"encode": {"runner": "{{ 'local' }}"}}
+    run = Run(grouped(project.spec(source, runner="DaskRunner"), {"stage_args": stage_args}))
+    with pytest.raises(Exception, match="DaskRunner needs"):
+        run.all()
+    assert "g.train.plan" in run.xcoms
+    assert "hush" not in str(run.xcoms)

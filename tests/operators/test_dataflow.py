@@ -1,0 +1,183 @@
+"""Dataflow, against a stand-in for its API that runs the very pipeline that was staged."""
+
+import asyncio
+import re
+import threading
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from airflow.providers.common.compat.sdk import AirflowFailException, TaskDeferred
+
+from airflow_tfrecord import hooks, sources
+from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.errors import InvalidSpecError, WorkerError
+from airflow_tfrecord.runner import Runner
+from airflow_tfrecord.storage.access import Access
+from airflow_tfrecord.triggers import DataflowJobTrigger
+from tests.support.buckets import new_bucket, wait_until
+from tests.support.building import files_of
+from tests.support.dag_run import Run, grouped
+from tests.support.dataflow import Dataflow
+
+pytest.importorskip("google.cloud.dataflow_v1beta3")
+ENCODE = "g.train.encode"
+
+
+@pytest.fixture
+def service():
+    server = Dataflow()
+    yield server
+    server.shutdown()
+
+
+@pytest.fixture
+def root(gcs):
+    gcs.reset()
+    return new_bucket(gcs)
+
+
+@pytest.fixture
+def prepared(project, service, root, monkeypatch):
+    """Make a DAG run whose prepare task is done."""
+    granted = Access(datetime.now(UTC) + timedelta(hours=1), {"token": "from-the-connection"}, {})
+    monkeypatch.setattr(hooks, "_google", lambda conn_id: granted)
+
+    def prepare(content="id\n1\n2\n3\n", source=None, **group):
+        (root / "in.csv").write([content.encode()])
+        spec = project.spec(
+            source or sources.CSV(f"{root}/in.csv", key="id"),
+            version="1.0.0",
+            data_dir=f"{root}/data",
+            conn_id="google",
+            runner="DataflowRunner",
+            beam_options=service.options(root) | {"labels": {"team": "ml"}},
+            features={"id": "int64"},
+        )
+        run = Run(grouped(spec, group))
+        if source is None:
+            run.task("g.prepare")
+        return run
+
+    return prepare
+
+
+def deferred(run, task_id):
+    with pytest.raises(TaskDeferred) as raised:
+        run.task(task_id)
+    path, arguments = raised.value.trigger.serialize()
+    assert path == "airflow_tfrecord.triggers.DataflowJobTrigger"
+    return DataflowJobTrigger(**arguments | {"interval": 0.05})
+
+
+def fired(trigger):
+    async def first():
+        return await anext(trigger.run())
+
+    return asyncio.run(first()).payload
+
+
+def test_build_gives_the_local_bytes_with_valid_names_labels_and_a_link(prepared, service, project):
+    service.on_create = service.work
+    run = prepared()
+    published = run.all()["g.publish"]
+
+    local = project.build(
+        project.csv("id\n1\n2\n3\n", "in.csv", key="id"), version="1.0.0", features={"id": "int64"}
+    )
+    assert files_of(published["path"]) == files_of(local)
+    encode, write = service.jobs.values()
+    assert re.fullmatch("shop-1-0-0-encoding-train-[0-9a-f]{12}", encode["name"])
+    assert write["labels"].items() >= {"dag": "grouped", "task": "g-train-write", "team": "ml"}.items()
+    assert run.pushed[ENCODE, "dataflow_job"].endswith(f"/europe-west1/{encode['id']}?project=shop-project")
+    assert service.tokens == {"Bearer from-the-connection"}
+
+
+@pytest.mark.parametrize("name", ["9 Ünï_côde." * 20, "___", "x"])
+def test_dry_run_validates_the_job_whatever_it_is_called(service, root, name):
+    from airflow_tfrecord.engine import dataflow, pipeline
+
+    workplace = Workplace.of(root / "shop/1.0.0", root / "staging", ()).for_job("0123456789abcdef")
+    given = service.options(root) | {"job_name": name, "dry_run": "true", "no_auth": "true"}
+    options = dataflow.job_options(Runner.of("dataflow", given), "Writing val_hard", workplace, {"dag": name})
+    job = dataflow.launch(options, lambda *at: pipeline.deal_out(*at, "Work", b"", [(b"", 1)]), workplace).job
+
+    assert re.fullmatch("[a-z][-a-z0-9]{0,61}[a-z0-9]", job.proto.name)
+    assert all(re.fullmatch("[a-z0-9_-]{0,63}", value) for value in job.proto.labels.values())
+    assert service.jobs == {}
+
+
+def test_retry_attaches_to_the_running_job_by_its_stored_id(prepared, service):
+    run = prepared(deferrable=True)
+    first = deferred(run, ENCODE)
+    service.jobs[first.job["id"]]["name"] = "not-to-be-found-by-name"
+    assert deferred(run, ENCODE).job == first.job
+    assert service.states() == ["RUNNING"]
+
+
+def test_job_whose_id_never_arrived_is_found_by_its_name(prepared, service):
+    service.fault = lambda method: "lost" if method == "POST" else None
+    assert deferred(prepared(deferrable=True), ENCODE).job["id"] in service.jobs
+    assert service.states() == ["RUNNING"]
+
+
+def test_deferred_task_goes_on_when_its_job_has_ended_in_spite_of_an_outage(prepared, service):
+    run = prepared(deferrable=True)
+    trigger = deferred(run, ENCODE)
+    faults = iter([502, 503])
+    service.fault = lambda method: next(faults, None)
+    threading.Timer(0.3, service.work).start()
+    assert run.task(ENCODE, resumed_by=fired(trigger))["bucket_lengths"] == [3]
+    assert service.states() == ["DONE"]
+
+
+def test_failed_job_fails_the_deferred_task_and_its_retry_starts_another(prepared, service):
+    def examples():
+        raise ConnectionError("the warehouse is down")
+
+    run = prepared(source=sources.Generator(examples), deferrable=True)
+    trigger = deferred(run, "g.prepare")
+    service.work()
+    with pytest.raises(WorkerError, match="the warehouse is down"):
+        run.task("g.prepare", resumed_by=fired(trigger))
+    deferred(run, "g.prepare")
+    assert service.states() == ["FAILED", "RUNNING"]
+
+
+def test_job_that_says_done_without_its_receipts_is_no_success(prepared, service):
+    run = prepared(deferrable=True)
+    trigger = deferred(run, ENCODE)
+    service.jobs[trigger.job["id"]]["currentState"] = "JOB_STATE_DONE"
+    with pytest.raises(RuntimeError, match="gone or damaged"):
+        run.task(ENCODE, resumed_by=fired(trigger))
+
+
+def test_bad_input_on_a_worker_keeps_its_message_and_is_not_retried(prepared, service):
+    service.on_create = service.work
+    with pytest.raises(AirflowFailException, match=r'in.csv, row 2: "x" in column "id"'):
+        prepared("id\n1\nx\n").task(ENCODE)
+
+
+def test_killing_the_task_cancels_the_job(prepared, service):
+    run = prepared()
+    threading.Thread(target=lambda: (wait_until(lambda: run.pushed), run.running.on_kill())).start()
+    with pytest.raises(WorkerError, match="killed"):
+        run.task(ENCODE)
+    assert service.states() == ["CANCELLED"]
+
+
+def test_killing_the_deferred_task_cancels_the_job(prepared, service):
+    asyncio.run(deferred(prepared(deferrable=True), ENCODE).on_kill())
+    assert service.states() == ["CANCELLED"]
+
+
+def test_what_dataflow_cannot_run_is_refused_before_a_job_starts(project, service, root):
+    def refusal(data_dir=f"{root}/data", without=None, **more):
+        options = {k: v for k, v in service.options(root).items() if k != without} | {"no_auth": True} | more
+        settings = {"data_dir": data_dir, "runner": "DataflowRunner", "beam_options": options}
+        return project.refusal(project.csv("x\n1\n"), InvalidSpecError, **settings)
+
+    assert f"cannot see {project.data_dir}" in refusal(project.data_dir)
+    assert '"region"' in refusal(without="region")
+    assert "workers need airflow-tfrecord" in refusal(without="sdk_container_image")
+    assert 'Did you mean "max_num_workers"?' in refusal(max_workers=3)
+    assert service.jobs == {}

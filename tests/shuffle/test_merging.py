@@ -1,0 +1,77 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.shuffle import merging, runs
+from airflow_tfrecord.shuffle.buckets import Buckets, bucket_starts, depth_of, store_buckets
+from airflow_tfrecord.shuffle.budget import Budget
+from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
+from airflow_tfrecord.stages.merge import merge_runs
+from airflow_tfrecord.stages.packing import packs_of
+from airflow_tfrecord.storage.location import Location
+
+
+def stored(folder, key_lists):
+    """Store a run for each list of keys. A record is its row's number."""
+    made, first = [], 0
+    for index, keys in enumerate(key_lists):
+        rows = np.arange(first, first := first + len(keys))
+        ranks = np.array([[key, 0] for key in keys], np.uint64)
+        records = pa.array([b"%08d" % row for row in rows], pa.large_binary())
+        made.append(runs.write_run(folder, f"{index}.run", [records], ranks, rows))
+    return made
+
+
+def rows_in(buckets, count):
+    windows = buckets.records(BucketSlice(bucket, 0, TO_THE_END) for bucket in range(count))
+    data = b"".join(bytes(chunk) for window in windows for chunk in window.chunks)
+    return [int(data[at : at + 8]) for at in range(0, len(data), 8)]
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.lists(st.integers(0, 20) | st.integers(0, 2**64 - 1), min_size=1), min_size=1, max_size=9),
+    st.integers(2, 4),
+    st.integers(1, 5),
+)
+def test_any_number_of_passes_gives_the_first_row_of_each_key_in_order(
+    tmp_path_factory, key_lists, fan_in, count
+):
+
+    folder = Location(str(tmp_path_factory.mktemp("runs")))
+    budget = Budget(run_bytes=0, window_bytes=40, entries=16, fan_in=fan_in)
+    with pytest.MonkeyPatch.context() as patch, Engine() as engine:
+        for module in (runs, merging):
+            patch.setattr(module, "FENCE_STEP", 2)
+        patch.setattr(engine, "run", lambda job: list(map(job.work, job.items)))
+        at, merged = merge_runs(engine, "", folder, folder, stored(folder, key_lists), budget, shuffled=False)
+        starts = bucket_starts(merged, count, shuffled=False)
+        found = rows_in(Buckets(store_buckets(folder, at, merged, starts), budget), len(starts))
+    keys = [key for keys in key_lists for key in keys]
+    assert found == [keys.index(key) for key in sorted(set(keys))]
+
+
+def test_bucket_of_one_repeated_key_is_merged_in_bounded_pieces(tmp_path):
+    folder = Location(str(tmp_path))
+    budget = Budget(run_bytes=0, window_bytes=1000, entries=4000, fan_in=9)
+    buckets = Buckets(
+        store_buckets(folder, folder, stored(folder, [[5] * 30_000] * 3 + [[4, 6]]), [0]), budget
+    )
+    assert max(len(merged.entries) for merged in buckets.merger(0)) <= 1.5 * budget.entries
+    assert rows_in(buckets, 1) == [90_000, 0, 90_001]
+
+
+def test_runs_of_sequential_keys_do_not_overlap(tmp_path):
+    folder = Location(str(tmp_path))
+    assert depth_of(stored(folder, [[8, 9], [0, 1], [4, 5], [2, 3]])) == 1
+    assert depth_of(stored(folder, [[0, 9], [1, 2], [2, 3], [7]])) == 3
+
+
+@given(st.lists(st.none() | st.integers(0, 10**9), max_size=20), st.integers(1, 300))
+def test_packs_hold_every_piece_once_and_in_order(sizes, times):
+    packs = packs_of(sizes * times)
+    assert [index for pack in packs for index in pack] == list(range(len(sizes) * times))
+    assert all(len(pack) == 1 for pack in packs if None in (sizes * times)[pack.start : pack.stop][:1])
