@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 AIRFLOW2 := .venv/airflow2
 EXTRAS := --extra amazon --extra dask --extra google
 
-.PHONY: install demo test test-system lint format benchmark constraints
+.PHONY: install demo test test-system lint format benchmark benchmark-scale constraints
 
 install: $(INSTALLED)
 
@@ -48,6 +48,10 @@ format: install
 benchmark: install
 	$(BIN)/python -m compileall -q airflow_tfrecord benchmarks
 	$(BIN)/python -m benchmarks $(CASES)
+
+benchmark-scale: install
+	$(BIN)/python -m compileall -q airflow_tfrecord benchmarks
+	$(BIN)/python -m benchmarks.scale $(CASES)
 
 constraints: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml $(EXTRAS) --group dev --universal --python-version 3.11 \

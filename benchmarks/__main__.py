@@ -8,12 +8,9 @@ from typing import NamedTuple
 
 from benchmarks import inputs
 from benchmarks.incremental import warm_and_cold
-from benchmarks.measure import Measurement, measure
+from benchmarks.measure import FOLDER, MOST_BYTES, OUTPUT, Measurement, build_command, measure
 
-FOLDER = Path(".benchmark").absolute()
-OUTPUT = FOLDER / "output"
 REPEATS = 3
-MOST_BYTES = 10**9
 
 
 class Case(NamedTuple):
@@ -32,17 +29,7 @@ def _median(*command: object) -> Measurement:
 
 @cache
 def _cli(source: Path) -> Measurement:
-    program = Path(sys.executable).with_name("airflow-tfrecord")
-    key = [] if source.is_dir() else ["--key", "id"]
-    return _median(
-        program,
-        "build",
-        "benchmark",
-        "--version=1.0.0",
-        f"--data-dir={OUTPUT}",
-        f"--split=train={source}",
-        *key,
-    )
+    return _median(*build_command(source, *([] if source.is_dir() else ["--key=id"])))
 
 
 @cache

@@ -33,6 +33,29 @@ def flights(folder: Path, times: int, suffix: str) -> Path:
     return path
 
 
+def one_row_group(flights: Path) -> Path:
+    """Write a Parquet file again as a single row group."""
+    path = flights.with_suffix(".one-group.parquet")
+    if not path.exists():
+        table = pq.read_table(flights)
+        pq.write_table(table, path, row_group_size=table.num_rows)
+    return path
+
+
+def small_files(flights: Path, count: int) -> Path:
+    """Cut a Parquet file into this many, in a hundred folders."""
+    root = flights.with_name(f"{count}-files")
+    if not root.exists():
+        table, draft = pq.read_table(flights), root.with_suffix(".draft")
+        for index in range(count):
+            start, stop = (table.num_rows * edge // count for edge in (index, index + 1))
+            path = draft / f"{index % 100:02}" / f"{index:06}.parquet"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            pq.write_table(table.slice(start, stop - start), path)
+        draft.rename(root)
+    return root
+
+
 def flight_rows(path: Path, part: slice = slice(None)) -> Iterator[tuple[int, Any]]:
     """Yield ``(key, example)`` for each flight, as a TFDS builder would."""
     for batch in list(pq.ParquetFile(path).iter_batches(8192))[part]:

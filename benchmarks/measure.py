@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -13,6 +14,11 @@ from typing import NamedTuple
 
 import psutil
 
+FOLDER = Path(".benchmark").absolute()
+OUTPUT = FOLDER / "output"
+MOST_BYTES = 10**9
+PROGRAM = Path(sys.executable).with_name("airflow-tfrecord")
+
 
 class Measurement(NamedTuple):
     """What one run took, and how many examples it published."""
@@ -20,6 +26,19 @@ class Measurement(NamedTuple):
     seconds: float
     peak_bytes: int
     examples: int
+
+
+def build_command(source: Path, *flags: str) -> list[object]:
+    """Return the command that builds a dataset from one source."""
+    return [
+        PROGRAM,
+        "build",
+        "benchmark",
+        "--version=1.0.0",
+        f"--data-dir={OUTPUT}",
+        f"--split=train={source}",
+        *flags,
+    ]
 
 
 def measure(command: Sequence[object], output: Path) -> Measurement:

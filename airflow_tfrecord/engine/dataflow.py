@@ -142,6 +142,8 @@ def _unless_over(job: DataflowJob | None, caller: Caller) -> DataflowJob | None:
 def _submit(
     service: DataflowService, options: dict[str, Any], expand: Expand, workplace: Workplace
 ) -> DataflowJob:
+    # It would log the whole job, with every option.
+    logging.getLogger("apache_beam.runners.dataflow.internal.apiclient").setLevel(logging.WARNING)
     try:
         with _signed_in(service.conn_id):
             result = launch(options, expand, workplace)

@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import json
 from collections.abc import Mapping
 from contextlib import redirect_stderr
 from typing import Any
@@ -17,13 +18,20 @@ def pipeline_options(given: Mapping[str, Any], defaults: Mapping[str, Any], *, s
     if not given:
         return PipelineOptions([], **values)
     known = PipelineOptions([]).get_all_options()
-    for name, value in given.items():
+    switches, flags = {}, []
+    for name, value in values.items():
         # A command line or a template gives a switch as text.
-        if isinstance(known.get(name), bool) and str(value).lower() in ("true", "false"):
-            values[name] = str(value).lower() == "true"
+        is_on = {"true": True, "false": False}.get(str(value).lower())
+        if is_on is not None and isinstance(known.get(name, ""), bool | None):
+            switches[name] = is_on
+        elif is_on:
+            flags.append(f"--{name}")
+        elif value is not None:
+            items = value if isinstance(value, list) else [value]
+            flags += [f"--{name}={json.dumps(item) if isinstance(item, dict) else item}" for item in items]
     try:
         with redirect_stderr(io.StringIO()) as complaint:
-            options = PipelineOptions.from_dictionary(values)
+            options = PipelineOptions(flags, **switches)
             unknown = options.get_all_options(retain_unknown_options=True).keys() - known.keys()
     except SystemExit:
         reason = complaint.getvalue().rpartition("error: ")[2].strip()

@@ -5,7 +5,7 @@ import marshal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -15,7 +15,7 @@ import cloudpickle
 from airflow_tfrecord.errors import InvalidSpecError
 
 # The modules to pickle by value are a global setting of cloudpickle.
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 def dumps(work: object, *, for_cluster: bool = False) -> bytes:
@@ -28,15 +28,18 @@ def by_value(work: object) -> Iterator[None]:
     """
     Make Beam and Dask, which pickle a pipeline themselves, send by value what a cluster cannot import.
 
-    They use three picklers between them, which agree only in this: what is in no loaded module goes by value.
+    Dask tries the standard pickler first, which gives up only on what is in no loaded module.
     """
-    hidden = {module.__name__: module for module in _pickle(work, _is_installed)[1]}
-    for name in hidden:
-        sys.modules.pop(name, None)
-    try:
+    from apache_beam.internal.cloudpickle import cloudpickle as beams_cloudpickle
+
+    modules = _pickle(work, _is_installed)[1]
+    with _lock, ExitStack() as undo:
+        for module in modules:
+            for pickler in (cloudpickle, beams_cloudpickle):
+                pickler.register_pickle_by_value(module)
+                undo.callback(pickler.unregister_pickle_by_value, module)
+            undo.callback(sys.modules.__setitem__, module.__name__, sys.modules.pop(module.__name__))
         yield
-    finally:
-        sys.modules.update(hidden)
 
 
 def _pickle(work: object, has_module: Callable[[ModuleType], bool]) -> tuple[bytes, list[ModuleType]]:

@@ -7,11 +7,21 @@ from pathlib import Path
 
 from tests.support.buckets import free_port, is_listening, wait_until
 
-_ON_LOOPBACK = (
-    "import runpy, sys; from airflow_tfrecord.engine.child import listen_on_loopback; listen_on_loopback(); "
-    "import socket; socket.getfqdn = lambda *_: 'localhost'; "
-    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
-)
+_ON_LOOPBACK = """
+import socket, sys, threading
+from airflow_tfrecord.engine.child import listen_on_loopback
+listen_on_loopback()
+socket.getfqdn = lambda *_: "localhost"
+"""
+_JOB_SERVICE = """
+from apache_beam.runners.portability import local_job_service_main
+local_job_service_main.run(["--port", sys.argv[1]])
+"""
+_WORKER_POOL = """
+from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
+pool = BeamFnExternalWorkerPoolServicer.start(port=int(sys.argv[1]))
+threading.Event().wait()
+"""
 
 
 @contextmanager
@@ -48,16 +58,9 @@ def dask_cluster(folder):
 def job_service(folder):
     """Yield the Beam options of a job service and a pool of workers, as Flink and Spark have them."""
     jobs, pool = free_port(), free_port()
-    python = [sys.executable, "-c", _ON_LOOPBACK]
     with (
-        _process(folder, *python, "apache_beam.runners.portability.local_job_service_main", f"--port={jobs}"),
-        _process(
-            folder,
-            *python,
-            "apache_beam.runners.worker.worker_pool_main",
-            f"--service_port={pool}",
-            "--threads_only",
-        ),
+        _process(folder, sys.executable, "-c", _ON_LOOPBACK + _JOB_SERVICE, jobs),
+        _process(folder, sys.executable, "-c", _ON_LOOPBACK + _WORKER_POOL, pool),
     ):
         wait_until(lambda: is_listening(jobs) and is_listening(pool), 120)
         yield {

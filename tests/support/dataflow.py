@@ -37,12 +37,12 @@ class Dataflow(ThreadingHTTPServer):
         """Do what the service's workers would."""
         from apache_beam.options.pipeline_options import PipelineOptions
         from apache_beam.portability import python_urns
-        from apache_beam.portability.api.beam_runner_api_pb2 import Pipeline
+        from apache_beam.portability.api import beam_runner_api_pb2
         from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
         job = self.jobs[job_id or list(self.jobs)[-1]]
         staged = job["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"]
-        pipeline = Pipeline.FromString(Location.parse(staged).read())
+        pipeline = beam_runner_api_pb2.Pipeline.FromString(Location.parse(staged).read())
         for environment in pipeline.components.environments.values():
             environment.urn, environment.payload = python_urns.EMBEDDED_PYTHON, b""
         try:

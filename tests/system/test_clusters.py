@@ -1,4 +1,4 @@
-"""Builds on a real Dask cluster and through Beam's portable job service, with the data in the GCS emulator."""
+"""Builds on a real Dask cluster and through Beam's portable job service, with data in the GCS emulator."""
 
 import os
 import sys
