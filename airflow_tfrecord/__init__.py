@@ -8,31 +8,44 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_tfrecord import errors, sources
     from airflow_tfrecord.catalog.versions import latest_version
+    from airflow_tfrecord.readers import RecordReader, load_tf_dataset
     from airflow_tfrecord.spec import DatasetSpec
     from airflow_tfrecord.stages.build import build
+    from airflow_tfrecord.stages.export import ExportInfo, export
     from airflow_tfrecord.stages.results import PublishedDataset, SplitInfo
+    from airflow_tfrecord.stages.single_file import write_tf_dataset
     from airflow_tfrecord.yaml_spec import load_spec
 
 __version__ = "0.1.0"
 __all__ = [
     "DatasetSpec",
+    "ExportInfo",
     "PublishedDataset",
+    "RecordReader",
     "SplitInfo",
     "build",
     "errors",
+    "export",
     "latest_version",
     "load_spec",
+    "load_tf_dataset",
     "sources",
+    "write_tf_dataset",
 ]
 
 # Airflow imports this package in every process, so each name loads only when it is asked for.
 _HOMES = {
     "DatasetSpec": "spec",
+    "ExportInfo": "stages.export",
     "PublishedDataset": "stages.results",
+    "RecordReader": "readers",
     "SplitInfo": "stages.results",
     "build": "stages.build",
+    "export": "stages.export",
     "latest_version": "catalog.versions",
     "load_spec": "yaml_spec",
+    "load_tf_dataset": "readers",
+    "write_tf_dataset": "stages.single_file",
 }
 
 

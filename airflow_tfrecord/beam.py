@@ -11,18 +11,20 @@ import apache_beam as beam
 
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.export_spec import SPLIT, ExportSpec
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec import DatasetSpec
 from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.build import build_in
 from airflow_tfrecord.stages.collecting import keep
 from airflow_tfrecord.stages.declarations import Declarations
+from airflow_tfrecord.stages.export import ExportInfo, export_area, export_in
 from airflow_tfrecord.stages.results import PublishedDataset, SplitInfo
 from airflow_tfrecord.stages.survey import collected_name
 from airflow_tfrecord.stages.survey_unit import Reading
 from airflow_tfrecord.storage.location import Location
 
-__all__ = ["WriteSplit"]
+__all__ = ["ExportTFRecord", "WriteSplit"]
 
 
 @dataclasses.dataclass
@@ -65,13 +67,50 @@ class WriteSplit(beam.PTransform):
                 f'The split "{self._split}" is written twice. Flatten its PCollections first.'
             )
         self._dataset.applied.add(self._split)
-        declared = Declarations.of(spec.features)
-        reading = Reading(Collected(), declared.types, declared.objects, area / "spool", spec.max_bad_records)
-        workplace = Workplace.of(staging.version_folder(spec), area, ()).for_job(self._split).open()
-        return keep(elements, workplace, reading, area / "survey" / f"{collected_name(self._split)}.json")
+        return _keep(elements, self._split, spec, staging.version_folder(spec), area, takes_payloads=False)
 
     def finalize(self) -> SplitInfo:
         """Shuffle, shard and publish the version with all of its splits, and return this one's info."""
         dataset = self._dataset
         dataset.published = dataset.published or build_in(dataset.area, dataset.spec)
         return dataset.published.splits[self._split]
+
+
+class ExportTFRecord(beam.PTransform):
+    """
+    Write a PCollection as plain TFRecord files. Once the pipeline has run, call ``finalize``.
+
+    An element is a dict, an Example, a list of Examples, a SequenceExample or bytes, alone or after a key.
+
+    :param settings: The arguments of ``airflow_tfrecord.export``, but for ``source``.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self._spec = ExportSpec(source=Collected(), **settings)
+        self._area = export_area(self._spec, secrets.token_hex())
+        self._is_applied = False
+        self._info: ExportInfo | None = None
+
+    def expand(self, elements: Any) -> Any:
+        if self._is_applied:
+            raise InvalidSpecError("This export is applied twice. Flatten its PCollections first.")
+        self._is_applied = True
+        output = Location.parse(self._spec.output)
+        return _keep(elements, SPLIT, self._spec.as_dataset(), output, self._area, takes_payloads=True)
+
+    def finalize(self) -> ExportInfo:
+        """Write the shards and then the marker, and return their info."""
+        self._info = self._info or export_in(self._area, self._spec)
+        return self._info
+
+
+def _keep(
+    elements: Any, split: str, spec: DatasetSpec, target: Location, area: Location, *, takes_payloads: bool
+) -> Any:
+    declared, source = Declarations.of(spec.features, takes_payloads=takes_payloads), spec.splits[split]
+    reading = Reading(
+        source, declared.types, declared.objects_in(source), area / "spool", spec.max_bad_records
+    )
+    workplace = Workplace.of(target, area, ()).for_job(split).open()
+    return keep(elements, workplace, reading, area / "survey" / f"{collected_name(split)}.json")

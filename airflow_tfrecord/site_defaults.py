@@ -51,8 +51,8 @@ def with_site_defaults(spec: DatasetSpec) -> DatasetSpec:
         data_dir=data_dir,
         conn_id=conn_id,
         cache_dir=spec.cache_dir or setting("cache_dir"),
-        workers=spec.workers or _number("workers"),
-        worker_memory=spec.worker_memory or _number("worker_memory"),
+        workers=spec.workers or site_number("workers"),
+        worker_memory=spec.worker_memory or site_number("worker_memory"),
     )
 
 
@@ -65,7 +65,8 @@ def site_runner() -> Runner:
     return Runner.of(setting("runner"), options)
 
 
-def _number(name: str) -> int | None:
+def site_number(name: str) -> int | None:
+    """Return a whole number from the section, or None if it is not set."""
     value = setting(name)
     if value and not value.isdecimal():
         raise InvalidSpecError(f'[tfrecord] {name} must be a whole number, not "{value}".')

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import os
 import re
@@ -13,54 +12,26 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.limits import LEAST_WORKER_MEMORY
 from airflow_tfrecord.runner import Runner
+from airflow_tfrecord.templated import Templated, holds_template, is_path, is_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source
 
 DEFAULT_FILEPATH_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 SHORT_NAMES = ("int64", "float32", "float64", "bool", "text", "bytes", "timestamp", "label", "image")
+FILE_FORMATS = ("tfrecord", "array_record", "parquet")
+EXPORT_ONLY = (
+    "compression",
+    "compression_type",
+    "feature_lists",
+    "prefix",
+    "suffix",
+    "shard_name",
+    "shard_name_template",
+)
+_TO_EXPORT = "For files that TFDS need not read, use export or ExportTFRecordOperator."
 VERSION = re.compile(r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)")
 _TEMPLATE_FIELDS = ("DATASET", "SPLIT", "FILEFORMAT", "SHARD_X_OF_Y", "SHARD_INDEX", "NUM_SHARDS")
-
-
-@dataclass(frozen=True, repr=False)
-class Templated:
-    """Frozen settings whose ``templated_fields`` may hold Jinja templates, or the output of a task."""
-
-    templated_fields: ClassVar[tuple[str, ...]] = ()
-
-    def _rendered(self, render: Callable[[Any], Any]) -> Self:
-        """Return a copy in which ``render`` has replaced each template. Tasks share the original."""
-
-        def rendered(value: Any) -> Any:
-            if isinstance(value, Templated):
-                return value._rendered(render)
-            if type(value) is dict:
-                return {name: rendered(item) for name, item in value.items()}
-            if type(value) in (list, tuple):
-                return type(value)(map(rendered, value))
-            if is_path(value) and is_template(str(value)):
-                return render(str(value))
-            return render(value) if is_template(value) else value
-
-        return dataclasses.replace(
-            self, **{name: rendered(getattr(self, name)) for name in self.templated_fields}
-        )
-
-    def _spelled_out(self, *, secrets: bool = True) -> str:
-        """Return the settings that were given, as text that is the same in every process."""
-        given = [
-            f"{item.name}={value!r}"
-            for item in dataclasses.fields(self)
-            if (value := getattr(self, item.name)) is not item.default
-            and value != {}
-            and (secrets or item.repr)
-        ]
-        return re.sub(r" at 0x[0-9a-f]+", "", f"{type(self).__name__}({', '.join(given)})")
-
-    def __repr__(self) -> str:
-        # Airflow stores this text, and cannot mask a secret in it once `repr` has escaped it.
-        return self._spelled_out(secrets=False)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -93,6 +64,8 @@ class DatasetSpec(Templated):
     :param runner: ``"DaskRunner"``, ``"PortableRunner"`` or ``"DataflowRunner"``. By default the local one.
     :param beam_options: Beam's pipeline options, by name.
     :param worker_memory: The bytes that each worker may use. By default 1 GB.
+    :param file_format: ``"tfrecord"``, or for random access ``"array_record"`` or ``"parquet"``.
+    :param index: Write each TFRecord shard's index beside it, for ``RecordReader``.
     """
 
     name: str
@@ -119,6 +92,8 @@ class DatasetSpec(Templated):
     runner: str | None = None
     beam_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     worker_memory: int | None = None
+    file_format: Literal["tfrecord", "array_record", "parquet"] = "tfrecord"
+    index: bool = False
 
     templated_fields: ClassVar[tuple[str, ...]] = (
         "name",
@@ -136,6 +111,11 @@ class DatasetSpec(Templated):
         "runner",
         "beam_options",
     )
+
+    def __new__(cls, **settings: Any) -> Self:
+        for name in settings.keys() & set(EXPORT_ONLY):
+            raise only_for_export(name)
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for name in ("splits", "ratios", "features", "fill", "beam_options"):
@@ -184,9 +164,16 @@ class DatasetSpec(Templated):
             value = getattr(self, name)
             if not (value is None and least) and (type(value) is not int or value < least):
                 raise InvalidSpecError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-        for name in ("shuffle", "decode_images", "overwrite"):
+        for name in ("shuffle", "decode_images", "overwrite", "index"):
             if not isinstance(value := getattr(self, name), bool):
                 raise InvalidSpecError(f"{name} must be True or False, not {value!r}.")
+        if self.file_format not in FILE_FORMATS:
+            raise InvalidSpecError(
+                f"file_format must be one of {', '.join(FILE_FORMATS)}, not {self.file_format!r}. "
+                f"{_TO_EXPORT}"
+            )
+        if self.index and self.file_format != "tfrecord":
+            raise InvalidSpecError(f"Only TFRecord needs an index: {self.file_format} has its own.")
         if self.num_shards and self.shard_size:
             raise InvalidSpecError("Give num_shards or shard_size, not both.")
 
@@ -216,7 +203,7 @@ class DatasetSpec(Templated):
                 if not isinstance(value, str):
                     raise InvalidSpecError(f"{name} must be a string, not {value!r}.")
                 check(value)
-        if rendered or not _holds_template([self.runner, self.beam_options]):
+        if rendered or not holds_template([self.runner, self.beam_options]):
             self._runner.check_storable()
 
     def _check_filepath_template(self, template: str) -> None:
@@ -224,7 +211,7 @@ class DatasetSpec(Templated):
         if fields.difference(_TEMPLATE_FIELDS) or not re.fullmatch(r"(?!\.)([\w.-]|\{\w+\})+", template):
             raise InvalidSpecError(
                 f'The filepath_template "{template}" may hold only letters, digits, ".", "_", "-" and '
-                f"these fields in braces: {', '.join(_TEMPLATE_FIELDS)}."
+                f"these fields in braces: {', '.join(_TEMPLATE_FIELDS)}. {_TO_EXPORT}"
             )
         if not fields & {"SHARD_X_OF_Y", "SHARD_INDEX"} or ("SPLIT" not in fields and self.split_names[1:]):
             raise InvalidSpecError(
@@ -233,22 +220,9 @@ class DatasetSpec(Templated):
             )
 
 
-def is_path(value: object) -> bool:
-    """Tell whether this is a path object. Airflow's ObjectStoragePath is one, though it is no PathLike."""
-    return isinstance(value, os.PathLike) or hasattr(type(value), "storage_options")
-
-
-def is_template(value: object) -> bool:
-    """Tell whether Airflow has yet to fill the value in: it holds Jinja, or stands for a task's output."""
-    return (
-        "{{" in value or "{%" in value if isinstance(value, str) else hasattr(type(value), "iter_references")
-    )
-
-
-def _holds_template(value: object) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return any(map(_holds_template, value.values() if isinstance(value, dict) else value))
-    return is_template(value)
+def only_for_export(what: str) -> InvalidSpecError:
+    """Say that a dataset cannot have something."""
+    return InvalidSpecError(f"TFDS cannot read a dataset with {what}. {_TO_EXPORT}")
 
 
 def check_dataset(name: str, config: str | None) -> None:

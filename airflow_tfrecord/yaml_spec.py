@@ -16,7 +16,8 @@ import yaml
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.spec import DatasetSpec, is_template
+from airflow_tfrecord.spec import EXPORT_ONLY, DatasetSpec, only_for_export
+from airflow_tfrecord.templated import is_template
 
 _KINDS = {
     "parquet": sources.Parquet,
@@ -83,6 +84,8 @@ def _made(cls: Any, given: Mapping[str, Any], folder: Path) -> Any:
     hints = get_type_hints(cls, localns={"Source": Any})
     values = {}
     for name, value in given.items():
+        if cls is DatasetSpec and name in EXPORT_ONLY:
+            raise only_for_export(name)
         if name not in fields:
             raise _unknown("field", name, fields)
         with at(name):

@@ -58,8 +58,9 @@ def main(names: list[str]) -> None:
                 is_met &= slowdown <= MOST_SLOWDOWN and more <= MOST_GROWTH
                 growth = f"time {slowdown:.2f}, memory {more:.2f}"
             print(
-                f"| {case.title} | x{times} | {run.seconds:.1f} s | {run.seconds / run.examples * 1e6:.1f} µs "
-                f"| {run.peak_bytes / 1e6:.0f} MB | {growth} | {'met' if is_met else 'MISSED'} |",
+                f"| {case.title} | x{times} | {run.seconds:.1f} s | "
+                f"{run.seconds / run.examples * 1e6:.1f} µs | {run.peak_bytes / 1e6:.0f} MB | {growth} "
+                f"| {'met' if is_met else 'MISSED'} |",
                 flush=True,
             )
 

@@ -33,12 +33,7 @@ class DatasetCache:
         cls, cache_dir: str | os.PathLike[str] | None, name: str, dataset: Location
     ) -> "DatasetCache | None":
         """Find a dataset's cache, if it has one. On the same kind of store, it shares the Connection."""
-        if not cache_dir:
-            return None
-        folder = Location.parse(cache_dir) / name
-        return cls(
-            dataset.at(folder.url) if not folder.conn_id and folder.url[:2] == dataset.url[:2] else folder
-        )
+        return cls(dataset.beside(cache_dir) / name) if cache_dir else None
 
     @property
     def entries(self) -> Location:

@@ -22,6 +22,9 @@ def read_examples(version: Version, split: str | None) -> Iterator[Any]:
     for shard in version.shard_names(version.split(split)):
         for payload in version.records(shard):
             try:
+                if not version.has_features:
+                    yield _plain(payload, Leaf("bytes"))
+                    continue
                 yield _decode(version.layout, "", parse_example(payload), 0)
             except NotAnExampleError as error:
                 raise CorruptDatasetError(f"{version.folder / shard}: a record {error}.") from None

@@ -1,4 +1,4 @@
-"""``manifest.json``: what a version was made from, and every file in it."""
+"""``manifest.json``: what a version was made from, and every file in it. An export's is its marker."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from airflow_tfrecord.storage.store import NotFoundError
 
 MANIFEST = "manifest.json"
 DATASET_INFO = "dataset_info.json"
+MARKER = "_SUCCESS"
 BAD_RECORDS = "bad_records.jsonl"
 
 
@@ -42,6 +43,14 @@ class Input(msgspec.Struct, frozen=True):
     files: dict[str, int]
 
 
+class Exported(msgspec.Struct, frozen=True):
+    """What a version says in other files. ``features`` has those of TFDS, if the records can be decoded."""
+
+    compression: str
+    num_bytes: int
+    features: dict[str, str]
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """``content`` names all that a reader sees, and ``metadata`` the part of it that is not in the shards."""
 
@@ -54,19 +63,23 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     files: list[Stored]
     bad_records: int = 0
     notes: list[str] = []
+    export: Exported | None = None
 
     @property
     def all_files(self) -> list[Stored]:
         return [*self.files, *(shard.file for split in self.splits.values() for shard in split.shards)]
 
 
-def read_manifest(folder: Location) -> Manifest | None:
-    """Read a version's manifest, or return None if it has none, as when TFDS wrote it."""
+def read_manifest(folder: Location, name: str = MANIFEST) -> Manifest | None:
+    """Read a manifest, if there is one. A version that TFDS wrote has none, and Spark's marker is empty."""
     try:
-        document = msgspec.json.decode((folder / MANIFEST).read(), type=dict)
-        check_format(document.get("format"), str(folder / MANIFEST))
+        data = (folder / name).read()
+        if not data and name == MARKER:
+            return None
+        document = msgspec.json.decode(data, type=dict)
+        check_format(document.get("format"), str(folder / name))
         return msgspec.convert(document, Manifest)
     except NotFoundError:
         return None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise CorruptDatasetError(f"{folder / MANIFEST} is damaged: {error}.") from None
+        raise CorruptDatasetError(f"{folder / name} is damaged: {error}.") from None

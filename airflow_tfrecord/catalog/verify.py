@@ -23,7 +23,7 @@ def find_problems(version: Version, advance: Callable[[int], None]) -> Iterator[
             yield f"{version.folder / name} is missing."
         elif not file.is_intact_in(version.folder):
             yield f"{version.folder / name} does not have the size and checksum that the manifest gives."
-    if "features.json" not in version.files and "features.json" not in expected:
+    if not version.export and "features.json" not in version.files and "features.json" not in expected:
         yield f"{version.folder / 'features.json'} is missing."
 
 

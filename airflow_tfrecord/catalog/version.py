@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
-from airflow_tfrecord.catalog.manifest import DATASET_INFO, Manifest, read_manifest
-from airflow_tfrecord.catalog.versions import latest_in
+from airflow_tfrecord.catalog.manifest import (
+    DATASET_INFO,
+    MANIFEST,
+    MARKER,
+    Exported,
+    Manifest,
+    read_manifest,
+)
+from airflow_tfrecord.catalog.versions import STAGING, latest_in
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.records.tfrecord import DamagedRecordError, read_records
-from airflow_tfrecord.schema.layout import Node
+from airflow_tfrecord.records.files import read_file
+from airflow_tfrecord.records.tfrecord import DamagedRecordError
+from airflow_tfrecord.schema.layout import Group, Node
 from airflow_tfrecord.shuffle.shards import shard_name
-from airflow_tfrecord.spec import DEFAULT_FILEPATH_TEMPLATE
+from airflow_tfrecord.spec import DEFAULT_FILEPATH_TEMPLATE, FILE_FORMATS
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
-from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo
+from airflow_tfrecord.storage.store import FileInfo
 
 
 class SplitEntry(msgspec.Struct, frozen=True, rename="camel"):
@@ -43,7 +52,7 @@ class Info(msgspec.Struct, frozen=True, rename="camel"):
 
 @dataclass(frozen=True)
 class Version:
-    """The folder of a version, what its ``dataset_info.json`` says, and its files by name."""
+    """The folder of a version, what its ``dataset_info.json`` says, and its files by name. Or an export."""
 
     folder: Location
     info: Info
@@ -52,10 +61,14 @@ class Version:
     @classmethod
     def open(cls, folder: Location) -> Version:
         files = folder.files()
+        if DATASET_INFO not in files and MARKER in files and (marker := read_manifest(folder, MARKER)):
+            return cls._of_export(folder, marker)
         if DATASET_INFO not in files:
             latest = latest_in(folder)
             hint = f" Give a version's folder, such as {latest}." if latest else ""
-            raise MissingInputError(f"{folder} is not a published version: it has no {DATASET_INFO}.{hint}")
+            raise MissingInputError(
+                f"{folder} is not a published version or export: it has no {DATASET_INFO}.{hint}"
+            )
         try:
             return cls(
                 folder, msgspec.json.decode((folder / DATASET_INFO).read(), type=Info, strict=False), files
@@ -63,17 +76,56 @@ class Version:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise CorruptDatasetError(f"{folder / DATASET_INFO} is damaged: {error}.") from None
 
+    @classmethod
+    def _of_export(cls, folder: Location, marker: Manifest) -> Version:
+        assert marker.export is not None
+        splits = [
+            SplitEntry(name, [shard.count for shard in split.shards], marker.export.num_bytes)
+            for name, split in marker.splits.items()
+        ]
+        found = folder.store.walk(folder.url, lambda name: name == STAGING)
+        return cls(folder, Info(folder.name, "", splits=splits), {folder.relative(f.url): f for f in found})
+
     @cached_property
     def manifest(self) -> Manifest | None:
-        return read_manifest(self.folder)
+        return read_manifest(self.folder, MANIFEST if DATASET_INFO in self.files else MARKER)
+
+    @property
+    def export(self) -> Exported | None:
+        return self.manifest.export if DATASET_INFO not in self.files and self.manifest else None
+
+    @property
+    def compression(self) -> str:
+        return self.export.compression if self.export else "none"
+
+    @property
+    def has_features(self) -> bool:
+        return self.export is None or bool(self.export.features)
+
+    @cached_property
+    def features(self) -> Any:
+        from airflow_tfrecord.schema.connectors import load_features
+
+        names = [name for name in self.files if name == "features.json" or name.endswith(".labels.txt")]
+        with self._loading_features():
+            if self.export:
+                return load_features({name: text.encode() for name, text in self.export.features.items()})
+            return load_features({name: (self.folder / name).read() for name in names})
 
     @cached_property
     def layout(self) -> Node:
-        from airflow_tfrecord.schema.connectors import layout_of, load_features
+        from airflow_tfrecord.schema.connectors import layout_of
 
-        names = [name for name in self.files if name == "features.json" or name.endswith(".labels.txt")]
+        if not self.has_features:
+            return Group({})
+        features = self.features
+        with self._loading_features():
+            return layout_of(features)
+
+    @contextmanager
+    def _loading_features(self) -> Iterator[None]:
         try:
-            return layout_of(load_features({name: (self.folder / name).read() for name in names}))
+            yield
         except Exception as error:
             # TFDS raises errors of many kinds, among them for a connector whose class is not installed.
             reason = " ".join(str(error).split())
@@ -89,8 +141,12 @@ class Version:
         return splits[name]
 
     def shard_names(self, split: SplitEntry) -> list[str]:
-        if self.info.file_format != "tfrecord":
-            raise InvalidSpecError(f"{self.folder} is stored as {self.info.file_format}, not as TFRecord.")
+        if self.info.file_format not in FILE_FORMATS:
+            raise InvalidSpecError(
+                f"{self.folder} is stored as {self.info.file_format}, which cannot be read here."
+            )
+        if self.export and self.manifest:
+            return [shard.name for shard in self.manifest.splits[split.name].shards]
         count = len(split.shard_lengths)
         return [
             shard_name(
@@ -99,14 +155,17 @@ class Version:
             for index in range(count)
         ]
 
+    def file(self, name: str) -> FileInfo:
+        if name not in self.files:
+            raise CorruptDatasetError(f"{self.folder / name} is missing.")
+        return self.files[name]
+
     def records(self, shard: str) -> Iterator[bytes]:
         """Yield the payloads of a shard, each checked against its checksum."""
-        if shard not in self.files:
-            raise CorruptDatasetError(f"{self.folder / shard} is missing.")
-        file = io.BufferedReader(RangedReader(self.folder / shard, self.files[shard].size), CHUNK_BYTES)
+        file = RangedReader(self.folder / shard, self.file(shard).size)
         count = 0
         try:
-            for payload in read_records(file):
+            for payload in read_file(file, self.info.file_format, self.compression):
                 count += 1
                 yield payload
         except DamagedRecordError as error:

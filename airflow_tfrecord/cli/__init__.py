@@ -8,6 +8,7 @@ import click
 from airflow_tfrecord import __version__
 from airflow_tfrecord.cli.build import build
 from airflow_tfrecord.cli.clean import clean
+from airflow_tfrecord.cli.export import export
 from airflow_tfrecord.cli.read import head, inspect, verify
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.errors import DatasetError
@@ -21,7 +22,7 @@ class _Commands(click.Group):
             raise click.ClickException(printable(str(error))) from None
 
 
-@click.group(cls=_Commands, commands=[build, clean, head, inspect, verify])
+@click.group(cls=_Commands, commands=[build, clean, export, head, inspect, verify])
 @click.version_option(__version__)
 def main() -> None:
     """Build and read versioned, shuffled, sharded TFRecord datasets."""

@@ -2,6 +2,7 @@
 
 from airflow_tfrecord.operators.clean import CleanDatasetOperator
 from airflow_tfrecord.operators.dataset import PrepareDatasetOperator, PublishDatasetOperator
+from airflow_tfrecord.operators.export import ExportTFRecordOperator
 from airflow_tfrecord.operators.split import (
     EncodeSplitOperator,
     FinalizeSplitOperator,
@@ -12,6 +13,7 @@ from airflow_tfrecord.operators.split import (
 __all__ = [
     "CleanDatasetOperator",
     "EncodeSplitOperator",
+    "ExportTFRecordOperator",
     "FinalizeSplitOperator",
     "PrepareDatasetOperator",
     "PublishDatasetOperator",

@@ -21,7 +21,7 @@ from airflow_tfrecord.errors import (
     WorkerError,
 )
 from airflow_tfrecord.hooks import use_connections
-from airflow_tfrecord.spec import Templated
+from airflow_tfrecord.templated import Templated
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -75,7 +75,7 @@ class StageOperator(BaseOperator):
         """Tell OpenLineage what the build read and, from the publish task, what it wrote."""
         from airflow_tfrecord.operators.lineage import lineage_of
 
-        return lineage_of(self._build, is_published=self.stage == "publish") if self._build else None
+        return lineage_of(self._build, self.stage) if self._build else None
 
     def on_kill(self) -> None:
         # Airflow 3's signal handler only calls this. Raising stops the stage, and a publisher rolls back.

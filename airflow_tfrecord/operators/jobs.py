@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import (
@@ -107,12 +108,24 @@ class BeamStageOperator(StageOperator):
         from airflow_tfrecord.stages.prepare import prepare_dataset
 
         task = context["ti"]
-        # Clearing a task raises its max_tries, and a retry does not. A run's id may be used again.
-        attempt = f"{context['dag_run'].start_date}/{task.max_tries}"
-        try:
-            self._build = prepare_dataset(spec, engine, run=f"{task.dag_id}/{task.run_id}", attempt=attempt)
-        except (MissingInputError, EmptySplitError) as error:
-            if skip_if_empty and (isinstance(error, EmptySplitError) or error.is_absent):
-                raise AirflowSkipException(str(error)) from None
-            raise
+        with skipping_if_empty(skip_if_empty):
+            self._build = prepare_dataset(
+                spec, engine, run=f"{task.dag_id}/{task.run_id}", attempt=attempt_of(context)
+            )
         return self._build
+
+
+def attempt_of(context: Context) -> str:
+    """Name a series of retries. Clearing a task raises its max_tries, and a run's id may be used again."""
+    return f"{context['dag_run'].start_date}/{context['ti'].max_tries}"
+
+
+@contextmanager
+def skipping_if_empty(skips: bool) -> Iterator[None]:
+    """Skip the task, if it is to, when its input has no files or no rows."""
+    try:
+        yield
+    except (MissingInputError, EmptySplitError) as error:
+        if skips and (isinstance(error, EmptySplitError) or error.is_absent):
+            raise AirflowSkipException(str(error)) from None
+        raise

@@ -16,9 +16,10 @@ from airflow_tfrecord.storage.bucket import split_url
 from airflow_tfrecord.storage.location import Location
 
 
-def lineage_of(build: Build, *, is_published: bool) -> Any:
+def lineage_of(build: Build, stage: str) -> Any:
     """Report the folders that a build read and, once it is published, its dataset with the schema."""
-    outputs = [_output(build.version_dir)] if is_published else []
+    outputs = [_output(build.version_dir)] if stage == "publish" else []
+    outputs += [_dataset(build.version_dir.url)] if stage == "export" else []
     return OperatorLineage(inputs=[_dataset(url) for url in build.inputs], outputs=outputs)
 
 

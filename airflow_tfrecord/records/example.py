@@ -43,6 +43,25 @@ def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
     return binary.join(_by_length(lengths, partial(_prefix, b"\x0a")), *pieces)
 
 
+def encode_feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
+    """
+    Serialize what follows an Example to make it a SequenceExample, whose context it then is.
+
+    A column holds large lists of steps, and a step is what a column of ``encode_examples`` holds for a row.
+    """
+    entries = []
+    for name in sorted(columns):
+        steps, counts = columns[name].flatten(), pc.list_value_length(columns[name]).fill_null(0).to_numpy()
+        kind, payloads = _payloads(steps)
+        features = binary.join(
+            _by_length(binary.lengths_of(payloads), partial(_feature_header, kind)), payloads
+        )
+        lists = binary.regroup(_as_fields(features), binary.offsets_for(counts))
+        key = _prefix(b"\x0a", len(name.encode())) + name.encode()
+        entries.append(_as_fields(binary.join(key, _as_fields(lists, b"\x12"))))
+    return _as_fields(binary.join(*entries), b"\x12")
+
+
 def _entries(name: bytes, column: pa.Array) -> list[pa.Array]:
     """Return the pieces of each row's map entry."""
     if column.type == pa.int64() or (column.type == BINARY and column.nbytes < 32 * len(column)):
@@ -58,14 +77,17 @@ def _headers_and_payloads(name: bytes, column: pa.Array) -> list[pa.Array]:
     if column.type == BINARY and column.null_count == 0:
         # A lone value's own prefix can be part of the header, which spares a copy of what may be large.
         return [_by_length(binary.lengths_of(column), partial(_bytes_header, name)), column]
+    kind, payloads = _payloads(column)
+    lengths = np.where(present, binary.lengths_of(payloads), _MISSING)
+    return [_by_length(lengths, partial(_entry_header, name, kind)), payloads]
+
+
+def _payloads(column: pa.Array) -> tuple[bytes, pa.Array]:
     if pa.types.is_large_list(column.type):
         values, counts = column.flatten(), pc.list_value_length(column).fill_null(0).to_numpy()
     else:
-        values, counts = column.drop_null(), present
-    kind = _KINDS[values.type]
-    payloads = binary.regroup(_encode_values(values), binary.offsets_for(counts))
-    lengths = np.where(present, binary.lengths_of(payloads), _MISSING)
-    return [_by_length(lengths, partial(_entry_header, name, kind)), payloads]
+        values, counts = column.drop_null(), column.is_valid().to_numpy(zero_copy_only=False)
+    return _KINDS[values.type], binary.regroup(_encode_values(values), binary.offsets_for(counts))
 
 
 def _encode_values(values: pa.Array) -> pa.Array:
@@ -92,9 +114,9 @@ def _varints(numbers: NDArray[np.uint64]) -> pa.Array:
     return binary.cut(digits[used], binary.offsets_for(lengths))
 
 
-def _as_fields(contents: pa.Array) -> pa.Array:
-    """Wrap each byte string as field 1 of a message."""
-    return binary.join(_by_length(binary.lengths_of(contents), partial(_prefix, b"\x0a")), contents)
+def _as_fields(contents: pa.Array, tag: bytes = b"\x0a") -> pa.Array:
+    """Wrap each byte string as a field of a message, by default its first."""
+    return binary.join(_by_length(binary.lengths_of(contents), partial(_prefix, tag)), contents)
 
 
 def _by_length(lengths: NDArray[np.int64], header: Callable[[int], bytes]) -> pa.Array:
@@ -107,10 +129,14 @@ def _entry_header(name: bytes, kind: bytes, length: int) -> bytes:
     """Build, from the inside out, all of a map entry that precedes a payload of ``length`` bytes."""
     if length == _MISSING:
         return b""
-    header = _prefix(b"\x0a", length) if length and kind != _BYTES_LIST else b""
-    header = _prefix(kind, len(header) + length) + header
+    header = _feature_header(kind, length)
     header = _prefix(b"\x0a", len(name)) + name + _prefix(b"\x12", len(header) + length) + header
     return _prefix(b"\x0a", len(header) + length) + header
+
+
+def _feature_header(kind: bytes, length: int) -> bytes:
+    header = _prefix(b"\x0a", length) if length and kind != _BYTES_LIST else b""
+    return _prefix(kind, len(header) + length) + header
 
 
 def _bytes_header(name: bytes, length: int) -> bytes:

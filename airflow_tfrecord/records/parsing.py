@@ -10,6 +10,14 @@ class NotAnExampleError(Exception):
     """A payload is something else. The message continues a sentence that starts with the record."""
 
 
+def check_sequence_example(payload: bytes) -> None:
+    """Refuse what is not a SequenceExample."""
+    try:
+        tf_example_pb2.SequenceExample.FromString(payload)
+    except DecodeError:
+        raise NotAnExampleError("is not a tf.train.SequenceExample") from None
+
+
 def parse_example(payload: bytes) -> dict[str, list[Any]]:
     """Return the values of each feature."""
     try:
@@ -18,7 +26,7 @@ def parse_example(payload: bytes) -> dict[str, list[Any]]:
     except DecodeError:
         raise NotAnExampleError("is not a tf.train.Example") from None
     if message.feature_lists.feature_list:
-        raise NotAnExampleError("is a SequenceExample, which TFDS cannot read")
+        raise NotAnExampleError("is a SequenceExample, which TFDS cannot read. Export it instead")
     return {
         name: getattr(feature, kind).value[:] if (kind := feature.WhichOneof("kind")) else []
         for name, feature in sorted(message.context.feature.items())

@@ -1,16 +1,17 @@
 """From a batch of rows to serialized Examples, named and nested as TFDS expects them."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Container, Iterator
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
-from airflow_tfrecord.records.binary import Offsets, offsets_for
-from airflow_tfrecord.records.example import encode_examples
+from airflow_tfrecord.records.binary import Offsets, join, offsets_for
+from airflow_tfrecord.records.example import encode_examples, encode_feature_lists
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.conform import conform
-from airflow_tfrecord.schema.layout import Group, Node, Repeated, nested
+from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested
 from airflow_tfrecord.schema.misfits import find_misfits, misfit_reason
 from airflow_tfrecord.schema.spelling import Spelling
 
@@ -24,12 +25,41 @@ def conform_column(
     return conform(batch.column(index)[start:stop], node, Spelling.of(batch.schema.field(index)))
 
 
-def encode_batch(batch: pa.RecordBatch, layout: Group) -> pa.Array:
-    """Serialize every row, or raise MisfitError."""
+def encode_batch(batch: pa.RecordBatch, layout: Group, feature_lists: Container[str] = ()) -> pa.Array:
+    """Serialize every row, as a SequenceExample if there are ``feature_lists``, or raise MisfitError."""
     columns: dict[str, pa.Array] = {}
+    lists: dict[str, pa.Array] = {}
     for name, node in layout.fields.items():
-        columns.update(_flatten(conform_column(batch, name, node), node, name, []))
-    return encode_examples(columns, batch.num_rows)
+        array = conform_column(batch, name, node)
+        if name in feature_lists:
+            lists.update(_steps(array, node, name))
+        else:
+            columns.update(_flatten(array, node, name, []))
+    examples = encode_examples(columns, batch.num_rows)
+    return join(examples, encode_feature_lists(lists)) if lists else examples
+
+
+def is_feature_list(node: Node) -> bool:
+    """Tell whether a column is a list whose items each fit into one feature, or a struct of such."""
+    if isinstance(node, Leaf):
+        return bool(node.shape) and None not in node.shape[1:] and node.encoding == "none"
+    if isinstance(node, Group):
+        return all(map(is_feature_list, node.fields.values()))
+    return all(len(lists) + bool(leaf.shape) <= 2 or len(lists) == 1 for _, leaf, lists in leaves(node))
+
+
+def _steps(array: pa.Array, node: Node, path: str) -> Iterator[tuple[str, pa.Array]]:
+    """Yield the feature lists below a node, each as a list of steps for every row."""
+    if isinstance(node, Group):
+        for name, child in node.fields.items():
+            yield from _steps(array.field(name), child, nested(path, name))
+    elif isinstance(node, Repeated):
+        for name, steps in _flatten(array.flatten(), node.item, path, []):
+            yield name, arrays.as_lists(steps, arrays.list_lengths(array))
+    else:
+        width, values = math.prod(filter(None, node.shape[1:])), array.flatten()
+        steps = arrays.as_lists(values, np.full(len(values) // width, width))
+        yield path, arrays.as_lists(steps, arrays.list_lengths(array) // width)
 
 
 def misfits_in(batch: pa.RecordBatch, layout: Group) -> Iterator[tuple[int, str]]:

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 
 from airflow_tfrecord.errors import StagingError
+from airflow_tfrecord.records.windows import Window
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.merging import Merger
 from airflow_tfrecord.shuffle.runs import Run, RunReader
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
-from airflow_tfrecord.shuffle.windows import Window
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 
@@ -28,6 +28,7 @@ class _Page(msgspec.Struct, frozen=True):
     folder: Location
     ranges: list[tuple[int, int]]
     runs: list[Run]
+    keeps_repeats: bool = False
 
 
 def bucket_count(runs: Sequence[Run]) -> int:
@@ -52,7 +53,14 @@ def depth_of(runs: Sequence[Run]) -> int:
     return int((np.arange(1, len(runs) + 1) - lasts.searchsorted(firsts)).max())
 
 
-def store_buckets(parent: Location, folder: Location, runs: Sequence[Run], starts: Sequence[int]) -> Location:
+def store_buckets(
+    parent: Location,
+    folder: Location,
+    runs: Sequence[Run],
+    starts: Sequence[int],
+    *,
+    keeps_repeats: bool = False,
+) -> Location:
     """Store the pages for the runs in ``folder``, and return where. That is named by what they say."""
     pages = parent / fingerprint(folder, runs, starts)
     ranges = [(first, end - 1) for first, end in zip(starts, [*starts[1:], 1 << 64], strict=True)]
@@ -60,7 +68,7 @@ def store_buckets(parent: Location, folder: Location, runs: Sequence[Run], start
     def store(page: int) -> None:
         own = ranges[page * _PAGE_BUCKETS : (page + 1) * _PAGE_BUCKETS]
         reaching = [run for run in runs if run.reaches(own[0][0], own[-1][1])]
-        (pages / f"page-{page}.json").write([seal(_Page(folder, own, reaching))])
+        (pages / f"page-{page}.json").write([seal(_Page(folder, own, reaching, keeps_repeats))])
 
     pages.each(store, range(-(-len(ranges) // _PAGE_BUCKETS)))
     return pages
@@ -80,10 +88,10 @@ class Buckets:
         first, last = page.ranges[bucket % _PAGE_BUCKETS]
         runs = [run for run in page.runs if run.reaches(first, last)]
         readers = self._readers = {run: self._readers.get(run) or RunReader(page.folder, run) for run in runs}
-        return Merger(page.folder, list(readers.values()), first, last, self._budget)
+        return Merger(page.folder, list(readers.values()), first, last, self._budget, page.keeps_repeats)
 
     def records(self, slices: Iterable[BucketSlice]) -> Iterator[Window]:
-        """Yield the records of slices. Of those with one key, only the first in the input counts."""
+        """Yield the records of slices. Of those with one key, a dataset has only the first."""
         for bucket, skip, take in slices:
             merger = self.merger(bucket)
             for merged in merger:

@@ -10,10 +10,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
+from airflow_tfrecord.records.windows import Window
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.keys import sort_order
 from airflow_tfrecord.shuffle.runs import ENTRY, FENCE_STEP, Entries, RunReader
-from airflow_tfrecord.shuffle.windows import Window
 from airflow_tfrecord.storage.location import Location
 
 
@@ -35,6 +35,7 @@ class Merger:
     first: int
     last: int
     budget: Budget
+    keeps_repeats: bool
 
     def __iter__(self) -> Iterator[Merged]:
         cursors = self.folder.each(lambda reader: _Cursor(reader, self.first, self.last), self.readers)
@@ -52,6 +53,7 @@ class Merger:
             repeats = np.empty(len(entries), np.bool_)
             repeats[0] = _order_of(entries[0])[:2] == previous
             repeats[1:] = (np.diff(entries["high"]) == 0) & (np.diff(entries["low"]) == 0)
+            repeats &= not self.keeps_repeats
             previous = _order_of(entries[-1])[:2]
             yield Merged(entries, np.repeat(np.arange(len(parts)), list(map(len, parts)))[order], repeats)
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
-from airflow_tfrecord.spec import Templated
 from airflow_tfrecord.storage.checked import Stored
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.templated import Templated
 
 if TYPE_CHECKING:
     from airflow_tfrecord.schema.profile import Profile

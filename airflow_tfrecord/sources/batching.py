@@ -21,6 +21,7 @@ from airflow_tfrecord.schema.misfits import (
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.schema.values import to_array, to_columns
 from airflow_tfrecord.sources.base import BATCH_BYTES, Encoders
+from airflow_tfrecord.sources.payloads import RECORD, as_row, is_payload
 from airflow_tfrecord.sources.rows import Rows
 
 # Python objects take many times the memory of their Arrow form.
@@ -33,6 +34,7 @@ class Batcher:
 
     def __init__(self, spelling: Spelling, encoders: Encoders, *, keyed: bool) -> None:
         self._spelling, self._encoders, self._keyed = spelling, encoders, keyed
+        self._takes_payloads = RECORD in encoders
         self._number = -1
         self._start()
 
@@ -41,10 +43,12 @@ class Batcher:
         self._number += 1
         key = None
         try:
-            key, example = _unpack(item, self._keyed)
+            key, example = _unpack(
+                _as_pair(item) if self._takes_payloads and self._keyed else item, self._keyed
+            )
             row = _encoded(example, self._encoders) if self._encoders else dict(example)
         except MisfitError as error:
-            return [BadRecord(self._number, str(error), None if key is None else show_key(key))]
+            return [BadRecord(self._number, str(error), None if key in (None, b"") else show_key(key))]
         if _IMMUTABLE.issuperset(map(type, row.values())):
             size = sum(map(length_hint, row.values()))
         else:
@@ -93,21 +97,31 @@ def encode_columns(rows: Rows, encoders: Encoders) -> Iterator[Rows | BadRecord]
             yield picked.with_columns({name: item.batch.column(name) for name in names}, Spelling())
 
 
+def _as_pair(item: Any) -> tuple[Any, Mapping[str, Any]]:
+    """Read an element for an export, which need not have a key, nor be a dict. No key is an empty one."""
+    is_pair = isinstance(item, tuple) and len(item) == 2 and not is_payload(item[0])
+    return (item[0], as_row(item[1])) if is_pair else (b"", as_row(item))
+
+
 def _unpack(item: Any, keyed: bool) -> tuple[Any, Mapping[str, Any]]:
     if isinstance(item, MisfitError):
         raise item
     key = None
     if keyed:
         if not isinstance(item, tuple | list) or len(item) != 2:
-            raise MisfitError(f"{show(item)} is not a (key, example) pair")
+            raise MisfitError(f"{show(item)} is not a (key, example) pair{_hint(item)}")
         key, item = item
         if isinstance(key, np.generic | np.ndarray) and key.size == 1:
             key = key.item()
         if not isinstance(key, int | str | bytes):
             raise MisfitError(f"the key {show(key)} is not an integer, text or bytes")
     if type(item) is not dict and not isinstance(item, Mapping):
-        raise MisfitError(f"{show(item)} is not a dict of features")
+        raise MisfitError(f"{show(item)} is not a dict of features{_hint(item)}")
     return key, item
+
+
+def _hint(item: Any) -> str:
+    return ". Only an export takes protos" if hasattr(item, "SerializeToString") else ""
 
 
 def _encoded(example: Mapping[str, Any], encoders: Encoders) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.sources.base import Encoders, Listing, Source, Unit
-from airflow_tfrecord.spec import is_template
+from airflow_tfrecord.sources.payloads import RECORD
+from airflow_tfrecord.templated import is_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read
@@ -92,7 +93,8 @@ class TFDataset(FunctionSource):
             raise BadInputError(f"{unit.name} must return a tf.data.Dataset, not {type(dataset).__name__}.")
         spec = dataset.element_spec
         keyed = isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[0], tf.TensorSpec)
-        if not isinstance(spec[1] if keyed else spec, Mapping):
+        is_record = RECORD in encoders and tf.TensorSpec((), tf.string) == (spec[1] if keyed else spec)
+        if not is_record and not isinstance(spec[1] if keyed else spec, Mapping):
             raise BadInputError(f"{unit.name} has elements of {spec}. Map each to a dict of named features.")
         if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
             raise BadInputError(f"{unit.name} never ends. Take its repeat() away.")
@@ -103,4 +105,4 @@ class TFDataset(FunctionSource):
             return tensor.to_list() if isinstance(tensor, tf.RaggedTensor) else tensor.numpy()
 
         examples = (tf.nest.map_structure(plain, element) for element in dataset)
-        return batch_examples(examples, Spelling("tensor"), encoders, keyed=keyed)
+        return batch_examples(examples, Spelling("tensor"), encoders, keyed=keyed or is_record)

@@ -1,4 +1,4 @@
-"""TFRecord files of ``tf.train.Example``."""
+"""TFRecord files."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from airflow_tfrecord.errors import BadInputError, MissingInputError
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.sources.base import UNIT_BYTES, InputFile, Unit
 from airflow_tfrecord.sources.files import TableSource, byte_ranges
+from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
-    from airflow_tfrecord.sources.rows import Read
+    from airflow_tfrecord.sources.rows import Read, Rows
 
 _SHARD = re.compile(r"(.*?)(\d+)(-of-(\d+)[^/]*)", re.DOTALL)
 
@@ -25,14 +26,40 @@ _SHARD = re.compile(r"(.*?)(\d+)(-of-(\d+)[^/]*)", re.DOTALL)
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TFRecord(TableSource):
     """
-    TFRecord files of ``tf.train.Example``: plain, gzip or zlib, whatever their suffix. See ``TableSource``.
+    TFRecord files, plain or compressed, whatever their suffix. See ``TableSource``.
 
     :param allow_missing_shards: Read shards named like ``00000-of-00004`` even if some of their set are gone.
+    :param payload: ``"example"`` reads the features as columns. For an export, ``"sequence_example"`` checks
+        each record and keeps it as it is, and ``"bytes"`` only keeps it, which an export does by default.
     """
 
     allow_missing_shards: bool = False
+    payload: Literal["example", "sequence_example", "bytes"] | None = None
 
     file_pattern: ClassVar[str] = r"(tfrec|\.record|\d-of-\d)(?!.*\.(json|crc|txt|pbtxt)$)"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.payload not in (None, "example", "sequence_example", "bytes"):
+            raise InvalidSpecError(
+                f'payload must be "example", "sequence_example" or "bytes", not {self.payload!r}.'
+            )
+        if self._is_whole and (self.key or self.columns):
+            raise InvalidSpecError(
+                f'With payload="{self.payload}", a record has no columns to choose or to be its key.'
+            )
+
+    def verbatim(self) -> Self:
+        """Return the source for an export, which need not take apart what it only passes on."""
+        is_changed = self.payload or self.key or self.columns or self.map_batches
+        return self if is_changed else replace(self, payload="bytes")
+
+    @property
+    def _is_whole(self) -> bool:
+        return self.payload in ("sequence_example", "bytes")
+
+    def finish(self, rows: Rows, unit: Unit) -> Rows:
+        return rows if self._is_whole else super().finish(rows, unit)
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:
         if self.allow_missing_shards:
@@ -69,10 +96,10 @@ class TFRecord(TableSource):
         from airflow_tfrecord.schema.spelling import Spelling
         from airflow_tfrecord.sources.batching import batch_examples
 
-        return batch_examples(self._examples(unit), Spelling("example"), {})
+        return batch_examples(self._examples(unit), Spelling("typed" if self._is_whole else "example"), {})
 
     def _examples(self, unit: Unit) -> Iterator[Any]:
-        from airflow_tfrecord.records.parsing import NotAnExampleError, parse_example
+        from airflow_tfrecord.records.parsing import NotAnExampleError
         from airflow_tfrecord.records.tfrecord import FRAMING_BYTES, DamagedRecordError, read_records
         from airflow_tfrecord.schema.misfits import MisfitError
         from airflow_tfrecord.sources.opening import open_range
@@ -83,17 +110,23 @@ class TFRecord(TableSource):
                 for payload in read_records(file, MAX_RECORD_BYTES):
                     position += len(payload) + FRAMING_BYTES
                     try:
-                        yield {
-                            name: values
-                            for name, values in parse_example(payload).items()
-                            if self.wants(name)
-                        }
+                        yield self._row(payload)
                     except NotAnExampleError as error:
                         yield MisfitError(f"the record {error}")
             except DamagedRecordError as error:
                 raise BadInputError(
                     f"{unit.path}: the record at byte {position:,} {error}. Write or copy the file again."
                 ) from None
+
+    def _row(self, payload: bytes) -> dict[str, Any]:
+        if self.payload == "bytes":
+            return {RECORD: payload}
+        from airflow_tfrecord.records import parsing
+
+        if self.payload == "sequence_example":
+            parsing.check_sequence_example(payload)
+            return {RECORD: payload}
+        return {name: values for name, values in parsing.parse_example(payload).items() if self.wants(name)}
 
 
 def _codec(unit: Unit) -> str | None:
@@ -107,4 +140,6 @@ def _codec(unit: Unit) -> str | None:
     if is_zlib or start.startswith(b"\x1f\x8b"):
         # Arrow's gzip codec reads both.
         return "gzip"
-    raise BadInputError(f"{unit.path} does not start like a TFRecord file, whether plain, gzip or zlib.")
+    if start.startswith((b"BZh", b"\x28\xb5\x2f\xfd")):
+        return "bz2" if start.startswith(b"BZh") else "zstd"
+    raise BadInputError(f"{unit.path} does not start like a TFRecord file, whether plain or compressed.")

@@ -11,8 +11,8 @@ from typing import ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from airflow_tfrecord.sources.base import InputFile
-from airflow_tfrecord.spec import Templated, is_template
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.templated import Templated, is_template
 
 _DATE = re.compile(r"\{date(?::([^{}]+))?\}")
 

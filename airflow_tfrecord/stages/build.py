@@ -1,7 +1,9 @@
 """All stages in one call, without Airflow."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import (
@@ -27,6 +29,8 @@ from airflow_tfrecord.storage.store import NotFoundError
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _RESTARTS = 2
 
 
@@ -38,18 +42,23 @@ def build(spec: DatasetSpec) -> PublishedDataset:
 
 def build_in(area: Location, spec: DatasetSpec) -> PublishedDataset:
     """Build with this staging area."""
+    return restarting(lambda: _run_stages(area, spec), area, spec)
+
+
+def restarting(stages: Callable[[], T], area: Location, spec: DatasetSpec) -> T:
+    """Run the stages, and again if their staged work was damaged. Clear what no retry can use."""
     try:
         for _ in range(_RESTARTS):
             try:
-                return _run_stages(area, spec)
+                return stages()
             except InputChangedError:
                 raise
             except (StagingError, NotFoundError) as error:
                 # A staged file was damaged, or the same build in another process has finished and cleared it.
                 log.warning("Going back to the first stage: %s", error)
-        return _run_stages(area, spec)
+        return stages()
     except (BadInputError, InvalidSpecError, VersionExistsError):
-        # No retry can use this work. But what a user's own pipeline has kept cannot be made again here.
+        # What a user's own pipeline has kept cannot be made again here.
         if not any(type(source) is Collected for source in spec.splits.values()):
             with suppress(StorageError, InvalidSpecError):
                 staging.clear(area)

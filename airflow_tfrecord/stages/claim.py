@@ -18,8 +18,6 @@ from dataclasses import dataclass
 import msgspec
 
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
-from airflow_tfrecord.stages.results import Build
-from airflow_tfrecord.stages.staging import staging_root
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 
@@ -31,7 +29,7 @@ _BEATS_PER_LEASE = 6
 
 
 class _Holder(msgspec.Struct, frozen=True):
-    """A publisher's own folder and its build's, both within the staging root."""
+    """A publisher's own folder within the staging root and, if it is there too, its build's."""
 
     attempt: str
     build: str
@@ -54,11 +52,11 @@ class Claim:
 
 
 @contextmanager
-def claimed(build: Build) -> Iterator[Claim]:
-    """Wait for the claim on a build's version, and hold it."""
-    root, version = staging_root(build.version_dir), build.version_dir.name
-    holder = _Holder(f"{version}.publisher-{secrets.token_hex(8)}", root.relative(build.folder.url))
-    claim = Claim(root / f"{version}.claim", holder, root / holder.attempt)
+def claimed(root: Location, name: str, staged: Location) -> Iterator[Claim]:
+    """Wait for the claim of this name in a staging root, and hold it to copy from ``staged``."""
+    build = root.relative(staged.url) if staged.url.startswith(f"{root}/") else ""
+    holder = _Holder(f"{name}.publisher-{secrets.token_hex(8)}", build)
+    claim = Claim(root / f"{name}.claim", holder, root / holder.attempt)
     while not claim.location.create(seal(holder)):
         _outwait(claim.location, holder)
     stop = threading.Event()
@@ -97,7 +95,7 @@ def _outwait(location: Location, waiter: _Holder) -> None:
             log.info("Taking over from a publisher that has been silent for %.0f s", LEASE_SECONDS)
             if holder:
                 (root / holder.attempt).delete_folder()
-                if holder.build != waiter.build:
+                if holder.build and holder.build != waiter.build:
                     (root / holder.build).delete_folder()
             location.delete(file.stamp)
             return

@@ -22,7 +22,7 @@ Files = Mapping[str, FileInfo]
 
 def commit_in_bucket(build: Build, is_due: Callable[[], bool], files: Callable[[], Files]) -> bool:
     """Publish the ``files`` if that ``is_due``, and tell whether it was."""
-    with claimed(build) as claim:
+    with claimed(staging_root(build.version_dir), build.version_dir.name, build.folder) as claim:
         folder = _VersionFolder(build.version_dir, claim)
         folder.settle()
         if not is_due():

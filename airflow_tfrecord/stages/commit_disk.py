@@ -30,7 +30,7 @@ def commit_on_disk(
             disk.rename_folder(replaced.url, f"{replaced.url}-old")
         disk.delete_folder(f"{replaced.url}-old")
 
-    with _locked(target.parent) as is_alone:
+    with locked(target.parent) as is_alone:
         settle()
         for folder in disk.children(draft.parent.url)[1] if is_alone else ():
             if folder.startswith(draft.url.rpartition("-")[0]):
@@ -55,7 +55,7 @@ def commit_on_disk(
 
 
 @contextmanager
-def _locked(folder: Location) -> Iterator[bool]:
+def locked(folder: Location) -> Iterator[bool]:
     """Keep other publishers out, if the file system can. The lock ends with its holder."""
     descriptor, is_locked = None, False
     try:

@@ -10,6 +10,7 @@ from airflow_tfrecord.schema.conform import fill_value
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, leaves
 from airflow_tfrecord.schema.misfits import MisfitError, show
 from airflow_tfrecord.sources.base import Encoders, Source, Unit
+from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.storage.location import Location
 
 
@@ -20,21 +21,28 @@ class Declarations:
 
     :param layouts: For each declared column, its short name or its connector's layout.
     :param objects: For each that has no columnar form, its connector, or ``"image"``.
+    :param takes_payloads: Whether users' code may yield whole records, as it may for an export.
     """
 
     layouts: dict[str, Node | str]
     connectors: dict[str, Any]
     objects: dict[str, Any]
+    takes_payloads: bool
 
     @classmethod
-    def of(cls, features: Mapping[str, Any]) -> "Declarations":
+    def of(cls, features: Mapping[str, Any], *, takes_payloads: bool = False) -> "Declarations":
         from airflow_tfrecord.schema.connectors import as_connector, is_columnar, layout_of
 
         short = {name: feature for name, feature in features.items() if isinstance(feature, str)}
         connectors = {name: as_connector(name, features[name]) for name in features if name not in short}
         objects = {name: connector for name, connector in connectors.items() if not is_columnar(connector)}
         objects |= {name: kind for name, kind in short.items() if kind == "image"}
-        return cls(short | {name: layout_of(c) for name, c in connectors.items()}, connectors, objects)
+        return cls(
+            short | {name: layout_of(c) for name, c in connectors.items()},
+            connectors,
+            objects,
+            takes_payloads,
+        )
 
     @property
     def types(self) -> dict[str, str]:
@@ -51,7 +59,8 @@ class Declarations:
 
     def objects_in(self, source: Source) -> dict[str, Any]:
         """Leave out the columns that this source itself yields in their stored form."""
-        return {name: kind for name, kind in self.objects.items() if name not in source.default_features}
+        objects = {name: kind for name, kind in self.objects.items() if name not in source.default_features}
+        return objects | ({RECORD: "bytes"} if self.takes_payloads and source.yields_objects else {})
 
     def feature_files(self, layout: Group) -> dict[str, bytes]:
         """Return ``features.json`` and the files that go with it."""
@@ -70,7 +79,10 @@ def encoders_for(objects: Mapping[str, Any], unit: Unit) -> Encoders:
     from airflow_tfrecord.schema.objects import encode_object
 
     folder = (unit.root / unit.name).parent if unit.root else Location.parse(".")
-    return {name: partial(encode_object, connector, folder=folder) for name, connector in objects.items()}
+    return {
+        name: bytes if name == RECORD else partial(encode_object, connector, folder=folder)
+        for name, connector in objects.items()
+    }
 
 
 def fill_as_text(fill: Mapping[str, Any]) -> dict[str, str]:

@@ -86,7 +86,7 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         engine, f"Merging {split}", area, encoder.runs, runs, build.budget, shuffled=settings.shuffle
     )
     starts = bucket_starts(runs, bucket_count(runs), shuffled=settings.shuffle)
-    pages = store_buckets(area / "buckets", folder, runs, starts)
+    pages = store_buckets(area / "buckets", folder, runs, starts, keeps_repeats=settings.export is not None)
     counts = _count_buckets(engine, split, pages, build.budget, len(starts), sum(run.count for run in runs))
     clash = next((count.clash for count in counts if count.clash), None)
     if clash and settings.on_duplicate == "error":

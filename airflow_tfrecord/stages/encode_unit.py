@@ -15,7 +15,7 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.records.binary import lengths_of
 from airflow_tfrecord.records.tfrecord import frame
-from airflow_tfrecord.schema.encoder import encode_batch, misfits_in
+from airflow_tfrecord.schema.encoder import misfits_in
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.schema.misfits import BadRecord, MisfitError
 from airflow_tfrecord.shuffle.budget import Budget
@@ -25,6 +25,7 @@ from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.spool import read_surveyed
 from airflow_tfrecord.stages.bad_records import MOST_SHOWN, SetAside, check_limit, set_aside
+from airflow_tfrecord.stages.payloads import export_ranks, payloads_of
 from airflow_tfrecord.stages.row_keys import keys_of
 from airflow_tfrecord.stages.staging import Settings
 from airflow_tfrecord.storage.location import Location
@@ -111,11 +112,15 @@ class UnitEncoder:
             if ratios:
                 rows = rows.where(in_split(keys, ratios, self.split))
             rows, payloads = self._fit(
-                rows, unit, self.layout, bad, lambda rows: encode_batch(rows.batch, self.layout)
+                rows,
+                unit,
+                self.layout,
+                bad,
+                lambda rows: payloads_of(rows.batch, self.layout, self.settings.export),
             )
             if len(rows):
                 _check_sizes(payloads, rows, unit)
-                yield _Encoded(frame(payloads), self._ranks(rows, unit), rows.numbers)
+                yield _Encoded(frame(payloads), self._ranks(rows, payloads, unit), rows.numbers)
             report(Advanced(len(rows)))
 
     def _fit(
@@ -133,8 +138,10 @@ class UnitEncoder:
         rows = rows.without(misfits)
         return rows, convert(rows)
 
-    def _ranks(self, rows: Rows, unit: Unit) -> Ranks:
+    def _ranks(self, rows: Rows, payloads: pa.Array, unit: Unit) -> Ranks:
         assert rows.keys is not None
+        if self.settings.export:
+            return export_ranks(rows, payloads, unit, shuffle=self.settings.shuffle)
         if self.settings.shuffle:
             return shuffled_ranks(rows.keys, self.split)
         if pa.types.is_integer(rows.keys.type):

@@ -1,7 +1,6 @@
 """Finalize: check a split's receipts against its plan and its staged shards."""
 
 from airflow_tfrecord.errors import StagingError
-from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
 from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.plan import load_plan
 from airflow_tfrecord.stages.results import MOST_LISTED_SHARDS, FinalizedSplit, WrittenSplit
@@ -18,23 +17,25 @@ def finalize_split(written: WrittenSplit) -> FinalizedSplit:
     shards = [shard for pack in packs for shard in pack]
 
     lengths = [shard.count for shard in shards]
-    num_bytes = sum(shard.file.size for shard in shards) - sum(lengths) * FRAMING_BYTES
+    num_bytes = sum(shard.num_bytes for shard in shards)
     if lengths != [shard.length for shard in plan.shards] or num_bytes != plan.total_size:
         raise StagingError(
             f'The shards of "{split}" hold {sum(lengths):,} examples in {num_bytes:,} bytes, '
             f"but the plan has {sum(shard.length for shard in plan.shards):,} in {plan.total_size:,}."
         )
 
+    settings = staging.load_prepared(build).settings
     staging.save(build.folder_of(split) / "finalized.json", shards)
     return FinalizedSplit(
         name=split,
         shard_lengths=lengths if len(lengths) <= MOST_LISTED_SHARDS else None,
         num_bytes=num_bytes,
-        filepath_template=staging.load_prepared(build).settings.filepath_template,
+        filepath_template=settings.export.pattern if settings.export else settings.filepath_template,
         num_examples=sum(lengths),
         num_shards=len(lengths),
         content=fingerprint([(shard.count, shard.file.size, shard.file.crc32c) for shard in shards]),
         build=build,
+        file_format=settings.file_format,
     )
 
 

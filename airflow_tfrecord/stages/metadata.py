@@ -4,13 +4,14 @@ import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 
-import google_crc32c
 import msgspec
+from msgspec.structs import replace
 
 from airflow_tfrecord.catalog.manifest import (
     BAD_RECORDS,
     DATASET_INFO,
     MANIFEST,
+    Exported,
     Input,
     Manifest,
     Shard,
@@ -21,7 +22,7 @@ from airflow_tfrecord.stages.encode import load_runs
 from airflow_tfrecord.stages.results import FinalizedSplit, SplitInfo
 from airflow_tfrecord.stages.staging import Prepared, Settings
 from airflow_tfrecord.stages.write import WrittenShard
-from airflow_tfrecord.storage.checked import FORMAT, Stored
+from airflow_tfrecord.storage.checked import FORMAT, checksum_of, fingerprint
 
 
 def metadata_files(
@@ -31,25 +32,49 @@ def metadata_files(
     content: str,
 ) -> dict[str, bytes]:
     """Return each file by name. Nothing in them depends on when, where or how often the build ran."""
-    staged = {split.name: load_runs(split.build, split.name) for split in splits}
-    set_aside = [*prepared.set_aside, *(record for runs in staged.values() for record in runs.set_aside)]
-    check_limit(set_aside, prepared.settings.max_bad_records)
-
     files = dict(prepared.feature_files)
     files[DATASET_INFO] = _dataset_info(prepared.settings, [split.info for split in splits])
     for split in splits:
-        files[f"{split.name}.split_info.json"] = _as_json(
-            {"format": FORMAT, **dataclasses.asdict(split.info)}
-        )
+        files[f"{split.name}.split_info.json"] = as_json({"format": FORMAT, **dataclasses.asdict(split.info)})
+    manifest, files = _manifest(prepared, splits, shards, content, files, BAD_RECORDS)
+    return {MANIFEST: as_json(manifest), **files}
+
+
+def export_files(
+    prepared: Prepared, split: FinalizedSplit, shards: list[WrittenShard]
+) -> tuple[Manifest, dict[str, bytes]]:
+    """Return an export's manifest, and its files that are neither that nor shards."""
+    export = prepared.settings.export
+    assert export is not None
+    content = fingerprint(split.content, [file.name for shard in shards for file in shard.files])
+    # Like the marker's, this name is one that Hadoop's readers, and ours, pass over.
+    manifest, files = _manifest(prepared, [split], {split.name: shards}, content, {}, f"_{BAD_RECORDS}")
+    is_decodable = not export.feature_lists and not export.payload_column
+    features = {name: data.decode() for name, data in prepared.feature_files.items() if is_decodable}
+    return replace(manifest, export=Exported(export.compression, split.num_bytes, features)), files
+
+
+def _manifest(
+    prepared: Prepared,
+    splits: Sequence[FinalizedSplit],
+    shards: Mapping[str, list[WrittenShard]],
+    content: str,
+    files: dict[str, bytes],
+    bad_records_name: str,
+) -> tuple[Manifest, dict[str, bytes]]:
+    """Return the manifest, and the files with that of the bad records added."""
+    staged = {split.name: load_runs(split.build, split.name) for split in splits}
+    set_aside = [*prepared.set_aside, *(record for runs in staged.values() for record in runs.set_aside)]
+    check_limit(set_aside, prepared.settings.max_bad_records)
     if set_aside:
         lines = [{"format": FORMAT, "place": record.place, "reason": record.reason} for record in set_aside]
-        files[BAD_RECORDS] = msgspec.json.Encoder().encode_lines(lines)
-
+        files = files | {bad_records_name: msgspec.json.Encoder().encode_lines(lines)}
     dropped = [
         f'Dropped {runs.duplicates:,} rows of "{name}" that repeat an earlier key.'
         for name, runs in staged.items()
         if runs.duplicates
     ]
+    indexes = [replace(s.index, stamp=None) for name in staged for s in shards[name] if s.index]
     manifest = Manifest(
         content=content,
         metadata=splits[0].build.metadata,
@@ -69,11 +94,11 @@ def metadata_files(
             )
             for name, runs in staged.items()
         },
-        files=[Stored(name, len(data), google_crc32c.value(data)) for name, data in sorted(files.items())],
+        files=[*(checksum_of(name, [data]) for name, data in sorted(files.items())), *indexes],
         bad_records=len(set_aside),
         notes=prepared.notes + dropped,
     )
-    return {MANIFEST: _as_json(manifest), **files}
+    return manifest, files
 
 
 def _dataset_info(settings: Settings, splits: Sequence[SplitInfo]) -> bytes:
@@ -85,12 +110,21 @@ def _dataset_info(settings: Settings, splits: Sequence[SplitInfo]) -> bytes:
         version=settings.version,
         config_name=settings.config,
         description=settings.description,
-        file_format="tfrecord",
+        file_format=settings.file_format,
         disable_shuffling=not settings.shuffle,
-        splits=[dataset_info_pb2.SplitInfo(**dataclasses.asdict(split)) for split in splits],
+        splits=[
+            dataset_info_pb2.SplitInfo(
+                name=split.name,
+                shard_lengths=split.shard_lengths,
+                num_bytes=split.num_bytes,
+                filepath_template=split.filepath_template,
+            )
+            for split in splits
+        ],
     )
     return json.dumps(json_format.MessageToDict(info), indent=2, sort_keys=True).encode()
 
 
-def _as_json(document: object) -> bytes:
+def as_json(document: object) -> bytes:
+    """Write a document for people to read."""
     return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"

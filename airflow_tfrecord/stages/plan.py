@@ -1,5 +1,7 @@
 """Plan: decide how many shards there are, and which parts of which buckets each one holds."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from airflow_tfrecord.errors import BadInputError, EmptySplitError
@@ -16,29 +18,42 @@ class PlannedShard(msgspec.Struct, frozen=True):
     slices: list[BucketSlice]
 
 
+class FileKind(msgspec.Struct, frozen=True):
+    """How shards are stored."""
+
+    file_format: str = "tfrecord"
+    compression: str = "none"
+    index: bool = False
+
+
 class ShardPlan(msgspec.Struct, frozen=True):
     """The shards of a split, and the bytes of all their payloads."""
 
     shards: list[PlannedShard]
     total_size: int
+    files: FileKind = FileKind()
 
 
-def plan_shards(encoded: EncodedSplit) -> PlannedSplit:
+def plan_shards(encoded: EncodedSplit, own_names: Callable[[int], list[str]] | None = None) -> PlannedSplit:
     """Cut the buckets, in order, into shards whose lengths differ by at most one."""
     settings, split = staging.load_prepared(encoded.build).settings, encoded.split
     count = settings.num_shards or shard_count(encoded.num_examples, encoded.total_size, settings.shard_size)
     check_shardable(split, encoded.num_examples, count)
     lengths = shard_lengths(encoded.num_examples, count)
-    shards = [
-        PlannedShard(
-            shard_name(settings.filepath_template, settings.name, split, index, count, "tfrecord"), *shard
-        )
-        for index, shard in enumerate(
-            zip(lengths, slice_buckets(encoded.bucket_lengths, lengths), strict=True)
-        )
-    ]
+    names = (
+        own_names(count)
+        if own_names
+        else [
+            shard_name(settings.filepath_template, settings.name, split, index, count, settings.file_format)
+            for index in range(count)
+        ]
+    )
+    shards = list(map(PlannedShard, names, lengths, slice_buckets(encoded.bucket_lengths, lengths)))
+    files = FileKind(
+        settings.file_format, settings.export.compression if settings.export else "none", settings.index
+    )
     planned = PlannedSplit(encoded.build, split, count, encoded.build.folder_of(split) / "plan.json")
-    staging.save(planned.plan, ShardPlan(shards, encoded.total_size))
+    staging.save(planned.plan, ShardPlan(shards, encoded.total_size, files))
     return planned
 
 

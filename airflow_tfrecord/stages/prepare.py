@@ -17,13 +17,13 @@ from airflow_tfrecord.schema.profile import Profile
 from airflow_tfrecord.sources.base import Listing, Source, Unit
 from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.spec import DatasetSpec
-from airflow_tfrecord.stages import existing, staging
+from airflow_tfrecord.stages import existing, payloads, staging
 from airflow_tfrecord.stages.bad_records import check_limit
 from airflow_tfrecord.stages.declarations import Declarations, check_fill, fill_as_text
 from airflow_tfrecord.stages.plan import check_shardable
 from airflow_tfrecord.stages.results import Build
 from airflow_tfrecord.stages.row_keys import key_layout
-from airflow_tfrecord.stages.staging import PinnedSource, Prepared, Settings
+from airflow_tfrecord.stages.staging import Exporting, PinnedSource, Prepared, Settings
 from airflow_tfrecord.stages.survey import Survey, Surveyor
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
@@ -47,8 +47,22 @@ def prepare_dataset(
     :param area: The staging area, if it is not the run's.
     """
     spec._check_strings(rendered=True)
-    version_dir, folder = staging.version_folder(spec), area or staging.staging_folder(spec, run)
+    version_dir = staging.version_folder(spec)
     existing.check_replaceable(version_dir, None, overwrite=spec.overwrite)
+    build = prepare_input(spec, engine, version_dir, area or staging.staging_folder(spec, run), attempt, None)
+    existing.check_replaceable(version_dir, build.metadata, overwrite=spec.overwrite)
+    return build
+
+
+def prepare_input(
+    spec: DatasetSpec,
+    engine: Engine,
+    version_dir: Location,
+    folder: Location,
+    attempt: str | None,
+    export: Exporting | None,
+) -> Build:
+    """Prepare, in the staging area ``folder``, a version or an export that goes to ``version_dir``."""
     sources = _sources_by_splits(spec)
     listings = [source.listing() for source in sources.values()]
     roots = [listing.units[0].root for listing in listings if listing.units]
@@ -56,7 +70,7 @@ def prepare_dataset(
     engine.expect([unit.size for listing in listings for unit in listing.units])
 
     defaults = {name: kind for source in sources.values() for name, kind in source.default_features.items()}
-    declarations = Declarations.of(defaults | dict(spec.features))
+    declarations = Declarations.of(defaults | dict(spec.features), takes_payloads=export is not None)
     code = [(_code_of(source.user_function), source._spelled_out()) for source in sources.values()]
     series = fingerprint(attempt or secrets.token_hex(), code)
     surveyor = Surveyor(engine, folder, declarations, spec.max_bad_records, series)
@@ -65,15 +79,13 @@ def prepare_dataset(
         for (splits, source), listing in zip(sources.items(), listings, strict=True)
     ]
 
-    prepared = _settle(spec, declarations, sources, listings, surveys)
-    metadata = _metadata_id(prepared)
-    existing.check_replaceable(version_dir, metadata, overwrite=spec.overwrite)
+    prepared = _settle(spec, export, declarations, sources, listings, surveys)
     cache = DatasetCache.of(spec.cache_dir, spec.name, version_dir)
     build = Build(
         version_dir=version_dir,
         staging=folder,
         id=fingerprint(__version__, prepared, spec.worker_memory),
-        metadata=metadata,
+        metadata=_metadata_id(prepared),
         inputs=sorted({unit.root.url for listing in listings for unit in listing.units if unit.root}),
         cache=cache.folder if cache else None,
         workers=spec.workers,
@@ -112,6 +124,7 @@ def _checked(spec: DatasetSpec, splits: tuple[str, ...], source: Source, survey:
 
 def _settle(
     spec: DatasetSpec,
+    export: Exporting | None,
     declarations: Declarations,
     sources: dict[tuple[str, ...], Source],
     listings: list[Listing],
@@ -122,22 +135,25 @@ def _settle(
     profile = Profile()
     for survey in surveys:
         profile.add(survey.profile)
-    settings = _settings(spec)
+    settings = _settings(spec, payloads.settled(export, profile))
     layout, notes = infer_layout(
         profile, declarations.layouts, settings.fill, decode_images=spec.decode_images
     )
     if not layout.fields:
         raise BadInputError("The input has rows, but none of them has a column.")
     check_fill(layout)
+    if settings.export:
+        layout = payloads.export_layout(settings.export, layout)
+        notes = [] if settings.export.payload_column else notes
     pinned = []
     for (splits, source), listing, survey in zip(sources.items(), listings, surveys, strict=True):
-        _check_key(source.key_column, layout, is_order=not spec.shuffle and not survey.units[0].row_per_file)
+        # An export in input order has no use for keys.
+        key = None if export and not spec.shuffle else source.key_column
+        _check_key(key, layout, is_order=not spec.shuffle and not survey.units[0].row_per_file)
         files = [
             Unit(unit.name, root=unit.root, files=unit.files) for unit in listing.units if not unit.start
         ]
-        pinned.append(
-            PinnedSource(list(splits), describe_source(source), source.key_column, files, survey.units)
-        )
+        pinned.append(PinnedSource(list(splits), describe_source(source), key, files, survey.units))
         notes += listing.notes + survey.notes
     notes = list(dict.fromkeys(notes))
     if len(notes) > _MOST_NOTES:
@@ -161,8 +177,9 @@ def _check_key(key: str | None, layout: Group, *, is_order: bool) -> None:
         )
 
 
-def _settings(spec: DatasetSpec) -> Settings:
-    given: dict[str, Any] = {name: getattr(spec, name) for name in Settings.__struct_fields__}
+def _settings(spec: DatasetSpec, export: Exporting | None) -> Settings:
+    given: dict[str, Any] = {name: getattr(spec, name, None) for name in Settings.__struct_fields__}
+    given["export"] = export
     given["ratios"] = {name: float(spec.ratios[name]) for name in sorted(spec.ratios)}
     given["fill"] = fill_as_text(dict(sorted(spec.fill.items())))
     return Settings(**given)
@@ -177,7 +194,9 @@ def _metadata_id(prepared: Prepared) -> str:
         settings.description,
         settings.filepath_template,
     )
-    return fingerprint(shown, settings.shuffle, prepared.splits, prepared.feature_files)
+    # What is at its default is left out, so that a version keeps its name when a setting is added.
+    extra = [(settings.file_format, settings.index)] * (settings.file_format != "tfrecord" or settings.index)
+    return fingerprint(shown, settings.shuffle, prepared.splits, prepared.feature_files, *extra)
 
 
 def _code_of(function: Callable[..., object] | None) -> bytes:

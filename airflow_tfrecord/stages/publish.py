@@ -1,7 +1,7 @@
 """Publish: write the TFDS metadata, make the version visible, and clear the staging area."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from airflow_tfrecord.catalog.version import Version
@@ -12,7 +12,7 @@ from airflow_tfrecord.stages.commit_disk import commit_on_disk
 from airflow_tfrecord.stages.finalize import load_shards
 from airflow_tfrecord.stages.metadata import metadata_files
 from airflow_tfrecord.stages.results import Build, FinalizedSplit, PublishedDataset
-from airflow_tfrecord.stages.write import shards_folder
+from airflow_tfrecord.stages.write import WrittenShard, shards_folder
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
@@ -33,7 +33,7 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, announce: bool = False)
     is_due = partial(existing.is_due, build.version_dir, content, overwrite=build.overwrite)
 
     def files() -> dict[str, FileInfo]:
-        staged = _staged_files(build, splits, content)
+        staged = _version_files(build, splits, content)
         if announce:
             announcement.expect(build.version_dir, content)
         return staged
@@ -77,19 +77,24 @@ def _one_build(splits: Sequence[FinalizedSplit]) -> Build:
     return splits[0].build
 
 
-def _staged_files(build: Build, splits: Sequence[FinalizedSplit], content: str) -> dict[str, FileInfo]:
-    """Stage the metadata, and return every file of the version by name, each checked once more."""
+def _version_files(build: Build, splits: Sequence[FinalizedSplit], content: str) -> dict[str, FileInfo]:
     prepared = staging.load_prepared(build)
     if (given := [split.name for split in splits]) != prepared.splits:
         raise InvalidSpecError(
             f"The dataset has the splits {prepared.splits}, but publish was given {given}."
         )
     shards = {split.name: load_shards(split) for split in splits}
+    return staged_files(build, shards, metadata_files(prepared, splits, shards, content))
+
+
+def staged_files(
+    build: Build, shards: Mapping[str, list[WrittenShard]], metadata: Mapping[str, bytes]
+) -> dict[str, FileInfo]:
+    """Stage the metadata, and return every file by name, each checked once more."""
     folder = build.folder / "metadata"
-    metadata = metadata_files(prepared, splits, shards, content)
     files = [(folder, write_checked(folder, name, [data])) for name, data in metadata.items()]
     for name, written in shards.items():
-        files += [(shards_folder(build, name), shard.file) for shard in written]
+        files += [(shards_folder(build, name), file) for shard in written for file in shard.files]
     checked = dict(folder.each(lambda file: _checked(*file), files))
     if len(checked) < len(files):
         raise InvalidSpecError(

@@ -120,6 +120,7 @@ class FinalizedSplit(Result, frozen=True, tag="finalize"):
     num_shards: int
     content: str
     build: Build
+    file_format: str = "tfrecord"
 
     @property
     def info(self) -> SplitInfo:
@@ -129,6 +130,7 @@ class FinalizedSplit(Result, frozen=True, tag="finalize"):
             shard_lengths=lengths,
             num_bytes=self.num_bytes,
             filepath_template=self.filepath_template,
+            file_format=self.file_format,
         )
 
 
@@ -140,6 +142,7 @@ class SplitInfo:
     shard_lengths: list[int]
     num_bytes: int
     filepath_template: str
+    file_format: str = "tfrecord"
 
     @property
     def num_examples(self) -> int:
@@ -148,7 +151,7 @@ class SplitInfo:
 
     @classmethod
     def from_xcom(cls, value: Mapping[str, Any]) -> SplitInfo:
-        """Read the output of ``FinalizeSplitOperator``."""
+        """Read the output of ``FinalizeSplitOperator`` or ``ExportTFRecordOperator``."""
         return FinalizedSplit.from_xcom(value).info
 
     def to_tfds(self) -> tfds.core.SplitInfo:
@@ -160,7 +163,10 @@ class SplitInfo:
             shard_lengths=list(self.shard_lengths),
             num_bytes=self.num_bytes,
             filename_template=naming.ShardedFileTemplate(
-                data_dir=".", template=self.filepath_template, split=self.name, filetype_suffix="tfrecord"
+                data_dir=".",
+                template=self.filepath_template,
+                split=self.name,
+                filetype_suffix=self.file_format,
             ),
         )
 

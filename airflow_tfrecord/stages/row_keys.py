@@ -35,5 +35,10 @@ def keys_of(rows: Rows, unit: Unit, group: Group) -> pa.Array:
         assert isinstance(leaf, Leaf)
         keys = conform_column(rows.batch, name, leaf)
         return keys.view({"text": pa.large_string(), "uint64": pa.uint64()}.get(leaf.type, keys.type))
+    return place_keys(rows, unit)
+
+
+def place_keys(rows: Rows, unit: Unit) -> pa.Array:
+    """Make keys of the rows' places."""
     numbers = pa.array(rows.numbers + unit.first_row + 1).cast(pa.string())
     return pc.binary_join_element_wise(unit.name, numbers, ":")

@@ -29,6 +29,15 @@ from airflow_tfrecord.storage.location import Location
 T = TypeVar("T")
 
 
+class Exporting(msgspec.Struct, frozen=True):
+    """How an export differs from a dataset. ``pattern`` describes the names of its files."""
+
+    compression: str
+    feature_lists: list[str]
+    payload_column: str | None
+    pattern: str
+
+
 class Settings(msgspec.Struct, frozen=True):
     """The settings of the spec that later stages need."""
 
@@ -44,6 +53,9 @@ class Settings(msgspec.Struct, frozen=True):
     on_duplicate: str
     max_bad_records: int
     fill: dict[str, str]
+    file_format: str = "tfrecord"
+    index: bool = False
+    export: Exporting | None = None
 
 
 class PinnedSource(msgspec.Struct, frozen=True):
@@ -96,7 +108,9 @@ def clear(staging: Location) -> None:
     """Delete a staging area and, on disk, the folders around it that are then empty."""
     staging.delete_folder()
     staging.parent.delete_if_empty()
-    staging.parent.parent.delete_if_empty()
+    # Around an export's area is the user's own folder.
+    if not staging.name.startswith("export-"):
+        staging.parent.parent.delete_if_empty()
 
 
 def save(location: Location, document: object) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 from rich.filesize import decimal
 
 from airflow_tfrecord.catalog.manifest import BAD_RECORDS
-from airflow_tfrecord.stages.results import PublishedDataset
+from airflow_tfrecord.stages.export import ExportInfo
+from airflow_tfrecord.stages.results import PublishedDataset, SplitInfo
 from airflow_tfrecord.storage.checked import FORMAT
 
 
@@ -13,16 +14,25 @@ def summary_lines(dataset: PublishedDataset) -> list[str]:
     """Describe a published version for a person. The last line is its folder."""
     name = f"{dataset.name}{f'/{dataset.config}' if dataset.config else ''}:{dataset.version}"
     lines = [f"Published {name}" if dataset.changed else f"{name} is already published with this content"]
-    for split in dataset.splits.values():
-        shards = len(split.shard_lengths)
-        lines.append(
-            f"  {split.name}: {split.num_examples:,} examples in {shards:,} shard{'s' * (shards > 1)}, "
-            f"{decimal(split.num_bytes)}"
-        )
-    lines += dataset.notes
-    if dataset.bad_records:
-        lines.append(f"Bad records set aside: {dataset.bad_records:,}. {BAD_RECORDS} lists them.")
-    return [*lines, dataset.path]
+    lines += [f"  {split.name}: {_counted(split, 'example')}" for split in dataset.splits.values()]
+    return [*lines, *dataset.notes, *_set_aside(dataset.bad_records, BAD_RECORDS), dataset.path]
+
+
+def export_lines(info: ExportInfo) -> list[str]:
+    """Describe an export for a person. The last line is its folder."""
+    first = f"{'Exported' if info.changed else 'Already exported:'} {_counted(info, 'record')}"
+    return [first, *info.notes, *_set_aside(info.bad_records, f"_{BAD_RECORDS}"), info.path]
+
+
+def _counted(split: SplitInfo, noun: str) -> str:
+    shards = len(split.shard_lengths)
+    return (
+        f"{split.num_examples:,} {noun}s in {shards:,} shard{'s' * (shards > 1)}, {decimal(split.num_bytes)}"
+    )
+
+
+def _set_aside(count: int, file: str) -> list[str]:
+    return [f"Bad records set aside: {count:,}. {file} lists them."] if count else []
 
 
 def summary_xcom(dataset: PublishedDataset) -> dict[str, Any]:

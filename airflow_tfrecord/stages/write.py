@@ -8,23 +8,32 @@ import msgspec
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.reporting import Advanced, report
+from airflow_tfrecord.records.files import file_chunks
+from airflow_tfrecord.records.index import INDEX_SUFFIX, IndexWriter
+from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
+from airflow_tfrecord.records.windows import Window, cut_windows
 from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
-from airflow_tfrecord.shuffle.windows import Window, cut_windows
 from airflow_tfrecord.stages.encode import load_runs
 from airflow_tfrecord.stages.packing import packs_of
-from airflow_tfrecord.stages.plan import PlannedShard, ShardPlan, load_plan
+from airflow_tfrecord.stages.plan import FileKind, PlannedShard, ShardPlan, load_plan
 from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.results import Build, PlannedSplit, WrittenSplit
-from airflow_tfrecord.storage.checked import Stored, write_checked
+from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
 from airflow_tfrecord.storage.location import Location
 
 
 class WrittenShard(msgspec.Struct, frozen=True):
-    """The receipt for a shard."""
+    """The receipt for a shard. ``num_bytes`` counts its payloads."""
 
     file: Stored
     count: int
+    num_bytes: int
+    index: Stored | None
+
+    @property
+    def files(self) -> list[Stored]:
+        return [self.file, self.index] if self.index else [self.file]
 
 
 def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
@@ -34,10 +43,10 @@ def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
     engine.work_in(build.workplace(staged.folder))
     written = WrittenSplit(planned, build.folder_of(split) / "receipts")
     # Copying records is several times faster than encoding as many bytes.
-    size = plan.total_size // len(plan.shards) // 8
+    size = plan.total_size // len(plan.shards) // (8 if plan.files == FileKind(index=plan.files.index) else 1)
     packs = shard_packs(plan)
     tasks = {name: Task(pack, size * len(pack), sum(s.length for s in pack)) for name, pack in packs.items()}
-    work = partial(_write_pack, Buckets(staged.pages, build.budget), shards_folder(build, split))
+    work = partial(_write_pack, Buckets(staged.pages, build.budget), shards_folder(build, split), plan.files)
     noun = "shards" if len(packs) == len(plan.shards) else "groups of shards"
     shard_receipts(written).collect(engine, f"Writing {split}", work, tasks, noun=noun)
     return written
@@ -46,7 +55,8 @@ def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
 def shard_packs(plan: ShardPlan) -> dict[str, list[PlannedShard]]:
     """Group many small shards, which are then cut from the same reads. Each group has one receipt."""
     packs = packs_of([max(1, plan.total_size // len(plan.shards))] * len(plan.shards))
-    return {str(pack.start): plan.shards[pack.start : pack.stop] for pack in packs}
+    groups = [plan.shards[pack.start : pack.stop] for pack in packs]
+    return {fingerprint(group): group for group in groups}
 
 
 def shards_folder(build: Build, split: str) -> Location:
@@ -61,14 +71,16 @@ def shard_receipts(written: WrittenSplit) -> Receipts[list[WrittenShard]]:
         written.receipts,
         list[WrittenShard],
         "write",
-        lambda shards: all(shard.file.is_intact_in(folder) for shard in shards),
+        lambda shards: all(file.is_intact_in(folder) for shard in shards for file in shard.files),
     )
 
 
-def _write_pack(buckets: Buckets, folder: Location, shards: Sequence[PlannedShard]) -> list[WrittenShard]:
+def _write_pack(
+    buckets: Buckets, folder: Location, kind: FileKind, shards: Sequence[PlannedShard]
+) -> list[WrittenShard]:
     windows = buckets.records(_joined(part for shard in shards for part in shard.slices))
     pieces = cut_windows(windows, [shard.length for shard in shards])
-    return [_write_shard(folder, shard, own) for shard, own in zip(shards, pieces, strict=True)]
+    return [_write_shard(folder, kind, shard, own) for shard, own in zip(shards, pieces, strict=True)]
 
 
 def _joined(slices: Iterable[BucketSlice]) -> Iterator[BucketSlice]:
@@ -78,15 +90,21 @@ def _joined(slices: Iterable[BucketSlice]) -> Iterator[BucketSlice]:
         yield BucketSlice(bucket, parts[0].skip, take)
 
 
-def _write_shard(folder: Location, shard: PlannedShard, windows: Iterable[Window]) -> WrittenShard:
-    count = 0
+def _write_shard(
+    folder: Location, kind: FileKind, shard: PlannedShard, windows: Iterable[Window]
+) -> WrittenShard:
+    count = size = 0
+    index = IndexWriter() if kind.index else None
 
-    def chunks() -> Iterator[bytes]:
-        nonlocal count
+    def counted() -> Iterator[Window]:
+        nonlocal count, size
         for window in windows:
-            yield from window.chunks
-            count += len(window.sizes)
+            yield window
+            count, size = count + len(window.sizes), size + int(window.sizes.sum(dtype=int))
+            if index:
+                index.add(window.sizes)
             report(Advanced(len(window.sizes)))
 
-    file = write_checked(folder, shard.name, chunks())
-    return WrittenShard(file, count)
+    file = write_checked(folder, shard.name, file_chunks(counted(), kind.file_format, kind.compression))
+    stored_index = write_checked(folder, shard.name + INDEX_SUFFIX, index.chunks()) if index else None
+    return WrittenShard(file, count, size - count * FRAMING_BYTES, stored_index)

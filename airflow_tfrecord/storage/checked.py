@@ -54,6 +54,14 @@ def write_checked(folder: Location, name: str, chunks: Iterable[bytes]) -> Store
     return Stored(name, size, crc32c, stamp)
 
 
+def checksum_of(name: str, chunks: Iterable[bytes]) -> Stored:
+    """Describe the file that a stream would make."""
+    size = crc32c = 0
+    for chunk in chunks:
+        size, crc32c = size + len(chunk), google_crc32c.extend(crc32c, chunk)
+    return Stored(name, size, crc32c)
+
+
 def fingerprint(*parts: Any) -> str:
     """Name plain data by its content."""
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode(parts, order="deterministic"))

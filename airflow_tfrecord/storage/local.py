@@ -13,7 +13,7 @@ from airflow_tfrecord.errors import StorageError, StorageUnavailableError
 from airflow_tfrecord.storage.store import FileInfo, NotFoundError, Store
 
 _PERMANENT = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP)
-_NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
+_NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV)
 
 
 class LocalStore(Store):
@@ -133,7 +133,7 @@ def _link(source: str, url: str) -> None:
     except OSError as error:
         if error.errno not in _NO_HARD_LINKS:
             raise
-        # SMB shares and most FUSE mounts have no hard links.
+        # SMB shares and most FUSE mounts have no hard links, and none crosses file systems.
         with open(source, "rb") as original, open(url, "xb") as copy:
             shutil.copyfileobj(original, copy)
 

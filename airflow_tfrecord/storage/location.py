@@ -57,6 +57,11 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
         """Return another place that the same Connection reaches."""
         return Location(url, self.conn_id)
 
+    def beside(self, path: str | os.PathLike[str]) -> Location:
+        """Read another path of the user's. On the same kind of store, it shares this one's Connection."""
+        other = Location.parse(path)
+        return self.at(other.url) if not other.conn_id and other.url[:2] == self.url[:2] else other
+
     @property
     def name(self) -> str:
         return self.url.rpartition("/")[2]

@@ -1,9 +1,13 @@
 """A file object over ranged reads."""
 
 import io
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import CHUNK_BYTES
 
 
 class RangedReader(io.RawIOBase):
@@ -38,3 +42,18 @@ class RangedReader(io.RawIOBase):
         data = self.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
+
+    def chunks(self) -> Iterator[bytes]:
+        """Yield the rest of the file."""
+        return iter(lambda: self.read(CHUNK_BYTES), b"")
+
+    @contextmanager
+    def on_disk(self) -> Iterator[str]:
+        """Yield a local path for a library that needs one: the file's own, or that of a copy."""
+        if self._location.is_local:
+            yield self._location.url
+            return
+        with tempfile.NamedTemporaryFile() as copy:
+            copy.writelines(self.chunks())
+            copy.flush()
+            yield copy.name

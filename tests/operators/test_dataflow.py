@@ -114,7 +114,8 @@ def test_retry_attaches_to_the_running_job_by_its_stored_id(prepared, service):
     assert service.states() == ["RUNNING"]
 
 
-def test_job_whose_id_never_arrived_is_found_by_its_name(prepared, service):
+def test_job_whose_id_never_arrived_is_found_by_its_name(prepared, service, monkeypatch):
+    monkeypatch.setattr("apache_beam.utils.retry.Clock.sleep", lambda *_: None)
     service.fault = lambda method: "lost" if method == "POST" else None
     assert deferred(prepared(deferrable=True), ENCODE).job["id"] in service.jobs
     assert service.states() == ["RUNNING"]

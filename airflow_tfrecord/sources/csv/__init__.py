@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource
-from airflow_tfrecord.spec import is_template
+from airflow_tfrecord.templated import is_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read

@@ -1,0 +1,104 @@
+"""The flags that ``build`` and ``export`` share, and the source that they describe."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import click
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.spec import SHORT_NAMES
+
+_FORMAT_NAMES = {name: name for name in ("parquet", "csv", "jsonl", "tfrecord", "images")}
+_FORMAT_NAMES |= {"tsv": "csv", "json": "jsonl"}
+_LISTS = ("columns", "column_names", "null_values")
+_TYPES = {"skip_rows": click.INT, "quoted": click.BOOL, "allow_missing_shards": click.BOOL}
+
+
+def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for value in values:
+        name, equals, rest = value.partition("=")
+        if not name or not equals:
+            raise click.BadParameter(f'"{value}" is not of the form {option.metavar}.')
+        if name in pairs:
+            raise click.BadParameter(f'"{name}" is given twice.')
+        pairs[name] = rest
+    return pairs
+
+
+def _beam_options(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
+    """Read options as Beam's own command line does, where some may be given several times."""
+    found: dict[str, list[str]] = {}
+    for value in values:
+        for name, text in _pairs(context, option, (value,)).items():
+            found.setdefault(name, []).append(text)
+    return {name: texts if texts[1:] else texts[0] for name, texts in found.items()}
+
+
+def pairs_option(flag: str, name: str, metavar: str, text: str) -> Any:
+    """Declare a flag that takes NAME=VALUE, once for each name."""
+    return click.option(flag, name, metavar=metavar, multiple=True, callback=_pairs, help=text)
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+reading_options = _together(
+    click.option("--key", metavar="COLUMN", help="The column that identifies a row."),
+    pairs_option("--feature", "features", "NAME=TYPE", f"A column's type: {', '.join(SHORT_NAMES)}."),
+    pairs_option("--fill", "fill", "NAME=VALUE", "A value to store in place of a column's missing ones."),
+    click.option(
+        "--format",
+        "format_name",
+        type=click.Choice(list(_FORMAT_NAMES), case_sensitive=False),
+        help="The input's format, if the files do not show it.",
+    ),
+    pairs_option(
+        "--source-option", "options", "NAME=VALUE", "An option of the source, such as encoding=cp1252."
+    ),
+    click.option(
+        "--max-bad-records", type=int, default=0, metavar="N", help="Set up to N bad records aside."
+    ),
+)
+running_options = _together(
+    click.option("--workers", type=int, metavar="N", help="Worker processes. By default one for each core."),
+    click.option(
+        "--worker-memory", type=int, metavar="BYTES", help="What each worker may use. By default 1 GB."
+    ),
+    click.option(
+        "--runner", metavar="NAME", help="DaskRunner, PortableRunner or DataflowRunner. By default local."
+    ),
+    click.option(
+        "--beam-option",
+        "beam_options",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=_beam_options,
+        help="A pipeline option. Repeat for each.",
+    ),
+)
+
+
+def source_at(path: str, format_name: str | None, key: str | None, options: dict[str, str]) -> Any:
+    """Make the source for a path."""
+    from airflow_tfrecord.sources.detection import FORMATS, detect_format
+
+    if not path:
+        raise InvalidSpecError("The input's path is empty.")
+    name = _FORMAT_NAMES[format_name] if format_name else detect_format(path)
+    known = [
+        f.name for f in dataclasses.fields(FORMATS[name]) if f.name not in ("path", "conn_id", "map_batches")
+    ]
+    typed: dict[str, Any] = {}
+    for option, value in (options | ({} if key is None else {"key": key})).items():
+        if option not in known:
+            raise InvalidSpecError(
+                f'The format {name} has no option "{option}". It has: {", ".join(known) or "none"}.'
+            )
+        if option == "delimiter":
+            value = value.replace("\\t", "\t")
+        typed[option] = value.split(",") if option in _LISTS else _TYPES.get(option, click.STRING)(value)
+    return FORMATS[name](path, **typed)

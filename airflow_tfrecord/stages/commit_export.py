@@ -1,0 +1,119 @@
+"""
+Putting an export's files in place, in a folder that may hold other files too.
+
+``_SUCCESS`` goes before the first file is touched, and comes back after the last. In between, ``_PENDING``
+lists the old files and the new, so that whoever comes next knows which ones are an export's.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+
+from airflow_tfrecord.catalog.manifest import DATASET_INFO, MARKER, Manifest, read_manifest
+from airflow_tfrecord.catalog.versions import STAGING
+from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, VersionExistsError
+from airflow_tfrecord.stages import staging
+from airflow_tfrecord.stages.claim import claimed
+from airflow_tfrecord.stages.commit_disk import locked
+from airflow_tfrecord.stages.finalize import load_shards
+from airflow_tfrecord.stages.metadata import as_json, export_files
+from airflow_tfrecord.stages.publish import staged_files
+from airflow_tfrecord.stages.results import Build, FinalizedSplit
+from airflow_tfrecord.storage.checked import read_sealed, seal
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.reader import RangedReader
+from airflow_tfrecord.storage.store import FileInfo
+
+_PENDING = "_PENDING"
+
+
+def commit_export(split: FinalizedSplit, could_name: Callable[[str], bool]) -> tuple[bool, Manifest]:
+    """Put the files in place unless they already are. Return whether they were not, and the manifest."""
+    build, shards = split.build, load_shards(split)
+    output = build.version_dir
+    manifest, others = export_files(staging.load_prepared(build), split, shards)
+    with _alone(build) as check:
+        found = output.store.walk(output.url, lambda name: name == STAGING)
+        present = {output.relative(file.url): file for file in found}
+        if DATASET_INFO in present:
+            raise InvalidSpecError(f"{output} is a version of a dataset. Export to a folder of its own.")
+        old = _earlier(output, overwrite=build.overwrite)
+        if old and _is_there(output, old, manifest, present, overwrite=build.overwrite):
+            # An exporter may have died just before its last step.
+            (output / _PENDING).delete()
+            return False, old
+
+        new = {file.name for file in manifest.all_files}
+        ours = {
+            *(read_sealed(output / _PENDING, list[str]) or ()),
+            *(f.name for f in (old.all_files if old else ())),
+        }
+        in_the_way = sorted(name for name in present.keys() - ours if name in new or could_name(name))
+        if in_the_way and not build.overwrite:
+            raise VersionExistsError(f"{output / in_the_way[0]} is in the way. Set overwrite to replace it.")
+        stale = (present.keys() & {*ours, *in_the_way}) - new
+        files = staged_files(build, {split.name: shards}, others | {MARKER: as_json(manifest)})
+
+        (output / _PENDING).write([seal(sorted(stale | new))])
+        (output / MARKER).delete()
+        for name in stale:
+            check()
+            _delete(output, name, present[name])
+        output.each(lambda name: _copy(build.folder.at(files[name].url), files[name], output / name), new)
+        check()
+        _copy(build.folder.at(files[MARKER].url), files[MARKER], output / MARKER)
+        (output / _PENDING).delete()
+    return True, manifest
+
+
+@contextmanager
+def _alone(build: Build) -> Iterator[Callable[[], None]]:
+    """Keep other exporters out. Yield a function that raises if one has taken over."""
+    output = build.version_dir
+    if output.is_local:
+        os.makedirs(output.url, exist_ok=True)
+        with locked(output):
+            yield lambda: None
+    else:
+        with claimed(output / STAGING, "export", build.folder) as claim:
+            yield claim.check
+
+
+def _earlier(output: Location, *, overwrite: bool) -> Manifest | None:
+    try:
+        return read_manifest(output, MARKER)
+    except CorruptDatasetError:
+        if overwrite:
+            return None
+        raise
+
+
+def _is_there(
+    output: Location, old: Manifest, new: Manifest, present: dict[str, FileInfo], *, overwrite: bool
+) -> bool:
+    if old.content != new.content and not overwrite:
+        raise VersionExistsError(f"{output} holds an export with other content. Set overwrite to replace it.")
+    if overwrite:
+        return old.content == new.content and all(
+            output.each(lambda f: f.is_intact_in(output), old.all_files)
+        )
+    for file in old.all_files:
+        if file.name not in present or present[file.name].size != file.size:
+            raise CorruptDatasetError(
+                f"{output / file.name} is missing or damaged. Set overwrite to mend it."
+            )
+    return True
+
+
+def _copy(source: Location, file: FileInfo, target: Location) -> None:
+    if source.store is target.store:
+        target.store.copy(file, target.url)
+    else:
+        target.write(RangedReader(source, file.size, file.stamp).chunks())
+
+
+def _delete(output: Location, name: str, file: FileInfo) -> None:
+    (output / name).delete(file.stamp)
+    for folder in PurePosixPath(name).parents[:-1]:
+        (output / str(folder)).delete_if_empty()

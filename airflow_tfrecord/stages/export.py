@@ -1,0 +1,108 @@
+"""Export: the stages of a build, from prepare to finalize, and then plain files in place of a version."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_tfrecord.catalog.manifest import MARKER, read_manifest
+from airflow_tfrecord.catalog.versions import STAGING
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.errors import VersionExistsError
+from airflow_tfrecord.export_spec import SPLIT, ExportSpec
+from airflow_tfrecord.stages.build import restarting
+from airflow_tfrecord.stages.commit_export import commit_export
+from airflow_tfrecord.stages.encode import encode_split
+from airflow_tfrecord.stages.finalize import finalize_split
+from airflow_tfrecord.stages.plan import plan_shards
+from airflow_tfrecord.stages.prepare import prepare_input
+from airflow_tfrecord.stages.results import FinalizedSplit, SplitInfo
+from airflow_tfrecord.stages.staging import Exporting
+from airflow_tfrecord.stages.write import write_shards
+from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.location import Location
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportInfo(SplitInfo):
+    """
+    The ``SplitInfo`` of an export.
+
+    :param path: Its folder.
+    :param files: The path of each shard, in order.
+    :param changed: False if it was already there with this content.
+    :param bad_records: How many rows were set aside.
+    :param notes: Each way in which it differs from the input.
+    """
+
+    path: str
+    files: list[str]
+    changed: bool
+    bad_records: int
+    notes: list[str]
+
+
+def export(**settings: Any) -> ExportInfo:
+    """
+    Write a source as plain TFRecord files. After an interruption, the same call keeps the finished work.
+
+    :param source: Any source. A ``Generator`` may also yield protos, lists of Examples or bytes.
+    :param output: The folder, on disk or in a bucket. It holds one export.
+    :param prefix: How each name starts. By default ``part``.
+    :param shard_name_template: What follows, with each run of S as the index and of N as the count.
+    :param suffix: What follows that, before the compression's extension. By default ``.tfrecords``.
+    :param shard_name: In place of prefix and template, a function from the index and the count to a name.
+    :param num_shards: How many files to write, or 0 to leave that to TFDS's rule.
+    :param compression: ``none``, ``gzip``, ``zlib``, ``bzip2`` or ``zstd``.
+    :param shuffle: Order the records by a hash of their keys, instead of as in the input.
+    :param index: Write each shard's index beside it.
+    :param feature_lists: Write SequenceExamples, with these columns as their feature lists.
+    :param payload_column: Write the bytes in this column as the records, instead of Examples.
+    :param temp_directory: Where to keep the work in progress. By default, within ``output``.
+
+    ``features``, ``fill``, ``max_bad_records``, ``overwrite``, ``conn_id``, ``workers``, ``worker_memory``,
+    ``runner`` and ``beam_options`` are as in ``DatasetSpec``.
+    """
+    spec = ExportSpec(**settings)
+    return export_in(export_area(spec, ""), spec)
+
+
+def export_in(area: Location, spec: ExportSpec) -> ExportInfo:
+    """Export with this staging area."""
+    dataset = spec.as_dataset()
+    with Engine(dataset.workers, dataset._runner) as engine:
+        return restarting(lambda: run_export(spec, engine, area)[0], area, dataset)
+
+
+def export_area(spec: ExportSpec, run: str) -> Location:
+    """Return where an export's work is kept."""
+    output = Location.parse(spec.output, spec.conn_id)
+    parent = output.beside(spec.temp_directory) if spec.temp_directory else output
+    how = dataclasses.replace(spec, workers=None, worker_memory=None, runner=None, overwrite=False)
+    return parent / STAGING / f"export-{fingerprint(repr(how), run)[:16]}"
+
+
+def run_export(
+    spec: ExportSpec, engine: Engine, area: Location, attempt: str | None = None
+) -> tuple[ExportInfo, FinalizedSplit]:
+    """Run every stage. Each keeps what an earlier try has finished."""
+    output = Location.parse(spec.output, spec.conn_id)
+    if not spec.overwrite and (output / MARKER).stat() and read_manifest(output, MARKER) is None:
+        raise VersionExistsError(
+            f"{output} holds the output of another program. Set overwrite to replace it."
+        )
+    how = Exporting(spec.codec, sorted(spec.feature_lists), spec.payload_column, spec.pattern)
+    build = prepare_input(spec.as_dataset(), engine, output, area, attempt, how)
+    split = finalize_split(write_shards(plan_shards(encode_split(build, SPLIT, engine), spec.names), engine))
+    changed, manifest = commit_export(split, spec.could_name)
+    area.delete_folder()
+    for staging in (area.parent, output / STAGING):
+        staging.delete_if_empty()
+    info = ExportInfo(
+        **vars(split.info),
+        path=output.url,
+        files=[(output / shard.name).url for shard in manifest.splits[SPLIT].shards],
+        changed=changed,
+        bad_records=manifest.bad_records,
+        notes=manifest.notes,
+    )
+    return info, split

@@ -1,0 +1,86 @@
+"""What an export's records are made of, and their order."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError
+from airflow_tfrecord.records import binary
+from airflow_tfrecord.schema.encoder import conform_column, encode_batch, is_feature_list
+from airflow_tfrecord.schema.infer import no_such_column
+from airflow_tfrecord.schema.layout import Group, Leaf, describe
+from airflow_tfrecord.schema.profile import Profile
+from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, key_bytes, shuffled_ranks
+from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.payloads import RECORD
+from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.spec import only_for_export
+from airflow_tfrecord.stages.row_keys import place_keys
+from airflow_tfrecord.stages.staging import Exporting
+
+
+def settled(export: Exporting | None, profile: Profile) -> Exporting | None:
+    """Note whether the input consists of whole records."""
+    columns = profile.fields or {}
+    if RECORD not in columns:
+        return export
+    if export is None:
+        raise only_for_export("SequenceExamples or raw records")
+    if len(columns) > 1 or export.feature_lists:
+        raise BadInputError(
+            "The input has whole records, which cannot be mixed with rows or given feature_lists."
+        )
+    return replace(export, payload_column=RECORD)
+
+
+def export_layout(export: Exporting, layout: Group) -> Group:
+    """Check the columns that an export names."""
+    for name in export.feature_lists:
+        if name not in layout.fields:
+            raise no_such_column(name, layout.fields, "feature_lists")
+        if not is_feature_list(layout.fields[name]):
+            raise InvalidSpecError(
+                f'The feature list "{name}" is {describe(layout.fields[name])}. '
+                "It must be a list of values, of lists of values, or of structs of those."
+            )
+    if (column := export.payload_column) is None:
+        return layout
+    if column not in layout.fields:
+        raise no_such_column(column, layout.fields, "payload_column")
+    leaf = layout.fields[column]
+    if not isinstance(leaf, Leaf) or leaf.shape or leaf.type not in ("bytes", "text"):
+        raise InvalidSpecError(
+            f'The payload column "{column}" is {describe(leaf)}, and must be bytes or text.'
+        )
+    return Group(layout.fields | {column: replace(leaf, optional=False)})
+
+
+def payloads_of(batch: pa.RecordBatch, layout: Group, export: Exporting | None) -> pa.Array:
+    """Make the record of every row, or raise MisfitError."""
+    if export and export.payload_column:
+        return conform_column(batch, export.payload_column, layout.fields[export.payload_column])
+    return encode_batch(batch, layout, export.feature_lists if export else ())
+
+
+def export_ranks(rows: Rows, payloads: pa.Array, unit: Unit, *, shuffle: bool) -> Ranks:
+    """Rank an export's records. Their keys may be empty or repeated."""
+    assert rows.keys is not None
+    if not shuffle and not unit.is_unordered:
+        return ascending_ranks(pa.array(rows.numbers + unit.position))
+    keys = key_bytes(rows.keys)
+    has_key = binary.lengths_of(keys) > 0
+    if not unit.is_unordered:
+        return shuffled_ranks(
+            keys if has_key.all() else pc.if_else(has_key, keys, key_bytes(place_keys(rows, unit))), ""
+        )
+    # Only its content can give such a record a place that is the same on every run.
+    ranks = shuffled_ranks(payloads, "")
+    is_integer = pc.match_substring_regex(keys, r"^-?[0-9]{1,18}$").to_numpy(zero_copy_only=False) & np.bool_(
+        not shuffle
+    )
+    ranks[has_key, 0] = shuffled_ranks(keys.filter(has_key), "")[:, 0]
+    ranks[is_integer, 0] = ascending_ranks(keys.filter(is_integer).cast(pa.large_string()).cast(pa.int64()))[
+        :, 0
+    ]
+    return ranks

@@ -1,0 +1,67 @@
+"""Settings that Airflow fills in when a task runs."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+
+@dataclass(frozen=True, repr=False)
+class Templated:
+    """Frozen settings whose ``templated_fields`` may hold Jinja templates, or the output of a task."""
+
+    templated_fields: ClassVar[tuple[str, ...]] = ()
+
+    def _rendered(self, render: Callable[[Any], Any]) -> Self:
+        """Return a copy in which ``render`` has replaced each template. Tasks share the original."""
+
+        def rendered(value: Any) -> Any:
+            if isinstance(value, Templated):
+                return value._rendered(render)
+            if type(value) is dict:
+                return {name: rendered(item) for name, item in value.items()}
+            if type(value) in (list, tuple):
+                return type(value)(map(rendered, value))
+            if is_path(value) and is_template(str(value)):
+                return render(str(value))
+            return render(value) if is_template(value) else value
+
+        return dataclasses.replace(
+            self, **{name: rendered(getattr(self, name)) for name in self.templated_fields}
+        )
+
+    def _spelled_out(self, *, secrets: bool = True) -> str:
+        """Return the settings that were given, as text that is the same in every process."""
+        given = [
+            f"{item.name}={value!r}"
+            for item in dataclasses.fields(self)
+            if (value := getattr(self, item.name)) is not item.default
+            and value != {}
+            and (secrets or item.repr)
+        ]
+        return re.sub(r" at 0x[0-9a-f]+", "", f"{type(self).__name__}({', '.join(given)})")
+
+    def __repr__(self) -> str:
+        # Airflow stores this text, and cannot mask a secret in it once `repr` has escaped it.
+        return self._spelled_out(secrets=False)
+
+
+def is_path(value: object) -> bool:
+    """Tell whether this is a path object. Airflow's ObjectStoragePath is one, though it is no PathLike."""
+    return isinstance(value, os.PathLike) or hasattr(type(value), "storage_options")
+
+
+def is_template(value: object) -> bool:
+    """Tell whether Airflow has yet to fill the value in: it holds Jinja, or stands for a task's output."""
+    return (
+        "{{" in value or "{%" in value if isinstance(value, str) else hasattr(type(value), "iter_references")
+    )
+
+
+def holds_template(value: object) -> bool:
+    """Tell whether there is a template anywhere in plain data."""
+    if isinstance(value, dict | list | tuple):
+        return any(map(holds_template, value.values() if isinstance(value, dict) else value))
+    return is_template(value)
