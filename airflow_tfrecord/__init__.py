@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from airflow_tfrecord import errors, sources
+    from airflow_tfrecord import errors, sources, transform
     from airflow_tfrecord.catalog.versions import latest_version
     from airflow_tfrecord.readers import RecordReader, load_tf_dataset
     from airflow_tfrecord.spec import DatasetSpec
@@ -30,6 +30,7 @@ __all__ = [
     "load_spec",
     "load_tf_dataset",
     "sources",
+    "transform",
     "write_tf_dataset",
 ]
 

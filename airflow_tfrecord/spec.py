@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -66,6 +66,9 @@ class DatasetSpec(Templated):
     :param worker_memory: The bytes that each worker may use. By default 1 GB.
     :param file_format: ``"tfrecord"``, or for random access ``"array_record"`` or ``"parquet"``.
     :param index: Write each TFRecord shard's index beside it, for ``RecordReader``.
+    :param transform: A function from a dict of symbolic columns to the dict of columns to store.
+    :param analyze_splits: The splits that its analyzers read. Its mappers are applied to all.
+    :param transform_from: In place of ``transform``, the folder of a version whose fitted one is applied.
     """
 
     name: str
@@ -94,6 +97,9 @@ class DatasetSpec(Templated):
     worker_memory: int | None = None
     file_format: Literal["tfrecord", "array_record", "parquet"] = "tfrecord"
     index: bool = False
+    transform: Callable[[Any], Mapping[str, Any]] | None = None
+    analyze_splits: Sequence[str] = ("train",)
+    transform_from: str | os.PathLike[str] | None = None
 
     templated_fields: ClassVar[tuple[str, ...]] = (
         "name",
@@ -108,6 +114,7 @@ class DatasetSpec(Templated):
         "on_duplicate",
         "conn_id",
         "cache_dir",
+        "transform_from",
         "runner",
         "beam_options",
     )
@@ -127,6 +134,7 @@ class DatasetSpec(Templated):
         self._check_splits()
         self._check_numbers()
         self._check_features()
+        self._check_transform()
         self._check_strings(rendered=False)
 
     @property
@@ -184,6 +192,21 @@ class DatasetSpec(Templated):
                     f'The feature "{name}" has the unknown type "{feature}". '
                     f"Use a tfds.features connector, or one of: {', '.join(SHORT_NAMES)}."
                 )
+
+    def _check_transform(self) -> None:
+        if self.transform is None:
+            return
+        if not callable(self.transform):
+            raise InvalidSpecError(
+                f"transform must be a function, not {self.transform!r}. For a fitted one, set transform_from."
+            )
+        if self.transform_from is not None:
+            raise InvalidSpecError("Give transform or transform_from, not both.")
+        chosen = self.analyze_splits
+        if isinstance(chosen, str) or not chosen or not set(chosen) <= set(self.split_names):
+            raise InvalidSpecError(
+                f"analyze_splits is {chosen!r}, but must be a list of some of the splits {self.split_names}."
+            )
 
     def _check_strings(self, *, rendered: bool) -> None:
         """Check the strings that are final: all of them once ``rendered``, else those without a template."""

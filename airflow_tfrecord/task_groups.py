@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 __all__ = ["BuildDatasetGroup"]
 
-_STAGES = ("prepare", "encode", "plan", "write", "finalize", "publish")
-_BEAM_STAGES = ("prepare", "encode", "write")
+_STAGES = ("prepare", "analyze", "encode", "plan", "write", "finalize", "publish")
+_BEAM_STAGES = ("prepare", "analyze", "encode", "write")
 
 
 class BuildDatasetGroup(TaskGroup):
     """
-    The tasks of a build: ``prepare``, then ``encode``, ``plan``, ``write`` and ``finalize`` in a group for
-    each split, then ``publish``.
+    The tasks of a build: ``prepare``, ``analyze`` if there is a transform, then ``encode``, ``plan``,
+    ``write`` and ``finalize`` in a group for each split, then ``publish``.
 
     :param spec: What to build. Its strings are templated.
     :param skip_if_empty: Skip the build, instead of failing, if a source has no files or no rows.
@@ -54,7 +54,12 @@ class BuildDatasetGroup(TaskGroup):
             prepare = operators.PrepareDatasetOperator(
                 spec=spec, skip_if_empty=skip_if_empty, **args["prepare"]
             )
-            splits = [_build_split(prepare.output, split, args) for split in spec.split_names]
+            dataset, beside = prepare.output, ("prepare", "publish", *["analyze"] * bool(spec.transform))
+            if spec.transform:
+                dataset = operators.AnalyzeOperator(
+                    dataset=dataset, transform=spec.transform, **args["analyze"]
+                ).output
+            splits = [_build_split(dataset, split, args, beside) for split in spec.split_names]
             self._publish = operators.PublishDatasetOperator(splits=splits, **args["publish"])
 
     @property
@@ -63,9 +68,11 @@ class BuildDatasetGroup(TaskGroup):
         return self._publish.output
 
 
-def _build_split(dataset: XComArg, split: str, args: Mapping[str, Mapping[str, Any]]) -> XComArg:
+def _build_split(
+    dataset: XComArg, split: str, args: Mapping[str, Mapping[str, Any]], beside: tuple[str, ...]
+) -> XComArg:
     # A group cannot share its id with a task beside it.
-    with TaskGroup(group_id=f"{split}_split" if split in ("prepare", "publish") else split):
+    with TaskGroup(group_id=f"{split}_split" if split in beside else split):
         encode = operators.EncodeSplitOperator(dataset=dataset, split=split, **args["encode"])
         plan = operators.ShardPlanOperator(encoded=encode.output, **args["plan"])
         write = operators.WriteShardsOperator(plan=plan.output, **args["write"])

@@ -107,12 +107,12 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return _source(value, folder)
     if name == "path" and isinstance(value, dict):
         return _made(sources.Window, value, folder)
-    if name in ("path", "data_dir", "cache_dir"):
+    if name in ("path", "data_dir", "cache_dir", "transform_from"):
         path = typed(value, str)
         is_whole = not path or "://" in path or path.startswith(("~", "{{", "{%"))
         return path if is_whole else os.path.join(folder, path)
     if name in ("function", "map_batches", "transform"):
-        return _imported(value)
+        return imported(value)
     if name == "features":
         return typed(value, dict[str, str])
     return value if name == "end" or (isinstance(value, str) and is_template(value)) else typed(value, kind)
@@ -124,13 +124,14 @@ def _source(value: Any, folder: Path) -> Any:
         raise InvalidSpecError(f'The field "kind" is missing. It is one of: {", ".join(_KINDS)}.')
     with at("kind"):
         kind = typed(fields.pop("kind"), str)
-        cls = _imported(kind) if ":" in kind else _KINDS.get(kind.lower())
+        cls = imported(kind) if ":" in kind else _KINDS.get(kind.lower())
         if not (isinstance(cls, type) and (cls in _KINDS.values() or issubclass(cls, sources.CustomSource))):
             raise _unknown("source", kind, _KINDS)
     return _made(cls, fields, folder)
 
 
-def _imported(name: Any) -> Any:
+def imported(name: Any) -> Any:
+    """Import what ``MODULE:NAME`` names."""
     try:
         return pkgutil.resolve_name(typed(name, str))
     except (ImportError, AttributeError, ValueError) as error:

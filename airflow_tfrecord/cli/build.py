@@ -1,6 +1,8 @@
 """The ``build`` command."""
 
 import dataclasses
+import os
+import sys
 from typing import Any
 
 import click
@@ -23,6 +25,16 @@ _WITH_SPEC = (
 )
 
 
+def _function(context: click.Context, option: click.Parameter, name: str | None) -> Any:
+    if name is None:
+        return None
+    from airflow_tfrecord.yaml_spec import imported
+
+    # As with "python -m", a module may lie in the current folder.
+    sys.path.append(os.getcwd())
+    return imported(name)
+
+
 @click.command()
 @click.argument("name", required=False)
 @click.option("--spec", "spec_file", metavar="FILE.yaml", help="Take the settings from a file instead.")
@@ -32,6 +44,18 @@ _WITH_SPEC = (
 @click.option("--input", "path", metavar="PATH", help="One file, folder or glob to divide by --ratio.")
 @pairs_option("--ratio", "ratios", "NAME=WEIGHT", "A split and its share of --input. Repeat for each.")
 @reading_options
+@click.option(
+    "--transform", metavar="MODULE:FUNCTION", callback=_function, help="Preprocess with this function."
+)
+@click.option(
+    "--analyze-split",
+    "analyze_splits",
+    metavar="NAME",
+    multiple=True,
+    default=["train"],
+    help="A split that it analyzes. By default train.",
+)
+@click.option("--transform-from", metavar="VERSION_DIR", help="Apply that version's fitted transform.")
 @click.option("--config", help="The name of the TFDS builder config.")
 @click.option("--description", default="", help="Stored in dataset_info.json.")
 @click.option("--num-shards", type=int, metavar="N", help="Shards in each split.")

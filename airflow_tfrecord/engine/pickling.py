@@ -11,9 +11,12 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import xxhash
 
 from airflow_tfrecord.errors import InvalidSpecError
 
+# Later versions give other bytes for the same code, by what else refers to its parts.
+_MARSHAL_WITHOUT_REFERENCES = 2
 # The modules to pickle by value are a global setting of cloudpickle.
 _lock = threading.RLock()
 
@@ -21,6 +24,18 @@ _lock = threading.RLock()
 def dumps(work: object, *, for_cluster: bool = False) -> bytes:
     """Pickle by name what a worker can import, and the rest, such as a DAG file's functions, by value."""
     return _pickle(work, _is_installed if for_cluster else _is_importable)[0]
+
+
+def identity(own: object) -> str:
+    """Name an object by its state, its class's code and the globals that this uses. A change changes it."""
+    classes = [
+        cls for cls in type(own).__mro__[:-1] if not cls.__module__.startswith(("apache_beam.", "typing"))
+    ]
+    members = [
+        [(name, value) for name, value in vars(cls).items() if name == "__init__" or name[:2] != "__"]
+        for cls in classes
+    ]
+    return xxhash.xxh3_128_hexdigest(dumps((type(own).__qualname__, members, vars(own)), for_cluster=True))
 
 
 @contextmanager
@@ -69,7 +84,7 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):
             # cloudpickle would drop the file's name, without which a traceback cannot show the user's lines.
-            return marshal.loads, (marshal.dumps(obj),)
+            return marshal.loads, (marshal.dumps(obj, _MARSHAL_WITHOUT_REFERENCES),)
         if isinstance(obj, FunctionType | type | ModuleType):
             self._consider(obj.__name__ if isinstance(obj, ModuleType) else obj.__module__)
         return super().reducer_override(obj)

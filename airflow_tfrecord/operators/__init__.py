@@ -1,7 +1,7 @@
 """An operator for each stage of a build. ``BuildDatasetGroup`` wires them for every split."""
 
 from airflow_tfrecord.operators.clean import CleanDatasetOperator
-from airflow_tfrecord.operators.dataset import PrepareDatasetOperator, PublishDatasetOperator
+from airflow_tfrecord.operators.dataset import AnalyzeOperator, PrepareDatasetOperator, PublishDatasetOperator
 from airflow_tfrecord.operators.export import ExportTFRecordOperator
 from airflow_tfrecord.operators.split import (
     EncodeSplitOperator,
@@ -11,6 +11,7 @@ from airflow_tfrecord.operators.split import (
 )
 
 __all__ = [
+    "AnalyzeOperator",
     "CleanDatasetOperator",
     "EncodeSplitOperator",
     "ExportTFRecordOperator",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import AssetAlias
@@ -37,9 +37,36 @@ class PrepareDatasetOperator(BeamStageOperator):
         self._follow_tasks_in(spec)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        spec = self._rendered_spec(self.spec, context)
-        with self._start_engine(context, spec.workers, spec._runner) as engine:
-            return self._prepare(spec, engine, context, skip_if_empty=self.skip_if_empty).to_xcom()
+        with self._prepared(self.spec, context, skip_if_empty=self.skip_if_empty) as (build, _):
+            return build.to_xcom()
+
+
+class AnalyzeOperator(BeamStageOperator):
+    """
+    Fit the spec's transform, with a Beam job for each phase of its analyzers. Encoding takes its output.
+
+    :param dataset: The output of ``PrepareDatasetOperator``, or a spec, which this task then prepares itself.
+    :param transform: Along with that output, the spec's transform. Only analyzers of your own need it.
+    """
+
+    stage = "analyze"
+    template_fields: Sequence[str] = ("dataset", *BeamStageOperator.template_fields)
+
+    def __init__(
+        self, *, dataset: DatasetSpec | XComArg, transform: Callable[[Any], Any] | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.dataset = dataset
+        self.transform = transform
+        self._follow_tasks_in(dataset)
+
+    def run_stage(self, context: Context) -> dict[str, Any]:
+        from airflow_tfrecord.stages.analyze import analyze_dataset
+
+        with self._prepared(self.dataset, context) as (build, engine):
+            return analyze_dataset(
+                build, engine, getattr(self.dataset, "transform", self.transform)
+            ).to_xcom()
 
 
 class PublishDatasetOperator(StageOperator):

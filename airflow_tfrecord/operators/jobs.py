@@ -18,13 +18,13 @@ from airflow_tfrecord.errors import EmptySplitError, MissingInputError
 from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.runner import Runner
 from airflow_tfrecord.site_defaults import site_runner, with_site_defaults
+from airflow_tfrecord.spec import DatasetSpec
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from airflow_tfrecord.engine.dataflow_job import DataflowJob
     from airflow_tfrecord.engine.engine import Engine
-    from airflow_tfrecord.spec import DatasetSpec
     from airflow_tfrecord.stages.results import Build
 
 
@@ -100,19 +100,30 @@ class BeamStageOperator(StageOperator):
         self._engine = Engine(workers, own.over(runner.over(site_runner())), caller)
         return self._engine
 
-    def _rendered_spec(self, spec: DatasetSpec, context: Context) -> DatasetSpec:
-        # Airflow renders the arguments of a mapped task without asking the operator.
-        return with_site_defaults(spec if self._is_rendered else self.render_template(spec, context))
-
-    def _prepare(self, spec: DatasetSpec, engine: Engine, context: Context, *, skip_if_empty: bool) -> Build:
+    @contextmanager
+    def _prepared(
+        self, dataset: Any, context: Context, *, skip_if_empty: bool = False
+    ) -> Iterator[tuple[Build, Engine]]:
+        """Yield the build and a running engine, from a spec or from the output of an earlier task."""
         from airflow_tfrecord.stages.prepare import prepare_dataset
+        from airflow_tfrecord.stages.results import Build
 
-        task = context["ti"]
-        with skipping_if_empty(skip_if_empty):
-            self._build = prepare_dataset(
-                spec, engine, run=f"{task.dag_id}/{task.run_id}", attempt=attempt_of(context)
-            )
-        return self._build
+        if not isinstance(dataset, DatasetSpec):
+            self._build = Build.from_xcom(dataset)
+            with self._start_engine(context, self._build.workers, self._build.runner) as engine:
+                yield self._build, engine
+            return
+        # Airflow renders the arguments of a mapped task without asking the operator.
+        spec = with_site_defaults(dataset if self._is_rendered else self.render_template(dataset, context))
+        run = f"{context['ti'].dag_id}/{context['ti'].run_id}"
+        with self._start_engine(context, spec.workers, spec._runner) as engine:
+            with skipping_if_empty(skip_if_empty):
+                self._build = prepare_dataset(spec, engine, run=run, attempt=attempt_of(context))
+            yield self._build, engine
+
+    def _runs(self, stage: str) -> bool:
+        starts_from_spec = isinstance(getattr(self, "dataset", None), DatasetSpec)
+        return super()._runs(stage) or (starts_from_spec and stage in ("prepare", "analyze"))
 
 
 def attempt_of(context: Context) -> str:

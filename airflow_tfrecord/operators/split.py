@@ -19,7 +19,7 @@ class EncodeSplitOperator(BeamStageOperator):
 
     Returns the ``bucket_lengths`` and the ``total_size`` of the examples.
 
-    :param dataset: The output of ``PrepareDatasetOperator``, or a spec, which this task then prepares itself.
+    :param dataset: The output of the prepare or analyze task, or a spec, for which this one does their work.
     :param split: The name of the split.
     :param skip_if_empty: With a spec, skip instead of failing if a source has no files or no rows.
     """
@@ -37,21 +37,15 @@ class EncodeSplitOperator(BeamStageOperator):
         self._follow_tasks_in(dataset)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
+        from airflow_tfrecord.stages.analyze import analyze_dataset
         from airflow_tfrecord.stages.encode import check_split, encode_split
-        from airflow_tfrecord.stages.results import Build
 
-        if not isinstance(self.dataset, DatasetSpec):
-            build = self._build = Build.from_xcom(self.dataset)
-            with self._start_engine(context, build.workers, build.runner) as engine:
-                return encode_split(build, self.split, engine).to_xcom()
-        spec = self._rendered_spec(self.dataset, context)
-        check_split(self.split, spec.split_names)
-        with self._start_engine(context, spec.workers, spec._runner) as engine:
-            build = self._prepare(spec, engine, context, skip_if_empty=self.skip_if_empty)
+        spec = self.dataset if isinstance(self.dataset, DatasetSpec) else None
+        if spec:
+            check_split(self.split, spec.split_names)
+        with self._prepared(self.dataset, context, skip_if_empty=self.skip_if_empty) as (build, engine):
+            build = analyze_dataset(build, engine, spec.transform) if spec else build
             return encode_split(build, self.split, engine).to_xcom()
-
-    def _runs(self, stage: str) -> bool:
-        return super()._runs(stage) or (stage == "prepare" and isinstance(self.dataset, DatasetSpec))
 
 
 class ShardPlanOperator(StageOperator):

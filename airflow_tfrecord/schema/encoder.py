@@ -1,7 +1,7 @@
 """From a batch of rows to serialized Examples, named and nested as TFDS expects them."""
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -25,17 +25,23 @@ def conform_column(
     return conform(batch.column(index)[start:stop], node, Spelling.of(batch.schema.field(index)))
 
 
-def encode_batch(batch: pa.RecordBatch, layout: Group, feature_lists: Container[str] = ()) -> pa.Array:
-    """Serialize every row, as a SequenceExample if there are ``feature_lists``, or raise MisfitError."""
+def conform_batch(batch: pa.RecordBatch, layout: Group) -> dict[str, pa.Array]:
+    """Fit every column to its layout, or raise MisfitError."""
+    return {name: conform_column(batch, name, node) for name, node in layout.fields.items()}
+
+
+def encode_rows(
+    fitted: Mapping[str, pa.Array], layout: Group, count: int, feature_lists: Container[str] = ()
+) -> pa.Array:
+    """Serialize every row of fitted columns, as a SequenceExample if there are ``feature_lists``."""
     columns: dict[str, pa.Array] = {}
     lists: dict[str, pa.Array] = {}
     for name, node in layout.fields.items():
-        array = conform_column(batch, name, node)
         if name in feature_lists:
-            lists.update(_steps(array, node, name))
+            lists.update(_steps(fitted[name], node, name))
         else:
-            columns.update(_flatten(array, node, name, []))
-    examples = encode_examples(columns, batch.num_rows)
+            columns.update(_flatten(fitted[name], node, name, []))
+    examples = encode_examples(columns, count)
     return join(examples, encode_feature_lists(lists)) if lists else examples
 
 

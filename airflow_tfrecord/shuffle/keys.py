@@ -1,7 +1,7 @@
 """From an example's key to its rank in the split, a 128-bit number held as (high, low), as TFDS ranks it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
 import numpy as np
@@ -55,11 +55,13 @@ def sort_order(high: Ranks, low: Ranks, rows: NDArray[np.int64]) -> NDArray[np.i
     return np.lexsort((rows, low, high)) if (ordered[1:] == ordered[:-1]).any() else order
 
 
-def in_split(keys: pa.Array, ratios: Mapping[str, float], split: str) -> NDArray[np.bool_]:
-    """Tell which keys belong to a split. That depends on nothing but the key and the ratios."""
+def in_splits(keys: pa.Array, ratios: Mapping[str, float], splits: Iterable[str]) -> NDArray[np.bool_]:
+    """Tell which keys belong to any of these splits. That depends on nothing but the key and the ratios."""
     # As decimal text, so that 0.8 and 0.2 divide exactly as 8 and 2 do.
     weights = {name: Fraction(str(weight)) for name, weight in ratios.items()}
     scale = (1 << 64) / sum(weights.values(), Fraction())
-    before = sum((weight for name, weight in weights.items() if name < split), Fraction())
-    draws = shuffled_ranks(keys, _RATIO_SALT)[:, 0]
-    return (draws >= int(before * scale)) & (draws < int((before + weights[split]) * scale))
+    draws, found = shuffled_ranks(keys, _RATIO_SALT)[:, 0], np.zeros(len(keys), np.bool_)
+    for split in splits:
+        before = sum((weight for name, weight in weights.items() if name < split), Fraction())
+        found |= (draws >= int(before * scale)) & (draws < int((before + weights[split]) * scale))
+    return found

@@ -9,15 +9,14 @@ schema came from, and that a stream which cannot be divided still makes units of
 from collections.abc import Iterator
 from dataclasses import replace
 
-import google_crc32c
 import msgspec
 import pyarrow as pa
 import xxhash
 
-from airflow_tfrecord.errors import InputChangedError, StagingError
+from airflow_tfrecord.errors import InputChangedError
 from airflow_tfrecord.sources.base import UNIT_BYTES, UNIT_ROWS, Source, Unit
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.storage.checked import write_checked
+from airflow_tfrecord.storage.checked import read_checked, write_checked
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 
@@ -72,12 +71,7 @@ def read_surveyed(source: Source | None, unit: Unit, folder: Location) -> Iterat
         except NotFoundError as error:
             raise input_changed(error.args[0]) from None
         return
-    try:
-        data = (folder / unit.spool.name).read()
-    except NotFoundError:
-        data = b""
-    if google_crc32c.value(data) != unit.spool.crc32c:
-        raise StagingError(f"The staged file {folder / unit.spool.name} is gone or damaged.")
+    data = read_checked(folder, unit.spool, "prepare")
     file = pa.BufferReader(data)
     while file.tell() < len(data):
         for batch in pa.ipc.open_stream(file):

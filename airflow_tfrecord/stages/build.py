@@ -17,6 +17,7 @@ from airflow_tfrecord.errors import (
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec import DatasetSpec
 from airflow_tfrecord.stages import staging
+from airflow_tfrecord.stages.analyze import analyze_dataset
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
@@ -67,7 +68,7 @@ def restarting(stages: Callable[[], T], area: Location, spec: DatasetSpec) -> T:
 
 def _run_stages(area: Location, spec: DatasetSpec) -> PublishedDataset:
     with Engine(spec.workers, spec._runner) as engine:
-        prepared = prepare_dataset(spec, engine, area=area)
+        prepared = analyze_dataset(prepare_dataset(spec, engine, area=area), engine, spec.transform)
         # Bad input shows in encoding, so no shard is written before all splits are through it.
         encoded = [encode_split(prepared, split, engine) for split in spec.split_names]
         written = [write_shards(plan_shards(split), engine) for split in encoded]

@@ -26,32 +26,41 @@ _Files = tuple[Location | None, tuple[InputFile, ...]]
 
 def cache_keys(cache: DatasetCache, build: Build, encoder: UnitEncoder, source: PinnedSource) -> list[str]:
     """Name each unit's entry, and note that this build uses those, so that cleaning leaves them."""
-    settings = encoder.settings
-    # These are read again by encode. The rest are in the spool, which names them by their content.
-    in_place = list(dict.fromkeys((unit.root, unit.files) for unit in source.units if unit.spool is None))
-    contents = dict(zip(in_place, cache.folder.each(partial(_content_of, cache), in_place), strict=True))
+    settings, reader = encoder.settings, encoder.reader
+    contents, memos = unit_contents(cache, source)
     shared = fingerprint(
-        __version__,
-        encoder.split,
-        encoder.layout,
-        encoder.key,
-        settings.shuffle,
-        settings.ratios,
-        source.description,
+        __version__, encoder.split, reader.layout, reader.key, settings.shuffle, settings.ratios, build.fitted
     )
 
-    def key_of(unit: Unit) -> str:
-        content = unit.spool.name if unit.spool else (contents[unit.root, unit.files], unit.start, unit.stop)
+    def key_of(unit: Unit, content: str) -> str:
         # Only the order of an unshuffled split without keys depends on what came before the unit.
         position = (
             unit.position if not settings.shuffle and (source.key is None or unit.row_per_file) else None
         )
-        return fingerprint(shared, content, unit.name, unit.first_row, position)
+        return fingerprint(shared, content, position)
 
-    keys = list(map(key_of, source.units))
-    use = CacheUse(build.version_dir.url, build.staging.url, [*keys, *map(fingerprint, in_place)])
-    (cache.uses / f"{fingerprint(build.folder.url, encoder.split)}.json").write([seal(use)])
+    keys = list(map(key_of, source.units, contents))
+    note_use(cache, build, encoder.split, [*keys, *memos])
     return keys
+
+
+def unit_contents(cache: DatasetCache, source: PinnedSource) -> tuple[list[str], list[str]]:
+    """Name the rows of each unit. Also return the entries that remember the hashes of its files."""
+    # These are read again by each stage. The rest are in the spool, which names them by their content.
+    in_place = list(dict.fromkeys((unit.root, unit.files) for unit in source.units if unit.spool is None))
+    hashes = dict(zip(in_place, cache.folder.each(partial(_content_of, cache), in_place), strict=True))
+
+    def content_of(unit: Unit) -> str:
+        content = unit.spool.name if unit.spool else (hashes[unit.root, unit.files], unit.start, unit.stop)
+        return fingerprint(source.description, content, unit.name, unit.first_row)
+
+    return list(map(content_of, source.units)), list(map(fingerprint, in_place))
+
+
+def note_use(cache: DatasetCache, build: Build, purpose: object, keys: list[str]) -> None:
+    """Note that a build uses these entries, so that cleaning leaves them."""
+    use = CacheUse(build.version_dir.url, build.staging.url, keys)
+    (cache.uses / f"{fingerprint(build.folder.url, purpose)}.json").write([seal(use)])
 
 
 def _content_of(cache: DatasetCache, pinned: _Files) -> str:

@@ -77,9 +77,7 @@ class _Keep(beam.DoFn):
             check_limit(set_aside(self._unit, self._keeper.bad), self._reading.max_bad_records)
 
 
-def _sign(
-    group: tuple[int, Iterable[tuple[str, bytes]]], workplace: Workplace, reading: Reading, receipt: Location
-) -> str:
+def _sign(group: Any, workplace: Workplace, reading: Reading, receipt: Location) -> str:
     workplace.enter()
     total, whole, seen = Surveyed(), UnitSurvey([], 0), {""}
     with workplace.reporting():

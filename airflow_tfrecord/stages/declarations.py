@@ -62,14 +62,15 @@ class Declarations:
         objects = {name: kind for name, kind in self.objects.items() if name not in source.default_features}
         return objects | ({RECORD: "bytes"} if self.takes_payloads and source.yields_objects else {})
 
-    def feature_files(self, layout: Group) -> dict[str, bytes]:
-        """Return ``features.json`` and the files that go with it."""
+    def feature_files(self, layout: Group, sources: Mapping[str, str]) -> dict[str, bytes]:
+        """Return ``features.json`` and its files. ``sources`` has the column of each feature that is one."""
         from airflow_tfrecord.schema.connectors import connector_of, save_features
 
-        inferred = {
-            name: connector_of(node) for name, node in layout.fields.items() if name not in self.connectors
+        declared = {
+            name: self.connectors[source] for name, source in sources.items() if source in self.connectors
         }
-        return save_features(inferred | self.connectors)
+        inferred = {name: connector_of(node) for name, node in layout.fields.items() if name not in declared}
+        return save_features(inferred | declared)
 
 
 def encoders_for(objects: Mapping[str, Any], unit: Unit) -> Encoders:

@@ -14,19 +14,19 @@ from airflow_tfrecord.shuffle.buckets import Buckets, bucket_count, bucket_start
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.runs import ENTRY, Run
 from airflow_tfrecord.sources.base import Unit
-from airflow_tfrecord.sources.description import source_from
 from airflow_tfrecord.sources.spool import input_changed
 from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.bad_records import SetAside, check_limit, in_fixed_order
 from airflow_tfrecord.stages.cache import cache_keys
 from airflow_tfrecord.stages.encode_unit import ROWS_OF_A_UNIT, EncodedUnit, UnitEncoder
+from airflow_tfrecord.stages.fitting import StagedTransform
 from airflow_tfrecord.stages.merge import are_intact, merge_runs
 from airflow_tfrecord.stages.packing import packs_of
 from airflow_tfrecord.stages.plan import check_shardable
 from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.results import Build, EncodedSplit
-from airflow_tfrecord.stages.row_keys import key_group
 from airflow_tfrecord.stages.staging import PinnedSource
+from airflow_tfrecord.stages.unit_rows import UnitReader
 from airflow_tfrecord.storage.location import Location
 
 
@@ -55,13 +55,14 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     check_split(split, prepared.splits)
     source = next(source for source in prepared.sources if split in source.splits)
     cache = DatasetCache(build.cache) if build.cache else None
+    if prepared.transform and not build.fitted:
+        raise InvalidSpecError(
+            "The dataset has a transform, so this task needs the output of AnalyzeOperator."
+        )
     encoder = UnitEncoder(
-        settings,
-        split,
-        prepared.layout,
-        key_group(source.key, prepared.layout),
-        None if source.units[0].spool else source_from(source.description),
-        build.staging / "spool",
+        UnitReader.of(build, prepared, source, [split], prepared.stored_inputs),
+        StagedTransform.named(build.folder, build.fitted) if build.fitted else None,
+        prepared.stored_layout,
         cache.entries if cache else area / "runs",
         build.budget,
     )
@@ -165,7 +166,7 @@ def _count_bucket(buckets: Buckets, index: int) -> _BucketCount:
 
 
 def _duplicate_key(encoder: UnitEncoder, rows: list[tuple[Unit, int]]) -> BadInputError:
-    problem = f'Duplicate key {show(encoder.key_at(*rows[0]))} in the split "{encoder.split}"'
+    problem = f'Duplicate key {show(encoder.reader.key_at(*rows[0]))} in the split "{encoder.split}"'
     if rows[0][0].is_unordered:
         return BadInputError(f"{problem}. Make the keys unique, as with beam.CombinePerKey.")
     first, second = (unit.place(row) for unit, row in rows)

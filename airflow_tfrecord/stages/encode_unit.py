@@ -1,9 +1,8 @@
 """The work of the encode job: units of input become sorted runs of framed Examples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,22 +14,19 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.records.binary import lengths_of
 from airflow_tfrecord.records.tfrecord import frame
-from airflow_tfrecord.schema.encoder import misfits_in
 from airflow_tfrecord.schema.layout import Group
-from airflow_tfrecord.schema.misfits import BadRecord, MisfitError
+from airflow_tfrecord.schema.misfits import BadRecord
 from airflow_tfrecord.shuffle.budget import Budget
-from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, in_split, shuffled_ranks
+from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, shuffled_ranks
 from airflow_tfrecord.shuffle.runs import Run, write_run
-from airflow_tfrecord.sources.base import Source, Unit
+from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.sources.spool import read_surveyed
-from airflow_tfrecord.stages.bad_records import MOST_SHOWN, SetAside, check_limit, set_aside
+from airflow_tfrecord.stages.bad_records import SetAside, check_limit, set_aside
+from airflow_tfrecord.stages.fitting import StagedTransform
 from airflow_tfrecord.stages.payloads import export_ranks, payloads_of
-from airflow_tfrecord.stages.row_keys import keys_of
 from airflow_tfrecord.stages.staging import Settings
+from airflow_tfrecord.stages.unit_rows import UnitReader
 from airflow_tfrecord.storage.location import Location
-
-T = TypeVar("T")
 
 # An entry's row is its unit's index times this, plus its number within the unit.
 ROWS_OF_A_UNIT = 1 << 36
@@ -53,16 +49,21 @@ class _Encoded(NamedTuple):
 
 @dataclass(frozen=True)
 class UnitEncoder:
-    """Encodes the units of one split. ``source`` is needed only for those that are not in the ``spool``."""
+    """Encodes the units of one split, into the ``layout`` that the ``transform``, if any, gives them."""
 
-    settings: Settings
-    split: str
+    reader: UnitReader
+    transform: StagedTransform | None
     layout: Group
-    key: Group
-    source: Source | None
-    spool: Location
     runs: Location
     budget: Budget
+
+    @property
+    def settings(self) -> Settings:
+        return self.reader.settings
+
+    @property
+    def split(self) -> str:
+        return self.reader.splits[0]
 
     def __call__(self, task: tuple[str, list[Unit]]) -> EncodedUnit:
         name, units = task
@@ -94,49 +95,15 @@ class UnitEncoder:
             flush()
         return EncodedUnit(runs, aside)
 
-    def key_at(self, unit: Unit, row: int) -> object:
-        """Read a unit again, for the key of one row."""
-        for rows in read_surveyed(self.source, unit, self.spool):
-            if row in rows.numbers:
-                key = keys_of(rows.where(rows.numbers == row), unit, self.key)[0].as_py()
-                return key.decode(errors="backslashreplace") if isinstance(key, bytes) else key
-        return None
-
     def _encode(self, unit: Unit, bad: list[BadRecord]) -> Iterator[_Encoded]:
-        ratios = self.settings.ratios
-        # A row without a key is in no split, so the first one answers for it.
-        keyless = bad if not ratios or self.split == min(ratios) else []
-        for rows in read_surveyed(self.source, unit, self.spool):
-            rows, keys = self._fit(rows, unit, self.key, keyless, lambda rows: keys_of(rows, unit, self.key))
-            rows = Rows(rows.batch, rows.numbers, keys)
-            if ratios:
-                rows = rows.where(in_split(keys, ratios, self.split))
-            rows, payloads = self._fit(
-                rows,
-                unit,
-                self.layout,
-                bad,
-                lambda rows: payloads_of(rows.batch, self.layout, self.settings.export),
-            )
+        for rows, columns in self.reader.rows(unit, bad):
             if len(rows):
+                if self.transform:
+                    columns = self.transform.fitted._stored(columns, len(rows))
+                payloads = payloads_of(columns, self.layout, len(rows), self.settings.export)
                 _check_sizes(payloads, rows, unit)
                 yield _Encoded(frame(payloads), self._ranks(rows, payloads, unit), rows.numbers)
             report(Advanced(len(rows)))
-
-    def _fit(
-        self, rows: Rows, unit: Unit, layout: Group, bad: list[BadRecord], convert: Callable[[Rows], T]
-    ) -> tuple[Rows, T]:
-        """Convert the rows that fit a layout, and add the others to ``bad``."""
-        try:
-            return rows, convert(rows)
-        except MisfitError:
-            limit = self.settings.max_bad_records
-            misfits = dict(islice(misfits_in(rows.batch, layout), limit + MOST_SHOWN))
-        bad += [rows.bad_record(index, reason) for index, reason in misfits.items()]
-        if len(bad) > limit:
-            check_limit(set_aside(unit, bad), limit)
-        rows = rows.without(misfits)
-        return rows, convert(rows)
 
     def _ranks(self, rows: Rows, payloads: pa.Array, unit: Unit) -> Ranks:
         assert rows.keys is not None

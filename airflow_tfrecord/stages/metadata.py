@@ -19,6 +19,7 @@ from airflow_tfrecord.catalog.manifest import (
 )
 from airflow_tfrecord.stages.bad_records import check_limit
 from airflow_tfrecord.stages.encode import load_runs
+from airflow_tfrecord.stages.fitting import StagedTransform
 from airflow_tfrecord.stages.results import FinalizedSplit, SplitInfo
 from airflow_tfrecord.stages.staging import Prepared, Settings
 from airflow_tfrecord.stages.write import WrittenShard
@@ -33,6 +34,8 @@ def metadata_files(
 ) -> dict[str, bytes]:
     """Return each file by name. Nothing in them depends on when, where or how often the build ran."""
     files = dict(prepared.feature_files)
+    if fitted := splits[0].build.fitted:
+        files |= StagedTransform.named(splits[0].build.folder, fitted).files()
     files[DATASET_INFO] = _dataset_info(prepared.settings, [split.info for split in splits])
     for split in splits:
         files[f"{split.name}.split_info.json"] = as_json({"format": FORMAT, **dataclasses.asdict(split.info)})

@@ -1,5 +1,7 @@
 """What an export's records are made of, and their order."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,7 +9,7 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records import binary
-from airflow_tfrecord.schema.encoder import conform_column, encode_batch, is_feature_list
+from airflow_tfrecord.schema.encoder import encode_rows, is_feature_list
 from airflow_tfrecord.schema.infer import no_such_column
 from airflow_tfrecord.schema.layout import Group, Leaf, describe
 from airflow_tfrecord.schema.profile import Profile
@@ -56,11 +58,13 @@ def export_layout(export: Exporting, layout: Group) -> Group:
     return Group(layout.fields | {column: replace(leaf, optional=False)})
 
 
-def payloads_of(batch: pa.RecordBatch, layout: Group, export: Exporting | None) -> pa.Array:
-    """Make the record of every row, or raise MisfitError."""
+def payloads_of(
+    columns: Mapping[str, pa.Array], layout: Group, count: int, export: Exporting | None
+) -> pa.Array:
+    """Make the record of every row."""
     if export and export.payload_column:
-        return conform_column(batch, export.payload_column, layout.fields[export.payload_column])
-    return encode_batch(batch, layout, export.feature_lists if export else ())
+        return columns[export.payload_column]
+    return encode_rows(columns, layout, count, export.feature_lists if export else ())
 
 
 def export_ranks(rows: Rows, payloads: pa.Array, unit: Unit, *, shuffle: bool) -> Ranks:

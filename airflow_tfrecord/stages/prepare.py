@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from airflow_tfrecord import __version__
 from airflow_tfrecord.catalog.cache import DatasetCache
 from airflow_tfrecord.engine.engine import Engine
@@ -20,6 +22,7 @@ from airflow_tfrecord.spec import DatasetSpec
 from airflow_tfrecord.stages import existing, payloads, staging
 from airflow_tfrecord.stages.bad_records import check_limit
 from airflow_tfrecord.stages.declarations import Declarations, check_fill, fill_as_text
+from airflow_tfrecord.stages.fitting import StagedTransform, features_for
 from airflow_tfrecord.stages.plan import check_shardable
 from airflow_tfrecord.stages.results import Build
 from airflow_tfrecord.stages.row_keys import key_layout
@@ -27,6 +30,8 @@ from airflow_tfrecord.stages.staging import Exporting, PinnedSource, Prepared, S
 from airflow_tfrecord.stages.survey import Survey, Surveyor
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.transform.fitted import FittedTransform, published_in
+from airflow_tfrecord.transform.tracing import check_without_data, trace
 
 _MOST_NOTES = 20
 
@@ -63,6 +68,9 @@ def prepare_input(
     export: Exporting | None,
 ) -> Build:
     """Prepare, in the staging area ``folder``, a version or an export that goes to ``version_dir``."""
+    if spec.transform:
+        check_without_data(spec.transform)
+    given = published_in(version_dir.beside(spec.transform_from)) if spec.transform_from else None
     sources = _sources_by_splits(spec)
     listings = [source.listing() for source in sources.values()]
     roots = [listing.units[0].root for listing in listings if listing.units]
@@ -70,6 +78,7 @@ def prepare_input(
     engine.expect([unit.size for listing in listings for unit in listing.units])
 
     defaults = {name: kind for source in sources.values() for name, kind in source.default_features.items()}
+    defaults |= features_for(given) if given else {}
     declarations = Declarations.of(defaults | dict(spec.features), takes_payloads=export is not None)
     code = [(_code_of(source.user_function), source._spelled_out()) for source in sources.values()]
     series = fingerprint(attempt or secrets.token_hex(), code)
@@ -80,6 +89,8 @@ def prepare_input(
     ]
 
     prepared = _settle(spec, export, declarations, sources, listings, surveys)
+    given = given._on(prepared.layout) if given else None
+    prepared = _with_outputs(prepared, spec, given, declarations)
     cache = DatasetCache.of(spec.cache_dir, spec.name, version_dir)
     build = Build(
         version_dir=version_dir,
@@ -94,7 +105,7 @@ def prepare_input(
         worker_memory=spec.worker_memory,
     )
     staging.save(build.folder / "prepared.json", prepared)
-    return build
+    return replace(build, fitted=StagedTransform.store(build.folder, given).content) if given else build
 
 
 def _sources_by_splits(spec: DatasetSpec) -> dict[tuple[str, ...], Source]:
@@ -158,7 +169,19 @@ def _settle(
     notes = list(dict.fromkeys(notes))
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more notes like these."]
-    return Prepared(settings, layout, declarations.feature_files(layout), pinned, set_aside, notes)
+    return Prepared(settings, layout, {}, pinned, set_aside, notes)
+
+
+def _with_outputs(
+    prepared: Prepared, spec: DatasetSpec, given: FittedTransform | None, declarations: Declarations
+) -> Prepared:
+    """Add the transform, if there is one, and the features that are then stored."""
+    graph = trace(spec.transform, prepared.layout)[0] if spec.transform else given._graph if given else None
+    prepared = replace(
+        prepared, transform=graph, analyzed=sorted(spec.analyze_splits) if spec.transform else []
+    )
+    columns = graph.passed_through() if graph else {name: name for name in prepared.layout.fields}
+    return replace(prepared, feature_files=declarations.feature_files(prepared.stored_layout, columns))
 
 
 def _check_key(key: str | None, layout: Group, *, is_order: bool) -> None:

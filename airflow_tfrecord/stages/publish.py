@@ -27,7 +27,9 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, announce: bool = False)
     splits = sorted(splits, key=lambda split: split.name)
     build = _one_build(splits)
     # This needs no staged file, so it can be told even after an earlier try has cleared them.
-    content = fingerprint(build.metadata, [(split.name, split.content) for split in splits])
+    content = fingerprint(
+        build.metadata, [(split.name, split.content) for split in splits], *filter(None, [build.fitted])
+    )
 
     commit = commit_on_disk if build.version_dir.is_local else commit_in_bucket
     is_due = partial(existing.is_due, build.version_dir, content, overwrite=build.overwrite)

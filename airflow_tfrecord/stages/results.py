@@ -51,6 +51,7 @@ class Build(Result, frozen=True, tag="prepare"):
     :param metadata: Names all of the result that is not in the shards.
     :param inputs: The root folder of each source that has one.
     :param runner: What the spec said of the runner. Each task adds its own settings and the site's.
+    :param fitted: Names its transform, once that is fitted.
     """
 
     version_dir: Location
@@ -63,6 +64,7 @@ class Build(Result, frozen=True, tag="prepare"):
     overwrite: bool
     runner: Runner = Runner()
     worker_memory: int | None = None
+    fitted: str | None = None
 
     @property
     def budget(self) -> Budget:
@@ -77,7 +79,7 @@ class Build(Result, frozen=True, tag="prepare"):
         return self.staging / self.id
 
     def folder_of(self, split: str) -> Location:
-        return self.folder / "splits" / split
+        return self.folder / (f"splits-{self.fitted}" if self.fitted else "splits") / split
 
 
 class EncodedSplit(Result, frozen=True, tag="encode"):

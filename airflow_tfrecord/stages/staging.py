@@ -7,6 +7,7 @@ It lies beside the versions, under a name that TFDS does not take for one::
         survey/  spool/                 prepare's receipts, and the rows that it kept
         jobs/                           the ids and errors of jobs on a cluster
         BUILD_ID/prepared.json          the pinned input, the schema and the settings
+        BUILD_ID/analysis/              accumulators, and the fitted transform
         BUILD_ID/splits/SPLIT/          runs/  merged-N/  buckets/  encoded.json
                                         plan.json  shards/  finalized.json
 """
@@ -25,6 +26,7 @@ from airflow_tfrecord.stages.bad_records import SetAside
 from airflow_tfrecord.stages.results import Build
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.transform.graph import Graph
 
 T = TypeVar("T")
 
@@ -77,6 +79,17 @@ class Prepared(msgspec.Struct, frozen=True):
     sources: list[PinnedSource]
     set_aside: list[SetAside]
     notes: list[str]
+    transform: Graph | None = None
+    analyzed: list[str] = []
+
+    @property
+    def stored_inputs(self) -> Group:
+        """The columns of the ``layout`` that are stored, or that what is stored is made from."""
+        return self.transform.columns_for(self.transform.outputs.values()) if self.transform else self.layout
+
+    @property
+    def stored_layout(self) -> Group:
+        return self.transform.layout() if self.transform else self.layout
 
     @property
     def splits(self) -> list[str]:

@@ -8,7 +8,7 @@ import google_crc32c
 import msgspec
 import xxhash
 
-from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.errors import InvalidSpecError, StagingError
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 
@@ -52,6 +52,15 @@ def write_checked(folder: Location, name: str, chunks: Iterable[bytes]) -> Store
 
     stamp = (folder / name).write(counted())
     return Stored(name, size, crc32c, stamp)
+
+
+def read_checked(folder: Location, file: Stored, stage: str) -> bytes:
+    """Read a staged file whole, or say which ``stage`` has to make it again."""
+    with suppress(NotFoundError):
+        data = (folder / file.name).read()
+        if len(data) == file.size and google_crc32c.value(data) == file.crc32c:
+            return data
+    raise StagingError(f"The staged file {folder / file.name} is gone or damaged.", stage)
 
 
 def checksum_of(name: str, chunks: Iterable[bytes]) -> Stored:

@@ -67,7 +67,8 @@ def test_reader_serves_grain_from_any_store(project, source, site):
 def test_reader_needs_no_tensorflow_and_notices_damage(project, source):
     info = export(source=source, output=project.folder / "out", index=True, num_shards=2)
     script = (
-        "import sys; from airflow_tfrecord import RecordReader; reader = RecordReader(sys.argv[1], decode=True); "
+        "import sys; from airflow_tfrecord import RecordReader; "
+        "reader = RecordReader(sys.argv[1], decode=True); "
         "print(reader[260]['id'], 'tensorflow' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, info.path], text=True) == "260 False\n"

@@ -2,7 +2,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_tfrecord.shuffle.keys import in_split
+from airflow_tfrecord.shuffle.keys import in_splits
 from airflow_tfrecord.shuffle.shards import TO_THE_END, shard_count, shard_lengths, slice_buckets
 
 
@@ -43,4 +43,4 @@ def test_shard_size_counts_framing_and_never_makes_an_empty_shard():
 @given(st.dictionaries(st.sampled_from("abcd"), st.floats(0.001, 1000), min_size=1))
 def test_every_key_is_in_exactly_one_split(ratios):
     keys = pa.array(range(300))
-    assert (sum(in_split(keys, ratios, split).astype(int) for split in ratios) == 1).all()
+    assert (sum(in_splits(keys, ratios, [split]).astype(int) for split in ratios) == 1).all()

@@ -1,0 +1,66 @@
+"""A spec's transform in the staging area: traced by prepare, fitted by analyze, and applied by encode."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from airflow_tfrecord.errors import StagingError
+from airflow_tfrecord.schema.layout import Leaf, Repeated
+from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.transform.fitted import FittedTransform, from_files
+
+
+@dataclass(frozen=True)
+class StagedTransform:
+    """Where a fitted transform is staged. It may be large, so each worker reads it for itself."""
+
+    location: Location
+
+    @classmethod
+    def store(cls, folder: Location, fitted: FittedTransform) -> "StagedTransform":
+        files = fitted._files()
+        staged = cls.named(folder, fingerprint(files))
+        staged.location.write([seal(files)])
+        return staged
+
+    @classmethod
+    def named(cls, folder: Location, content: str) -> "StagedTransform":
+        return cls(folder / "analysis" / f"{content}.json")
+
+    @property
+    def content(self) -> str:
+        return self.location.name.removesuffix(".json")
+
+    def files(self) -> dict[str, bytes]:
+        if (files := read_sealed(self.location, dict[str, bytes])) is None:
+            raise StagingError(f"The staged file {self.location} is gone or damaged.", "analyze")
+        return files
+
+    @cached_property
+    def fitted(self) -> FittedTransform:
+        return from_files(self.files(), self.location.url)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.location,)
+
+
+def features_for(fitted: FittedTransform) -> dict[str, Any]:
+    """Declare the columns that another dataset must read as the fitted one did, whatever its data."""
+    from airflow_tfrecord.schema.connectors import connector_of
+
+    features = {}
+    for name, node in fitted._graph.columns_for(fitted._graph.outputs.values()).fields.items():
+        leaf = node.item if isinstance(node, Repeated) else node
+        if isinstance(leaf, Leaf) and leaf.type in (
+            "text",
+            "bytes",
+            "float32",
+            "float64",
+            "timestamp",
+            "image",
+        ):
+            features[name] = leaf.type
+        elif isinstance(leaf, Leaf) and leaf.type == "label":
+            features[name] = connector_of(node)
+    return features

@@ -1,0 +1,82 @@
+"""Reading the rows of a unit that belong to some splits and fit their layout."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
+
+import pyarrow as pa
+
+from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
+from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.schema.misfits import BadRecord, MisfitError
+from airflow_tfrecord.shuffle.keys import in_splits
+from airflow_tfrecord.sources.base import Source, Unit
+from airflow_tfrecord.sources.description import source_from
+from airflow_tfrecord.sources.parquet import Parquet
+from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.spool import read_surveyed
+from airflow_tfrecord.stages.bad_records import MOST_SHOWN, check_limit, set_aside
+from airflow_tfrecord.stages.results import Build
+from airflow_tfrecord.stages.row_keys import key_group, keys_of
+from airflow_tfrecord.stages.staging import PinnedSource, Prepared, Settings
+from airflow_tfrecord.storage.location import Location
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class UnitReader:
+    """Reads the units of one source. ``source`` is needed only for those that are not in the ``spool``."""
+
+    settings: Settings
+    splits: list[str]
+    layout: Group
+    key: Group
+    source: Source | None
+    spool: Location
+
+    @classmethod
+    def of(
+        cls, build: Build, prepared: Prepared, pinned: PinnedSource, splits: list[str], layout: Group
+    ) -> "UnitReader":
+        source = None if pinned.units[0].spool else source_from(pinned.description)
+        if isinstance(source, Parquet) and layout.fields and prepared.transform:
+            source = replace(source, columns=list(layout.fields))
+        key = key_group(pinned.key, prepared.layout)
+        return cls(prepared.settings, splits, layout, key, source, build.staging / "spool")
+
+    def rows(self, unit: Unit, bad: list[BadRecord]) -> Iterator[tuple[Rows, dict[str, pa.Array]]]:
+        """Yield rows with their keys, and their columns as the layout stores them. Others go to ``bad``."""
+        ratios = self.settings.ratios
+        # A row without a key is in no split, so the first one answers for it.
+        keyless = bad if not ratios or min(ratios) in self.splits else []
+        for rows in read_surveyed(self.source, unit, self.spool):
+            rows, keys = self._fit(rows, unit, self.key, keyless, lambda rows: keys_of(rows, unit, self.key))
+            rows = Rows(rows.batch, rows.numbers, keys)
+            if ratios:
+                rows = rows.where(in_splits(keys, ratios, self.splits))
+            yield self._fit(rows, unit, self.layout, bad, lambda rows: conform_batch(rows.batch, self.layout))
+
+    def key_at(self, unit: Unit, row: int) -> object:
+        """Read a unit again, for the key of one row."""
+        for rows in read_surveyed(self.source, unit, self.spool):
+            if row in rows.numbers:
+                key = keys_of(rows.where(rows.numbers == row), unit, self.key)[0].as_py()
+                return key.decode(errors="backslashreplace") if isinstance(key, bytes) else key
+        return None
+
+    def _fit(
+        self, rows: Rows, unit: Unit, layout: Group, bad: list[BadRecord], convert: Callable[[Rows], T]
+    ) -> tuple[Rows, T]:
+        """Convert the rows that fit a layout, and add the others to ``bad``."""
+        try:
+            return rows, convert(rows)
+        except MisfitError:
+            limit = self.settings.max_bad_records
+            misfits = dict(islice(misfits_in(rows.batch, layout), limit + MOST_SHOWN))
+        bad += [rows.bad_record(index, reason) for index, reason in misfits.items()]
+        if len(bad) > limit:
+            check_limit(set_aside(unit, bad), limit)
+        rows = rows.without(misfits)
+        return rows, convert(rows)

@@ -1,0 +1,139 @@
+"""The type of each node, which follows from its operation and the types of its inputs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema import layout
+
+FLOATS = ("float32", "float64")
+NUMBERS = ("bool", "int64", *FLOATS)
+STRINGS = ("text", "bytes")
+TOKENS = ("bool", "int64", *STRINGS)
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+LOGICAL = ("logical_and", "logical_or", "logical_not")
+INEXACT = ("divide", "power", "sqrt", "log", "log1p", "exp", "sigmoid")
+ACCUMULATORS = ("counts", "sums", "extremes", "summary", "combine", "gather_all")
+
+
+class Kind(msgspec.Struct, frozen=True, omit_defaults=True):
+    """
+    A type.
+
+    :param dtype: One of ``NUMBERS`` or ``STRINGS``, or a description of what can only be passed through.
+    :param shape: Of a column's value in one row, where ``(None,)`` is a list. Of a constant, its whole shape.
+    """
+
+    dtype: str
+    shape: tuple[int | None, ...] = ()
+    is_column: bool = True
+    optional: bool = False
+
+    def __str__(self) -> str:
+        return f"{'a list of ' * bool(self.shape)}{self.dtype}"
+
+    @property
+    def size(self) -> int:
+        return math.prod(filter(None, self.shape))
+
+    @classmethod
+    def of(cls, node: layout.Node) -> "Kind":
+        """Return the type of an input column."""
+        leaf = node.item if isinstance(node, layout.Repeated) else node
+        if isinstance(leaf, layout.Leaf) and leaf.type not in ("image", "uint64") and leaf.encoding != "zlib":
+            shape = (None, *leaf.shape) if leaf is not node else leaf.shape
+            dtype = {"float16": "float32"}.get(leaf.type, leaf.type)
+            if (len(shape) < 2 or None not in shape) and not (shape and leaf.optional):
+                return cls(dtype if dtype in (*NUMBERS, *STRINGS) else "int64", shape, optional=leaf.optional)
+        return cls(layout.describe(node))
+
+    def as_layout(self) -> layout.Node:
+        """Return how an output of this type is stored."""
+        leaf = layout.Leaf(self.dtype, encoding="bytes" if self.dtype == "float64" else "none")
+        if self.shape == (None,):
+            return layout.Repeated(leaf)
+        return replace(leaf, shape=self.shape, optional=self.optional)
+
+
+def kind_of(op: str, params: Mapping[str, Any], inputs: Sequence[Kind]) -> Kind:
+    """Return the type of an operation's result, or say why it cannot be applied."""
+    if op in ("constant", "result"):
+        return Kind(params["dtype"], tuple(params["shape"]), is_column=False)
+    if op == "analyze":
+        return Kind("results", is_column=False)
+    if op in ACCUMULATORS:
+        if not all(kind.is_column for kind in inputs):
+            raise InvalidSpecError(
+                "An analyzer takes columns, and not constants or the results of analyzers."
+            )
+        require(inputs, (*NUMBERS, *STRINGS))
+        return Kind("accumulator", is_column=False)
+    if op in ("lookup", "take", "buckets", "hash", "position", "is_missing"):
+        return _of_mapper(op, params, inputs)
+    require(inputs, (*NUMBERS, *STRINGS))
+    kind = _broadcast(inputs, _dtype_of(op, params, inputs))
+    return replace(kind, optional=inputs[1].optional) if op == "fill_missing" else kind
+
+
+def require(inputs: Sequence[Kind], allowed: Sequence[str]) -> None:
+    """Refuse inputs of other types."""
+    for kind in inputs:
+        if kind.dtype not in allowed:
+            raise InvalidSpecError(f"This needs {' or '.join(allowed)}, and not {kind}.")
+
+
+def _dtype_of(op: str, params: Mapping[str, Any], inputs: Sequence[Kind]) -> str:
+    if op in LOGICAL:
+        require(inputs, ["bool"])
+        return "bool"
+    if op == "cast":
+        require(inputs, TOKENS if params["dtype"] in STRINGS else NUMBERS)
+        return params["dtype"]
+    if op == "where":
+        require(inputs[:1], ["bool"])
+    values = inputs[1:] if op == "where" else inputs
+    if op in ("where", "fill_missing", "equal", "not_equal") and values[0].dtype in STRINGS:
+        require(values, STRINGS)
+        widest = "bytes" if any(kind.dtype == "bytes" for kind in values) else "text"
+    else:
+        require(values, NUMBERS)
+        widest = max((kind.dtype for kind in values), key=NUMBERS.index)
+    if op in COMPARISONS:
+        return "bool"
+    if op in ("where", "fill_missing"):
+        return widest
+    return max(widest, "float32" if op in INEXACT else "int64", key=NUMBERS.index)
+
+
+def _of_mapper(op: str, params: Mapping[str, Any], inputs: Sequence[Kind]) -> Kind:
+    x = inputs[0]
+    require([x], {"lookup": STRINGS, "hash": STRINGS, "buckets": NUMBERS}.get(op, (*NUMBERS, *STRINGS)))
+    if op == "is_missing":
+        return Kind("bool", is_column=x.is_column)
+    if any(kind.is_column for kind in inputs[1:2]):
+        raise InvalidSpecError(
+            "Boundaries and vocabularies are constants or the results of analyzers, and not columns."
+        )
+    return _broadcast([x, *inputs[2:]], inputs[1].dtype if op == "take" else "int64")
+
+
+def _broadcast(inputs: Sequence[Kind], dtype: str) -> Kind:
+    columns = [kind for kind in inputs if kind.is_column]
+    shapes = {kind.shape for kind in inputs if kind.shape}
+    if not columns:
+        return Kind(dtype, max(shapes, key=len, default=()), is_column=False)
+    shape = next((kind.shape for kind in columns if kind.shape), ())
+    for kind in inputs:
+        is_open_constant = not kind.is_column and None in kind.shape
+        if kind.shape and (kind.shape != shape or is_open_constant):
+            raise InvalidSpecError(f"Values of the shapes {shape} and {kind.shape} cannot be combined.")
+    optional = any(kind.optional for kind in inputs)
+    if shape and optional:
+        raise InvalidSpecError(
+            "A list cannot hold missing values. Pass the optional column through fill_missing first."
+        )
+    return Kind(dtype, shape, optional=optional)
