@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_tfrecord import errors, sources, transform
     from airflow_tfrecord.catalog.versions import latest_version
+    from airflow_tfrecord.checks import Checks
     from airflow_tfrecord.readers import RecordReader, load_tf_dataset
     from airflow_tfrecord.spec import DatasetSpec
     from airflow_tfrecord.stages.build import build
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Checks",
     "DatasetSpec",
     "ExportInfo",
     "PublishedDataset",
@@ -36,6 +38,7 @@ __all__ = [
 
 # Airflow imports this package in every process, so each name loads only when it is asked for.
 _HOMES = {
+    "Checks": "checks",
     "DatasetSpec": "spec",
     "ExportInfo": "stages.export",
     "PublishedDataset": "stages.results",

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 __all__ = [
     "BadInputError",
+    "CheckFailedError",
     "CorruptDatasetError",
     "DatasetError",
     "EmptySplitError",
@@ -44,6 +45,10 @@ class MissingInputError(DatasetError):
 
 class EmptySplitError(BadInputError):
     """A split has no examples."""
+
+
+class CheckFailedError(DatasetError):
+    """The version fails one of its spec's checks, and is not published."""
 
 
 class VersionExistsError(DatasetError):

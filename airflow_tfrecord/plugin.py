@@ -1,10 +1,12 @@
-"""The Jinja macros, as ``macros.tfrecord.NAME()``. Airflow loads this in every process, so it stays light."""
+"""The macros, as ``macros.tfrecord.NAME()``, and the page. Airflow loads this in every process."""
 
 from datetime import UTC, date, datetime
 from typing import Any
 
 from airflow.providers.common.compat.sdk import AirflowPlugin
 from jinja2 import pass_context
+
+from airflow_tfrecord.site_defaults import PAGE_PREFIX, airflow_path
 
 
 @pass_context
@@ -29,8 +31,27 @@ def hourly_version(context: Any, moment: datetime | None = None) -> str:
     return f"{moment.year}.{moment.month}.{moment.day * 100 + moment.hour}"
 
 
+class _Page:
+    """Stands for the page's app, which only the API server ever has to import."""
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        from airflow_tfrecord.ui.app import app
+
+        await app(scope, receive, send)
+
+
 class TFRecordPlugin(AirflowPlugin):
-    """Adds the macros."""
+    """Adds the macros and, in Airflow 3, the page."""
 
     name = "tfrecord"
     macros = [run_time, daily_version, hourly_version]  # noqa: RUF012
+    fastapi_apps = [{"name": "TFRecord", "app": _Page(), "url_prefix": PAGE_PREFIX}]  # noqa: RUF012
+    external_views = [  # noqa: RUF012
+        {
+            "name": "Datasets",
+            "href": f"{airflow_path()}{PAGE_PREFIX}/",
+            "destination": "nav",
+            "url_route": "tfrecord",
+            "nav_top_level": True,
+        }
+    ]

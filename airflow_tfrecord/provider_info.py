@@ -6,6 +6,7 @@ from airflow_tfrecord import __version__
 
 _OPTIONS = {
     "data_dir": "The TFDS data directory: a folder, or a gs:// or s3:// URL.",
+    "ui_data_dirs": "Further data directories for the page to show, with commas between them.",
     "conn_id": "The Connection for data_dir.",
     "cache_dir": "Where encoded input is kept for later versions.",
     "workers": "The number of worker processes of Beam's local runner.",
@@ -25,7 +26,10 @@ def get_provider_info() -> dict[str, Any]:
         "operators": [{"integration-name": "TFRecord", "python-modules": ["airflow_tfrecord.operators"]}],
         "sensors": [{"integration-name": "TFRecord", "python-modules": ["airflow_tfrecord.sensors"]}],
         "triggers": [{"integration-name": "TFRecord", "python-modules": ["airflow_tfrecord.triggers"]}],
-        "extra-links": ["airflow_tfrecord.operators.jobs.DataflowJobLink"],
+        "extra-links": [
+            "airflow_tfrecord.operators.dataset.DatasetPageLink",
+            "airflow_tfrecord.operators.jobs.DataflowJobLink",
+        ],
         "config": {
             "tfrecord": {
                 "description": "What the tasks of airflow-tfrecord use where a spec says nothing.",

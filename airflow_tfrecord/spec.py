@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+from airflow_tfrecord.checks import BY_FEATURE, BY_SPLIT, Checks
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.limits import LEAST_WORKER_MEMORY
 from airflow_tfrecord.runner import Runner
@@ -69,6 +70,8 @@ class DatasetSpec(Templated):
     :param transform: A function from a dict of symbolic columns to the dict of columns to store.
     :param analyze_splits: The splits that its analyzers read. Its mappers are applied to all.
     :param transform_from: In place of ``transform``, the folder of a version whose fitted one is applied.
+    :param statistics: Gather the statistics of each feature, and store them with the version.
+    :param checks: What the version has to satisfy in order to be published.
     """
 
     name: str
@@ -100,6 +103,8 @@ class DatasetSpec(Templated):
     transform: Callable[[Any], Mapping[str, Any]] | None = None
     analyze_splits: Sequence[str] = ("train",)
     transform_from: str | os.PathLike[str] | None = None
+    statistics: bool = True
+    checks: Checks | None = None
 
     templated_fields: ClassVar[tuple[str, ...]] = (
         "name",
@@ -135,6 +140,7 @@ class DatasetSpec(Templated):
         self._check_numbers()
         self._check_features()
         self._check_transform()
+        self._check_checks()
         self._check_strings(rendered=False)
 
     @property
@@ -172,7 +178,7 @@ class DatasetSpec(Templated):
             value = getattr(self, name)
             if not (value is None and least) and (type(value) is not int or value < least):
                 raise InvalidSpecError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-        for name in ("shuffle", "decode_images", "overwrite", "index"):
+        for name in ("shuffle", "decode_images", "overwrite", "index", "statistics"):
             if not isinstance(value := getattr(self, name), bool):
                 raise InvalidSpecError(f"{name} must be True or False, not {value!r}.")
         if self.file_format not in FILE_FORMATS:
@@ -207,6 +213,19 @@ class DatasetSpec(Templated):
             raise InvalidSpecError(
                 f"analyze_splits is {chosen!r}, but must be a list of some of the splits {self.split_names}."
             )
+
+    def _check_checks(self) -> None:
+        if self.checks is None:
+            return
+        if not isinstance(self.checks, Checks):
+            raise InvalidSpecError(f"checks must be a Checks, not {self.checks!r}.")
+        for name in BY_FEATURE:
+            if getattr(self.checks, name) is not None and not self.statistics:
+                raise InvalidSpecError(f"The check {name} needs the statistics, which are turned off.")
+        for name in BY_SPLIT:
+            for split in limit if isinstance(limit := getattr(self.checks, name), Mapping) else ():
+                if split not in self.split_names:
+                    raise InvalidSpecError(f'The check {name} names "{split}", which is not a split.')
 
     def _check_strings(self, *, rendered: bool) -> None:
         """Check the strings that are final: all of them once ``rendered``, else those without a template."""

@@ -15,6 +15,7 @@ import msgspec
 import yaml
 
 from airflow_tfrecord import sources
+from airflow_tfrecord.checks import Checks
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.spec import EXPORT_ONLY, DatasetSpec, only_for_export
 from airflow_tfrecord.templated import is_template
@@ -113,6 +114,8 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return path if is_whole else os.path.join(folder, path)
     if name in ("function", "map_batches", "transform"):
         return imported(value)
+    if name == "checks":
+        return _made(Checks, typed(value, dict[str, Any]), folder)
     if name == "features":
         return typed(value, dict[str, str])
     return value if name == "end" or (isinstance(value, str) and is_template(value)) else typed(value, kind)

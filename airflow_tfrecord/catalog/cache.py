@@ -11,7 +11,7 @@ from airflow_tfrecord.storage.checked import read_sealed
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
-_ENTRY = re.compile(r"([0-9a-f]{32})(\.json|-\d+\.run)")
+_ENTRY = re.compile(r"([0-9a-f]{32})(\.json|\.tallies|-\d+\.run)")
 
 
 class CacheUse(msgspec.Struct, frozen=True):
@@ -24,7 +24,7 @@ class CacheUse(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class DatasetCache:
-    """``CACHE_DIR/NAME``. An entry is a receipt, ``KEY.json``, and the runs that it lists, ``KEY-N.run``."""
+    """``CACHE_DIR/NAME``. An entry is a receipt, ``KEY.json``, and any ``KEY-N.run`` and ``KEY.tallies``."""
 
     folder: Location
 
@@ -52,7 +52,9 @@ class DatasetCache:
         delete(self.entries, [file for key, file in files if key not in used and file.url.endswith(".json")])
         # A build notes its use before it looks for a receipt. So one that found a receipt above is seen now.
         used |= self._used(is_alive)[0]
-        delete(self.entries, [file for key, file in files if key not in used and file.url.endswith(".run")])
+        delete(
+            self.entries, [file for key, file in files if key not in used and not file.url.endswith(".json")]
+        )
         delete(self.uses, ended)
 
     def _used(self, is_alive: Callable[[CacheUse], bool]) -> tuple[set[str], list[FileInfo]]:

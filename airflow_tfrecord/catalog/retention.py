@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from airflow_tfrecord.catalog.cache import CacheUse, DatasetCache
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST, read_manifest
+from airflow_tfrecord.catalog.origin import origin_file
 from airflow_tfrecord.catalog.versions import STAGING, is_complete, version_folders
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.spec import VERSION
@@ -102,6 +103,7 @@ class Cleaning:
         for step in ([DATASET_INFO], names, [MANIFEST]):
             self._delete(folder, [present[name] for name in step if name in present])
         if not self.dry_run:
+            origin_file(folder).delete()
             folder.delete_if_empty()
 
     def _is_alive(self, use: CacheUse, dataset: Location) -> bool:

@@ -21,7 +21,7 @@ def version_folders(dataset: Location) -> list[Location]:
     """List the folders that are named like versions, the highest first."""
     folders = map(dataset.at, dataset.store.children(dataset.url)[1])
     versions = [folder for folder in folders if VERSION.fullmatch(folder.name)]
-    return sorted(versions, key=lambda folder: [int(part) for part in folder.name.split(".")], reverse=True)
+    return sorted(versions, key=_rank, reverse=True)
 
 
 def is_complete(version_dir: Location) -> bool:
@@ -40,3 +40,13 @@ def latest_version(
     """Return the folder of a dataset's highest complete version, or None if it has none."""
     latest = latest_in(dataset_folder(data_dir, name, config, conn_id))
     return latest.url if latest else None
+
+
+def previous_of(version_dir: Location) -> Location | None:
+    """Return the highest complete version below one, so that a backfill is compared with its own past."""
+    below = [folder for folder in version_folders(version_dir.parent) if _rank(folder) < _rank(version_dir)]
+    return next(filter(is_complete, below), None)
+
+
+def _rank(version_dir: Location) -> list[int]:
+    return [int(part) for part in version_dir.name.split(".")]

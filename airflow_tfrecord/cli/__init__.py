@@ -8,8 +8,9 @@ import click
 from airflow_tfrecord import __version__
 from airflow_tfrecord.cli.build import build
 from airflow_tfrecord.cli.clean import clean
+from airflow_tfrecord.cli.describe import diff, inspect
 from airflow_tfrecord.cli.export import export
-from airflow_tfrecord.cli.read import head, inspect, verify
+from airflow_tfrecord.cli.read import head, verify
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.errors import DatasetError
 
@@ -22,7 +23,7 @@ class _Commands(click.Group):
             raise click.ClickException(printable(str(error))) from None
 
 
-@click.group(cls=_Commands, commands=[build, clean, export, head, inspect, verify])
+@click.group(cls=_Commands, commands=[build, clean, diff, export, head, inspect, verify])
 @click.version_option(__version__)
 def main() -> None:
     """Build and read versioned, shuffled, sharded TFRecord datasets."""

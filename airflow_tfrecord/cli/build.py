@@ -69,6 +69,7 @@ def _function(context: click.Context, option: click.Parameter, name: str | None)
 @click.option(
     "--on-duplicate", type=click.Choice(["error", "first"]), default="error", help="For a repeated key."
 )
+@click.option("--statistics/--no-statistics", default=True, help="Store the statistics of each feature.")
 @click.option("--decode-images", is_flag=True, help="Check every image by decoding it in full.")
 @click.option("--overwrite", is_flag=True, help="Replace the version if it has other content.")
 @click.option("--cache-dir", metavar="DIR", help="Keep encoded input here, for later versions.")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import AssetAlias
+from airflow.providers.common.compat.sdk import AssetAlias, BaseOperatorLink
 
 from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.operators.jobs import BeamStageOperator
+from airflow_tfrecord.site_defaults import page_of
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
@@ -69,6 +70,15 @@ class AnalyzeOperator(BeamStageOperator):
             ).to_xcom()
 
 
+class DatasetPageLink(BaseOperatorLink):
+    """Leads to the version's page. Airflow 3 asks for it as the task ends, and Airflow 2 has no such page."""
+
+    name = "Dataset"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        return getattr(operator, "_page", "")
+
+
 class PublishDatasetOperator(StageOperator):
     """
     Write the TFDS metadata, make the version visible, emit its asset event, and clear the staging area.
@@ -81,6 +91,7 @@ class PublishDatasetOperator(StageOperator):
 
     stage = "publish"
     template_fields: Sequence[str] = ("splits",)
+    operator_extra_links = (DatasetPageLink(),)
 
     def __init__(self, *, splits: Sequence[XComArg] | XComArg, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -91,7 +102,8 @@ class PublishDatasetOperator(StageOperator):
         self.outlets = [*self.outlets, AssetAlias(_ALIAS)]
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.stages.publish import publish_dataset
+        from airflow_tfrecord.catalog.origin import Origin, note_origin
+        from airflow_tfrecord.stages.publish import content_of, publish_dataset
         from airflow_tfrecord.stages.results import FinalizedSplit
         from airflow_tfrecord.stages.summary import summary_event, summary_lines, summary_xcom
 
@@ -101,7 +113,10 @@ class PublishDatasetOperator(StageOperator):
         for line in summary_lines(published):
             self.log.info("%s", line)
         self._build = splits[0].build
+        self._page = page_of(self._build.version_dir, has_config=published.config is not None)
         if published.changed:
+            origin = Origin(self.dag_id, context["ti"].run_id, self.task_id, content_of(splits))
+            note_origin(self._build.version_dir, origin)
             asset = asset_at(self._build.version_dir.parent)
             context["outlet_events"][AssetAlias(_ALIAS)].add(asset, extra=summary_event(published))
         return summary_xcom(published)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import (
     BadInputError,
+    CheckFailedError,
     InputChangedError,
     InvalidSpecError,
     StagingError,
@@ -58,7 +59,7 @@ def restarting(stages: Callable[[], T], area: Location, spec: DatasetSpec) -> T:
                 # A staged file was damaged, or the same build in another process has finished and cleared it.
                 log.warning("Going back to the first stage: %s", error)
         return stages()
-    except (BadInputError, InvalidSpecError, VersionExistsError):
+    except (BadInputError, CheckFailedError, InvalidSpecError, VersionExistsError):
         # What a user's own pipeline has kept cannot be made again here.
         if not any(type(source) is Collected for source in spec.splits.values()):
             with suppress(StorageError, InvalidSpecError):

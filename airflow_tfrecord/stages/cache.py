@@ -29,7 +29,14 @@ def cache_keys(cache: DatasetCache, build: Build, encoder: UnitEncoder, source: 
     settings, reader = encoder.settings, encoder.reader
     contents, memos = unit_contents(cache, source)
     shared = fingerprint(
-        __version__, encoder.split, reader.layout, reader.key, settings.shuffle, settings.ratios, build.fitted
+        __version__,
+        encoder.split,
+        reader.layout,
+        reader.key,
+        settings.shuffle,
+        settings.ratios,
+        settings.statistics,
+        build.fitted,
     )
 
     def key_of(unit: Unit, content: str) -> str:

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from airflow_tfrecord.catalog.cache import DatasetCache
+from airflow_tfrecord.catalog.statistics import SplitStatistics
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
@@ -20,6 +21,7 @@ from airflow_tfrecord.stages.bad_records import SetAside, check_limit, in_fixed_
 from airflow_tfrecord.stages.cache import cache_keys
 from airflow_tfrecord.stages.encode_unit import ROWS_OF_A_UNIT, EncodedUnit, UnitEncoder
 from airflow_tfrecord.stages.fitting import StagedTransform
+from airflow_tfrecord.stages.gathering import Gatherer
 from airflow_tfrecord.stages.merge import are_intact, merge_runs
 from airflow_tfrecord.stages.packing import packs_of
 from airflow_tfrecord.stages.plan import check_shardable
@@ -27,6 +29,7 @@ from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.results import Build, EncodedSplit
 from airflow_tfrecord.stages.staging import PinnedSource
 from airflow_tfrecord.stages.unit_rows import UnitReader
+from airflow_tfrecord.storage.checked import Stored, read_checked
 from airflow_tfrecord.storage.location import Location
 
 
@@ -37,6 +40,7 @@ class StagedRuns(msgspec.Struct, frozen=True):
     pages: Location
     set_aside: list[SetAside]
     duplicates: int
+    statistics: SplitStatistics | None = None
 
 
 class _BucketCount(msgspec.Struct, frozen=True):
@@ -78,7 +82,7 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         packs = {key: range(i, i + 1) for i, key in enumerate(cache_keys(cache, build, encoder, source))}
     else:
         packs = {str(pack.start): pack for pack in packs_of([unit.size for unit in source.units])}
-    runs, set_aside = _encode_units(engine, encoder, source.units, packs)
+    runs, set_aside, tallies = _encode_units(engine, encoder, source.units, packs)
     _check_unchanged(source)
     check_limit(prepared.set_aside + set_aside, settings.max_bad_records)
     check_shardable(split, sum(run.count for run in runs), settings.num_shards)
@@ -94,9 +98,10 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         places = [divmod(row, ROWS_OF_A_UNIT) for row in clash]
         raise _duplicate_key(encoder, [(source.units[unit], row) for unit, row in places])
 
-    staging.save(
-        area / "encoded.json", StagedRuns(folder, pages, set_aside, sum(c.duplicates for c in counts))
-    )
+    parts = (read_checked(encoder.runs, file, "encode") for file in tallies)
+    statistics = Gatherer(encoder.layout).total(parts) if settings.statistics else None
+    duplicates = sum(count.duplicates for count in counts)
+    staging.save(area / "encoded.json", StagedRuns(folder, pages, set_aside, duplicates, statistics))
     return EncodedSplit(build, split, [count.length for count in counts], sum(count.size for count in counts))
 
 
@@ -121,21 +126,26 @@ def _check_unchanged(source: PinnedSource) -> None:
 
 def _encode_units(
     engine: Engine, encoder: UnitEncoder, units: list[Unit], packs: dict[str, range]
-) -> tuple[list[Run], list[SetAside]]:
+) -> tuple[list[Run], list[SetAside], list[Stored]]:
     def task(name: str, own: list[Unit]) -> Task:
         # How many of a unit's rows a ratio gives to this split shows only as they are read.
         examples = None if encoder.settings.ratios else sum(unit.num_rows for unit in own)
         return Task((name, own), sum(unit.size or 0 for unit in own), examples)
 
+    def is_intact(done: EncodedUnit) -> bool:
+        has_tallies = done.tallies is None or done.tallies.is_intact_in(encoder.runs)
+        return has_tallies and are_intact(encoder.runs, done.runs)
+
     tasks = {name: task(name, units[pack.start : pack.stop]) for name, pack in packs.items()}
-    receipts = Receipts(encoder.runs, EncodedUnit, "encode", lambda done: are_intact(encoder.runs, done.runs))
+    receipts = Receipts(encoder.runs, EncodedUnit, "encode", is_intact)
     encoded = receipts.collect(engine, f"Encoding {encoder.split}", encoder, tasks)
     runs = [
         msgspec.structs.replace(run, base=pack.start * ROWS_OF_A_UNIT)
         for pack, receipt in zip(packs.values(), encoded, strict=True)
         for run in receipt.runs
     ]
-    return runs, in_fixed_order([record for receipt in encoded for record in receipt.set_aside], units[0])
+    set_aside = in_fixed_order([record for receipt in encoded for record in receipt.set_aside], units[0])
+    return runs, set_aside, [receipt.tallies for receipt in encoded if receipt.tallies]
 
 
 def _count_buckets(

@@ -23,9 +23,11 @@ from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.stages.bad_records import SetAside, check_limit, set_aside
 from airflow_tfrecord.stages.fitting import StagedTransform
+from airflow_tfrecord.stages.gathering import Gatherer
 from airflow_tfrecord.stages.payloads import export_ranks, payloads_of
 from airflow_tfrecord.stages.staging import Settings
 from airflow_tfrecord.stages.unit_rows import UnitReader
+from airflow_tfrecord.storage.checked import Stored, write_checked
 from airflow_tfrecord.storage.location import Location
 
 # An entry's row is its unit's index times this, plus its number within the unit.
@@ -39,6 +41,7 @@ class EncodedUnit(msgspec.Struct, frozen=True):
 
     runs: list[Run]
     set_aside: list[SetAside]
+    tallies: Stored | None = None
 
 
 class _Encoded(NamedTuple):
@@ -70,6 +73,7 @@ class UnitEncoder:
         runs: list[Run] = []
         pending: list[_Encoded] = []
         aside: list[SetAside] = []
+        gatherer = Gatherer(self.layout) if self.settings.statistics else None
 
         def flush() -> None:
             records = [part.records for part in pending]
@@ -83,7 +87,7 @@ class UnitEncoder:
         held = 0
         for index, unit in enumerate(units):
             bad: list[BadRecord] = []
-            for encoded in self._encode(unit, bad):
+            for encoded in self._encode(unit, bad, gatherer):
                 pending.append(encoded._replace(rows=encoded.rows + index * ROWS_OF_A_UNIT))
                 held += encoded.records.nbytes + len(encoded.rows) * _SORTING_BYTES
                 if held >= self.budget.run_bytes:
@@ -93,13 +97,16 @@ class UnitEncoder:
             check_limit(aside, self.settings.max_bad_records)
         if pending:
             flush()
-        return EncodedUnit(runs, aside)
+        tallies = write_checked(self.runs, f"{name}.tallies", [gatherer.saved()]) if gatherer else None
+        return EncodedUnit(runs, aside, tallies)
 
-    def _encode(self, unit: Unit, bad: list[BadRecord]) -> Iterator[_Encoded]:
+    def _encode(self, unit: Unit, bad: list[BadRecord], gatherer: Gatherer | None) -> Iterator[_Encoded]:
         for rows, columns in self.reader.rows(unit, bad):
             if len(rows):
                 if self.transform:
                     columns = self.transform.fitted._stored(columns, len(rows))
+                if gatherer:
+                    gatherer.add(columns, len(rows))
                 payloads = payloads_of(columns, self.layout, len(rows), self.settings.export)
                 _check_sizes(payloads, rows, unit)
                 yield _Encoded(frame(payloads), self._ranks(rows, payloads, unit), rows.numbers)

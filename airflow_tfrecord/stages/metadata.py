@@ -17,6 +17,7 @@ from airflow_tfrecord.catalog.manifest import (
     Shard,
     Split,
 )
+from airflow_tfrecord.catalog.statistics import STATISTICS, SplitStatistics, Statistics
 from airflow_tfrecord.stages.bad_records import check_limit
 from airflow_tfrecord.stages.encode import load_runs
 from airflow_tfrecord.stages.fitting import StagedTransform
@@ -30,10 +31,13 @@ def metadata_files(
     prepared: Prepared,
     splits: Sequence[FinalizedSplit],
     shards: Mapping[str, list[WrittenShard]],
+    statistics: dict[str, SplitStatistics],
     content: str,
 ) -> dict[str, bytes]:
     """Return each file by name. Nothing in them depends on when, where or how often the build ran."""
     files = dict(prepared.feature_files)
+    if statistics:
+        files[STATISTICS] = msgspec.json.encode(Statistics(splits=statistics)) + b"\n"
     if fitted := splits[0].build.fitted:
         files |= StagedTransform.named(splits[0].build.folder, fitted).files()
     files[DATASET_INFO] = _dataset_info(prepared.settings, [split.info for split in splits])

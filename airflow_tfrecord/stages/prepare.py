@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from airflow_tfrecord import __version__
 from airflow_tfrecord.catalog.cache import DatasetCache
+from airflow_tfrecord.checks import Checks
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
@@ -21,11 +22,13 @@ from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.spec import DatasetSpec
 from airflow_tfrecord.stages import existing, payloads, staging
 from airflow_tfrecord.stages.bad_records import check_limit
+from airflow_tfrecord.stages.checking import check_names
 from airflow_tfrecord.stages.declarations import Declarations, check_fill, fill_as_text
 from airflow_tfrecord.stages.fitting import StagedTransform, features_for
 from airflow_tfrecord.stages.plan import check_shardable
 from airflow_tfrecord.stages.results import Build
 from airflow_tfrecord.stages.row_keys import key_layout
+from airflow_tfrecord.stages.shared_keys import check_disjoint
 from airflow_tfrecord.stages.staging import Exporting, PinnedSource, Prepared, Settings
 from airflow_tfrecord.stages.survey import Survey, Surveyor
 from airflow_tfrecord.storage.checked import fingerprint
@@ -105,6 +108,8 @@ def prepare_input(
         worker_memory=spec.worker_memory,
     )
     staging.save(build.folder / "prepared.json", prepared)
+    if prepared.checks.disjoint_splits:
+        check_disjoint(build, prepared, engine)
     return replace(build, fitted=StagedTransform.store(build.folder, given).content) if given else build
 
 
@@ -180,6 +185,8 @@ def _with_outputs(
     prepared = replace(
         prepared, transform=graph, analyzed=sorted(spec.analyze_splits) if spec.transform else []
     )
+    prepared = replace(prepared, checks=spec.checks or Checks())
+    check_names(prepared.checks, prepared.stored_layout)
     columns = graph.passed_through() if graph else {name: name for name in prepared.layout.fields}
     return replace(prepared, feature_files=declarations.feature_files(prepared.stored_layout, columns))
 

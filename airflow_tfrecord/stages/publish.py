@@ -4,11 +4,14 @@ import json
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from airflow_tfrecord.catalog.compare import Outline
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import InvalidSpecError, StagingError, VersionExistsError
 from airflow_tfrecord.stages import announcement, existing, staging
+from airflow_tfrecord.stages.checking import check_version
 from airflow_tfrecord.stages.commit_bucket import commit_in_bucket
 from airflow_tfrecord.stages.commit_disk import commit_on_disk
+from airflow_tfrecord.stages.encode import load_runs
 from airflow_tfrecord.stages.finalize import load_shards
 from airflow_tfrecord.stages.metadata import metadata_files
 from airflow_tfrecord.stages.results import Build, FinalizedSplit, PublishedDataset
@@ -26,10 +29,7 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, announce: bool = False)
     """
     splits = sorted(splits, key=lambda split: split.name)
     build = _one_build(splits)
-    # This needs no staged file, so it can be told even after an earlier try has cleared them.
-    content = fingerprint(
-        build.metadata, [(split.name, split.content) for split in splits], *filter(None, [build.fitted])
-    )
+    content = content_of(splits)
 
     commit = commit_on_disk if build.version_dir.is_local else commit_in_bucket
     is_due = partial(existing.is_due, build.version_dir, content, overwrite=build.overwrite)
@@ -67,6 +67,12 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, announce: bool = False)
     )
 
 
+def content_of(splits: Sequence[FinalizedSplit]) -> str:
+    """Name a version's content. This needs no staged file, which an earlier try may have cleared."""
+    build, shards = splits[0].build, sorted((split.name, split.content) for split in splits)
+    return fingerprint(build.metadata, shards, *filter(None, [build.fitted]))
+
+
 def _one_build(splits: Sequence[FinalizedSplit]) -> Build:
     if not splits:
         raise InvalidSpecError("There is nothing to publish. Give the output of each split's finalize task.")
@@ -86,7 +92,11 @@ def _version_files(build: Build, splits: Sequence[FinalizedSplit], content: str)
             f"The dataset has the splits {prepared.splits}, but publish was given {given}."
         )
     shards = {split.name: load_shards(split) for split in splits}
-    return staged_files(build, shards, metadata_files(prepared, splits, shards, content))
+    statistics = {name: found for name in shards if (found := load_runs(build, name).statistics)}
+    examples = {split.name: split.num_examples for split in splits}
+    outline = Outline(prepared.settings.version, prepared.stored_layout, examples, statistics)
+    check_version(prepared.checks, outline, build.version_dir)
+    return staged_files(build, shards, metadata_files(prepared, splits, shards, statistics, content))
 
 
 def staged_files(

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from airflow_tfrecord.catalog.versions import STAGING, dataset_folder
+from airflow_tfrecord.checks import Checks
 from airflow_tfrecord.errors import InvalidSpecError, StagingError
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.base import Unit
@@ -58,6 +59,7 @@ class Settings(msgspec.Struct, frozen=True):
     file_format: str = "tfrecord"
     index: bool = False
     export: Exporting | None = None
+    statistics: bool = False
 
 
 class PinnedSource(msgspec.Struct, frozen=True):
@@ -81,6 +83,7 @@ class Prepared(msgspec.Struct, frozen=True):
     notes: list[str]
     transform: Graph | None = None
     analyzed: list[str] = []
+    checks: Checks = msgspec.field(default_factory=Checks)
 
     @property
     def stored_inputs(self) -> Group:

@@ -41,9 +41,12 @@ class UnitReader:
         cls, build: Build, prepared: Prepared, pinned: PinnedSource, splits: list[str], layout: Group
     ) -> "UnitReader":
         source = None if pinned.units[0].spool else source_from(pinned.description)
-        if isinstance(source, Parquet) and layout.fields and prepared.transform:
-            source = replace(source, columns=list(layout.fields))
         key = key_group(pinned.key, prepared.layout)
+        needed = layout.fields | key.fields
+        if isinstance(source, Parquet) and 0 < len(needed) < len(prepared.layout.fields):
+            source = replace(
+                source, columns=[name for name in needed if source.wants(name)] or source.columns
+            )
         return cls(prepared.settings, splits, layout, key, source, build.staging / "spool")
 
     def rows(self, unit: Unit, bad: list[BadRecord]) -> Iterator[tuple[Rows, dict[str, pa.Array]]]:

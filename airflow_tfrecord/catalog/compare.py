@@ -1,0 +1,104 @@
+"""How two versions differ: in their schemas, and in the distributions of their features."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+from airflow_tfrecord.catalog.statistics import Feature, Numbers, SplitStatistics, statistics_of
+from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.schema.layout import Leaf, Lengths, Node, describe, leaves
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is compared of a version, whether or not it is published yet."""
+
+    version: str
+    layout: Node
+    examples: dict[str, int]
+    statistics: dict[str, SplitStatistics]
+
+    @classmethod
+    def of(cls, version: Version) -> "Outline":
+        examples = {split.name: sum(split.shard_lengths) for split in version.info.splits}
+        return cls(version.info.version, version.layout, examples, statistics_of(version))
+
+
+class SchemaChange(NamedTuple):
+    """A feature's types, empty where it is absent. It ``breaks`` if a program that reads it would."""
+
+    feature: str
+    before: str
+    after: str
+    breaks: bool
+
+    def __str__(self) -> str:
+        if not self.before or not self.after:
+            return (
+                f'"{self.feature}" ({self.before or self.after}) was {"removed" if self.before else "added"}'
+            )
+        return f'"{self.feature}" was {self.before} and is now {self.after}'
+
+
+def feature_types(layout: Node) -> dict[str, str]:
+    """Name the type of each feature, with those inside structs under names of their own."""
+    return {path: "list of " * len(lists) + describe(leaf) for path, leaf, lists in leaves(layout)}
+
+
+def schema_changes(before: Node, after: Node) -> list[SchemaChange]:
+    """List the features that were added, removed or changed."""
+    old, new = ({path: (leaf, lists) for path, leaf, lists in leaves(layout)} for layout in (before, after))
+    old_types, new_types = feature_types(before), feature_types(after)
+    changes = []
+    for name in sorted(old.keys() | new.keys()):
+        was, is_now = old_types.get(name, ""), new_types.get(name, "")
+        if was == is_now and old[name][0].names != new[name][0].names:
+            is_now += ", with other names"
+        if was != is_now:
+            breaks = name in old and (name not in new or _essence(*old[name]) != _essence(*new[name]))
+            changes.append(SchemaChange(name, was, is_now, breaks))
+    return changes
+
+
+def drift(before: Feature, after: Feature) -> float:
+    """
+    Return how far two distributions are apart, from 0 to 1.
+
+    For numbers and lengths, that is the greatest difference in the share of values below any one point. For
+    categories, it is the greatest difference in the share of any one value.
+    """
+    pairs = [(before.numbers, after.numbers), (before.lengths, after.lengths)]
+    if bool(before.count) != bool(after.count):
+        return 1.0
+    distances = []
+    if before.distinct is None or after.distinct is None:
+        pairs.append((before.sizes, after.sizes))
+    if before.common and after.common and not (before.numbers and after.numbers):
+        distances += [_excess(before, after), _excess(after, before)]
+    distances.append(abs(before.not_finite / (before.count or 1) - after.not_finite / (after.count or 1)))
+    return max(distances + [_distance(old, new) for old, new in pairs if old and new])
+
+
+def _essence(leaf: Leaf, lists: Lengths) -> object:
+    """Leave out what may vary with the data, as whether a value is missing, or how many classes there are."""
+    return leaf.type, leaf.shape, leaf.image_shape, len(lists)
+
+
+def _excess(one: Feature, other: Feature) -> float:
+    counts = dict(other.common)
+    # A value that is not listed occurs at most as often as the last one that is.
+    unlisted = 0 if other.distinct == len(other.common) else other.common[-1][1]
+    return max(count / one.count - counts.get(value, unlisted) / other.count for value, count in one.common)
+
+
+def _distance(old: Numbers, new: Numbers) -> float:
+    exponent = max(old.histogram.exponent, new.histogram.exponent)
+    linear = (numbers.histogram.coarsened(exponent).by_index for numbers in (old, new))
+    return max(_gap(*linear), _gap(old.magnitudes, new.magnitudes))
+
+
+def _gap(old: Mapping[int, int], new: Mapping[int, int]) -> float:
+    bins = sorted(old.keys() | new.keys())
+    first, second = (list(accumulate(counts.get(index, 0) for index in bins)) for counts in (old, new))
+    return max(abs(a / first[-1] - b / second[-1]) for a, b in zip(first, second, strict=True))

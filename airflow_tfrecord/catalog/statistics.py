@@ -1,0 +1,108 @@
+"""``statistics.json``: for each split, what the values of each feature are like."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from airflow_tfrecord.errors import CorruptDatasetError
+from airflow_tfrecord.storage.checked import FORMAT, check_format
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.catalog.version import Version
+
+STATISTICS = "statistics.json"
+
+
+class Histogram(msgspec.Struct, frozen=True):
+    """Bin ``i`` starts at ``(first + i) * 2 ** exponent``. On such a grid, any two can be merged exactly."""
+
+    exponent: int
+    first: int
+    counts: list[int]
+
+    def coarsened(self, exponent: int) -> Histogram:
+        """Join neighbouring bins, until each is ``2 ** exponent`` wide."""
+        shift = exponent - self.exponent
+        first = self.first >> shift
+        counts = [0] * (((self.first + len(self.counts) - 1) >> shift) - first + 1)
+        for index, count in enumerate(self.counts, self.first):
+            counts[(index >> shift) - first] += count
+        return Histogram(exponent, first, counts)
+
+    def at_most(self, bins: int) -> Histogram:
+        return self if len(self.counts) <= bins else self.coarsened(self.exponent + 1).at_most(bins)
+
+    @property
+    def by_index(self) -> dict[int, int]:
+        return dict(enumerate(self.counts, self.first))
+
+
+class Numbers(msgspec.Struct, frozen=True):
+    """
+    Some finite numbers.
+
+    :param magnitudes: Their counts on a logarithmic scale, which an outlier cannot flatten.
+    """
+
+    min: int | float
+    max: int | float
+    mean: float
+    histogram: Histogram
+    magnitudes: dict[int, int]
+
+
+class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
+    """
+    A feature in one split.
+
+    :param type: That of one value.
+    :param count: Its values. A list or a tensor has many in each example.
+    :param missing: The examples that lack it, or where it is an empty list.
+    :param not_finite: The values that are NaN or infinite, which nothing else here counts.
+    :param distinct: The number of distinct values, or None if there are too many to count.
+    :param common: The most common values and their counts. Of a label, that is its classes' balance.
+    :param sizes: Of strings and images, their bytes.
+    :param lengths: Of lists, their lengths.
+    """
+
+    type: str
+    count: int
+    missing: int
+    not_finite: int = 0
+    distinct: int | None = None
+    common: list[tuple[str | int | float | bool, int]] = []
+    numbers: Numbers | None = None
+    sizes: Numbers | None = None
+    lengths: Numbers | None = None
+
+
+class SplitStatistics(msgspec.Struct, frozen=True):
+    """The features by name. ``examples`` includes any that were then dropped for repeating a key."""
+
+    examples: int
+    features: dict[str, Feature]
+
+    def missing_share(self, name: str) -> float:
+        return self.features[name].missing / self.examples
+
+
+class Statistics(msgspec.Struct, frozen=True, kw_only=True):
+    """The whole file."""
+
+    format: int = FORMAT
+    splits: dict[str, SplitStatistics]
+
+
+def statistics_of(version: Version) -> dict[str, SplitStatistics]:
+    """Read a version's statistics, which are empty if it was built without."""
+    if STATISTICS not in version.files:
+        return {}
+    location = version.folder / STATISTICS
+    try:
+        document = msgspec.json.decode(location.read(), type=dict)
+        check_format(document.get("format"), location.url)
+        return msgspec.convert(document, Statistics, str_keys=True).splits
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise CorruptDatasetError(f"{location} is damaged: {error}.") from None

@@ -1,0 +1,108 @@
+"""Holding a version against its checks and against the version before it, just before it is published."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from airflow_tfrecord.catalog.compare import Outline, drift, feature_types, schema_changes
+from airflow_tfrecord.catalog.display import share
+from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.catalog.versions import previous_of
+from airflow_tfrecord.checks import BY_FEATURE, Checks
+from airflow_tfrecord.errors import CheckFailedError, CorruptDatasetError, InvalidSpecError
+from airflow_tfrecord.schema.infer import no_such_column
+from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.storage.location import Location
+
+log = logging.getLogger(__name__)
+
+_MOST_SHOWN = 30
+
+
+def check_names(checks: Checks, layout: Group) -> None:
+    """Refuse a limit for a feature that is not stored, which could never fail."""
+    features = feature_types(layout)
+    for check in BY_FEATURE:
+        for name in limit if isinstance(limit := getattr(checks, check), Mapping) else ():
+            if not any(name in _around(feature) for feature in features):
+                raise no_such_column(name, features, f"the check {check}", "The dataset")
+
+
+def check_version(checks: Checks, new: Outline, version_dir: Location) -> None:
+    """Log how the schema has changed, and raise if any check fails."""
+    old = _before(version_dir, is_needed=checks != Checks())
+    changes = schema_changes(old.layout, new.layout) if old else []
+    for change in changes:
+        log.warning("Since %s, the feature %s.", old.version if old else "", change)
+    failures = [*_of_sizes(checks, new, old), *_of_features(checks, new, old)]
+    if old and checks.stable_schema:
+        failures += [
+            f'stable_schema: expected "{c.feature}" to be {c.before}, as in {old.version}, found {c.after or "none"}'
+            for c in changes
+            if c.breaks
+        ]
+    refuse(failures, version_dir)
+
+
+def refuse(failures: Sequence[str], version_dir: Location) -> None:
+    """Raise if there are failures."""
+    if failures:
+        more = [f"And {len(failures) - _MOST_SHOWN:,} more"] if failures[_MOST_SHOWN:] else []
+        lines = "".join(f"\n  {line}." for line in [*failures[:_MOST_SHOWN], *more])
+        raise CheckFailedError(f"{version_dir} is not published, as it fails its checks:{lines}")
+
+
+def _before(version_dir: Location, *, is_needed: bool) -> Outline | None:
+    try:
+        previous = previous_of(version_dir)
+        return Outline.of(Version.open(previous)) if previous else None
+    except (CorruptDatasetError, InvalidSpecError) as error:
+        if is_needed:
+            raise
+        log.warning("The schema is not compared with the version before: %s", error)
+        return None
+
+
+def _of_sizes(checks: Checks, new: Outline, old: Outline | None) -> Iterator[str]:
+    for split, count in new.examples.items():
+        if count < (least := _limit(checks.min_examples, [split]) or 0):
+            yield f'min_examples of "{split}": expected at least {least:,}, found {count:,}'
+    for split, before in old.examples.items() if old else ():
+        count, most = new.examples.get(split, 0), _limit(checks.max_size_change, [split])
+        if old and most is not None and before and abs(count - before) / before > most:
+            yield (
+                f'max_size_change of "{split}": expected at most {share(most)}, found '
+                f"{share(abs(count - before) / before)} ({before:,} examples in {old.version}, now {count:,})"
+            )
+
+
+def _of_features(checks: Checks, new: Outline, old: Outline | None) -> Iterator[str]:
+    for split, now in new.statistics.items():
+        before = old.statistics.get(split) if old else None
+        if old and not before and (checks.max_drift, checks.max_missing_increase) != (None, None):
+            log.warning('%s has no statistics of "%s", so its features are not compared.', old.version, split)
+        for name, feature in now.features.items():
+            what, missing = f'of "{name}" in "{split}": expected at most', now.missing_share(name)
+            if missing > (most := _limit(checks.max_missing, _around(name), 1)):
+                yield f"max_missing {what} {share(most)}, found {share(missing)}"
+            if old is None or before is None or name not in before.features:
+                continue
+            was = before.missing_share(name)
+            if round(missing - was, 12) > (most := _limit(checks.max_missing_increase, _around(name), 1)):
+                found = f"{share(missing - was)} ({share(was)} in {old.version}, now {share(missing)})"
+                yield f"max_missing_increase {what} {share(most)}, found {found}"
+            most = _limit(checks.max_drift, _around(name), 1)
+            if most < 1 and round(distance := drift(before.features[name], feature), 12) > most:
+                yield f"max_drift {what} {most:g}, found {distance:.3g} against {old.version}"
+
+
+def _limit(limit: Any, names: Iterable[str], default: Any = None) -> Any:
+    if isinstance(limit, Mapping):
+        return next((limit[name] for name in names if name in limit), default)
+    return default if limit is None else limit
+
+
+def _around(feature: str) -> list[str]:
+    """Name a feature, and then each struct around it."""
+    parts = feature.split("/")
+    return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]

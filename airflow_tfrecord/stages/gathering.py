@@ -1,0 +1,182 @@
+"""Gathering a split's statistics from the columns that are being encoded."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_tfrecord.catalog.statistics import Feature, SplitStatistics
+from airflow_tfrecord.records import binary
+from airflow_tfrecord.schema import arrays
+from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested
+from airflow_tfrecord.stages.tally import Saved, Tally
+
+_MOST_STRINGS, _MOST_NUMBERS, _MOST_IN_ALL = 65_536, 2048, 2_000_000
+_COMMON, _CLASSES = 50, 1000
+# Longer text is counted by its start.
+_TEXT_BYTES = 100
+# Columns are held back until there is this much, as a tally has a cost for each call.
+_HELD_BYTES = 24 << 20
+_PARTS_AT_ONCE = 32
+
+
+class _SavedFeature(msgspec.Struct, frozen=True):
+    count: int
+    missing: int
+    not_finite: int
+    tallies: dict[str, Saved]
+
+
+@dataclass
+class _Feature:
+    leaf: Leaf
+    most: int
+    count: int = 0
+    missing: int = 0
+    not_finite: int = 0
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    held: dict[str, list[Any]] = field(default_factory=dict)
+
+    def tally(self, name: str) -> Tally:
+        is_category = name == "values" and self.leaf.type in ("text", "label")
+        return self.tallies.setdefault(
+            name, Tally(self.most if is_category else min(self.most, _MOST_NUMBERS))
+        )
+
+
+class Gatherer:
+    """Tallies each feature of some rows."""
+
+    def __init__(self, layout: Group) -> None:
+        found = leaves(layout)
+        most = min(_MOST_STRINGS, _MOST_IN_ALL // max(1, len(found)))
+        self._layout = layout
+        self._features = {path: _Feature(leaf, max(most, leaf.num_classes)) for path, leaf, _ in found}
+        self._examples = self._held_bytes = 0
+
+    def add(self, columns: Mapping[str, pa.Array], count: int) -> None:
+        self._examples += count
+        for name, node in self._layout.fields.items():
+            self._add(columns[name], node, name, None)
+        if self._held_bytes > _HELD_BYTES:
+            self._flush()
+
+    def saved(self) -> bytes:
+        self._flush()
+        features = {
+            path: _SavedFeature(
+                f.count, f.missing, f.not_finite, {n: t.saved() for n, t in f.tallies.items()}
+            )
+            for path, f in self._features.items()
+        }
+        return msgspec.json.encode((self._examples, features), order="deterministic")
+
+    def total(self, parts: Iterable[bytes]) -> SplitStatistics:
+        """Add up what other gatherers have saved."""
+        rest = (msgspec.json.decode(part, type=tuple[int, dict[str, _SavedFeature]]) for part in parts)
+        while some := list(islice(rest, _PARTS_AT_ONCE)):
+            self._examples += sum(examples for examples, _ in some)
+            for path, feature in self._features.items():
+                saved = [features[path] for _, features in some]
+                feature.count += sum(each.count for each in saved)
+                feature.missing += sum(each.missing for each in saved)
+                feature.not_finite += sum(each.not_finite for each in saved)
+                for name in {name for each in saved for name in each.tallies}:
+                    feature.tally(name).take_in(
+                        [each.tallies[name] for each in saved if name in each.tallies]
+                    )
+        return SplitStatistics(self._examples, {path: _described(f) for path, f in self._features.items()})
+
+    def _add(self, array: pa.Array, node: Node, path: str, lengths: Any) -> None:
+        if isinstance(node, Group):
+            for name, child in node.fields.items():
+                self._add(array.field(name), child, nested(path, name), lengths)
+        elif isinstance(node, Repeated):
+            self._add(
+                array.flatten(), node.item, path, arrays.list_lengths(array) if lengths is None else lengths
+            )
+        else:
+            self._add_leaf(self._features[path], array, lengths)
+
+    def _add_leaf(self, feature: _Feature, array: pa.Array, lengths: Any) -> None:
+        leaf, is_single, missing = feature.leaf, lengths is None, array.null_count
+        array = array.drop_null() if missing else array
+        if arrays.is_list(array.type):
+            lengths = arrays.list_lengths(array) if is_single and None in leaf.shape else lengths
+            array = array.flatten()
+        if leaf.encoding == "zlib" or (array.type == binary.BINARY and leaf.encoding == "none"):
+            count = len(array)
+            self._hold(feature, "sizes", binary.lengths_of(array))
+            if leaf.type == "text" and not feature.tally("values").is_full:
+                is_long = binary.lengths_of(array).max(initial=0) > _TEXT_BYTES
+                self._hold(feature, "values", pc.binary_slice(array, 0, _TEXT_BYTES) if is_long else array)
+        else:
+            values = (
+                np.frombuffer(binary.content_of(array), leaf.type)
+                if leaf.encoding == "bytes"
+                else array.to_numpy()
+            )
+            if leaf.type == "label" or (leaf.optional and leaf.encoding == "bytes"):
+                # These cannot be left out of an Example, so -1 or NaN stands for a missing one.
+                is_missing = values < 0 if leaf.type == "label" else np.isnan(values)
+                missing, values = missing + int(is_missing.sum()), values[~is_missing]
+            count = len(values)
+            self._hold(feature, "values", self._finite(feature, values))
+        if lengths is not None:
+            self._hold(feature, "lengths", lengths)
+        feature.count += count
+        feature.missing += missing if lengths is None else int((lengths == 0).sum())
+
+    def _finite(self, feature: _Feature, values: Any) -> Any:
+        if values.dtype.kind != "f":
+            return (
+                values.view(np.uint64)
+                if feature.leaf.type == "uint64"
+                else values.astype(np.int64, copy=False)
+            )
+        is_finite = np.isfinite(values)
+        feature.not_finite += len(values) - int(np.count_nonzero(is_finite))
+        # Adding zero makes one value of 0.0 and -0.0.
+        return (values if is_finite.all() else values[is_finite]) + np.float32(0)
+
+    def _hold(self, feature: _Feature, name: str, values: Any) -> None:
+        feature.held.setdefault(name, []).append(values)
+        self._held_bytes += values.nbytes
+
+    def _flush(self) -> None:
+        for feature in self._features.values():
+            while feature.held:
+                name, parts = feature.held.popitem()
+                is_arrow = isinstance(parts[0], pa.Array)
+                feature.tally(name).add(pa.chunked_array(parts) if is_arrow else np.concatenate(parts))
+        self._held_bytes = 0
+
+
+def _described(feature: _Feature) -> Feature:
+    leaf, values = feature.leaf, feature.tallies.get("values")
+
+    def shown(value: Any) -> Any:
+        if isinstance(value, bytes):
+            return value.decode(errors="backslashreplace")
+        return bool(value) if leaf.type == "bool" else leaf.names[value] if leaf.names else value
+
+    common = values.most_common(_CLASSES if leaf.type == "label" else _COMMON) if values else []
+    sizes, lengths = (
+        tally.numbers() if (tally := feature.tallies.get(name)) else None for name in ("sizes", "lengths")
+    )
+    return Feature(
+        type=leaf.type,
+        count=feature.count,
+        missing=feature.missing,
+        not_finite=feature.not_finite,
+        distinct=values.distinct if values else None,
+        common=[(shown(value), count) for value, count in common],
+        numbers=values.numbers() if values and leaf.type not in ("text", "label", "bool") else None,
+        sizes=sizes,
+        lengths=lengths,
+    )

@@ -1,0 +1,178 @@
+"""
+Tallies of values, from which statistics are made.
+
+Whatever a tally keeps follows from the values alone, and not from their order or from how they were cut. So
+the statistics are the same with and without a cache, and on any runner.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from airflow_tfrecord.catalog.statistics import Histogram, Numbers
+from airflow_tfrecord.transform import accumulators
+
+_BINS = 256
+# Of a float32, this leaves the sign, the exponent and three more bits: eight bins for each doubling.
+_MAGNITUDE_SHIFT, _MAGNITUDES = 20, 1 << 12
+_CHUNK = 1 << 17
+
+
+class Binned(msgspec.Struct, frozen=True):
+    """Numbers that are too many to keep. ``total`` is their exact sum, as a fraction."""
+
+    low: int | float
+    high: int | float
+    total: str
+    histogram: Histogram
+    magnitudes: dict[int, int]
+
+    def as_numbers(self) -> Numbers:
+        mean = float(Fraction(self.total) / sum(self.histogram.counts))
+        return Numbers(self.low, self.high, mean, self.histogram, dict(sorted(self.magnitudes.items())))
+
+
+class Saved(msgspec.Struct, frozen=True):
+    """A tally between two processes."""
+
+    counts: bytes | None
+    binned: Binned | None
+    is_full: bool
+
+
+@dataclass
+class Tally:
+    """Counts each distinct value until there are more than ``most``, and from then on only bins numbers."""
+
+    most: int
+    is_full: bool = False
+    _counts: list[pa.Table] = field(default_factory=list)
+    _binned: list[Binned] = field(default_factory=list)
+
+    def add(self, values: Any) -> None:
+        """Take in finite numbers from NumPy, or strings from Arrow."""
+        if len(values) == 0:
+            return
+        is_strings = isinstance(values, pa.Array | pa.ChunkedArray)
+        # A look at the first few spares counting a column in which all values differ.
+        if not self.is_full and len(_counted(values[: 2 * self.most])) > self.most:
+            self._fill()
+        if not self.is_full:
+            self._counts.append(_counted(values))
+        elif not is_strings:
+            self._binned += [_binned(values[at : at + _CHUNK]) for at in range(0, len(values), _CHUNK)]
+        self._settle()
+
+    def take_in(self, others: Sequence[Saved]) -> None:
+        self._counts += [accumulators.from_bytes(other.counts) for other in others if other.counts]
+        self._binned += [other.binned for other in others if other.binned]
+        self.is_full |= any(other.is_full for other in others)
+        self._settle()
+
+    def saved(self) -> Saved:
+        counts = accumulators.to_bytes(accumulators.in_order(self._counts[0])) if self._counts else None
+        return Saved(counts, next(iter(self._binned), None), self.is_full)
+
+    @property
+    def distinct(self) -> int | None:
+        return None if self.is_full else sum(map(len, self._counts))
+
+    def most_common(self, count: int) -> list[tuple[Any, int]]:
+        if not self._counts:
+            return []
+        top = self._counts[0].sort_by([("count", "descending"), ("x", "ascending")])[:count]
+        return list(zip(top["x"].to_pylist(), top["count"].to_pylist(), strict=True))
+
+    def numbers(self) -> Numbers | None:
+        binned = self._binned or list(map(_binned_counts, self._counts))
+        return binned[0].as_numbers() if binned else None
+
+    def _settle(self) -> None:
+        if self._counts[1:]:
+            self._counts = [accumulators.merge(self._counts)]
+        if self._counts and (self.is_full or len(self._counts[0]) > self.most):
+            self._fill()
+        if self._binned[1:]:
+            self._binned = [_merged(self._binned)]
+
+    def _fill(self) -> None:
+        self._binned += [_binned_counts(t) for t in self._counts if not pa.types.is_large_binary(t["x"].type)]
+        self._counts, self.is_full = [], True
+
+
+def _counted(values: Any) -> pa.Table:
+    if isinstance(values, np.ndarray) and values.dtype == np.int64:
+        low = int(values.min())
+        if int(values.max()) - low < 4 * len(values):
+            # Several times faster than hashing.
+            counts = np.bincount(values - low)
+            found = np.flatnonzero(counts)
+            return pa.table({"x": found + low, "count": counts[found]})
+    return accumulators.accumulate("counts", {"x": values})
+
+
+def _binned_counts(table: pa.Table) -> Binned:
+    return _binned(table["x"].to_numpy(), table["count"].to_numpy())
+
+
+def _binned(values: NDArray[Any], counts: NDArray[np.int64] | None = None) -> Binned:
+    low, high = values.min().item(), values.max().item()
+    exponent, first = _grid(low, high)
+    if values.dtype.kind == "f":
+        indexes = np.floor(np.ldexp(values, -exponent, dtype=np.float64)).astype(np.int64)
+    else:
+        indexes = (values >> values.dtype.type(exponent)).view(np.int64)
+    linear = np.bincount(indexes - np.int64(first - (first >= 2**63) * 2**64), counts).astype(np.int64)
+    with np.errstate(over="ignore"):
+        scales = (values.astype(np.float32, copy=False).view(np.uint32) >> _MAGNITUDE_SHIFT).astype(np.intp)
+    found = np.bincount(scales, counts).astype(np.int64)
+    half = _MAGNITUDES // 2
+    magnitudes = {at if at < half else half - 1 - at: int(found[at]) for at in np.flatnonzero(found).tolist()}
+    total = _total(values, counts, scales)
+    return Binned(low, high, str(total), Histogram(exponent, first, linear.tolist()), magnitudes)
+
+
+def _total(values: NDArray[Any], counts: NDArray[np.int64] | None, scales: NDArray[np.intp]) -> Fraction:
+    if counts is not None:
+        exact = values.tolist() if values.dtype.kind != "f" else map(Fraction, values.tolist())
+        return Fraction(sum(value * count for value, count in zip(exact, counts.tolist(), strict=True)))
+    if values.dtype == np.float32:
+        # Those with one exponent add up exactly in 64 bits.
+        sums = np.bincount(scales, values)
+        return sum(map(Fraction, sums[sums != 0].tolist()), Fraction())
+    if values.dtype.kind != "f":
+        return Fraction((int((values >> 32).sum()) << 32) + int((values & 0xFFFFFFFF).sum()))
+    return accumulators.totals(accumulators.accumulate("sums", {"weight": values}), [])[()][1]
+
+
+def _grid(low: float, high: float) -> tuple[int, int]:
+    """Return the exponent of the finest grid with few enough bins for a range, and the first bin."""
+    exponent = 0 if isinstance(low, int) else max(-1074, math.frexp(max(-low, high) or 5e-324)[1] - 53)
+    span = Fraction(high) - Fraction(low)
+    if span:
+        exponent = max(exponent, span.numerator.bit_length() - span.denominator.bit_length() - 10)
+    while True:
+        first, last = (math.floor(Fraction(edge) / Fraction(2) ** exponent) for edge in (low, high))
+        if last - first < _BINS:
+            return exponent, first
+        exponent += 1
+
+
+def _merged(parts: Sequence[Binned]) -> Binned:
+    low, high = min(part.low for part in parts), max(part.high for part in parts)
+    exponent, first = _grid(low, high)
+    linear: Counter[int] = Counter()
+    magnitudes: Counter[int] = Counter()
+    for part in parts:
+        linear.update(part.histogram.coarsened(exponent).by_index)
+        magnitudes.update(part.magnitudes)
+    histogram = Histogram(exponent, first, [linear[index] for index in range(first, max(linear) + 1)])
+    return Binned(low, high, str(sum(Fraction(part.total) for part in parts)), histogram, dict(magnitudes))

@@ -1,0 +1,1 @@
+"""The page under ``/tfrecord/`` in Airflow 3's UI."""
