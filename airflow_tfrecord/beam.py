@@ -33,7 +33,7 @@ class _Dataset:
 
     spec: DatasetSpec
     area: Location
-    applied: set[str] = dataclasses.field(default_factory=set)
+    pipelines: dict[str, Any] = dataclasses.field(default_factory=dict)
     published: PublishedDataset | None = None
 
 
@@ -62,11 +62,11 @@ class WriteSplit(beam.PTransform):
 
     def expand(self, elements: Any) -> Any:
         spec, area = self._dataset.spec, self._dataset.area
-        if self._split in self._dataset.applied:
+        if self._dataset.pipelines.get(self._split) is elements.pipeline:
             raise InvalidSpecError(
                 f'The split "{self._split}" is written twice. Flatten its PCollections first.'
             )
-        self._dataset.applied.add(self._split)
+        self._dataset.pipelines[self._split], self._dataset.published = elements.pipeline, None
         return _keep(elements, self._split, spec, staging.version_folder(spec), area, takes_payloads=False)
 
     def finalize(self) -> SplitInfo:
@@ -89,13 +89,13 @@ class ExportTFRecord(beam.PTransform):
         super().__init__()
         self._spec = ExportSpec(source=Collected(), **settings)
         self._area = export_area(self._spec, secrets.token_hex())
-        self._is_applied = False
+        self._pipeline = None
         self._info: ExportInfo | None = None
 
     def expand(self, elements: Any) -> Any:
-        if self._is_applied:
+        if self._pipeline is elements.pipeline:
             raise InvalidSpecError("This export is applied twice. Flatten its PCollections first.")
-        self._is_applied = True
+        self._pipeline, self._info = elements.pipeline, None
         output = Location.parse(self._spec.output)
         return _keep(elements, SPLIT, self._spec.as_dataset(), output, self._area, takes_payloads=True)
 
@@ -113,4 +113,7 @@ def _keep(
         source, declared.types, declared.objects_in(source), area / "spool", spec.max_bad_records
     )
     workplace = Workplace.of(target, area, ()).for_job(split).open()
-    return keep(elements, workplace, reading, area / "survey" / f"{collected_name(split)}.json")
+    receipt = area / "survey" / f"{collected_name(split)}.json"
+    # That of an earlier pipeline must not stand for this one.
+    receipt.delete()
+    return keep(elements, workplace, reading, receipt)

@@ -19,7 +19,9 @@ SPLIT = "export"
 # Beam tells the compression from these.
 EXTENSIONS = {"none": "", "gzip": ".gz", "zlib": ".deflate", "bzip2": ".bz2", "zstd": ".zst"}
 _TEMPLATE = "-SSSSS-of-NNNNN"
-_RESERVED = re.compile(r"_SUCCESS|_PENDING|\.staging(/.*)?|.*_index\.json")
+_RESERVED = re.compile(
+    r"(.*/)?(_SUCCESS|_PENDING|_bad_records\.jsonl|dataset_info\.json|\.staging|.*_index\.json)(/.*)?"
+)
 _LONGEST_NAME_BYTES = 240
 
 
@@ -75,6 +77,9 @@ class ExportSpec(Templated):
             )
         if self.shard_name and (self.prefix is not None or self.shard_name_template is not None):
             raise InvalidSpecError("Give shard_name, or else prefix and shard_name_template.")
+        for name in ("prefix", "shard_name_template", "suffix"):
+            if not isinstance(value := getattr(self, name), str | None) and not holds_template(value):
+                raise InvalidSpecError(f"{name} must be a string, not {value!r}.")
         if isinstance(self.feature_lists, str):
             raise InvalidSpecError(f"feature_lists must be a list of columns, not {self.feature_lists!r}.")
         if self.payload_column and self.feature_lists:
@@ -94,9 +99,8 @@ class ExportSpec(Templated):
     @property
     def pattern(self) -> str:
         """The names as a TFDS file name template, where they can be one."""
-        if self.shard_name:
-            return ""
-        return self._spelled("{SHARD_X_OF_Y}" if self._template == _TEMPLATE else None)
+        is_usual = not self.shard_name and self._template == _TEMPLATE
+        return f"{self._prefix}-{{SHARD_X_OF_Y}}{self._ending}" if is_usual else ""
 
     def as_dataset(self) -> DatasetSpec:
         """Return the settings that an export shares with a dataset, for the stages that both have."""
@@ -106,6 +110,7 @@ class ExportSpec(Templated):
         source = self.source.verbatim() if is_untouched and hasattr(self.source, "verbatim") else self.source
         return DatasetSpec(
             name=SPLIT,
+            statistics=False,
             version="1.0.0",
             splits={SPLIT: source},
             num_shards=self.num_shards or None,
@@ -136,13 +141,13 @@ class ExportSpec(Templated):
         return names
 
     def could_name(self, name: str) -> bool:
-        """Tell whether a reader's glob for these shards would also match this file."""
+        """Tell whether this is named like one of these shards, with any numbers and compression."""
         if self.shard_name:
             return False
-        template = re.sub("S+|N+", r"\\d+", re.escape(self._template))
-        return (
-            re.match(re.escape(self._prefix) + template + ("" if self._template else "$"), name) is not None
-        )
+        template = re.sub("S+|N+", lambda run: rf"\d{{{len(run[0])},}}", re.escape(self._template))
+        suffix = re.escape(self._ending.removesuffix(EXTENSIONS[self.codec]))
+        endings = "|".join(map(re.escape, [*EXTENSIONS.values(), "_index.json"]))
+        return re.fullmatch(f"{re.escape(self._prefix)}{template}{suffix}({endings})", name) is not None
 
     @property
     def _prefix(self) -> str:
@@ -157,16 +162,16 @@ class ExportSpec(Templated):
         suffix = ".tfrecords" if self.suffix is None else self.suffix
         return suffix.removesuffix(EXTENSIONS[self.codec]) + EXTENSIONS[self.codec]
 
-    def _spelled(self, numbers: str | None) -> str:
-        return self._prefix + (f"-{numbers}" if numbers else self._template) + self._ending
-
     def _name(self, index: int, count: int) -> str:
         if self.shard_name is None:
             numbers = re.sub(
                 "S+|N+", lambda run: str(index if "S" in run[0] else count).zfill(len(run[0])), self._template
             )
             return self._prefix + numbers + self._ending
-        name = self.shard_name(index, count)
+        try:
+            name = self.shard_name(index, count)
+        except Exception as error:
+            raise InvalidSpecError(f"shard_name({index}, {count}) failed: {error!r}") from error
         if not isinstance(name, str):
             raise InvalidSpecError(f"shard_name must return a string, not {name!r}.")
         return name if self.suffix is None else name + self._ending

@@ -5,9 +5,9 @@ from __future__ import annotations
 import io
 import os
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import index as as_integer
 from typing import Any, SupportsIndex
 
@@ -17,9 +17,12 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError
+from airflow_tfrecord.records.files import compression_of, read_file
 from airflow_tfrecord.records.index import INDEX_SUFFIX, parse_index
 from airflow_tfrecord.records.tfrecord import DamagedRecordError, read_records
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.reader import RangedReader
+from airflow_tfrecord.storage.store import FileInfo, NotFoundError
 
 _READ_BY_TENSORFLOW = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 _BATCH_BYTES = 1 << 20
@@ -58,8 +61,12 @@ class RecordReader:
         number = bisect_right(self._starts, position) - 1
         shard, at = self._shards[number], position - self._starts[number]
         start, stop = self._positions_in(number)[at : at + 2].tolist()
+        stamp = None if self._folder.is_local else shard.stamp
         try:
-            [payload] = read_records(io.BytesIO(self._folder.at(shard.url).read(start, stop)))
+            [payload] = read_records(io.BytesIO(self._folder.at(shard.url).read(start, stop, stamp)))
+            # A stamp would also change with a hard link or a new owner.
+            if self._folder.is_local and os.stat(shard.url).st_mtime != shard.modified:
+                raise NotFoundError(shard.url)
         except (DamagedRecordError, ValueError):
             raise CorruptDatasetError(
                 f"{shard.url}: record {at + 1} is damaged, or not where its index says."
@@ -82,43 +89,59 @@ class RecordReader:
             shard = self._shards[number]
             location = self._folder.at(shard.url + INDEX_SUFFIX)
             try:
-                self._positions[number] = np.append(parse_index(location.read(), location.url), shard.size)
+                positions = parse_index(location.read(), location.url)
             except msgspec.DecodeError as error:
                 raise CorruptDatasetError(f"{location} is damaged: {error}.") from None
+            if len(positions) != self._starts[number + 1] - self._starts[number]:
+                raise CorruptDatasetError(f"{location} does not list as many records as its shard had.")
+            self._positions[number] = np.append(positions, shard.size)
         return self._positions[number]
 
 
 def load_tf_dataset(path: str | os.PathLike[str], *, split: str | None = None, decode: bool = True) -> Any:
     """
-    Return a version's split, or an export, as a ``tf.data.Dataset`` in stored order.
+    Return a version's split, an export or one file as a ``tf.data.Dataset`` in stored order.
 
     :param split: By default ``train``, or else the first.
     :param decode: Give dicts of tensors. Records that were not Examples made from rows stay strings.
     """
     import tensorflow as tf
 
-    version = Version.open(Location.parse(path))
+    location = Location.parse(path)
+    if file := location.stat():
+        compression = compression_of(RangedReader(location, file.size), file.url)
+        return _records(
+            [file], compression, lambda: read_file(RangedReader(location, file.size), "tfrecord", compression)
+        )
+    version = Version.open(location)
     entry = version.split(split)
     names = version.shard_names(entry)
+    compression = version.compression if version.info.file_format == "tfrecord" else ""
+    records = _records(
+        list(map(version.file, names)), compression, lambda: chain.from_iterable(map(version.records, names))
+    )
+    records = records.apply(tf.data.experimental.assert_cardinality(sum(entry.shard_lengths)))
+    if not decode or not version.has_features:
+        return records
+    return records.map(version.features.deserialize_example, num_parallel_calls=tf.data.AUTOTUNE)
+
+
+def _records(files: list[FileInfo], compression: str, payloads: Callable[[], Iterator[bytes]]) -> Any:
+    """Leave the reading to TensorFlow where it can do that."""
+    import tensorflow as tf
 
     def batches() -> Iterator[NDArray[Any]]:
         batch: list[bytes] = []
         size = 0
-        for payload in (payload for name in names for payload in version.records(name)):
+        for payload in payloads():
             batch.append(payload)
             if (size := size + len(payload) + 64) >= _BATCH_BYTES:
                 yield np.array(batch, object)
                 batch, size = [], 0
         yield np.array(batch, object)
 
-    is_native = version.info.file_format == "tfrecord" and version.compression in _READ_BY_TENSORFLOW
-    if is_native and version.folder.is_local:
-        files = [version.file(name).url for name in names]
-        records = tf.data.TFRecordDataset(files, _READ_BY_TENSORFLOW[version.compression])
-    else:
-        signature = tf.TensorSpec([None], tf.string)
-        records = tf.data.Dataset.from_generator(batches, output_signature=signature).unbatch()
-    records = records.apply(tf.data.experimental.assert_cardinality(sum(entry.shard_lengths)))
-    if not decode or not version.has_features:
-        return records
-    return records.map(version.features.deserialize_example, num_parallel_calls=tf.data.AUTOTUNE)
+    if compression in _READ_BY_TENSORFLOW and Location(files[0].url).is_local:
+        return tf.data.TFRecordDataset([file.url for file in files], _READ_BY_TENSORFLOW[compression])
+    return tf.data.Dataset.from_generator(
+        batches, output_signature=tf.TensorSpec([None], tf.string)
+    ).unbatch()

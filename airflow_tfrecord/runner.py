@@ -15,7 +15,10 @@ _NAMES = {
     "portable": PORTABLE,
     "dataflow": DATAFLOW,
 }
-_SECRET = re.compile(r"secret|passw(or)?d|token|access_key|api_key|private_key|://[^/@]*:[^/@]*@", re.I)
+_SECRET = re.compile(
+    r"secret|passw(or)?d|token$|credentials$|connection_string|(access|account|api|private)_?key|://[^/@]*:[^/@]*@",
+    re.I,
+)
 
 
 class Runner(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -45,22 +48,23 @@ class Runner(msgspec.Struct, frozen=True, omit_defaults=True):
     def is_local(self) -> bool:
         return self.name in (None, LOCAL)
 
-    def over(self, lower: "Runner") -> "Runner":
-        """Fill in from settings of a lower rank, unless those are for another runner."""
-        if self.name and lower.name and self.name != lower.name:
-            return self
-        return Runner(self.name or lower.name, lower.options | self.options)
+    def over(self, *lower: "Runner") -> "Runner":
+        """Fill in from settings of lower ranks, but for those that are for another runner."""
+        name = next((layer.name for layer in (self, *lower) if layer.name), None)
+        layers = [layer for layer in (*reversed(lower), self) if layer.name in (None, name)]
+        return Runner(name, {key: value for layer in layers for key, value in layer.options.items()})
 
-    def check_storable(self) -> None:
+    def check_storable(self) -> "Runner":
         """Refuse options that look like secrets, where they would be stored."""
         for name, value in self.options.items():
-            # A path or a label may well have one of these words in it, but not before an equals sign.
-            assigned = re.findall(r"(\w+)['\"]?\s*[=:]\s*[^/\s]|(://[^/\s]*@)", str(value))
-            if any(_SECRET.search(text) for text in (name, *map("".join, assigned))):
+            # A path may well have one of these words in it, but not before an equals sign.
+            assigned = re.findall(r"(\w+)['\"]?\s*(?:=|:(?!//))|(://[^/\s]*@)", str(value))
+            if name != "labels" and any(_SECRET.search(text) for text in (name, *map("".join, assigned))):
                 raise InvalidSpecError(
-                    f'The Beam option "{name}" looks like a secret, and a spec\'s options are stored. '
+                    f'The Beam option "{name}" looks like a secret, and Airflow would store it. '
                     "Give it to the workers' environment, or set it in [tfrecord] beam_options."
                 )
+        return self
 
 
 def _runner_name(given: object) -> str:

@@ -67,7 +67,7 @@ class Version:
             latest = latest_in(folder)
             hint = f" Give a version's folder, such as {latest}." if latest else ""
             raise MissingInputError(
-                f"{folder} is not a published version or export: it has no {DATASET_INFO}.{hint}"
+                f"{folder} is not a published version: it has no {DATASET_INFO} or {MARKER}.{hint}"
             )
         try:
             return cls(

@@ -67,7 +67,7 @@ def inspect(version: Version, split: str | None, as_json: bool) -> None:
 @click.argument("after", metavar="VERSION_DIR")
 @click.pass_context
 def diff(context: click.Context, before: str, after: str) -> None:
-    """Show how two versions differ in schema, counts and distributions. Exit with 1 if they do, or 2 on an error."""
+    """Compare the schemas, counts and distributions. Exit with 1 if they differ, or 2 on an error."""
     from airflow_tfrecord.catalog.compare import Outline, schema_changes
 
     try:

@@ -48,9 +48,11 @@ class AttachedJob:
 
 
 @contextmanager
-def attached_job(runner: Runner, name: str, expand: Expand, workplace: Workplace) -> Iterator[AttachedJob]:
-    """Start a job, and cancel it if it is left before its end."""
-    beam_runner, options = _dask(runner) if runner.name == DASK else _portable(runner, name)
+def attached_job(
+    runner: Runner, name: str, expand: Expand, workplace: Workplace, *, is_dealt: bool
+) -> Iterator[AttachedJob]:
+    """Start a job, and cancel it if it is left early. In one that ``is_dealt``, each element is much work."""
+    beam_runner, options = _dask(runner, is_dealt) if runner.name == DASK else _portable(runner, name)
     try:
         with pickling.by_value(expand):
             pipeline = beam.Pipeline(beam_runner, options)
@@ -71,7 +73,7 @@ def attached_job(runner: Runner, name: str, expand: Expand, workplace: Workplace
             result.client.close()
 
 
-def _dask(runner: Runner) -> tuple[Any, Any]:
+def _dask(runner: Runner, is_dealt: bool) -> tuple[Any, Any]:
     if not find_spec("distributed"):
         raise InvalidSpecError(f'{DASK} needs this package\'s extra "dask".')
     from apache_beam.runners.dask.dask_runner import DaskRunner
@@ -81,7 +83,7 @@ def _dask(runner: Runner) -> tuple[Any, Any]:
             f'{DASK} needs the Beam option "dask_client_address", such as tcp://scheduler:8786.'
         )
     # By default 128 items make a partition, which puts most jobs on one worker.
-    defaults = {} if "dask_npartitions" in runner.options else {"dask_partition_size": 1}
+    defaults = {"dask_partition_size": 1} if is_dealt and "dask_npartitions" not in runner.options else {}
     return DaskRunner(), pipeline_options(runner.options, defaults)
 
 

@@ -16,12 +16,14 @@ class Caller:
     :param on_start: Called as soon as such a job is known.
     :param defers: Whether to raise ``StillRunningError`` instead of waiting for it.
     :param awaited: The id of the job that the task has waited for elsewhere, whose outcome now counts.
+    :param awaited_title: What that job was for.
     """
 
     labels: Mapping[str, str] = field(default_factory=dict)
     on_start: Callable[[DataflowJob], None] = lambda job: None
     defers: bool = False
-    awaited: str | None = None
+    awaited: str = ""
+    awaited_title: str = ""
     is_killed: bool = False
 
     def check(self) -> None:
@@ -33,6 +35,7 @@ class Caller:
 class StillRunningError(Exception):
     """The stage cannot go on before a job has ended. Run again after that, it goes on from there."""
 
-    def __init__(self, job: DataflowJob) -> None:
+    def __init__(self, job: DataflowJob, title: str) -> None:
         super().__init__(job.id)
+        self.title = title
         self.job = job

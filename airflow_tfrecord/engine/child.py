@@ -56,8 +56,10 @@ def main() -> None:
             local.run_locally(expand, options, min(len(workers), most_workers))
         except DatasetError as error:
             launcher.send(Failed(error))
-        except Exception:
-            launcher.send(Failed(WorkerError(f"Beam's runner failed:\n{traceback.format_exc()}")))
+        except Exception as error:
+            # Beam's report of a worker's exception ends with that exception.
+            reason = [type(error).__name__, *str(error).strip().splitlines()][-1]
+            launcher.send(Failed(WorkerError(f"The pipeline failed: {reason}\n{traceback.format_exc()}")))
         else:
             launcher.send(Finished())
 

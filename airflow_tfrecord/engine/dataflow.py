@@ -52,6 +52,10 @@ def dataflow_job(
     job = read_sealed(note, DataflowJob)
     try:
         if job is None or job.id != caller.awaited:
+            if title == caller.awaited_title:
+                # Deferring again could go on for ever, with a new job each time.
+                log.warning("%s: the input or the spec has changed while the task was deferred", title)
+                caller.defers = False
             job = _unless_over(job or service.active_job(options["job_name"]), caller)
             if job:
                 log.info("%s: attaching to the Dataflow job that is already running", title)
@@ -60,7 +64,7 @@ def dataflow_job(
         log.info("%s: %s", title, job.url)
         caller.on_start(job)
         if caller.defers and not job.has_ended():
-            raise StillRunningError(job)
+            raise StillRunningError(job, title)
         yield job
     except BaseException as error:
         if caller.is_killed or not isinstance(error, Exception):

@@ -20,7 +20,7 @@ from airflow_tfrecord.engine.progress import Progress
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listening
 from airflow_tfrecord.engine.supervisor import ChildProcess
 from airflow_tfrecord.engine.workplace import Workplace
-from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.errors import InvalidSpecError, WorkerError
 from airflow_tfrecord.runner import DATAFLOW, Runner
 from airflow_tfrecord.storage.checked import fingerprint
 
@@ -105,8 +105,18 @@ class Engine:
                 self._run_here(expand, sum(sizes), len(items), advance)
             else:
                 self._run_on_cluster(
-                    job.title, expand, job.key, lambda: f"{job.count_done():,} of {len(items):,} done"
+                    job.title,
+                    expand,
+                    job.key,
+                    lambda: f"{job.count_done():,} of {len(items):,} done",
+                    is_dealt=True,
                 )
+                # Dask, for one, reports a job that was cancelled as done.
+                if (done := job.count_done()) < len(items):
+                    raise WorkerError(
+                        f"{job.title}: the job ended with {done:,} of {len(items):,} parts done. "
+                        "It may have been cancelled, or have lost its scheduler."
+                    )
 
     def run_pipeline(self, title: str, expand: Expand, key: str) -> None:
         """Run a pipeline that has the user's own transforms in it."""
@@ -143,7 +153,9 @@ class Engine:
 
             run_locally(pickling.dumps(expand), self._runner.options)
 
-    def _run_on_cluster(self, title: str, expand: Expand, key: str, describe: Callable[[], str]) -> None:
+    def _run_on_cluster(
+        self, title: str, expand: Expand, key: str, describe: Callable[[], str], *, is_dealt: bool = False
+    ) -> None:
         workplace = self._workplace.for_job(fingerprint(self._workplace.folder, title, key))
         started: AbstractContextManager[RemoteJob]
         if self._runner.name == DATAFLOW:
@@ -154,7 +166,9 @@ class Engine:
             from airflow_tfrecord.engine.attached import attached_job
 
             log.info("%s: starting a job with %s", title, self._runner.name)
-            started = attached_job(self._runner, f"{workplace.name}: {title}", expand, workplace)
+            started = attached_job(
+                self._runner, f"{workplace.name}: {title}", expand, workplace, is_dealt=is_dealt
+            )
         with started as job:
             follow(job, workplace, lambda: f"{title}: {describe()}", self._caller.check)
 

@@ -26,7 +26,7 @@ def pipeline_options(given: Mapping[str, Any], defaults: Mapping[str, Any], *, s
             switches[name] = is_on
         elif is_on:
             flags.append(f"--{name}")
-        elif value is not None:
+        elif value is not None and not (is_on is False and name.startswith("no_")):
             items = value if isinstance(value, list) else [value]
             flags += [f"--{name}={json.dumps(item) if isinstance(item, dict) else item}" for item in items]
     try:

@@ -35,7 +35,12 @@ def identity(own: object) -> str:
         [(name, value) for name, value in vars(cls).items() if name == "__init__" or name[:2] != "__"]
         for cls in classes
     ]
-    return xxhash.xxh3_128_hexdigest(dumps((type(own).__qualname__, members, vars(own)), for_cluster=True))
+    pickled, modules = _pickle((type(own).__qualname__, members, vars(own)), _is_installed)
+    # Their files too, as a function inside a decorator may be pickled by its name alone.
+    files = sorted(Path(str(module.__file__)) for module in modules)
+    return xxhash.xxh3_128_hexdigest(
+        b"".join([pickled, *(file.read_bytes() for file in files if file.is_file())])
+    )
 
 
 @contextmanager
@@ -87,6 +92,8 @@ class _Pickler(cloudpickle.Pickler):
             return marshal.loads, (marshal.dumps(obj, _MARSHAL_WITHOUT_REFERENCES),)
         if isinstance(obj, FunctionType | type | ModuleType):
             self._consider(obj.__name__ if isinstance(obj, ModuleType) else obj.__module__)
+        elif isinstance(wrapped := getattr(obj, "__dict__", {}).get("__wrapped__"), FunctionType):
+            self._consider(wrapped.__module__)
         return super().reducer_override(obj)
 
     def _consider(self, name: str) -> None:

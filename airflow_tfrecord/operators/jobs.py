@@ -50,7 +50,7 @@ class BeamStageOperator(StageOperator):
     template_fields: Sequence[str] = ("runner", "beam_options")
     operator_extra_links = (DataflowJobLink(),)
     _engine: Engine | None = None
-    _awaited: str | None = None
+    _awaited: tuple[str, str] = ("", "")
 
     def __init__(
         self,
@@ -74,12 +74,12 @@ class BeamStageOperator(StageOperator):
         try:
             return super().execute(context)
         except StillRunningError as running:
-            trigger = DataflowJobTrigger(job=msgspec.to_builtins(running.job))
-        raise TaskDeferred(trigger=trigger, method_name="execute_complete")
+            trigger, title = DataflowJobTrigger(job=msgspec.to_builtins(running.job)), running.title
+        raise TaskDeferred(trigger=trigger, method_name="execute_complete", kwargs={"title": title})
 
-    def execute_complete(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
+    def execute_complete(self, context: Context, event: dict[str, Any], title: str = "") -> dict[str, Any]:
         """Run the stage again. It finds the job's receipts, and goes on to its next job or its end."""
-        self._awaited = event["job_id"]
+        self._awaited = event["job_id"], title
         self.deferrable &= "error" not in event
         return self.execute(context)
 
@@ -95,9 +95,9 @@ class BeamStageOperator(StageOperator):
         def link(job: DataflowJob) -> None:
             context["ti"].xcom_push(key=DataflowJobLink.xcom_key, value=job.url)
 
-        caller = Caller({"dag": self.dag_id, "task": self.task_id}, link, self.deferrable, self._awaited)
-        own = Runner.of(self.runner, self.beam_options)
-        self._engine = Engine(workers, own.over(runner.over(site_runner())), caller)
+        caller = Caller({"dag": self.dag_id, "task": self.task_id}, link, self.deferrable, *self._awaited)
+        own = Runner.of(self.runner, self.beam_options).check_storable()
+        self._engine = Engine(workers, own.over(runner, site_runner()), caller)
         return self._engine
 
     @contextmanager

@@ -10,8 +10,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records import binary
-from airflow_tfrecord.records.tfrecord import FRAMING_BYTES, HEADER, DamagedRecordError, read_records
+from airflow_tfrecord.records.tfrecord import (
+    FRAMING_BYTES,
+    HEADER,
+    DamagedRecordError,
+    read_records,
+    starts_with_record,
+)
 from airflow_tfrecord.records.windows import Window
 from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import CHUNK_BYTES, in_parts
@@ -51,6 +58,19 @@ def compressed(chunks: Iterator[bytes], compression: str) -> Iterator[bytes]:
     # What a compressor makes may depend on where its input was cut.
     yield from map(compressor.compress, in_parts(chunks, 1 << 20))
     yield compressor.flush()
+
+
+def compression_of(file: RangedReader, name: str) -> str:
+    """Tell from its first bytes how a TFRecord file is compressed."""
+    start = file.read(HEADER.size)
+    if not start or starts_with_record(start):
+        return "none"
+    if start[0] & 0x0F == 8 and int.from_bytes(start[:2]) % 31 == 0:
+        return "zlib"
+    for compression, magic in (("gzip", b"\x1f\x8b"), ("bzip2", b"BZh"), ("zstd", b"\x28\xb5\x2f\xfd")):
+        if start.startswith(magic):
+            return compression
+    raise BadInputError(f"{name} does not start like a TFRecord file, whether plain or compressed.")
 
 
 def read_file(file: RangedReader, file_format: str, compression: str = "none") -> Iterator[bytes]:

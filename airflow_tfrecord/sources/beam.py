@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -60,8 +61,8 @@ class Beam(Collected):
         return self.transform.expand if self._is_transform else self.transform
 
     def made(self) -> Any:
-        """Return the transform."""
-        return self.transform if self._is_transform else self.transform(*self.args)
+        """Return the transform, as a copy, because applying one ties it to its pipeline."""
+        return copy.deepcopy(self.transform) if self._is_transform else self.transform(*self.args)
 
     @property
     def _is_transform(self) -> bool:

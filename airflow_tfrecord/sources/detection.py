@@ -15,7 +15,15 @@ FORMATS: dict[str, type[FileSource]] = {
     "images": ImageFolder,
     "tfrecord": TFRecord,
 }
-_METADATA = ("dataset_info.json", "features.json", "manifest.json", ".split_info.json", "_index.json")
+_METADATA = (
+    "dataset_info.json",
+    "features.json",
+    "manifest.json",
+    ".split_info.json",
+    "_index.json",
+    "statistics.json",
+    "transform.json",
+)
 
 
 def detect_format(path: str) -> str:

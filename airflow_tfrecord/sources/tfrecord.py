@@ -5,12 +5,13 @@ from __future__ import annotations
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
+from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.sources.base import UNIT_BYTES, InputFile, Unit
 from airflow_tfrecord.sources.files import TableSource, byte_ranges
@@ -60,6 +61,17 @@ class TFRecord(TableSource):
 
     def finish(self, rows: Rows, unit: Unit) -> Rows:
         return rows if self._is_whole else super().finish(rows, unit)
+
+    def find(self, hidden: Callable[[str], bool]) -> tuple[Location, list[InputFile], list[str]]:
+        """Read an export's shards in their own order, which that of their names need not be."""
+        from airflow_tfrecord.catalog.manifest import MARKER, read_manifest
+
+        root, files, notes = super().find(hidden)
+        with suppress(CorruptDatasetError, InvalidSpecError):
+            if marker := read_manifest(root, MARKER):
+                order = {file.name: index for index, file in enumerate(marker.all_files)}
+                files.sort(key=lambda file: order.get(file.name, len(order)))
+        return root, files, notes
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:
         if self.allow_missing_shards:
@@ -130,16 +142,7 @@ class TFRecord(TableSource):
 
 
 def _codec(unit: Unit) -> str | None:
-    from airflow_tfrecord.records.tfrecord import HEADER, starts_with_record
+    from airflow_tfrecord.records.files import ARROW_CODECS, compression_of
     from airflow_tfrecord.sources.opening import open_file
 
-    start = open_file(unit).read(HEADER.size)
-    if not start or starts_with_record(start):
-        return None
-    is_zlib = start[0] & 0x0F == 8 and int.from_bytes(start[:2]) % 31 == 0
-    if is_zlib or start.startswith(b"\x1f\x8b"):
-        # Arrow's gzip codec reads both.
-        return "gzip"
-    if start.startswith((b"BZh", b"\x28\xb5\x2f\xfd")):
-        return "bz2" if start.startswith(b"BZh") else "zstd"
-    raise BadInputError(f"{unit.path} does not start like a TFRecord file, whether plain or compressed.")
+    return ARROW_CODECS.get(compression_of(open_file(unit), unit.path))

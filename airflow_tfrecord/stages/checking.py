@@ -37,7 +37,8 @@ def check_version(checks: Checks, new: Outline, version_dir: Location) -> None:
     failures = [*_of_sizes(checks, new, old), *_of_features(checks, new, old)]
     if old and checks.stable_schema:
         failures += [
-            f'stable_schema: expected "{c.feature}" to be {c.before}, as in {old.version}, found {c.after or "none"}'
+            f'stable_schema: expected "{c.feature}" to be {c.before}, as in {old.version}, '
+            f"found {c.after or 'none'}"
             for c in changes
             if c.breaks
         ]

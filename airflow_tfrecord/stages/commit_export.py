@@ -6,7 +6,7 @@ lists the old files and the new, so that whoever comes next knows which ones are
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 
@@ -20,6 +20,7 @@ from airflow_tfrecord.stages.finalize import load_shards
 from airflow_tfrecord.stages.metadata import as_json, export_files
 from airflow_tfrecord.stages.publish import staged_files
 from airflow_tfrecord.stages.results import Build, FinalizedSplit
+from airflow_tfrecord.stages.staging import Prepared
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
@@ -32,18 +33,12 @@ def commit_export(split: FinalizedSplit, could_name: Callable[[str], bool]) -> t
     """Put the files in place unless they already are. Return whether they were not, and the manifest."""
     build, shards = split.build, load_shards(split)
     output = build.version_dir
-    manifest, others = export_files(staging.load_prepared(build), split, shards)
+    prepared = staging.load_prepared(build)
+    manifest, others = export_files(prepared, split, shards)
     with _alone(build) as check:
         found = output.store.walk(output.url, lambda name: name == STAGING)
         present = {output.relative(file.url): file for file in found}
-        if DATASET_INFO in present:
-            raise InvalidSpecError(f"{output} is a version of a dataset. Export to a folder of its own.")
         old = _earlier(output, overwrite=build.overwrite)
-        if old and _is_there(output, old, manifest, present, overwrite=build.overwrite):
-            # An exporter may have died just before its last step.
-            (output / _PENDING).delete()
-            return False, old
-
         new = {file.name for file in manifest.all_files}
         ours = {
             *(read_sealed(output / _PENDING, list[str]) or ()),
@@ -52,6 +47,12 @@ def commit_export(split: FinalizedSplit, could_name: Callable[[str], bool]) -> t
         in_the_way = sorted(name for name in present.keys() - ours if name in new or could_name(name))
         if in_the_way and not build.overwrite:
             raise VersionExistsError(f"{output / in_the_way[0]} is in the way. Set overwrite to replace it.")
+        _check_nothing_is_lost(output, prepared, present, new, in_the_way)
+        if old and not in_the_way and _is_there(output, old, manifest, present, overwrite=build.overwrite):
+            # An exporter may have died just before its last step.
+            (output / _PENDING).delete()
+            return False, old
+
         stale = (present.keys() & {*ours, *in_the_way}) - new
         files = staged_files(build, {split.name: shards}, others | {MARKER: as_json(manifest)})
 
@@ -65,6 +66,40 @@ def commit_export(split: FinalizedSplit, could_name: Callable[[str], bool]) -> t
         _copy(build.folder.at(files[MARKER].url), files[MARKER], output / MARKER)
         (output / _PENDING).delete()
     return True, manifest
+
+
+def check_not_its_own_input(build: Build) -> None:
+    """Refuse an input that has the last export's files among others, as it would grow with every run."""
+    output, inputs = build.version_dir, _inputs(staging.load_prepared(build))
+    old = _earlier(output, overwrite=build.overwrite)
+    own = inputs & {(output / file.name).url for file in old.all_files} if old else set()
+    if own and own != inputs:
+        raise InvalidSpecError(
+            f"The input includes {min(own)}, which is this export's own output. Move one of the two."
+        )
+
+
+def _inputs(prepared: Prepared) -> set[str]:
+    units = (unit for source in prepared.sources for unit in source.files)
+    return {(unit.root / file.name).url for unit in units if unit.root for file in unit.files}
+
+
+def _check_nothing_is_lost(
+    output: Location, prepared: Prepared, present: Container[str], new: set[str], in_the_way: list[str]
+) -> None:
+    inputs = _inputs(prepared)
+    for name in in_the_way:
+        if (output / name).url in inputs:
+            raise InvalidSpecError(
+                f"{output / name} is an input, and named like a shard. Choose another prefix."
+            )
+    for folder in {str(parent) for name in (*new, *in_the_way) for parent in PurePosixPath(name).parents}:
+        marks = [DATASET_INFO] if folder == "." else [f"{folder}/{DATASET_INFO}", f"{folder}/{MARKER}"]
+        for mark in marks:
+            if mark in present:
+                raise InvalidSpecError(
+                    f"{(output / mark).parent} holds a version or another export. Use another folder."
+                )
 
 
 @contextmanager

@@ -7,10 +7,10 @@ from typing import Any
 from airflow_tfrecord.catalog.manifest import MARKER, read_manifest
 from airflow_tfrecord.catalog.versions import STAGING
 from airflow_tfrecord.engine.engine import Engine
-from airflow_tfrecord.errors import VersionExistsError
+from airflow_tfrecord.errors import EmptySplitError, VersionExistsError
 from airflow_tfrecord.export_spec import SPLIT, ExportSpec
 from airflow_tfrecord.stages.build import restarting
-from airflow_tfrecord.stages.commit_export import commit_export
+from airflow_tfrecord.stages.commit_export import check_not_its_own_input, commit_export
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
@@ -91,7 +91,11 @@ def run_export(
             f"{output} holds the output of another program. Set overwrite to replace it."
         )
     how = Exporting(spec.codec, sorted(spec.feature_lists), spec.payload_column, spec.pattern)
-    build = prepare_input(spec.as_dataset(), engine, output, area, attempt, how)
+    try:
+        build = prepare_input(spec.as_dataset(), engine, output, area, attempt, how)
+    except EmptySplitError:
+        raise EmptySplitError(f"There is nothing to export to {output}: the input has no rows.") from None
+    check_not_its_own_input(build)
     split = finalize_split(write_shards(plan_shards(encode_split(build, SPLIT, engine), spec.names), engine))
     changed, manifest = commit_export(split, spec.could_name)
     area.delete_folder()

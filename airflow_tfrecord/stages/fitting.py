@@ -1,11 +1,13 @@
 """A spec's transform in the staging area: traced by prepare, fitted by analyze, and applied by encode."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.schema.layout import Leaf, Repeated
+from airflow_tfrecord.spec import SHORT_NAMES
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.fitted import FittedTransform, from_files
@@ -45,22 +47,16 @@ class StagedTransform:
         return type(self), (self.location,)
 
 
-def features_for(fitted: FittedTransform) -> dict[str, Any]:
-    """Declare the columns that another dataset must read as the fitted one did, whatever its data."""
+def features_for(fitted: FittedTransform, empty: Container[str] = ()) -> dict[str, Any]:
+    """Declare the columns that another dataset must read as the fitted one did, or has ``empty``."""
     from airflow_tfrecord.schema.connectors import connector_of
 
     features = {}
     for name, node in fitted._graph.columns_for(fitted._graph.outputs.values()).fields.items():
         leaf = node.item if isinstance(node, Repeated) else node
-        if isinstance(leaf, Leaf) and leaf.type in (
-            "text",
-            "bytes",
-            "float32",
-            "float64",
-            "timestamp",
-            "image",
-        ):
-            features[name] = leaf.type
-        elif isinstance(leaf, Leaf) and leaf.type == "label":
+        kind = leaf.type if isinstance(leaf, Leaf) else None
+        if kind == "label":
             features[name] = connector_of(node)
+        elif kind in SHORT_NAMES and (name in empty or kind not in ("int64", "bool")):
+            features[name] = kind
     return features

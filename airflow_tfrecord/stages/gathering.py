@@ -70,11 +70,11 @@ class Gatherer:
         self._flush()
         features = {
             path: _SavedFeature(
-                f.count, f.missing, f.not_finite, {n: t.saved() for n, t in f.tallies.items()}
+                f.count, f.missing, f.not_finite, {n: f.tallies[n].saved() for n in sorted(f.tallies)}
             )
             for path, f in self._features.items()
         }
-        return msgspec.json.encode((self._examples, features), order="deterministic")
+        return msgspec.json.encode((self._examples, features))
 
     def total(self, parts: Iterable[bytes]) -> SplitStatistics:
         """Add up what other gatherers have saved."""

@@ -29,9 +29,9 @@ def settled(export: Exporting | None, profile: Profile) -> Exporting | None:
         return export
     if export is None:
         raise only_for_export("SequenceExamples or raw records")
-    if len(columns) > 1 or export.feature_lists:
+    if len(columns) > 1 or export.feature_lists or export.payload_column:
         raise BadInputError(
-            "The input has whole records, which cannot be mixed with rows or given feature_lists."
+            "The input has whole records, which cannot be mixed with rows and have no columns."
         )
     return replace(export, payload_column=RECORD)
 
@@ -80,11 +80,14 @@ def export_ranks(rows: Rows, payloads: pa.Array, unit: Unit, *, shuffle: bool) -
         )
     # Only its content can give such a record a place that is the same on every run.
     ranks = shuffled_ranks(payloads, "")
-    is_integer = pc.match_substring_regex(keys, r"^-?[0-9]{1,18}$").to_numpy(zero_copy_only=False) & np.bool_(
-        not shuffle
-    )
     ranks[has_key, 0] = shuffled_ranks(keys.filter(has_key), "")[:, 0]
-    ranks[is_integer, 0] = ascending_ranks(keys.filter(is_integer).cast(pa.large_string()).cast(pa.int64()))[
-        :, 0
-    ]
+    if not shuffle:
+        looks_whole = pc.match_substring_regex(keys, r"^(0|-?[1-9][0-9]{0,18})$").to_numpy(
+            zero_copy_only=False
+        )
+        numbers = np.array(list(map(int, keys.filter(looks_whole).to_pylist())), object)
+        fits = (numbers >= -(2**63)) & (numbers < 2**63)
+        ranks[np.flatnonzero(looks_whole)[fits], 0] = ascending_ranks(pa.array(numbers[fits], pa.int64()))[
+            :, 0
+        ]
     return ranks

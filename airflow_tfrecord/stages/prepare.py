@@ -17,6 +17,7 @@ from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.infer import infer_layout, no_such_column
 from airflow_tfrecord.schema.layout import Group, describe
 from airflow_tfrecord.schema.profile import Profile
+from airflow_tfrecord.schema.traits import Trait
 from airflow_tfrecord.sources.base import Listing, Source, Unit
 from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.spec import DatasetSpec
@@ -91,6 +92,13 @@ def prepare_input(
         for (splits, source), listing in zip(sources.items(), listings, strict=True)
     ]
 
+    if given:
+        columns = [item for survey in surveys for item in (survey.profile.fields or {}).items()]
+        filled = {
+            name for name, column in columns if (column.item or column).traits.keys() - {Trait.NULL_WORD}
+        }
+        empty = {name for name, _ in columns} - filled
+        declarations = Declarations.of(defaults | features_for(given, empty) | dict(spec.features))
     prepared = _settle(spec, export, declarations, sources, listings, surveys)
     given = given._on(prepared.layout) if given else None
     prepared = _with_outputs(prepared, spec, given, declarations)

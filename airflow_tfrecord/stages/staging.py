@@ -88,6 +88,8 @@ class Prepared(msgspec.Struct, frozen=True):
     @property
     def stored_inputs(self) -> Group:
         """The columns of the ``layout`` that are stored, or that what is stored is made from."""
+        if self.settings.export and (column := self.settings.export.payload_column):
+            return Group({column: self.layout.fields[column]})
         return self.transform.columns_for(self.transform.outputs.values()) if self.transform else self.layout
 
     @property

@@ -57,7 +57,9 @@ class Surveyor:
         """Survey a source and, if it has a ``map_batches``, then what that makes of it."""
         types, objects = self.declarations.types, self.declarations.objects_in(source)
         if isinstance(source, Collected):
-            return self._add_up(units, [self._collect(title, self._reading(source, types, objects))])
+            return self._add_up(
+                units, [self._collect(title, source, self._reading(Collected(), types, objects))]
+            )
         if source.batch_function is None:
             return self._pass(
                 f"Reading {title}", self._reading(source, types, objects), units, source.user_function
@@ -84,8 +86,8 @@ class Surveyor:
 
         return Receipts(self.staging / "survey", Surveyed, "prepare", are_intact)
 
-    def _collect(self, title: str, reading: Reading) -> Surveyed:
-        source, receipts = reading.source, self._receipts
+    def _collect(self, title: str, source: Collected, reading: Reading) -> Surveyed:
+        receipts = self._receipts
         if not isinstance(source, Beam):
             if (found := receipts.read(collected_name(title))) is None:
                 raise InvalidSpecError(

@@ -15,6 +15,7 @@ from airflow_tfrecord.transform.recording import (
     analyze,
     as_tokens,
     ascending,
+    check_file_format,
     dtype_of,
     float_dtype,
     grouped,
@@ -43,7 +44,7 @@ def sum(x: Column, reduce_instance_dims: bool = True, name: str | None = None) -
 
 
 def size(x: Column, reduce_instance_dims: bool = True, name: str | None = None) -> Column:
-    """Return the number of values that are not missing."""
+    """Return the number of values that are not missing, whether or not they are finite."""
     return _statistic("sums", "size", apply("position", x), not reduce_instance_dims, name, "int64")
 
 
@@ -71,9 +72,9 @@ def quantiles(
 ) -> Column:
     """Return the ``num_buckets - 1`` boundaries of equal buckets, within ``epsilon`` in rank."""
     analyzer = quantiles_of(x, None, num_buckets, epsilon, weights, not reduce_instance_dims, name)
-    shape = [*(shape_of(x, not reduce_instance_dims) or [1]), num_buckets - 1]
+    shape = [*(shape_of(x, not reduce_instance_dims) or [1]), int(num_buckets) - 1]
     return result(
-        analyzer, "boundaries", "float32" if dtype_of(x, NUMBERS) == "float32" else "float64", shape
+        analyzer, "boundaries", "float32" if x._kind and x._kind.dtype == "float32" else "float64", shape
     )
 
 
@@ -123,6 +124,7 @@ def vocabulary(
     labels: Column | None = None,
     use_adjusted_mutual_info: bool = False,
     min_diff_from_avg: float | None = None,
+    file_format: str = "text",
     name: str | None = None,
 ) -> Column:
     """
@@ -131,7 +133,7 @@ def vocabulary(
     The score is a token's count, or its sum of ``weights``, or its mutual information with ``labels``.
 
     :param top_k: Keep only this many.
-    :param frequency_threshold: Keep only those whose count, or sum of weights, is at least this.
+    :param frequency_threshold: Keep only those whose score is at least this.
     :param vocab_filename: Publish it as ``VOCAB_FILENAME.vocab.txt``, with scores if ``store_frequency``.
     :param reserved_tokens: Put these first.
     :param use_adjusted_mutual_info: Take off the mutual information that chance alone would give.
@@ -139,7 +141,7 @@ def vocabulary(
         would give. By default it is from 2 to 25, by the size of the data.
     """
     if top_k is not None:
-        whole_number("top_k", top_k, 0)
+        top_k = whole_number("top_k", top_k, 0)
     for setting, value in (
         ("frequency_threshold", frequency_threshold),
         ("min_diff_from_avg", min_diff_from_avg),
@@ -148,8 +150,12 @@ def vocabulary(
             raise InvalidSpecError(f"{setting} must be a number of at least 0, not {value!r}.")
     if labels is None and use_adjusted_mutual_info:
         raise InvalidSpecError("use_adjusted_mutual_info needs labels.")
-    if isinstance(reserved_tokens, str):
-        raise InvalidSpecError("reserved_tokens must be a list of strings.")
+    reserved = [token.decode() if isinstance(token, bytes) else str(token) for token in reserved_tokens or ()]
+    if isinstance(reserved_tokens, str) or len({t for t in reserved if t.splitlines() == [t]}) < len(
+        reserved
+    ):
+        raise InvalidSpecError("reserved_tokens must be a list of distinct strings, each of one line.")
+    check_file_format(file_format)
     if weights is not None:
         dtype_of(weights, NUMBERS)
 
@@ -167,7 +173,7 @@ def vocabulary(
     settings = {
         "top_k": top_k,
         "threshold": frequency_threshold and float(frequency_threshold),
-        "reserved": [str(token) for token in reserved_tokens or ()],
+        "reserved": reserved,
         "adjusted": use_adjusted_mutual_info,
         "min_diff": min_diff_from_avg and float(min_diff_from_avg),
         "store_frequency": store_frequency,
@@ -189,8 +195,8 @@ def combine_analyzer(
 
     It is given each row's value or, with several inputs, a tuple of them. It gives one output, or a tuple.
     """
-    if not hasattr(combine_fn, "merge_accumulators"):
-        raise InvalidSpecError(f"combine_fn must be a Beam CombineFn, not {combine_fn!r}.")
+    if isinstance(combine_fn, type) or not hasattr(combine_fn, "merge_accumulators"):
+        raise InvalidSpecError(f"combine_fn must be an instance of a Beam CombineFn, not {combine_fn!r}.")
     return _own("combine", inputs, combine_fn, output_dtypes, output_shapes, name)
 
 
@@ -207,8 +213,8 @@ def ptransform_analyzer(
     It is given a PCollection of batches, each a tuple with an array for each input. It returns, for each
     output, a PCollection of one element.
     """
-    if not hasattr(ptransform, "expand"):
-        raise InvalidSpecError(f"ptransform must be a Beam PTransform, not {ptransform!r}.")
+    if isinstance(ptransform, type) or not hasattr(ptransform, "expand"):
+        raise InvalidSpecError(f"ptransform must be an instance of a Beam PTransform, not {ptransform!r}.")
     return _own("gather_all", inputs, ptransform, output_dtypes, output_shapes, name)
 
 

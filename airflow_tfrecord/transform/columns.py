@@ -58,12 +58,15 @@ class Column:
     # NumPy then leaves arithmetic with its numbers to these methods.
     __array_ufunc__ = None
 
+    def __repr__(self) -> str:
+        return f"Column({self._kind or ''})"
+
     @property
     def dtype(self) -> str:
         """``bool``, ``int64``, ``float32``, ``float64``, ``text``, ``bytes``, or another kind of feature."""
         if self._kind is None:
             raise NeedsSchemaError
-        return self._kind.dtype
+        return self._kind.stored_dtype
 
     def __bool__(self) -> NoReturn:
         raise InvalidSpecError('A column has no truth value. Use transform.where, and "&", "|" and "~".')
@@ -87,11 +90,8 @@ def apply(op: str, *operands: Any, **params: Any) -> Column:
     """Record an operation on columns and constants."""
     kinds = [each._kind for each in operands if isinstance(each, Column)]
     # A Python float takes the precision of the column beside it.
-    is_exact = op == "buckets" or any(kind and kind.dtype == "float64" for kind in kinds)
-    is_exact |= op in ("less", "less_equal", "greater", "greater_equal") and any(
-        k and k.dtype == "int64" for k in kinds
-    )
-    is_exact &= not any(kind and kind.dtype == "float32" for kind in kinds)
+    dtypes = {kind.dtype for kind in kinds if kind and (kind.is_column or kind.dtype != "int64")}
+    is_exact = (op == "buckets" or bool(dtypes & {"int64", "float64"})) and "float32" not in dtypes
     inputs = [as_column(each, "float64" if is_exact else "float32") for each in operands]
     known = [each._kind for each in inputs if each._kind]
     kind = kind_of(op, params, known) if len(known) == len(inputs) else None
@@ -117,8 +117,10 @@ def as_column(value: Any, floats: str = "float32") -> Column:
         if all(isinstance(item, types) for item in items):
             # JSON has neither bytes nor NaN.
             spelled = [_spelled(item, dtype) for item in items]
-            return apply("constant", dtype=dtype, shape=shape, values=spelled)
-    raise InvalidSpecError(f"{value!r:.80} is not a column, a number, a string or a list of those.")
+            return apply("constant", dtype=dtype, shape=shape, values=spelled, narrow=dtype == "float64")
+    raise InvalidSpecError(
+        f"{value!r:.80} is not a column, a number, a string, or a list of numbers or strings."
+    )
 
 
 def _spelled(item: Any, dtype: str) -> Any:
@@ -141,9 +143,7 @@ def dtype_named(dtype: Any) -> str:
 
 def cast(x: Column, dtype: Any) -> Column:
     """Convert numbers to another type, or integers to text. NaN and infinities give the integer 0."""
-    name = dtype_named(dtype)
-    x = as_column(x, "float64")
-    return x if x._kind and x._kind.dtype == name else apply("cast", x, dtype=name)
+    return apply("cast", as_column(x, "float64"), dtype=dtype_named(dtype))
 
 
 def where(condition: Column, x: Any, y: Any) -> Column:
@@ -152,14 +152,14 @@ def where(condition: Column, x: Any, y: Any) -> Column:
 
 
 def fill_missing(x: Column, default_value: Any = None) -> Column:
-    """Put a constant or an analyzer's result in place of missing values: by default 0, or ""."""
+    """Put a constant or a statistic in place of missing values and NaN: by default 0, or ""."""
     if default_value is None:
         default_value = "" if x._kind and x._kind.dtype in STRINGS else False
     return apply("fill_missing", x, default_value)
 
 
 def is_missing(x: Column) -> Column:
-    """Tell which values are missing."""
+    """Tell which values are missing or NaN."""
     return apply("is_missing", x)
 
 

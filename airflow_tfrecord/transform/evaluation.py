@@ -2,7 +2,7 @@
 Working a graph out on a batch.
 
 It is written once, against a few array operations, so that encoding with NumPy and serving with TensorFlow
-cannot drift apart. Floats are worked out in 64 bits and then rounded, which hides their libraries' last bits.
+cannot drift apart. Floats are worked out in 64 bits, so rounding to 32 hides their libraries' last bits.
 """
 
 from collections.abc import Callable, Mapping
@@ -37,13 +37,12 @@ class Arrays:
 
     def call(self, op: str, *arrays: Any) -> Any:
         if any(isinstance(array, pa.Array) for array in arrays):
-            typed = [
-                pa.scalar(a.item(), BINARY) if np.ndim(a) == 0 and not isinstance(a, pa.Array) else a
-                for a in arrays
-            ]
-            if op == "where":
-                return pc.if_else(*typed)
-            return getattr(pc, op)(*typed).to_numpy(zero_copy_only=False)
+            typed = [a if isinstance(a, pa.Array) or np.ndim(a) else _scalar(a.item()) for a in arrays]
+            return (
+                pc.if_else(*typed)
+                if op == "where"
+                else getattr(pc, op)(*typed).to_numpy(zero_copy_only=False)
+            )
         with np.errstate(all="ignore"):
             return getattr(np, op)(*arrays)
 
@@ -99,6 +98,10 @@ class Arrays:
         return found if isinstance(strings, pa.Array) else found.reshape(np.shape(strings))
 
 
+def _scalar(value: Any) -> pa.Scalar:
+    return pa.scalar(value, BINARY if isinstance(value, bytes) else None)
+
+
 class Evaluator:
     """Works out nodes, given the results of the analyzers before them. Constants are worked out once."""
 
@@ -118,12 +121,20 @@ class Evaluator:
             elif node.op != "analyze" and name not in found:
                 found[name] = self._work_out(node, kind, found)
                 if not kind.is_column:
+                    data = found[name].data
+                    if isinstance(data, pa.Array):
+                        flat = data.to_numpy(zero_copy_only=False)
+                        found[name] = Values(flat if kind.shape else flat.reshape(()))
                     self._constants[name] = found[name]
         return [found[name] for name in names]
 
     def for_each_row(self, name: str, values: Values, count: Any) -> Values:
         """Make a column of an output that may be a constant."""
         kind, xp = self.kinds[name], self._arrays
+        if kind.narrow:
+            values = values._replace(
+                data=(xp if kind.is_column else self._numpy).cast(values.data, "float32")
+            )
         if kind.is_column:
             return values
         flat = xp.strings(np.ravel(values.data)) if kind.dtype in STRINGS else np.ravel(values.data)
@@ -136,6 +147,13 @@ class Evaluator:
         xp = self._arrays if kind.is_column else self._numpy
         operands, kinds = [found[each] for each in node.inputs], [self.kinds[each] for each in node.inputs]
         x = operands[0]
+        if (
+            node.op in ("is_missing", "fill_missing")
+            and kinds[0].dtype in FLOATS
+            and (node.op == "fill_missing" or x.lengths is None)
+        ):
+            is_number = xp.call("equal", x.data, x.data)
+            x = x._replace(valid=is_number if x.valid is None else xp.call("logical_and", x.valid, is_number))
         if node.op == "is_missing":
             if x.valid is not None:
                 return Values(xp.call("logical_not", x.valid))
@@ -158,9 +176,13 @@ class Evaluator:
                 return x._replace(data=x.data if kind.dtype in STRINGS else xp.cast(x.data, kind.dtype))
             other = operands[1].valid
             data = _elementwise(xp, "where", [x.valid, *arrays], [Kind("bool"), *kinds], kind)
-            return Values(data, None if other is None else xp.call("logical_or", x.valid, other))
+            return Values(data, None if other is None else xp.call("logical_or", x.valid, other), lengths)
         if table is not None or node.op == "hash":
             return Values(_mapped(xp, node, arrays, table), valid, lengths)
+        if valid is not None and node.op in ("where", "logical_and", "logical_or"):
+            valid = _decided(
+                xp, node.op, arrays, [np.True_ if v.valid is None else v.valid for v in operands], valid
+            )
         return Values(_elementwise(xp, node.op, arrays, kinds, kind), valid, lengths)
 
     def _constant(self, node: Node, kind: Kind) -> Any:
@@ -195,6 +217,16 @@ def lined_up(xp: Arrays, operands: list[Values], kinds: list[Kind]) -> tuple[lis
         return xp.take(flat, xp.arange(xp.count(rows)) % kind.size) if kind.shape else values.data
 
     return list(map(spread, operands, kinds)), None if valid is None else xp.take(valid, rows), lists[0]
+
+
+def _decided(xp: Arrays, op: str, arrays: list[Any], valids: list[Any], all_valid: Any) -> Any:
+    """Tell where a result is known, as in SQL: a missing value counts only where it would have mattered."""
+    if op == "where":
+        return xp.call("logical_and", valids[0], xp.call("where", arrays[0], valids[1], valids[2]))
+    for array, valid in zip(arrays, valids, strict=True):
+        decides = array if op == "logical_or" else xp.call("logical_not", array)
+        all_valid = xp.call("logical_or", all_valid, xp.call("logical_and", valid, decides))
+    return all_valid
 
 
 def _elementwise(xp: Arrays, op: str, arrays: list[Any], kinds: list[Kind], kind: Kind) -> Any:

@@ -19,13 +19,14 @@ from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError
 from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
 from airflow_tfrecord.schema.infer import no_such_column
-from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.schema.layout import Group, describe
 from airflow_tfrecord.schema.misfits import MisfitError
 from airflow_tfrecord.storage.checked import check_format, checksum_of
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.accumulators import from_bytes, to_bytes
 from airflow_tfrecord.transform.evaluation import Evaluator, Results, Values
 from airflow_tfrecord.transform.graph import Graph
+from airflow_tfrecord.transform.kinds import STRINGS, Kind
 from airflow_tfrecord.transform.stored import as_arrow, as_stored, values_of
 
 GRAPH, RESULTS = "transform.json", "transform.arrow"
@@ -103,6 +104,13 @@ class FittedTransform:
         needed = self._graph.columns_for(self._graph.outputs.values()).fields
         for name in needed.keys() - inputs.fields.keys():
             raise no_such_column(name, inputs.fields, "the transform")
+        for name, node in needed.items():
+            fitted, found = Kind.of(node), Kind.of(inputs.fields[name])
+            if fitted.shape != found.shape or (fitted.dtype in STRINGS) != (found.dtype in STRINGS):
+                raise InvalidSpecError(
+                    f'The transform was fitted on "{name}" as {describe(node)}, '
+                    f"but here it is {describe(inputs.fields[name])}. Declare it in features."
+                )
         fields = self._graph.inputs.fields | {name: inputs.fields[name] for name in needed}
         graph = msgspec.structs.replace(self._graph, inputs=Group(fields))
         try:

@@ -26,15 +26,21 @@ class Kind(msgspec.Struct, frozen=True, omit_defaults=True):
 
     :param dtype: One of ``NUMBERS`` or ``STRINGS``, or a description of what can only be passed through.
     :param shape: Of a column's value in one row, where ``(None,)`` is a list. Of a constant, its whole shape.
+    :param narrow: Whether it is a float64 only to keep integers exact on the way, and stored as float32.
     """
 
     dtype: str
     shape: tuple[int | None, ...] = ()
     is_column: bool = True
     optional: bool = False
+    narrow: bool = False
 
     def __str__(self) -> str:
         return f"{'a list of ' * bool(self.shape)}{self.dtype}"
+
+    @property
+    def stored_dtype(self) -> str:
+        return "float32" if self.narrow else self.dtype
 
     @property
     def size(self) -> int:
@@ -53,7 +59,7 @@ class Kind(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def as_layout(self) -> layout.Node:
         """Return how an output of this type is stored."""
-        leaf = layout.Leaf(self.dtype, encoding="bytes" if self.dtype == "float64" else "none")
+        leaf = layout.Leaf(self.stored_dtype, encoding="bytes" if self.stored_dtype == "float64" else "none")
         if self.shape == (None,):
             return layout.Repeated(leaf)
         return replace(leaf, shape=self.shape, optional=self.optional)
@@ -62,7 +68,9 @@ class Kind(msgspec.Struct, frozen=True, omit_defaults=True):
 def kind_of(op: str, params: Mapping[str, Any], inputs: Sequence[Kind]) -> Kind:
     """Return the type of an operation's result, or say why it cannot be applied."""
     if op in ("constant", "result"):
-        return Kind(params["dtype"], tuple(params["shape"]), is_column=False)
+        return Kind(
+            params["dtype"], tuple(params["shape"]), is_column=False, narrow=params.get("narrow", False)
+        )
     if op == "analyze":
         return Kind("results", is_column=False)
     if op in ACCUMULATORS:
@@ -76,6 +84,12 @@ def kind_of(op: str, params: Mapping[str, Any], inputs: Sequence[Kind]) -> Kind:
         return _of_mapper(op, params, inputs)
     require(inputs, (*NUMBERS, *STRINGS))
     kind = _broadcast(inputs, _dtype_of(op, params, inputs))
+    if kind.dtype in FLOATS and op != "cast":
+        is_wide = any(each.dtype == "float64" and not each.narrow for each in inputs)
+        if not is_wide and any(
+            each.dtype in ("int64", "float64") and (each.is_column or each.narrow) for each in inputs
+        ):
+            kind = replace(kind, dtype="float64", narrow=True)
     return replace(kind, optional=inputs[1].optional) if op == "fill_missing" else kind
 
 
@@ -118,6 +132,7 @@ def _of_mapper(op: str, params: Mapping[str, Any], inputs: Sequence[Kind]) -> Ki
         raise InvalidSpecError(
             "Boundaries and vocabularies are constants or the results of analyzers, and not columns."
         )
+    require(inputs[1:2], STRINGS if op == "lookup" else NUMBERS)
     return _broadcast([x, *inputs[2:]], inputs[1].dtype if op == "take" else "int64")
 
 
@@ -125,6 +140,10 @@ def _broadcast(inputs: Sequence[Kind], dtype: str) -> Kind:
     columns = [kind for kind in inputs if kind.is_column]
     shapes = {kind.shape for kind in inputs if kind.shape}
     if not columns:
+        if len({math.prod(filter(None, shape)) for shape in shapes if None not in shape} - {1}) > 1:
+            raise InvalidSpecError(
+                f"Values of the shapes {' and '.join(map(str, shapes))} cannot be combined."
+            )
         return Kind(dtype, max(shapes, key=len, default=()), is_column=False)
     shape = next((kind.shape for kind in columns if kind.shape), ())
     for kind in inputs:

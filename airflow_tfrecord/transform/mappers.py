@@ -9,12 +9,13 @@ from typing import Any
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.analyzers import vocabulary
-from airflow_tfrecord.transform.columns import Column, apply, as_column, cast, sqrt, where
+from airflow_tfrecord.transform.columns import Column, apply, as_column, cast, recording, sqrt, where
 from airflow_tfrecord.transform.kinds import NUMBERS, STRINGS
 from airflow_tfrecord.transform.recording import (
     analyze,
     as_tokens,
     ascending,
+    check_file_format,
     dtype_of,
     float_dtype,
     grouped,
@@ -130,6 +131,7 @@ def apply_vocabulary(
     *,
     default_value: int = -1,
     num_oov_buckets: int = 0,
+    file_format: str = "text",
     name: str | None = None,
 ) -> Column:
     """
@@ -139,7 +141,8 @@ def apply_vocabulary(
     :param default_value: What an unknown token gives, unless there are ``num_oov_buckets``.
     :param num_oov_buckets: An unknown token then gives the vocabulary's size plus its hash modulo this.
     """
-    whole_number("num_oov_buckets", num_oov_buckets, 0)
+    num_oov_buckets = whole_number("num_oov_buckets", num_oov_buckets, 0)
+    check_file_format(file_format)
     given: Any = deferred_vocab_filename_tensor
     if isinstance(given, str | os.PathLike):
         given = Location.parse(given).read().splitlines()
@@ -168,7 +171,7 @@ def hash_strings(
     strings: Column, hash_buckets: int, key: Sequence[int] | None = None, name: str | None = None
 ) -> Column:
     """Give each string's FarmHash fingerprint modulo ``hash_buckets``, or with a ``key`` its SipHash."""
-    whole_number("hash_buckets", hash_buckets, 1)
+    hash_buckets = whole_number("hash_buckets", hash_buckets, 1)
     if key is not None and (
         len(key) != 2 or not all(type(part) is int and 0 <= part < 2**63 for part in key)
     ):
@@ -206,11 +209,14 @@ def _bucketize(
     elementwise: bool,
     name: str | None,
 ) -> Column:
-    whole_number("num_buckets", num_buckets, 1)
+    num_buckets = whole_number("num_buckets", num_buckets, 1)
     dtype_of(x, NUMBERS)
     epsilon = min(1 / num_buckets, 0.01) if epsilon is None else epsilon
     analyzer = quantiles_of(x, key, num_buckets, epsilon, weights, elementwise, name)
     boundaries = result(analyzer, "boundaries", "float64", [None])
+    if x._kind and x._kind.dtype == "float64" and recording.get().nodes[x._id].op != "input":
+        # A boundary is one of the values, and TensorFlow may work that value out a few bits lower.
+        boundaries = boundaries - abs(boundaries) * 1e-13
     if (groups := _groups(analyzer, x, key, elementwise)) is None:
         return apply("buckets", x, boundaries)
     return where(groups < 0, -1, apply("buckets", x, boundaries, groups, width=num_buckets - 1))

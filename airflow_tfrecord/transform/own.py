@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pyarrow as pa
 
@@ -14,27 +15,28 @@ from airflow_tfrecord.transform.kinds import STRINGS, Kind
 
 
 def combined(combine_fn: Any, rows: pa.Table) -> bytes:
-    """Return the encoded accumulator of some rows."""
+    """Return the pickled accumulator of some rows."""
     with _set_up(combine_fn):
         accumulator = combine_fn.create_accumulator()
         for batch in rows.to_batches():
             columns = [column.to_pylist() for column in batch.columns]
             elements = list(zip(*columns, strict=True)) if columns[1:] else columns[0]
             accumulator = combine_fn.add_inputs(accumulator, elements)
-        return combine_fn.get_accumulator_coder().encode(combine_fn.compact(accumulator))
+        return cloudpickle.dumps(combine_fn.compact(accumulator))
 
 
 def merged(combine_fn: Any, accumulators: Iterable[bytes]) -> bytes:
-    """Merge encoded accumulators, in their order."""
-    coder = combine_fn.get_accumulator_coder()
+    """Merge pickled accumulators, in their order."""
     with _set_up(combine_fn):
-        return coder.encode(combine_fn.merge_accumulators([coder.decode(data) for data in accumulators]))
+        return cloudpickle.dumps(
+            combine_fn.merge_accumulators([cloudpickle.loads(data) for data in accumulators])
+        )
 
 
 def combine_results(combine_fn: Any, accumulator: bytes, params: Mapping[str, Any]) -> Results:
     """Return a CombineFn's outputs."""
     with _set_up(combine_fn):
-        output = combine_fn.extract_output(combine_fn.get_accumulator_coder().decode(accumulator))
+        output = combine_fn.extract_output(cloudpickle.loads(accumulator))
     declared = params["outputs"]
     outputs = list(output) if len(declared) > 1 and isinstance(output, list | tuple) else [output]
     check_count(outputs, declared)

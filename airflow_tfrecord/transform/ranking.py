@@ -23,14 +23,14 @@ def ranked_tokens(tables: Sequence[pa.Table], params: Mapping[str, Any]) -> dict
     pairs, *labels = map(_as_counts, tables)
     reserved = pa.array([token.encode() for token in params["reserved"]], BINARY)
     # A vocabulary's file has a line for each token.
-    is_dropped = pc.or_(pc.match_substring_regex(pairs["x"], r"^$|[\n\r]"), pc.is_in(pairs["x"], reserved))
-    pairs = pairs.filter(pc.invert(is_dropped))
+    pairs = pairs.filter(pc.invert(pc.match_substring_regex(pairs["x"], r"^$|[\n\r]")))
     tokens = merge([pairs.select(["x", "count"])]) if labels else pairs
     scores = _mutual_information(tokens, pairs, labels[0], params) if labels else tokens["count"]
     table = pa.table({"tokens": tokens["x"], "scores": scores})
-    if params["threshold"]:
-        table = table.filter(pc.greater_equal(tokens["count"], params["threshold"]))
+    if params["threshold"] is not None:
+        table = table.filter(pc.greater_equal(table["scores"], params["threshold"]))
     table = table.sort_by([("scores", "descending"), ("tokens", "descending")])[: params["top_k"]]
+    table = table.filter(pc.invert(pc.is_in(table["tokens"], reserved)))
     return {
         "tokens": pa.concat_arrays([reserved, *table["tokens"].chunks]),
         "scores": pa.array(np.append(np.full(len(reserved), -1.0), table["scores"].to_numpy())),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from numbers import Real
+from itertools import count
+from numbers import Integral, Real
 from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
@@ -24,8 +25,9 @@ def analyze(how: str, inputs: Sequence[Column], name: str | None, **params: Any)
     if name is not None:
         if not re.fullmatch(r"\w[\w.-]{0,100}", str(name), re.ASCII):
             raise InvalidSpecError(f'The name {name!r} may hold only letters, digits, "_", "-" and ".".')
-        if recording.get().names.setdefault(name, analyzer._id) != analyzer._id:
-            raise InvalidSpecError(f'Two analyzers are named "{name}".')
+        # As in TensorFlow, a name that is taken gets a number.
+        names = (f"{name}_{number}" if number else name for number in count())
+        next(each for each in names if recording.get().names.setdefault(each, analyzer._id) == analyzer._id)
     return analyzer
 
 
@@ -66,7 +68,7 @@ def quantiles_of(
     name: str | None,
 ) -> Column:
     """Record the analyzer of quantiles."""
-    whole_number("num_buckets", num_buckets, 1)
+    num_buckets = whole_number("num_buckets", num_buckets, 1)
     if not isinstance(epsilon, Real) or not 0 < float(epsilon) <= 1:
         raise InvalidSpecError(f"epsilon must be above 0 and at most 1, not {epsilon!r}.")
     if weights is not None:
@@ -87,7 +89,7 @@ def dtype_of(x: Column, allowed: Sequence[str]) -> str:
     if not isinstance(x, Column):
         raise InvalidSpecError(f'{x!r:.80} is not a column. Give one such as inputs["name"].')
     require([x._kind] if x._kind else [], allowed)
-    return x._kind.dtype if x._kind else allowed[-1]
+    return x._kind.stored_dtype if x._kind else allowed[-1]
 
 
 def float_dtype(x: Column, output_dtype: Any) -> str:
@@ -98,10 +100,17 @@ def float_dtype(x: Column, output_dtype: Any) -> str:
     return name
 
 
-def whole_number(setting: str, value: Any, least: int) -> None:
+def whole_number(setting: str, value: Any, least: int) -> int:
     """Refuse anything but a whole number of at least this."""
-    if type(value) is not int or value < least:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise InvalidSpecError(f"{setting} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def check_file_format(file_format: str) -> None:
+    """Refuse tf.Transform's other formats for vocabularies."""
+    if file_format != "text":
+        raise InvalidSpecError(f'file_format can only be "text", not {file_format!r}.')
 
 
 def ascending(boundaries: Any) -> Any:

@@ -1,7 +1,8 @@
 """A fitted transform as a TensorFlow SavedModel, made of stock operations."""
 
+import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -113,13 +114,13 @@ def save_model(graph: Graph, results: Mapping[str, Results], folder: Location) -
         return transform({name: _from_example(parsed[name], node) for name, node in inputs.items()})
 
     model = tf.Module()
-    specs = {name: _spec(name, kind) for name, kind in input_kinds.items()}
+    specs = {name: _spec(kind) for name, kind in input_kinds.items()}
     model.__call__ = tf.function(from_tensors, input_signature=[specs], autograph=False)
     model.from_examples = tf.function(
         from_examples, input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False
     )
     signatures = {
-        "serving_default": model.__call__.get_concrete_function(),
+        "serving_default": _flat_signature(from_tensors, specs),
         "serving_examples": model.from_examples.get_concrete_function(),
     }
     model.tables = arrays.tables
@@ -131,10 +132,35 @@ def save_model(graph: Graph, results: Mapping[str, Results], folder: Location) -
                 (folder / str(file.relative_to(draft))).write([file.read_bytes()])
 
 
-def _spec(name: str, kind: Kind) -> Any:
+def _flat_signature(function: Callable[[dict[str, Any]], Any], specs: dict[str, Any]) -> Any:
+    """A signature takes only dense tensors, under names that are identifiers."""
+    flat: dict[str, Any] = {}
+    parts: dict[str, list[str]] = {name: [] for name in specs}
+    for name, spec in specs.items():
+        lists = {
+            "_values": tf.TensorSpec([None], spec.dtype),
+            "_row_lengths": tf.TensorSpec([None], tf.int64),
+        }
+        for ending, part in lists.items() if isinstance(spec, tf.RaggedTensorSpec) else [("", spec)]:
+            argument = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"\W", "_", name, flags=re.ASCII)) + ending
+            while argument.lower() in map(str.lower, flat):
+                argument += "_"
+            flat[argument] = tf.TensorSpec.from_spec(part, argument)
+            parts[name].append(argument)
+
+    def call(**tensors: Any) -> Any:
+        given = {name: [tensors[argument] for argument in arguments] for name, arguments in parts.items()}
+        return function(
+            {n: tf.RaggedTensor.from_row_lengths(*own) if own[1:] else own[0] for n, own in given.items()}
+        )
+
+    return tf.function(call, autograph=False).get_concrete_function(**flat)
+
+
+def _spec(kind: Kind) -> Any:
     if kind.shape == (None,):
         return tf.RaggedTensorSpec([None, None], _DTYPES[kind.dtype], 1)
-    return tf.TensorSpec([None, *kind.shape], _DTYPES[kind.dtype], name)
+    return tf.TensorSpec([None, *kind.shape], _DTYPES[kind.dtype])
 
 
 def _from_tensor(tensor: Any, kind: Kind) -> Values:
@@ -191,5 +217,5 @@ def _as_tensor(values: Values, kind: Kind) -> Any:
     return (
         data
         if values.valid is None
-        else tf.where(values.valid, data, tf.constant(_MISSING[kind.dtype], data.dtype))
+        else tf.where(values.valid, data, tf.constant(_MISSING[kind.stored_dtype], data.dtype))
     )

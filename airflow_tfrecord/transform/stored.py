@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records import binary
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.conform import conform
@@ -37,7 +38,12 @@ def as_arrow(values: Values, kind: Kind) -> pa.Array:
         data = pa.array(data, mask=mask)
     elif mask is not None:
         data = arrays.spread(data.filter(values.valid), values.valid)
-    data = data.cast(pa.large_string()) if kind.dtype == "text" else data
+    try:
+        data = data.cast(pa.large_string()) if kind.dtype == "text" else data
+    except pa.ArrowInvalid:
+        raise BadInputError(
+            "The transform casts bytes that are not UTF-8 to text. Leave them as bytes."
+        ) from None
     return data if values.lengths is None else arrays.as_lists(data, values.lengths)
 
 

@@ -6,9 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError
 from airflow_tfrecord.schema.infer import no_such_column
-from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.schema.layout import Group, Leaf
 from airflow_tfrecord.transform.columns import (
     Column,
     NeedsSchemaError,
@@ -18,7 +20,7 @@ from airflow_tfrecord.transform.columns import (
     recording,
 )
 from airflow_tfrecord.transform.graph import Graph, Node
-from airflow_tfrecord.transform.kinds import NUMBERS, STRINGS, Kind
+from airflow_tfrecord.transform.kinds import ACCUMULATORS, NUMBERS, STRINGS, Kind
 
 Transform = Callable[[dict[str, Column]], Mapping[str, Any]]
 
@@ -39,18 +41,30 @@ def trace(transform: Transform, layout: Group) -> tuple[Graph, dict[str, Any]]:
         raise InvalidSpecError("The transform returns no columns.")
     for name, column in outputs.items():
         kind = column._kind
-        is_computed = made.nodes[column._id].op != "input"
-        if (
-            kind
-            and is_computed
-            and (kind.dtype not in (*NUMBERS, *STRINGS) or (not kind.is_column and None in kind.shape))
-        ):
+        if kind is None or made.nodes[column._id].op == "input":
+            continue
+        if kind.dtype not in (*NUMBERS, *STRINGS) or (not kind.is_column and not all(kind.shape)):
             raise InvalidSpecError(
-                f'The output "{name}" is a table that an analyzer made, and not a column. '
+                f'The output "{name}" is empty, or a table that an analyzer made, and not a column. '
                 "Give the analyzer a name, and read it from transform.load(path).results."
             )
     ids = {name: column._id for name, column in sorted(outputs.items())}
-    return Graph(inputs=layout, nodes=made.nodes, outputs=ids, names=made.names).pruned(), made.objects
+    graph = Graph(inputs=layout, nodes=made.nodes, outputs=ids, names=made.names).pruned()
+    return replace(graph, inputs=_with_filled_optional(graph)), made.objects
+
+
+def _with_filled_optional(graph: Graph) -> Group:
+    """Let a number that is only ever filled be missing when serving, even if it never was in the data."""
+    needed = {*graph.outputs.values()}
+    for node in graph.nodes.values():
+        is_tolerant = node.op in ("fill_missing", "is_missing")
+        needed.update(() if node.op in ACCUMULATORS else node.inputs[is_tolerant:])
+    fields = dict(graph.inputs.fields)
+    for name, node in graph.nodes.items():
+        leaf = fields[node.params["name"]] if node.op == "input" and name not in needed else None
+        if isinstance(leaf, Leaf) and leaf.type in ("int64", "float32", "float64") and not leaf.shape:
+            fields[node.params["name"]] = replace(leaf, optional=True)
+    return Group(fields)
 
 
 def _call(

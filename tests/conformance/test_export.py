@@ -115,7 +115,11 @@ def test_feature_lists_are_what_protobuf_writes(rows):
 
 def test_column_or_tf_dataset_may_hold_the_records(project, exported):
     assert (
-        read(exported(project.parquet({"n": range(100), "data": RECORDS}), payload_column="data").files)
+        read(
+            exported(
+                project.parquet({"unfit": [[None, 1]] * 100, "data": RECORDS}), payload_column="data"
+            ).files
+        )
         == RECORDS
     )
     source = sources.TFDataset(lambda: tf.data.Dataset.from_tensor_slices(RECORDS))
@@ -141,6 +145,11 @@ def test_each_compression_is_read_by_its_readers_and_repeatable(
     assert read(exported(sources.TFRecord(info.path), "again").files) == RECORDS
     use_budget(monkeypatch, window_bytes=50)
     assert files_of(exported(source, "same", **settings)) == files_of(info)
+
+
+def test_export_is_read_back_in_its_own_order(exported):
+    info = exported(RECORDS, shard_name_template="-S", num_shards=12)
+    assert read(exported(sources.TFRecord(info.path), "again").files) == RECORDS
 
 
 def test_shuffle_keeps_equal_records_and_spreads_them(project, exported):
@@ -175,7 +184,7 @@ def test_transform_keeps_equal_elements_and_orders_by_integer_keys(project):
     unkeyed = run(RECORDS, "a", num_shards=3)
     assert sorted(unkeyed) == sorted(RECORDS)
     assert run(RECORDS[::-1], "b") == unkeyed
-    assert run(list(enumerate(RECORDS))[::-1], "c") == RECORDS
+    assert run(list(enumerate(RECORDS, 2**63 - 100))[::-1], "c") == RECORDS
     assert [tf.train.Example.FromString(data) for data in run([{"x": 1}] * 2, "d")] == [example(x=[1])] * 2
 
 
@@ -183,7 +192,7 @@ def test_tf_dataset_of_strings_goes_to_one_file_in_order(tmp_path):
     path, dataset = tmp_path / "one.tfrecord.gz", tf.data.Dataset.from_tensor_slices(RECORDS)
     for _ in range(2):
         assert write_tf_dataset(dataset, path, compression_type="GZIP") == 100
-    assert read(str(path), "GZIP") == RECORDS
+    assert read(str(path), "GZIP") == list(load_tf_dataset(path).as_numpy_iterator()) == RECORDS
     with pytest.raises(VersionExistsError):
         write_tf_dataset(dataset.take(0), path, compression_type="GZIP")
     assert write_tf_dataset(dataset.take(0), path, compression_type="GZIP", overwrite=True) == 0

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from airflow_tfrecord import DatasetSpec, RecordReader, export, load_tf_dataset
 from airflow_tfrecord.cli import main
-from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError
+from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, StorageError
 from airflow_tfrecord.records import files
 from airflow_tfrecord.storage.location import Location
 from tests.support.building import files_of, head
@@ -72,7 +72,10 @@ def test_reader_needs_no_tensorflow_and_notices_damage(project, source):
         "print(reader[260]['id'], 'tensorflow' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, info.path], text=True) == "260 False\n"
+    opened = RecordReader(info.path)
     flip_a_byte(Location(info.files[1]))
+    with pytest.raises(StorageError, match="has changed"):
+        opened[499]
     with pytest.raises(CorruptDatasetError, match=r"00001-of-00002\.tfrecords: record"):
         list(RecordReader(info.path))
     with pytest.raises(InvalidSpecError, match="index=True"):

@@ -15,6 +15,8 @@ from tests.support.dag_run import Run, grouped
         ({"beam_options": {"s3_secret_access_key": "x"}}, "looks like a secret"),
         ({"beam_options": {"environment_options": ["DB_PASSWORD=x"]}}, "looks like a secret"),
         ({"beam_options": {"dask_client_address": "tcp://me:x@scheduler"}}, "looks like a secret"),
+        ({"beam_options": {"azure_connection_string": "x"}}, "looks like a secret"),
+        ({"beam_options": {"environment_options": ["docker_env=AWS_SECRET=/x"]}}, "looks like a secret"),
         ({"beam_options": {"x": object()}}, "must be a dict from"),
         ({"worker_memory": 1024}, "at least 600000000"),
         ({"runner": "DaskRunner"}, "dask_client_address"),
@@ -33,6 +35,7 @@ def test_options_add_up_unless_they_are_for_another_runner():
         "DataflowRunner", {"project": "a", "region": "c"}
     )
     assert Runner.of("local", {}).over(site) == Runner("FnApiRunner")
+    assert Runner.of("dataflow", {}).over(Runner.of("local", {"x": 1}), site) == site
 
 
 def test_operator_overrules_the_spec_which_overrules_the_site(project, monkeypatch):

@@ -64,6 +64,7 @@ def prepared(project, service, root, monkeypatch):
 def deferred(run, task_id):
     with pytest.raises(TaskDeferred) as raised:
         run.task(task_id)
+    run.deferred_with = raised.value.kwargs
     path, arguments = raised.value.trigger.serialize()
     assert path == "airflow_tfrecord.triggers.DataflowJobTrigger"
     return DataflowJobTrigger(**arguments | {"interval": 0.05})
@@ -144,11 +145,20 @@ def test_failed_job_fails_the_deferred_task_and_its_retry_starts_another(prepare
     assert service.states() == ["FAILED", "RUNNING"]
 
 
+def test_spec_that_renders_anew_each_time_cannot_defer_for_ever(prepared, service):
+    source = sources.Generator(lambda _: [(1, {"id": 1})], args=["{{ range(99999) | random }}"])
+    run = prepared(source=source, deferrable=True)
+    trigger = deferred(run, "g.prepare")
+    service.work()
+    service.on_create = lambda job_id: threading.Timer(0.5, service.work).start()
+    assert run.task("g.prepare", resumed_by=fired(trigger))["stage"] == "prepare"
+
+
 def test_job_that_says_done_without_its_receipts_is_no_success(prepared, service):
     run = prepared(deferrable=True)
     trigger = deferred(run, ENCODE)
     service.jobs[trigger.job["id"]]["currentState"] = "JOB_STATE_DONE"
-    with pytest.raises(RuntimeError, match="gone or damaged"):
+    with pytest.raises(WorkerError, match="0 of 1 parts done"):
         run.task(ENCODE, resumed_by=fired(trigger))
 
 

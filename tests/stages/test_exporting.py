@@ -136,3 +136,29 @@ def test_operator_renders_its_templates_and_returns_a_split_info(project):
         "2026-01-02-00000-of-00001.tfrecords",
         "_SUCCESS",
     ]
+
+
+def test_overwrite_never_takes_an_input_or_a_file_of_another_kind(project):
+    source = project.csv("n\n1\n", "part-00000-of-00001.csv")
+    project.file("part-0-of-1/keep.txt", "mine")
+    export(source=source, output=source.path.parent, overwrite=True)
+    assert {"part-00000-of-00001.csv", "part-0-of-1/keep.txt"} < files_of(source.path.parent).keys()
+    with pytest.raises(InvalidSpecError, match="is an input"):
+        export(source=source, output=source.path.parent, suffix=".csv", overwrite=True)
+
+
+def test_export_neither_feeds_on_itself_nor_reaches_into_another(project, source):
+    folder = project.folder / "records"
+    export(source=source, output=folder / "first")
+    export(source=sources.TFRecord(folder), output=folder / "second")
+    with pytest.raises(InvalidSpecError, match="own output"):
+        export(source=sources.TFRecord(folder), output=folder / "second", overwrite=True)
+    with pytest.raises(InvalidSpecError, match="another export"):
+        export(source=source, output=folder, prefix="first/part", overwrite=True)
+
+
+def test_stray_shard_is_noticed_by_an_export_of_the_same_content(project, source):
+    info = export(source=source, output=project.folder / "in/out")
+    project.file("out/part-00003-of-00004.tfrecords.gz", "stray")
+    assert export(source=source, output=info.path, overwrite=True).changed
+    assert sorted(files_of(info.path)) == ["_SUCCESS", "part-00000-of-00001.tfrecords"]

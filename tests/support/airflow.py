@@ -1,5 +1,6 @@
 """A real Airflow on loopback: API server, DAG processor, and scheduler with LocalExecutor."""
 
+import json
 import os
 import secrets
 import subprocess
@@ -20,9 +21,9 @@ class Airflow:
     def __init__(self, home, port, scheduler, start):
         self.home, self.scheduler, self._start = home, scheduler, start
         self._client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
-        self._client.headers["Authorization"] = (
-            f"Bearer {self._client.get('/auth/token').json()['access_token']}"
-        )
+        self.url = f"http://127.0.0.1:{port}"
+        token = self._client.post("/auth/token", json={"username": "admin", "password": "admin"}).json()
+        self._client.headers["Authorization"] = f"Bearer {token['access_token']}"
 
     def call(self, method, path, **body):
         response = self._client.request(method, f"/api/v2/{path}", json=body or None)
@@ -43,6 +44,7 @@ class Airflow:
 class DagRun:
     def __init__(self, airflow, dag_id, run_id):
         self._airflow, self._dag_id, self._run_id = airflow, dag_id, run_id
+        self.url = f"{airflow.url}/dags/{dag_id}/runs/{run_id}"
         self._path = f"dags/{dag_id}/dagRuns/{run_id}"
 
     def wait(self):
@@ -61,6 +63,9 @@ class DagRun:
         return self._airflow.call("GET", f"{self._path}/taskInstances/{task_id}/xcomEntries/return_value")[
             "value"
         ]
+
+    def links(self, task_id):
+        return self._airflow.call("GET", f"{self._path}/taskInstances/{task_id}/links")["extra_links"]
 
     def log(self, task_id="*"):
         logs = self._airflow.home.glob(
@@ -91,7 +96,8 @@ def running_airflow(home, dags, environment, *services):
         "CORE__EXECUTOR": "LocalExecutor",
         "CORE__PARALLELISM": 3,
         "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
-        "CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": True,
+        "CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer,nobody:",
+        "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": home / "passwords.json",
         "CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{port}/execution/",
         "API__BASE_URL": f"http://127.0.0.1:{port}",
         "API_AUTH__JWT_SECRET": secrets.token_hex(32),
@@ -100,6 +106,7 @@ def running_airflow(home, dags, environment, *services):
     }
     env = os.environ | {f"AIRFLOW__{name}": str(value) for name, value in settings.items()} | environment
     env |= {"AIRFLOW_HOME": str(home), "PATH": f"{BIN}:{env['PATH']}"}
+    (home / "passwords.json").write_text(json.dumps({name: name for name in ("admin", "viewer", "nobody")}))
     processes = []
 
     def start(*arguments):

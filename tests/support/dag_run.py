@@ -13,7 +13,7 @@ from airflow_tfrecord.task_groups import BuildDatasetGroup
 class Run:
     def __init__(self, dag, ds="2026-01-02"):
         self.dag, self.ds, self.xcoms, self.events, self.pushed = dag, ds, {}, [], {}
-        self.running = None
+        self.running, self.deferred_with = None, {}
 
     def task(self, task_id, dies_at_the_end=False, resumed_by=None):
         task, events = copy.copy(self.dag.get_task(task_id)), []
@@ -30,7 +30,11 @@ class Run:
             )
             task.render_template_fields(context)
         self.running = task
-        result = task.execute_complete(context, resumed_by) if resumed_by else task.execute(context)
+        result = (
+            task.execute_complete(context, resumed_by, **self.deferred_with)
+            if resumed_by
+            else task.execute(context)
+        )
         self.xcoms[task_id] = json.dumps(result)
         if not dies_at_the_end:
             self.events += events

@@ -102,7 +102,8 @@ def test_users_own_files_travel_with_the_job(cluster, project, root, monkeypatch
     monkeypatch.syspath_prepend(project.folder / "in")
     for name in ("the_dag", "beside_the_dag"):
         monkeypatch.delitem(sys.modules, name, raising=False)
-    dataset = project.ordered(splits=__import__("the_dag").splits, data_dir=f"{root}/data", **cluster)
+    splits = __import__("the_dag").splits
+    dataset = project.ordered(splits=splits | {"again": splits["a"]}, data_dir=f"{root}/data", **cluster)
     assert head(dataset, "a") == head(dataset, "b") == [{"x": 2 * n} for n in range(5)]
 
 

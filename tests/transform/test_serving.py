@@ -38,6 +38,8 @@ def everything(inputs):
         "chosen": tft.where(tft.is_missing(x) | (key == "w2"), "odd", key),
         "filled": tft.fill_missing(x, tft.mean(x)),
         "size": tft.size(x),
+        "tied": tft.bucketize(tft.log1p(tft.cast(abs(n), "float64")) + 0.1 + 0.7, 9),
+        "kleene": tft.where(tft.is_missing(x) | (x > 0), n, -n),
     }
 
 
@@ -82,14 +84,17 @@ def test_saved_model_gives_the_stored_values_from_tensors_and_from_examples(proj
 @pytest.mark.timeout(120)
 def test_saved_model_needs_none_of_this_package(project):
     def transform(inputs):
-        return {"id": tft.compute_and_apply_vocabulary(inputs["word"])}
+        return {"the id": tft.compute_and_apply_vocabulary(inputs["a wörd"]) + inputs["a_w_rd"] * 0}
 
-    dataset = project.build(project.csv("word\na\nb\nb\n"), transform=transform)
+    dataset = project.build(
+        project.parquet({"a wörd": ["a", "b", "b"], "a_w_rd": [[1], [], [2]]}), transform=transform
+    )
     tft.load(dataset.path).export_saved_model(project.folder / "model")
     script = (
         "import sys; sys.modules['airflow_tfrecord'] = None; import tensorflow as tf; "
         "serve = tf.saved_model.load(sys.argv[1]).signatures['serving_default']; "
-        "print(serve(word=tf.constant(['a', 'b', 'c']))['id'].numpy())"
+        "ones = tf.ones(3, tf.int64); lists = dict(a_w_rd_values=ones, a_w_rd_row_lengths=ones); "
+        "print(serve(a_w_rd=tf.constant(['a', 'b', 'c']), **lists)['the id'].values.numpy())"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", script, project.folder / "model"]) == b"[ 1  0 -1]\n"

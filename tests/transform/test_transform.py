@@ -94,6 +94,52 @@ def test_analyzers_lists_and_constant_columns(project):
     assert fitted.apply(table)["tags"].to_pylist() == found["tags"]
 
 
+def test_missing_values_large_integers_and_constants_in_expressions(project):
+    def transform(inputs):
+        x, t, word = inputs["x"], inputs["t"], inputs["word"]
+        return {
+            "where": tft.where(tft.is_missing(x), 0.0, x),
+            "or": tft.is_missing(x) | (x > 3),
+            "seconds": tft.fill_missing(t, 1700000009.0) - 1700000000,
+            "equal": t == 1700000001.0,
+            "chosen": tft.where(tft.max(x) > 2, "z", word),
+            "filled": tft.fill_missing(word, tft.cast(tft.size(t), "text")),
+            "count": tft.fill_missing(inputs["count"], 7),
+        }
+
+    table = {
+        "x": [1.0, None, float("nan")],
+        "t": [1700000000, 1700000001, None],
+        "word": ["a", "b", None],
+        "count": [1, 2, 3],
+    }
+    dataset = project.ordered(project.parquet(table), transform=transform)
+    assert columns(dataset) == {
+        "where": [1, 0, 0],
+        "or": [False, True, True],
+        "seconds": [0, 1, 9],
+        "equal": [False, True, None],
+        "chosen": ["a", "b", None],
+        "filled": ["a", "b", "2"],
+        "count": [1, 2, 3],
+    }
+    assert types(dataset)["seconds"] == "float32"
+    assert tft.load(dataset.path).apply(table | {"count": [None] * 3})["count"].to_pylist() == [7] * 3
+
+
+def test_thresholds_and_reserved_tokens_count_as_in_tf_transform(project):
+    def transform(inputs):
+        word = inputs["word"]
+        tft.vocabulary(word, top_k=2, reserved_tokens=[b"b", "new"], name="v")
+        tft.vocabulary(word, labels=inputs["y"], frequency_threshold=3, min_diff_from_avg=0, name="v")
+        return {"word": word}
+
+    table = {"word": list("aaaaaabbbbc"), "y": [0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 0]}
+    results = tft.load(project.build(project.parquet(table), transform=transform).path).results
+    assert results["v"]["tokens"].tolist() == [b"b", b"new", b"a"]
+    assert results["v_1"]["tokens"].tolist() == [b"b"]
+
+
 def test_rows_of_other_splits_and_bad_rows_are_not_analyzed(project):
     source = project.csv(
         "id,x,y\n" + "".join(f"{n},{n},{'bad' if n % 10 == 0 else n}\n" for n in range(100)), key="id"
@@ -179,6 +225,12 @@ def test_another_dataset_applies_the_fitted_transform_without_analyzing(project)
     later = project.csv("x,code\n4.5,12\n,12\n", "later.csv")
     second = project.ordered(splits={"test": later}, name="later", transform_from=first.path)
     assert columns(second, "test") == {"z": [2.5, None], "id": [0, 0]}
+    blank = project.ordered(
+        project.csv("x,code\n,12\n", "blank.csv"), name="blank", transform_from=first.path
+    )
+    assert columns(blank) == {"z": [None], "id": [0]}
+    lists = project.parquet({"x": [[1]], "code": ["a"]})
+    assert 'fitted on "x" as int64' in project.refusal(lists, InvalidSpecError, transform_from=first.path)
     assert "has no column" in project.refusal(project.csv("x\n1\n"), transform_from=first.path)
 
 
@@ -231,6 +283,7 @@ def test_command_line_takes_a_function_from_the_current_folder(project, monkeypa
     )
     monkeypatch.chdir(project.folder / "in")
     monkeypatch.syspath_prepend("nowhere")
-    line = "build shop --version 1.0.0 --data-dir data --split train=table.csv --no-shuffle --transform scaling:fn"
+    line = "build shop --version 1.0.0 --data-dir data --split train=table.csv --no-shuffle"
+    line += " --transform scaling:fn"
     assert CliRunner().invoke(main, line.split(), catch_exceptions=False).exit_code == 0
     assert CliRunner().invoke(main, ["head", "data/shop/1.0.0"]).stdout == '{"y": 0.0}\n{"y": 1.0}\n'
