@@ -7,98 +7,175 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import inputs
+from benchmarks.chart import chart
 from benchmarks.incremental import warm_and_cold
-from benchmarks.measure import FOLDER, MOST_BYTES, OUTPUT, Measurement, build_command, measure
+from benchmarks.measure import FOLDER, MOST_BYTES, OUTPUT, PROGRAM, Measurement, build_command, measure
+from benchmarks.peers import Peer, fastest
 
 REPEATS = 3
 
 
 class Case(NamedTuple):
-    """Our run, what it is compared with, and how many times faster it should be."""
+    """Our run, what it is compared with, and how many times faster it should be or how much slower."""
 
     title: str
     ours: Callable[[], Measurement]
-    peer: Callable[[], tuple[str, Measurement]]
-    target: float
+    peer: Callable[[], Peer]
+    target: float = 0
+    most_extra_seconds: float = 0
 
 
+@cache
 def _median(*command: object) -> Measurement:
     runs = sorted(measure(command, OUTPUT) for _ in range(REPEATS))
     return runs[len(runs) // 2]._replace(peak_bytes=max(run.peak_bytes for run in runs))
-
-
-@cache
-def _cli(source: Path) -> Measurement:
-    return _median(*build_command(source, *([] if source.is_dir() else ["--key=id"])))
-
-
-@cache
-def _faster_tfds(source: Path) -> tuple[str, Measurement]:
-    runs = {}
-    for writer in ("plain", "beam"):
-        runs[writer] = measure([sys.executable, "-m", "benchmarks.with_tfds", writer, source, OUTPUT], OUTPUT)
-        print(f"TFDS's {writer} writer on {source.name}: {runs[writer].seconds:.1f} s", file=sys.stderr)
-    writer = min(runs, key=runs.__getitem__)
-    return f"TFDS, {writer} writer", runs[writer]
 
 
 def _flights(times: int = 1, suffix: str = "parquet") -> Path:
     return inputs.flights(FOLDER, times, suffix)
 
 
-def _tfds_times_ten() -> tuple[str, Measurement]:
-    name, run = _faster_tfds(_flights())
-    return f"{name}, timed on a tenth and scaled", Measurement(
-        run.seconds * 10, run.peak_bytes, run.examples * 10
+def _build(source: Path, *flags: str) -> Measurement:
+    return _median(*build_command(source, *([] if source.is_dir() else ["--key=id"]), *flags))
+
+
+def _tfds(source: Path, times: int = 1) -> Peer:
+    return fastest("TFDS", "tfds", ["plain", "beam"], source, times)
+
+
+def _export(compression: str, target: float) -> Case:
+    return Case(
+        f"Export of flights x10, compression {compression}",
+        lambda: _median(
+            PROGRAM, "export", f"--input={_flights(10)}", f"--output={OUTPUT}", f"--compression={compression}"
+        ),
+        lambda: fastest("A TFRecordWriter loop", "loop", [compression], _flights(), 10),
+        target,
     )
 
 
+def _transform(times: int, target: float) -> Case:
+    return Case(
+        f"Transform of flights x{times}",
+        lambda: _build(_flights(times), "--transform=benchmarks.preprocessing:ours"),
+        lambda: fastest("tf.Transform", "tft", ["1 worker", "2 workers"], _flights(), times),
+        target,
+    )
+
+
+def _statistics(times: int) -> Case:
+    return Case(
+        f"Flights x{times}, with statistics",
+        lambda: _build(_flights(times)),
+        lambda: ("Ours, without", _build(_flights(times), "--no-statistics")),
+        1 / 1.15,
+    )
+
+
+def _shape(title: str, shape: str) -> Case:
+    def ours() -> Measurement:
+        return _build(inputs.shaped(FOLDER, shape))
+
+    def as_many_bytes() -> Peer:
+        small, large, own = _build(_flights()), _build(_flights(10)), ours()
+        part = (own.file_bytes - small.file_bytes) / (large.file_bytes - small.file_bytes)
+        return "Ours, on as many bytes of flights", own._replace(
+            seconds=small.seconds + part * (large.seconds - small.seconds)
+        )
+
+    return Case(title, ours, as_many_bytes)
+
+
+def _through_the_dag() -> Measurement:
+    from benchmarks.scheduled import through_the_dag
+
+    return through_the_dag(_flights(10), REPEATS)
+
+
 CASES = {
-    "flights": Case("Flights, Parquet", lambda: _cli(_flights()), lambda: _faster_tfds(_flights()), 12),
-    "flights10": Case("Flights x10, Parquet", lambda: _cli(_flights(10)), _tfds_times_ten, 30),
-    "csv10": Case(
-        "Flights x10, one CSV file",
-        lambda: _cli(_flights(10, "csv")),
-        lambda: ("ours, from Parquet", _cli(_flights(10))),
-        0.5,
+    "flights": Case("Flights", lambda: _build(_flights()), lambda: _tfds(_flights()), 20),
+    "flights10": Case("Flights x10", lambda: _build(_flights(10)), lambda: _tfds(_flights(), 10), 50),
+    "ray": Case(
+        "Flights x10",
+        lambda: _build(_flights(10)),
+        lambda: fastest("Ray Data", "ray", ["default"], _flights(), 10),
+        40,
+    ),
+    "images": Case(
+        "12,000 JPEGs", lambda: _build(inputs.images(FOLDER)), lambda: _tfds(inputs.images(FOLDER)), 3
     ),
     "generator": Case(
-        "Flights, Python generator",
+        "Flights from a generator",
         lambda: _median(sys.executable, "-m", "benchmarks.with_generator", _flights(), OUTPUT),
-        lambda: _faster_tfds(_flights()),
+        lambda: _tfds(_flights()),
         6,
+    ),
+    "export": _export("none", 6),
+    "gzip": _export("gzip", 4),
+    "transform": _transform(1, 3),
+    "transform10": _transform(10, 8),
+    "statistics": _statistics(1),
+    "statistics10": _statistics(10),
+    "csv10": Case(
+        "Flights x10 from one CSV file",
+        lambda: _build(_flights(10, "csv")),
+        lambda: ("Ours, from Parquet", _build(_flights(10))),
+        0.5,
     ),
     "cache": Case(
         "Encode task, one file added to 30",
         lambda: warm_and_cold(_flights(), FOLDER / "days")[0],
-        lambda: ("ours, cold", warm_and_cold(_flights(), FOLDER / "days")[1]),
+        lambda: ("Ours, cold", warm_and_cold(_flights(), FOLDER / "days")[1]),
         5,
     ),
-    "images": Case(
-        "12,000 JPEGs", lambda: _cli(inputs.images(FOLDER)), lambda: _faster_tfds(inputs.images(FOLDER)), 2
+    "dag": Case(
+        "Flights x10 through the DAG",
+        _through_the_dag,
+        lambda: ("Ours, the command", _build(_flights(10))),
+        most_extra_seconds=20,
     ),
+    "wide": _shape("500 columns", "wide"),
+    "embeddings": _shape("Embeddings of 768 floats", "embeddings"),
+    "texts": _shape("Texts of 12 KB", "texts"),
 }
 
 
 def main(names: list[str]) -> None:
-    """Print a row for each case as it finishes."""
+    """Print a row for each case as it finishes, and draw those that have another program as their peer."""
     FOLDER.mkdir(exist_ok=True)
     print(
         "| Work | Ours | Largest process | Peer | Peer's time | Times faster | Target |\n" + "|---" * 7 + "|"
     )
+    bars = []
     for case in [CASES[name] for name in names or CASES]:
         ours, (name, peer) = case.ours(), case.peer()
         if ours.examples != peer.examples:
             raise SystemExit(
                 f"{case.title}: we wrote {ours.examples} examples, and the peer {peer.examples}."
             )
+        print(f"{case.title}: files of {ours.file_bytes:,} and {peer.file_bytes:,} bytes", file=sys.stderr)
         ratio = peer.seconds / ours.seconds
-        verdict = "met" if ratio >= case.target and ours.peak_bytes <= MOST_BYTES else "MISSED"
-        print(
-            f"| {case.title} | {ours.seconds:.1f} s | {ours.peak_bytes / 1e6:.0f} MB | {name} "
-            f"| {peer.seconds:.1f} s | {ratio:.2f} | {case.target:g}, {verdict} |",
-            flush=True,
+        memory = f"{ours.peak_bytes / 1e6:.0f} MB" if ours.peak_bytes else ""
+        cells = [case.title, f"{ours.seconds:.1f} s", memory, name, f"{peer.seconds:.1f} s", f"{ratio:.2f}"]
+        print(f"| {' | '.join(cells)} | {_verdict(case, ours, peer)} |", flush=True)
+        bars += (
+            []
+            if name.startswith("Ours")
+            else [(f"{case.title}, against {name.split(' (')[0].split(',')[0]}", ratio, case.target)]
         )
+    if bars:
+        (FOLDER / "speed.svg").write_text(chart(bars))
+
+
+def _verdict(case: Case, ours: Measurement, peer: Measurement) -> str:
+    is_met = peer.seconds / ours.seconds >= case.target and ours.peak_bytes <= MOST_BYTES
+    target = f"{case.target:.2g}" if case.target else "Under 1 GB"
+    if case.most_extra_seconds:
+        is_met, target = (
+            ours.seconds - peer.seconds <= case.most_extra_seconds,
+            f"{case.most_extra_seconds:g} s more",
+        )
+    return f"{target}: {'met' if is_met else '**missed**'}"
 
 
 if __name__ == "__main__":

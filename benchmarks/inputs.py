@@ -33,6 +33,41 @@ def flights(folder: Path, times: int, suffix: str) -> Path:
     return path
 
 
+def head(flights: Path) -> Path:
+    """Write the first thousand rows, on which a peer's time is all start-up."""
+    path = flights.with_name("head.parquet")
+    if not path.exists():
+        pq.write_table(pq.read_table(flights)[:1000], path)
+    return path
+
+
+def shaped(folder: Path, shape: str) -> Path:
+    """Write a table that is ``wide``, or has ``embeddings`` or long ``texts``. Each makes 600 to 700 MB."""
+    path, random = folder / f"{shape}.parquet", np.random.default_rng(0)
+    if not path.exists():
+        columns: dict[str, Any]
+        if shape == "wide":
+            kinds = [
+                lambda: random.integers(0, 1000, 60_000),
+                lambda: random.random(60_000, np.float32),
+                lambda: pa.array([f"value {n}" for n in range(50)]).take(random.integers(0, 50, 60_000)),
+            ]
+            columns = {f"c{index:03}": kinds[index % 3]() for index in range(499)}
+        elif shape == "embeddings":
+            values = random.standard_normal(200_000 * 768, np.float32)
+            columns = {"embedding": pa.FixedSizeListArray.from_arrays(pa.array(values), 768)}
+        else:
+            words = np.array([f"word{n}" for n in range(5000)], object)
+            columns = {
+                "text": [" ".join(random.choice(words, n)) for n in random.integers(200, 2600, 50_000)]
+            }
+        table = pa.table(columns)
+        pq.write_table(
+            table.add_column(0, "id", pa.array(np.arange(len(table)))), path, row_group_size=20_000
+        )
+    return path
+
+
 def one_row_group(flights: Path) -> Path:
     """Write a Parquet file again as a single row group."""
     path = flights.with_suffix(".one-group.parquet")

@@ -1,5 +1,6 @@
 """Timing a whole command, and finding the peak memory of its largest process."""
 
+import gzip
 import json
 import os
 import shutil
@@ -10,9 +11,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
+
+from airflow_tfrecord.records.tfrecord import read_records
 
 FOLDER = Path(".benchmark").absolute()
 OUTPUT = FOLDER / "output"
@@ -21,11 +24,12 @@ PROGRAM = Path(sys.executable).with_name("airflow-tfrecord")
 
 
 class Measurement(NamedTuple):
-    """What one run took, and how many examples it published."""
+    """What one run took, how many examples it wrote, and the size of its files."""
 
     seconds: float
     peak_bytes: int
     examples: int
+    file_bytes: int = 0
 
 
 def build_command(source: Path, *flags: str) -> list[object]:
@@ -42,15 +46,30 @@ def build_command(source: Path, *flags: str) -> list[object]:
 
 
 def measure(command: Sequence[object], output: Path) -> Measurement:
-    """Run a command that builds a dataset in ``output``."""
+    """Run a command that writes examples to ``output``, and count them."""
     shutil.rmtree(output, ignore_errors=True)
     seconds, peak, log = run(command)
-    infos = list(output.glob("*/*/dataset_info.json"))
-    if not infos:
-        raise SystemExit(f"{command} published nothing:\n{log[-4000:]}")
-    splits = json.loads(infos[0].read_text())["splits"]
+    files = [path for path in output.rglob("*") if path.is_file() and "tfrecord" in path.name]
+    if not files:
+        raise SystemExit(f"{command} wrote nothing:\n{log[-4000:]}")
+    found = Measurement(seconds, peak, _count(output, files), sum(path.stat().st_size for path in files))
     shutil.rmtree(output)
-    return Measurement(seconds, peak, sum(int(n) for split in splits for n in split["shardLengths"]))
+    return found
+
+
+def _count(output: Path, files: list[Path]) -> int:
+    for info in output.glob("*/*/dataset_info.json"):
+        return sum(int(n) for split in json.loads(info.read_text())["splits"] for n in split["shardLengths"])
+    if (output / "_SUCCESS").exists():
+        return sum(
+            s["count"] for s in json.loads((output / "_SUCCESS").read_text())["splits"]["export"]["shards"]
+        )
+    count = 0
+    for path in files:
+        opener: Any = gzip.open if path.suffix == ".gz" else open
+        with opener(path, "rb") as file:
+            count += sum(1 for _ in read_records(file))
+    return count
 
 
 def run(command: Sequence[object]) -> tuple[float, int, str]:

@@ -43,14 +43,14 @@ def summary(feature: Feature) -> list[str]:
     lines = []
     if found := feature.numbers:
         low, high, mean = (number(value, feature.type) for value in (found.min, found.max, found.mean))
-        lines.append(f"always {low}" if found.min == found.max else f"{low} to {high}, mean {mean}")
+        lines += [f"always {low}"] if found.min == found.max else [f"{low} to {high}", f"mean {mean}"]
     elif feature.distinct is not None and feature.count:
         nouns = ("class", "classes") if feature.type == "label" else ("distinct value", "distinct values")
         lines.append(f"{feature.distinct:,} {nouns[feature.distinct != 1]}")
     elif found := feature.sizes:
-        lines.append(f"{found.min:,} to {found.max:,} bytes, mean {number(found.mean)}")
+        lines += [f"{found.min:,} to {found.max:,} bytes", f"mean {number(found.mean)}"]
     if found := feature.lengths:
-        lines.append(f"{found.min:,} to {found.max:,} items, mean {number(found.mean)}")
+        lines.append(f"{found.min:,} to {found.max:,} items, {number(found.mean)} on average")
     return lines + [f"{feature.not_finite:,} not finite"] * bool(feature.not_finite)
 
 

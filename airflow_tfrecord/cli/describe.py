@@ -150,7 +150,7 @@ def _values(split: SplitStatistics, name: str) -> list[str]:
     from airflow_tfrecord.catalog import display
 
     feature = split.features[name]
-    return [display.share(split.missing_share(name)), "; ".join(display.summary(feature)), _chart(feature)]
+    return [display.share(split.missing_share(name)), ", ".join(display.summary(feature)), _chart(feature)]
 
 
 def _chart(feature: Feature) -> str:

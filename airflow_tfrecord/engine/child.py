@@ -17,6 +17,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+from airflow_tfrecord.engine.loopback import listen_on_loopback
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listen_in_process
 from airflow_tfrecord.errors import DatasetError, WorkerError
 from airflow_tfrecord.storage import access
@@ -130,21 +131,6 @@ def _report_first_death(launcher: Connection) -> None:
     how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
     hint = " It may have run out of memory: try fewer workers." if code == -signal.SIGKILL else ""
     launcher.send(Failed(WorkerError(f"The worker with process id {pid} {how}.{hint}")))
-
-
-def listen_on_loopback() -> None:
-    """Rebind the runner's servers, which take no password. Beam has no option for their address."""
-    import grpc
-
-    make_server = grpc.server
-
-    def loopback_server(*args: Any, **kwargs: Any) -> Any:
-        server = make_server(*args, **kwargs)
-        add_port = server.add_insecure_port
-        server.add_insecure_port = lambda address: add_port(f"127.0.0.1:{address.rpartition(':')[2]}")
-        return server
-
-    grpc.server = loopback_server
 
 
 def _start_workers_from(idle: list[Connection]) -> None:

@@ -1,4 +1,4 @@
-"""The page in real Chromium, and deferring on Dataflow, against a real API server, scheduler and triggerer."""
+"""The page in real Chromium, and deferring on Dataflow, against a real API server and triggerer."""
 
 import json
 import shutil
@@ -80,18 +80,17 @@ def test_log_in_follow_the_link_and_see_the_version(airflow, run):
         )
         context = browser.new_context()
         context.set_default_timeout(60_000)
-        task = context.new_page()
-        task.goto(airflow.url)
+        page = context.new_page()
+        page.goto(airflow.url)
         for field in ("username", "password"):
-            task.fill(f"input[name={field}]", "viewer")
-        task.click("button[type=submit]")
-        task.get_by_role("link", name="Datasets").click()
-        expect(task.frame_locator("iframe").get_by_role("link", name="pets")).to_be_visible(timeout=60_000)
+            page.fill(f"input[name={field}]", "viewer")
+        page.click("button[type=submit]")
+        page.get_by_role("link", name="Datasets").click()
+        expect(page.frame_locator("iframe").get_by_role("link", name="pets")).to_be_visible(timeout=60_000)
 
-        task.goto(f"{run.url}/tasks/build.publish/details")
-        with context.expect_page() as opened:
-            task.get_by_role("link", name="Dataset", exact=True).click()
-        page, requests = opened.value, []
+        page.goto(f"{run.url}/tasks/build.publish/details")
+        page.get_by_role("link", name="Dataset", exact=True).click()
+        requests = []
         expect(page.locator("#examples")).to_have_text("40", timeout=60_000)
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: requests.append(message.text))
