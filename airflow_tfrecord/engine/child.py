@@ -13,10 +13,12 @@ import signal
 import sys
 import threading
 import traceback
+from contextlib import nullcontext
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+from airflow_tfrecord.engine.lean import without_optional_libraries
 from airflow_tfrecord.engine.loopback import listen_on_loopback
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listen_in_process
 from airflow_tfrecord.errors import DatasetError, WorkerError
@@ -33,13 +35,14 @@ def main() -> None:
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     # Users' functions may need modules that only the launcher's path has, such as those beside a DAG.
-    sys.path[:] = launcher.recv()
+    sys.path[:], is_lean = launcher.recv()
 
     # Beam warns, as it loads, of optional libraries that these jobs do not use.
     logging.getLogger().addHandler(logging.NullHandler())
     # Importing makes no garbage, and what it makes is then neither scanned nor copied in the workers.
     gc.disable()
-    from airflow_tfrecord.engine import local, pipeline  # noqa: F401
+    with without_optional_libraries() if is_lean else nullcontext():
+        from airflow_tfrecord.engine import local, pipeline  # noqa: F401
 
     gc.freeze()
     gc.enable()

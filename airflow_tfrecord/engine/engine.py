@@ -35,7 +35,7 @@ class Job:
     """
     Work to do for each of some items. The work stores its own results.
 
-    :param sizes: About how many bytes each item holds, or None where the user's code decides that.
+    :param sizes: About how many bytes each item holds, or None where the user's code runs.
     :param examples: How many examples the work will report, if that is known.
     :param is_chore: Whether it is bookkeeping, which is not worth a Beam pipeline when it is small.
     :param key: Names the job, the same in every try of its task.
@@ -83,7 +83,7 @@ class Engine:
     def expect(self, sizes: Sequence[int | None]) -> None:
         """Start the workers early if items of these sizes will need them, as that takes a while."""
         if self._runner.is_local and self._wants_workers(sum(_weights(sizes))):
-            self._start()
+            self._start(has_own_code=None in sizes)
 
     def run(self, job: Job) -> None:
         """Run a job to its end, or raise its first error."""
@@ -102,7 +102,7 @@ class Engine:
             work = pickling.dumps(job.work, for_cluster=not self._runner.is_local)
             expand = partial(_deal_out, job.title, work, items)
             if self._runner.is_local:
-                self._run_here(expand, sum(sizes), len(items), advance)
+                self._run_here(expand, job.sizes, len(items), advance)
             else:
                 self._run_on_cluster(
                     job.title,
@@ -122,7 +122,7 @@ class Engine:
         """Run a pipeline that has the user's own transforms in it."""
         with self._watching(Progress(title, None, 1)) as advance:
             if self._runner.is_local:
-                self._run_here(expand, SMALL_BYTES, sys.maxsize, advance)
+                self._run_here(expand, [None], sys.maxsize, advance)
             else:
                 self._run_on_cluster(title, expand, key, lambda: "running")
 
@@ -143,10 +143,16 @@ class Engine:
                 self._close()
 
     def _run_here(
-        self, expand: Expand, size: int, most_workers: int, advance: Callable[[Advanced], None]
+        self,
+        expand: Expand,
+        sizes: Sequence[int | None],
+        most_workers: int,
+        advance: Callable[[Advanced], None],
     ) -> None:
-        if self._child or self._wants_workers(size):
-            self._start().run(pickling.dumps(expand), self._runner.options, most_workers, advance)
+        if self._child or self._wants_workers(sum(_weights(sizes))):
+            self._start(has_own_code=None in sizes).run(
+                pickling.dumps(expand), self._runner.options, most_workers, advance
+            )
             return
         with _in_this_thread(advance), _without_beams_chatter():
             from airflow_tfrecord.engine.local import run_locally
@@ -175,8 +181,11 @@ class Engine:
     def _wants_workers(self, size: int) -> bool:
         return size >= SMALL_BYTES or (self._workers or 0) > 1
 
-    def _start(self) -> ChildProcess:
-        self._child = self._child or ChildProcess(self._workers or available_cores())
+    def _start(self, *, has_own_code: bool) -> ChildProcess:
+        is_lean = not has_own_code and not self._runner.options
+        if self._child and self._child.is_lean and not is_lean:
+            self._close()
+        self._child = self._child or ChildProcess(self._workers or available_cores(), is_lean=is_lean)
         return self._child
 
     def _close(self) -> None:

@@ -35,7 +35,8 @@ _ENVIRONMENT = {
 class ChildProcess:
     """Beam's local runner and its workers, in a process group that ends when this process does."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, *, is_lean: bool) -> None:
+        self.is_lean = is_lean
         ours, theirs = zip(*(Pipe() for _ in range(1 + workers)), strict=True)
         self._runner, self._connections = ours[0], list(ours)
         descriptors = [connection.fileno() for connection in theirs]
@@ -52,7 +53,7 @@ class ChildProcess:
             connection.close()
         self._logger = threading.Thread(target=self._log_output, daemon=True)
         self._logger.start()
-        self._runner.send(sys.path)
+        self._runner.send((sys.path, is_lean))
 
     def run(
         self,

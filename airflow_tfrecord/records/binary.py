@@ -1,7 +1,7 @@
 """Small kernels over arrays of byte strings. Such an array is one buffer, and the offsets that cut it."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from airflow_tfrecord.storage.store import CHUNK_BYTES
 
 # From this size on, a Python object for each byte string costs less than copying them together.
 _LARGE_BYTES = 16 << 10
+_FEW = 512
 BINARY = pa.large_binary()
 Offsets = NDArray[np.int64]
 
@@ -66,13 +67,31 @@ def in_order(arrays: Sequence[pa.Array], order: NDArray[np.intp]) -> Iterator[An
         yield content_of(whole.take(part))
 
 
-def views_of(array: pa.Array) -> list[Any]:
-    """Return each byte string as a buffer: a view if they are large, else a copy, which is then faster."""
+def views_of(array: pa.Array) -> Iterator[Any]:
+    """Yield each byte string as a buffer: a view if they are large, else a copy, which is then faster."""
     offsets = offsets_of(array)
     if offsets[-1] - offsets[0] < len(array) * _LARGE_BYTES // 4:
-        return array.to_pylist()
+        # A few at a time, so that the copies stay in the processor's cache.
+        parts = (array[start : start + _FEW] for start in range(0, len(array), _FEW))
+        return chain.from_iterable(part.to_numpy(zero_copy_only=False).tolist() for part in parts)
     data = array.buffers()[2]
-    return [data[start:stop] for start, stop in pairwise(offsets.tolist())]
+    return (data[start:stop] for start, stop in pairwise(offsets.tolist()))
+
+
+def coded(numbers: pa.Array, widest: int) -> tuple[pa.Array, pa.Array]:
+    """Return values that cover those of an array of int64, and the index of each among them."""
+    low, high = (value.as_py() for value in pc.min_max(numbers).values())
+    if low is not None and high - low < min(widest, len(numbers) // 4):
+        # Counting up is faster than hashing.
+        return pa.array(np.arange(high - low + 1) + low), pc.subtract(numbers, low)
+    found = numbers.dictionary_encode()
+    return found.dictionary, found.indices
+
+
+def by_length(lengths: Offsets, header: Callable[[int], bytes]) -> pa.Array:
+    """Make the header for each of some lengths, calling ``header`` only once for each distinct one."""
+    distinct, indexes = coded(pa.array(lengths), 256)
+    return pa.array([header(length) for length in distinct.to_pylist()], BINARY).take(indexes)
 
 
 def cuts_every(size: int, offsets: Offsets) -> NDArray[np.intp]:

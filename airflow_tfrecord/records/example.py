@@ -16,7 +16,7 @@ All that precedes the payload follows from the name, the kind and the payload's 
 header is built once, and a row is its features' headers and payloads, joined.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache, partial
 
 import numpy as np
@@ -25,7 +25,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
-from airflow_tfrecord.records.binary import BINARY
+from airflow_tfrecord.records.binary import BINARY, by_length
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = b"\x0a", b"\x12", b"\x1a"
 _KINDS = {BINARY: _BYTES_LIST, pa.float32(): _FLOAT_LIST, pa.int64(): _INT64_LIST}
@@ -40,7 +40,7 @@ def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
     """
     pieces = [piece for name in sorted(columns) for piece in _entries(name.encode(), columns[name])]
     lengths = sum(map(binary.lengths_of, pieces), np.zeros(num_rows, np.int64))
-    return binary.join(_by_length(lengths, partial(_prefix, b"\x0a")), *pieces)
+    return binary.join(by_length(lengths, partial(_prefix, b"\x0a")), *pieces)
 
 
 def encode_feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
@@ -54,7 +54,7 @@ def encode_feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
         steps, counts = columns[name].flatten(), pc.list_value_length(columns[name]).fill_null(0).to_numpy()
         kind, payloads = _payloads(steps)
         features = binary.join(
-            _by_length(binary.lengths_of(payloads), partial(_feature_header, kind)), payloads
+            by_length(binary.lengths_of(payloads), partial(_feature_header, kind)), payloads
         )
         lists = binary.regroup(_as_fields(features), binary.offsets_for(counts))
         key = _prefix(b"\x0a", len(name.encode())) + name.encode()
@@ -66,9 +66,19 @@ def _entries(name: bytes, column: pa.Array) -> list[pa.Array]:
     """Return the pieces of each row's map entry."""
     if column.type == pa.int64() or (column.type == BINARY and column.nbytes < 32 * len(column)):
         # Real columns repeat themselves, and looking an entry up costs less than building it.
-        coded = column.dictionary_encode()
-        if 0 < 4 * len(coded.dictionary) < len(column):
-            return [binary.join(*_headers_and_payloads(name, coded.dictionary)).take(coded.indices)]
+        if column.type == BINARY:
+            found = column.dictionary_encode()
+            distinct, indexes = found.dictionary, found.indices
+        else:
+            distinct, indexes = binary.coded(column, len(column) // 8)
+        if 0 < 4 * len(distinct) < len(column):
+            return [binary.join(*_headers_and_payloads(name, distinct)).take(indexes)]
+    if column.type == pa.float32() and len(column):
+        # Every entry is the same header and four bytes.
+        header = np.frombuffer(_entry_header(name, _FLOAT_LIST, 4), np.uint8)
+        floats = column.drop_null().to_numpy().astype("<f4", copy=False).view(np.uint8).reshape(-1, 4)
+        entries = binary.rows_of(np.hstack([np.broadcast_to(header, (len(floats), len(header))), floats]))
+        return [binary.regroup(entries, binary.offsets_for(column.is_valid().to_numpy(zero_copy_only=False)))]
     return _headers_and_payloads(name, column)
 
 
@@ -76,10 +86,10 @@ def _headers_and_payloads(name: bytes, column: pa.Array) -> list[pa.Array]:
     present = column.is_valid().to_numpy(zero_copy_only=False)
     if column.type == BINARY and column.null_count == 0:
         # A lone value's own prefix can be part of the header, which spares a copy of what may be large.
-        return [_by_length(binary.lengths_of(column), partial(_bytes_header, name)), column]
+        return [by_length(binary.lengths_of(column), partial(_bytes_header, name)), column]
     kind, payloads = _payloads(column)
     lengths = np.where(present, binary.lengths_of(payloads), _MISSING)
-    return [_by_length(lengths, partial(_entry_header, name, kind)), payloads]
+    return [by_length(lengths, partial(_entry_header, name, kind)), payloads]
 
 
 def _payloads(column: pa.Array) -> tuple[bytes, pa.Array]:
@@ -116,12 +126,7 @@ def _varints(numbers: NDArray[np.uint64]) -> pa.Array:
 
 def _as_fields(contents: pa.Array, tag: bytes = b"\x0a") -> pa.Array:
     """Wrap each byte string as a field of a message, by default its first."""
-    return binary.join(_by_length(binary.lengths_of(contents), partial(_prefix, tag)), contents)
-
-
-def _by_length(lengths: NDArray[np.int64], header: Callable[[int], bytes]) -> pa.Array:
-    coded = pa.array(lengths).dictionary_encode()
-    return pa.array([header(length) for length in coded.dictionary.to_pylist()], BINARY).take(coded.indices)
+    return binary.join(by_length(binary.lengths_of(contents), partial(_prefix, tag)), contents)
 
 
 @lru_cache(maxsize=1 << 16)

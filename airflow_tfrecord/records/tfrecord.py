@@ -24,11 +24,9 @@ class DamagedRecordError(Exception):
 
 def frame(payloads: pa.Array) -> pa.Array:
     """Turn each payload into a record."""
-    lengths = pa.array(binary.lengths_of(payloads)).dictionary_encode()
-    headers = pa.array([_header(length) for length in lengths.dictionary.to_pylist()], binary.BINARY)
     checksums = np.fromiter(map(google_crc32c.value, binary.views_of(payloads)), np.uint32, len(payloads))
     footers = binary.rows_of(_mask(checksums).astype("<u4", copy=False))
-    return binary.join(headers.take(lengths.indices), payloads, footers)
+    return binary.join(binary.by_length(binary.lengths_of(payloads), _header), payloads, footers)
 
 
 def starts_with_record(data: bytes) -> bool:

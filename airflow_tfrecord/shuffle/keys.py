@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
+
+try:
+    # On a short key, CPython's own takes half the time of OpenSSL's. Some builds leave it out.
+    from _md5 import md5 as _md5
+except ImportError:
+    _md5 = partial(hashlib.md5, usedforsecurity=False)
 
 Ranks = NDArray[np.uint64]
 
@@ -28,13 +35,9 @@ def key_bytes(keys: pa.Array) -> pa.Array:
 
 def shuffled_ranks(keys: pa.Array, split: str) -> Ranks:
     """Rank by the MD5 of the split's name and the key."""
-    salted = hashlib.md5(split.encode(), usedforsecurity=False).copy
-    digests = []
-    for key in key_bytes(keys).to_pylist():
-        md5 = salted()
-        md5.update(key)
-        digests.append(md5.digest())
-    return np.frombuffer(b"".join(digests), ">u8").astype(np.uint64).reshape(-1, 2)
+    salted = binary.join(split.encode(), key_bytes(keys))
+    digests = b"".join([_md5(key).digest() for key in binary.views_of(salted)])
+    return np.frombuffer(digests, ">u8").astype(np.uint64).reshape(-1, 2)
 
 
 def ascending_ranks(keys: pa.Array) -> Ranks:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # To reach its part of a row group, a worker decodes all that comes before, so there must be few parts.
 _MOST_PARTS_OF_A_GROUP = 16
+_LARGEST_UNIT_BYTES = 256 << 20
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -39,7 +40,8 @@ class Parquet(TableSource):
             pending_bytes += group.total_byte_size
             load = max((stop - start) / UNIT_ROWS, pending_bytes / UNIT_BYTES)
             if stop > start and (load >= 0.5 or group is groups[-1]):
-                parts = min(_MOST_PARTS_OF_A_GROUP, stop - start, math.ceil(load))
+                enough = max((stop - start) / UNIT_ROWS, pending_bytes / _LARGEST_UNIT_BYTES, 4 / len(groups))
+                parts = min(_MOST_PARTS_OF_A_GROUP, stop - start, math.ceil(min(load, enough)))
                 edges = [start + (stop - start) * part // parts for part in range(parts + 1)]
                 # Dictionaries make a file far smaller than its rows, so count those as well.
                 size = max(pending_bytes, (stop - start) * group.num_columns * 8) // parts
@@ -60,8 +62,12 @@ class Parquet(TableSource):
 
         assert unit.stop is not None
         with _open(unit) as file:
-            # Text that is declared as something else has to be looked at.
-            stand_ins = {n: v for n, v in _stand_ins(file, unit).items() if declared.get(n, "text") == "text"}
+            # What is declared as something else has to be looked at.
+            stand_ins = {
+                name: values
+                for name, values in _stand_ins(file, unit).items()
+                if name not in declared or (declared[name] == "text" and "float" not in str(values.type))
+            }
             names = [name for name in file.schema_arrow.names if self.wants(name) and name not in stand_ins]
             profile = Profile()
             for rows in _read(file, unit, names) if names else ():
@@ -128,11 +134,12 @@ def _read(file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
 
 def _coded_columns(file: Any, groups: Sequence[Any]) -> list[str]:
     """Name the columns that are a small dictionary. Decoded, a batch of them could have any size."""
+    flat = set(file.schema_arrow.names)
     return [
         column.path
         for index, column in enumerate(file.schema)
         if column.physical_type == "BYTE_ARRAY"
-        and column.path in file.schema_arrow.names
+        and column.path in flat
         and all(
             chunk.has_dictionary_page and chunk.total_uncompressed_size < BATCH_BYTES + 3 * chunk.num_values
             for chunk in (group.column(index) for group in groups)
@@ -197,19 +204,29 @@ def _stand_ins(file: Any, unit: Unit) -> dict[str, Any]:
     """For each column whose footer says all that matters, make three values that say the same."""
     import pyarrow as pa
 
+    from airflow_tfrecord.schema.arrays import is_list
+
+    least: Any
+    most: Any
     groups = [group for _, group, _ in _groups(file, unit)]
     paths = {file.schema.column(index).path: index for index in range(len(file.schema))}
     stand_ins = {}
     for field in file.schema_arrow:
-        found = [group.column(paths[field.name]).statistics for group in groups if field.name in paths]
+        is_floats = is_list(field.type) and field.type.value_type == pa.float32()
+        path = f"{field.name}.list.element" if is_floats else field.name
+        found = [group.column(paths[path]).statistics for group in groups if path in paths]
         if not found or not all(statistics and statistics.has_null_count for statistics in found):
             continue
+        has_nulls = any(statistics.null_count for statistics in found)
         if field.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
             least = most = "..."
+        elif field.type == pa.float32():
+            least = most = 0.0
+        elif is_floats and not has_nulls:
+            least = most = [0.0] * getattr(field.type, "list_size", 1)
         elif pa.types.is_signed_integer(field.type) and all(statistics.has_min_max for statistics in found):
             least, most = min(s.min for s in found), max(s.max for s in found)
         else:
             continue
-        has_nulls = any(statistics.null_count for statistics in found)
         stand_ins[field.name] = pa.array([least, most, None if has_nulls else most], field.type)
     return stand_ins

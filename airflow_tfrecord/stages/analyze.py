@@ -141,7 +141,8 @@ class _Analysis:
                     for u, c in own_units
                     if any(f"{entry_key(c, k)}.json" not in in_cache for k in keys.values())
                 ]
-                tasks[name] = Task((name, len(readers), own_units), sum(unit.size or 0 for unit in missing))
+                size = None if self.objects.keys() & keys else sum(unit.size or 0 for unit in missing)
+                tasks[name] = Task((name, len(readers), own_units), size)
             readers.append(reader)
             units += source.units
         folder = build.folder / "analysis"
@@ -151,7 +152,7 @@ class _Analysis:
         objects = {name: self.objects[name] for name in keys if name in self.objects}
         work = UnitAnalyzer(self.staged(), keys, objects, readers, folder, cache.entries if cache else None)
         receipts = Receipts(folder, Accumulated, "analyze", lambda done: done.file.is_intact_in(folder))
-        done = receipts.collect(self.engine, title, work, tasks, is_chore=not objects)
+        done = receipts.collect(self.engine, title, work, tasks, is_chore=True)
         if cache:
             hits, misses = sum(each.hits for each in done), sum(each.misses for each in done)
             log.info("%s: %d cache hits and %d misses, each one accumulator of one unit", title, hits, misses)

@@ -1,11 +1,14 @@
 """Finalize: check a split's receipts against its plan and its staged shards."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.plan import load_plan
 from airflow_tfrecord.stages.results import MOST_LISTED_SHARDS, FinalizedSplit, WrittenSplit
 from airflow_tfrecord.stages.write import WrittenShard, shard_packs, shard_receipts
 from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
 
 
 def finalize_split(written: WrittenSplit) -> FinalizedSplit:
@@ -13,7 +16,9 @@ def finalize_split(written: WrittenSplit) -> FinalizedSplit:
     build, split = written.planned.build, written.planned.split
     plan, receipts = load_plan(written.planned), shard_receipts(written)
     names = list(shard_packs(plan))
-    packs = map(receipts.required, names, receipts.folder.each(receipts.read_valid, names))
+    # On disk too, where reading a file is most of checking it.
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        packs = list(map(receipts.required, names, pool.map(receipts.read_valid, names)))
     shards = [shard for pack in packs for shard in pack]
 
     lengths = [shard.count for shard in shards]

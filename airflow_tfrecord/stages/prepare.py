@@ -79,7 +79,8 @@ def prepare_input(
     listings = [source.listing() for source in sources.values()]
     roots = [listing.units[0].root for listing in listings if listing.units]
     engine.work_in(Workplace.of(version_dir, folder, roots))
-    engine.expect([unit.size for listing in listings for unit in listing.units])
+    has_own_code = any(source.user_function for source in sources.values())
+    engine.expect([None if has_own_code else unit.size for listing in listings for unit in listing.units])
 
     defaults = {name: kind for source in sources.values() for name, kind in source.default_features.items()}
     defaults |= features_for(given) if given else {}

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.catalog.statistics import Histogram, Numbers
@@ -23,7 +24,10 @@ from airflow_tfrecord.transform import accumulators
 _BINS = 256
 # Of a float32, this leaves the sign, the exponent and three more bits: eight bins for each doubling.
 _MAGNITUDE_SHIFT, _MAGNITUDES = 20, 1 << 12
-_CHUNK = 1 << 17
+_CHUNK = 1 << 18
+_MOST_PARTS = 16
+# Every float32 is a whole number once it is multiplied by two to this power.
+_FLOAT32_SCALE = 149
 
 
 class Binned(msgspec.Struct, frozen=True):
@@ -63,13 +67,20 @@ class Tally:
             return
         is_strings = isinstance(values, pa.Array | pa.ChunkedArray)
         # A look at the first few spares counting a column in which all values differ.
-        if not self.is_full and len(_counted(values[: 2 * self.most])) > self.most:
+        if (
+            not self.is_full
+            and len(values) > 8 * self.most
+            and len(_counted(values[: 2 * self.most])) > self.most
+        ):
             self._fill()
         if not self.is_full:
             self._counts.append(_counted(values))
+            if len(self._counts[-1]) > self.most:
+                self._fill()
         elif not is_strings:
             self._binned += [_binned(values[at : at + _CHUNK]) for at in range(0, len(values), _CHUNK)]
-        self._settle()
+        if len(self._counts) + len(self._binned) > _MOST_PARTS or sum(map(len, self._counts)) > 4 * self.most:
+            self._settle()
 
     def take_in(self, others: Sequence[Saved]) -> None:
         self._counts += [accumulators.from_bytes(other.counts) for other in others if other.counts]
@@ -78,27 +89,31 @@ class Tally:
         self._settle()
 
     def saved(self) -> Saved:
+        self._settle()
         counts = accumulators.to_bytes(accumulators.in_order(self._counts[0])) if self._counts else None
         return Saved(counts, next(iter(self._binned), None), self.is_full)
 
     @property
     def distinct(self) -> int | None:
+        self._settle()
         return None if self.is_full else sum(map(len, self._counts))
 
     def most_common(self, count: int) -> list[tuple[Any, int]]:
+        self._settle()
         if not self._counts:
             return []
         top = self._counts[0].sort_by([("count", "descending"), ("x", "ascending")])[:count]
         return list(zip(top["x"].to_pylist(), top["count"].to_pylist(), strict=True))
 
     def numbers(self) -> Numbers | None:
+        self._settle()
         binned = self._binned or list(map(_binned_counts, self._counts))
         return binned[0].as_numbers() if binned else None
 
     def _settle(self) -> None:
-        if self._counts[1:]:
+        if self._counts[1:] and not self.is_full and max(map(len, self._counts)) <= self.most:
             self._counts = [accumulators.merge(self._counts)]
-        if self._counts and (self.is_full or len(self._counts[0]) > self.most):
+        if self._counts and (self.is_full or max(map(len, self._counts)) > self.most):
             self._fill()
         if self._binned[1:]:
             self._binned = [_merged(self._binned)]
@@ -116,7 +131,7 @@ def _counted(values: Any) -> pa.Table:
             counts = np.bincount(values - low)
             found = np.flatnonzero(counts)
             return pa.table({"x": found + low, "count": counts[found]})
-    return accumulators.accumulate("counts", {"x": values})
+    return pa.table(pc.value_counts(values).flatten(), ["x", "count"])
 
 
 def _binned_counts(table: pa.Table) -> Binned:
@@ -141,13 +156,15 @@ def _binned(values: NDArray[Any], counts: NDArray[np.int64] | None = None) -> Bi
 
 
 def _total(values: NDArray[Any], counts: NDArray[np.int64] | None, scales: NDArray[np.intp]) -> Fraction:
+    if values.dtype == np.float32 and (counts is None or counts.sum() < 1 << 29):
+        # So few with one exponent add up exactly in 64 bits.
+        sums = np.bincount(scales, values if counts is None else values.astype(np.float64) * counts)
+        return Fraction(
+            sum(map(int, np.ldexp(sums[sums != 0], _FLOAT32_SCALE).tolist())), 1 << _FLOAT32_SCALE
+        )
     if counts is not None:
         exact = values.tolist() if values.dtype.kind != "f" else map(Fraction, values.tolist())
         return Fraction(sum(value * count for value, count in zip(exact, counts.tolist(), strict=True)))
-    if values.dtype == np.float32:
-        # Those with one exponent add up exactly in 64 bits.
-        sums = np.bincount(scales, values)
-        return sum(map(Fraction, sums[sums != 0].tolist()), Fraction())
     if values.dtype.kind != "f":
         return Fraction((int((values >> 32).sum()) << 32) + int((values & 0xFFFFFFFF).sum()))
     return accumulators.totals(accumulators.accumulate("sums", {"weight": values}), [])[()][1]

@@ -106,5 +106,6 @@ def _write_shard(
             report(Advanced(len(window.sizes)))
 
     file = write_checked(folder, shard.name, file_chunks(counted(), kind.file_format, kind.compression))
+    folder.store.start_saving((folder / shard.name).url)
     stored_index = write_checked(folder, shard.name + INDEX_SUFFIX, index.chunks()) if index else None
     return WrittenShard(file, count, size - count * FRAMING_BYTES, stored_index)

@@ -88,6 +88,11 @@ class LocalStore(Store):
             if stamp is None or _stamp(os.stat(url)) == stamp:
                 os.unlink(url)
 
+    def start_saving(self, url: str) -> None:
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError), open(url, "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def delete_folder(self, url: str) -> None:
         """Delete a folder and all that is in it, without following links."""
         shutil.rmtree(url, ignore_errors=True)

@@ -68,6 +68,9 @@ class Store(ABC):
     def delete(self, url: str, stamp: str | None = None) -> None:
         """Delete a file if it is there and, with ``stamp``, has not changed."""
 
+    def start_saving(self, url: str) -> None:  # noqa: B027
+        """Hint that a file will be published, so that a disk can start to write it out."""
+
     def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:
         """Tell whether a file has this checksum. ``written_as`` is the stamp that writing it returned."""
         found = 0
