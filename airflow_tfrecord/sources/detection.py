@@ -15,6 +15,7 @@ FORMATS: dict[str, type[FileSource]] = {
     "images": ImageFolder,
     "tfrecord": TFRecord,
 }
+_ZEROS = str.maketrans("123456789", "000000000")
 _METADATA = (
     "dataset_info.json",
     "features.json",
@@ -30,7 +31,9 @@ def detect_format(path: str) -> str:
     """Name the format of the files at a path: by their names, or else by how the first one starts."""
     root, files = find_files(Location.parse(path), is_hidden)
     found: dict[str, str] = {}
-    for file in [file for file in files if not file.name.endswith(_METADATA)] or files:
+    data = [file for file in files if not file.name.endswith(_METADATA)] or files
+    # Of many files whose names differ only in their digits, one tells as much as all.
+    for file in reversed({file.name.translate(_ZEROS): file for file in reversed(data)}.values()):
         if name := next((name for name, source in FORMATS.items() if source.is_named_like(file.name)), None):
             found.setdefault(name, file.name)
     if len(found) > 1:

@@ -21,6 +21,7 @@ from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.results import Build, PlannedSplit, WrittenSplit
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import CHUNK_BYTES
 
 
 class WrittenShard(msgspec.Struct, frozen=True):
@@ -106,6 +107,7 @@ def _write_shard(
             report(Advanced(len(window.sizes)))
 
     file = write_checked(folder, shard.name, file_chunks(counted(), kind.file_format, kind.compression))
-    folder.store.start_saving((folder / shard.name).url)
+    if file.size > CHUNK_BYTES:
+        folder.store.start_saving((folder / shard.name).url)
     stored_index = write_checked(folder, shard.name + INDEX_SUFFIX, index.chunks()) if index else None
     return WrittenShard(file, count, size - count * FRAMING_BYTES, stored_index)

@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import stat
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -89,9 +90,11 @@ class LocalStore(Store):
                 os.unlink(url)
 
     def start_saving(self, url: str) -> None:
-        if hasattr(os, "posix_fadvise"):
-            with suppress(OSError), open(url, "rb") as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        def save() -> None:
+            with suppress(OSError):
+                _sync(url)
+
+        threading.Thread(target=save, daemon=True).start()
 
     def delete_folder(self, url: str) -> None:
         """Delete a folder and all that is in it, without following links."""
