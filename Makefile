@@ -18,8 +18,9 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 		--editable '.[amazon,dask,google]' --group dev
 	touch $@
 
+# Airflow 2 does not run on Python 3.13.
 $(AIRFLOW2)/.installed: pyproject.toml constraints-airflow2.txt | $(BIN)/uv
-	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(AIRFLOW2)
+	$(BIN)/uv venv --quiet --allow-existing --python '>=3.11,<3.13' --no-python-downloads $(AIRFLOW2)
 	$(BIN)/uv pip install --quiet --python $(AIRFLOW2)/bin/python --compile-bytecode \
 		--constraint constraints-airflow2.txt --editable . --group airflow2
 	touch $@
@@ -31,6 +32,7 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/system
 
 test-system: install $(AIRFLOW2)/.installed
+	UV=$(CURDIR)/$(BIN)/uv bash tests/system/installing.sh
 	$(AIRFLOW2)/bin/pytest tests/operators
 	$(BIN)/pytest --numprocesses 2 tests/system/test_faults.py
 	$(BIN)/pytest tests/system --ignore tests/system/test_faults.py

@@ -1,0 +1,82 @@
+"""What each release has stored still opens, whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from airflow_tfrecord import RecordReader, SplitInfo, build, transform
+from airflow_tfrecord.catalog.origin import origin_of
+from airflow_tfrecord.cli import main
+from airflow_tfrecord.stages import results
+from airflow_tfrecord.storage.location import Location
+from tests.released.store import ROOT, moved, scaled, spec_in
+from tests.support.building import files_of
+from tests.support.dag_run import Run, grouped
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    folder = shutil.copytree(request.param, tmp_path / "stored")
+    for sealed in (folder / "cache").rglob("*.json"):
+        sealed.write_bytes(moved(sealed.read_bytes(), ROOT, str(folder)))
+    return folder
+
+
+def run(*words):
+    result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_versions_and_the_export_open(stored):
+    plain, fitted = stored / "data/plain/1.0.0", stored / "data/scaled/1.0.0"
+    assert [run("verify", folder).split()[1] for folder in (plain, fitted, stored / "export")] == [
+        "3",
+        "3",
+        "4",
+    ]
+    assert '{"city": "Lima", "distance": 12.0, "id": 2}' in run("head", plain)
+    facts = json.loads(run("inspect", plain, "--json"))
+    assert (
+        facts["bad_records"],
+        facts["statistics"]["train"]["features"]["distance"]["numbers"]["mean"],
+    ) == (1, 7.75)
+    assert sorted(example["id"] for example in RecordReader(plain, decode=True)) == [1, 2, 3]
+    applied = transform.load(fitted).apply({"id": [9], "city": ["Lima"], "distance": [12]})
+    assert applied.to_pylist() == [{"city": 1, "distance": 1, "id": 9}]
+    content = json.loads((plain / "manifest.json").read_text())["content"]
+    assert origin_of(Location(str(plain)), content).dag_id == "grouped"
+
+
+def test_same_spec_finds_its_version_unchanged(stored):
+    before = files_of(stored / "data/plain/1.0.0")
+    assert not build(spec_in(stored, "plain", index=True)).changed
+    assert files_of(stored / "data/plain/1.0.0") == before
+
+
+def test_cache_is_kept_while_its_version_is_and_gives_a_cold_builds_bytes(stored):
+    assert run("clean", stored / "data/scaled", "--cache-dir", stored / "cache") == "Nothing to remove.\n"
+    warm = build(
+        spec_in(stored, "scaled", transform=scaled, cache_dir=stored / "cache", data_dir=stored / "warm")
+    )
+    assert files_of(warm) == files_of(
+        build(spec_in(stored, "scaled", transform=scaled, data_dir=stored / "cold"))
+    )
+
+
+def test_xcoms_are_read(stored):
+    xcoms = json.loads((stored / "xcoms.json").read_text())
+    assert results.Build.from_xcom(xcoms["g.prepare"]).version_dir.url == f"{ROOT}/data/plain/1.0.0"
+    assert results.EncodedSplit.from_xcom(xcoms["g.train.encode"]).num_examples == 3
+    assert results.PlannedSplit.from_xcom(xcoms["g.train.plan"]).num_shards == 1
+    assert results.WrittenSplit.from_xcom(xcoms["g.train.write"]).planned.split == "train"
+    assert SplitInfo.from_xcom(xcoms["g.train.finalize"]).shard_lengths == [3]
+
+
+def test_results_and_events_keep_their_fields(stored):
+    old, run = json.loads((stored / "xcoms.json").read_text()), Run(grouped(spec_in(stored, "again")))
+    new = run.all() | {"event": run.events[0][1]}
+    assert {task: old[task].keys() - new[task].keys() for task in old} == {task: set() for task in old}
