@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -49,7 +50,10 @@ def measure(command: Sequence[object], output: Path) -> Measurement:
     """Run a command that writes examples to ``output``, and count them."""
     shutil.rmtree(output, ignore_errors=True)
     seconds, peak, log = run(command)
-    files = [path for path in output.rglob("*") if path.is_file() and "tfrecord" in path.name]
+    # Ray names its TFRecord files ".tar".
+    files = [
+        path for path in output.rglob("*") if path.is_file() and re.search(r"tfrecord|\.tar$", path.name)
+    ]
     if not files:
         raise SystemExit(f"{command} wrote nothing:\n{log[-4000:]}")
     found = Measurement(seconds, peak, _count(output, files), sum(path.stat().st_size for path in files))

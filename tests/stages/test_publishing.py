@@ -128,14 +128,14 @@ def test_dataset_info_is_written_last(bucket_site, spec_of):
     writes = [
         r for r in bucket_site.front.requests if r.method in ("PUT", "POST") and r.mentions("shop/1.0.0/")
     ]
-    assert [r.path.endswith("dataset_info.json") for r in writes] == [False] * 5 + [True]
+    assert [r.path.endswith("dataset_info.json") for r in writes] == [False] * 6 + [True]
 
 
 def test_publisher_that_died_does_not_block_the_version(bucket_site, spec_of, monkeypatch):
     with interrupted(bucket_site.root, lambda _, method, url: url.endswith("1.0.0/dataset_info.json")):
         build(spec_of(bucket_site, "a", num_shards=5))
     monkeypatch.setattr(claim, "LEASE_SECONDS", 0.5)
-    assert len(files_of(build(spec_of(bucket_site, "b")))) == 6
+    assert len(files_of(build(spec_of(bucket_site, "b")))) == 7
     assert letters(bucket_site) == {"b"}
 
 
