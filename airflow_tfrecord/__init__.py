@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from airflow_tfrecord import errors, sources, transform
     from airflow_tfrecord.catalog.versions import latest_version
     from airflow_tfrecord.checks import Checks
-    from airflow_tfrecord.readers import RecordReader, load_tf_dataset
+    from airflow_tfrecord.readers.indexed import RecordReader
+    from airflow_tfrecord.readers.tf_data import load_tf_dataset
     from airflow_tfrecord.spec import DatasetSpec
     from airflow_tfrecord.stages.build import build
     from airflow_tfrecord.stages.export import ExportInfo, export
@@ -42,13 +43,13 @@ _HOMES = {
     "DatasetSpec": "spec",
     "ExportInfo": "stages.export",
     "PublishedDataset": "stages.results",
-    "RecordReader": "readers",
+    "RecordReader": "readers.indexed",
     "SplitInfo": "stages.results",
     "build": "stages.build",
     "export": "stages.export",
     "latest_version": "catalog.versions",
     "load_spec": "yaml_spec",
-    "load_tf_dataset": "readers",
+    "load_tf_dataset": "readers.tf_data",
     "write_tf_dataset": "stages.single_file",
 }
 

@@ -21,7 +21,7 @@ class Checks:
     :param max_missing: The greatest share of examples that may lack a feature.
     :param max_missing_increase: By how much that share may have grown since before.
     :param max_drift: How far a feature's distribution may be from before, between 0 and 1.
-    :param stable_schema: No feature may be removed or change its type.
+    :param stable_schema: No split or feature may be removed, or change its type.
     :param disjoint_splits: No key may be in two splits.
     """
 
@@ -41,6 +41,14 @@ class Checks:
                 if not is_number or not 0 <= value <= most or value == math.inf:
                     wanted = "a share from 0 to 1" if most == 1 else "a number of at least 0"
                     raise InvalidSpecError(f"The check {name} must be {wanted}, not {value!r}.")
+            # NumPy's numbers cannot be stored as JSON.
+            plain = int if name == "min_examples" else float
+            if limit is not None:
+                object.__setattr__(
+                    self,
+                    name,
+                    {k: plain(v) for k, v in limit.items()} if isinstance(limit, Mapping) else plain(limit),
+                )
         for name in ("stable_schema", "disjoint_splits"):
             if not isinstance(getattr(self, name), bool):
                 raise InvalidSpecError(f"The check {name} must be True or False.")

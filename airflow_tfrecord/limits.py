@@ -1,5 +1,6 @@
-"""Limits on input, set far above real use. Past one, a build is refused instead of running out of memory."""
+"""Limits on input and on memory."""
 
+# These are far above real use. Past one, a build is refused instead of running out of memory.
 MAX_RECORD_BYTES = 128 << 20
 MAX_COLUMNS = 20_000
 # Each level takes three of the hundred nested messages that protobuf allows in features.json.

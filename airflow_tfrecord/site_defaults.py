@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-from urllib.parse import quote, urlsplit
 
 from airflow.providers.common.compat.sdk import conf
 
@@ -11,10 +10,7 @@ from airflow_tfrecord.catalog.versions import dataset_folder
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.runner import Runner
 from airflow_tfrecord.spec import DatasetSpec, check_dataset
-from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
-
-PAGE_PREFIX = "/tfrecord"
 
 Folder = str | os.PathLike[str]
 
@@ -75,26 +71,3 @@ def site_number(name: str) -> int | None:
     if value and not value.isdecimal():
         raise InvalidSpecError(f'[tfrecord] {name} must be a whole number, not "{value}".')
     return int(value) if value else None
-
-
-def shown_data_dirs() -> list[Location]:
-    """Return the data dirs that the page shows."""
-    paths = [setting("data_dir") or "", *(setting("ui_data_dirs") or "").split(",")]
-    found = [Location.parse(*data_dir_and_connection(path, None)) for path in map(str.strip, paths) if path]
-    return list({location.url: location for location in found}.values())
-
-
-def airflow_path() -> str:
-    """Return the path under which Airflow's UI is served, without its last slash."""
-    return urlsplit(conf.get("api", "base_url", fallback=None) or "").path.rstrip("/")
-
-
-def page_key(data_dir: Location) -> str:
-    """Name a data dir in the page's URLs."""
-    return fingerprint(data_dir.url)[:8]
-
-
-def page_of(version_dir: Location, *, has_config: bool) -> str:
-    """Return the path of a version's page."""
-    data_dir = (version_dir.parent if has_config else version_dir).parent.parent
-    return f"{airflow_path()}{PAGE_PREFIX}/{page_key(data_dir)}/{quote(data_dir.relative(version_dir.url))}"

@@ -58,7 +58,7 @@ class DatasetSpec(Templated):
     :param on_duplicate: ``"error"``, or ``"first"`` to keep the first row of those that share a key.
     :param max_bad_records: How many bad records may be set aside before the build fails.
     :param decode_images: Decode every image in full, instead of checking its header and its end.
-    :param overwrite: Replace the version if it is published with other content.
+    :param overwrite: Replace the version if it is published with other content, or is damaged.
     :param workers: Worker processes. By default one for each core, and none for a small input.
     :param conn_id: The Airflow Connection for ``data_dir``. By default the environment's credentials.
     :param cache_dir: Where to keep encoded input, so that later versions encode only what has changed.
@@ -138,6 +138,7 @@ class DatasetSpec(Templated):
             object.__setattr__(self, name, dict(value.items()))
         self._check_splits()
         self._check_numbers()
+        self._check_files()
         self._check_features()
         self._check_transform()
         self._check_checks()
@@ -181,6 +182,8 @@ class DatasetSpec(Templated):
         for name in ("shuffle", "decode_images", "overwrite", "index", "statistics"):
             if not isinstance(value := getattr(self, name), bool):
                 raise InvalidSpecError(f"{name} must be True or False, not {value!r}.")
+
+    def _check_files(self) -> None:
         if self.file_format not in FILE_FORMATS:
             raise InvalidSpecError(
                 f"file_format must be one of {', '.join(FILE_FORMATS)}, not {self.file_format!r}. "

@@ -1,1 +1,1 @@
-"""Reading published versions."""
+"""Published versions and their cache: reading, comparing and cleaning them."""

@@ -43,7 +43,13 @@ class SchemaChange(NamedTuple):
 
 def feature_types(layout: Node) -> dict[str, str]:
     """Name the type of each feature, with those inside structs under names of their own."""
-    return {path: "list of " * len(lists) + describe(leaf) for path, leaf, lists in leaves(layout)}
+
+    def named(leaf: Leaf, lists: Lengths) -> str:
+        around = "".join("list of " if length is None else f"list of {length} " for length in lists)
+        is_plain = leaf.encoding == ("bytes" if leaf.type == "float64" else "none")
+        return around + describe(leaf) + ("" if is_plain else f" (encoding: {leaf.encoding})")
+
+    return {path: named(leaf, lists) for path, leaf, lists in leaves(layout)}
 
 
 def schema_changes(before: Node, after: Node) -> list[SchemaChange]:
@@ -53,8 +59,8 @@ def schema_changes(before: Node, after: Node) -> list[SchemaChange]:
     changes = []
     for name in sorted(old.keys() | new.keys()):
         was, is_now = old_types.get(name, ""), new_types.get(name, "")
-        if was == is_now and old[name][0].names != new[name][0].names:
-            is_now += ", with other names"
+        if was and is_now and (names := old[name][0].names) != new[name][0].names[: len(names)]:
+            is_now += ", with other ids for its classes"
         if was != is_now:
             breaks = name in old and (name not in new or _essence(*old[name]) != _essence(*new[name]))
             changes.append(SchemaChange(name, was, is_now, breaks))
@@ -65,31 +71,40 @@ def drift(before: Feature, after: Feature) -> float:
     """
     Return how far two distributions are apart, from 0 to 1.
 
-    For numbers and lengths, that is the greatest difference in the share of values below any one point. For
-    categories, it is the greatest difference in the share of any one value.
+    For numbers, sizes and lengths, that is the greatest difference in the share below any one point. For
+    categories, it is the share of values that would have to change. The statistics give a lower bound.
     """
-    pairs = [(before.numbers, after.numbers), (before.lengths, after.lengths)]
-    if bool(before.count) != bool(after.count):
+    has_values = [bool(feature.count - feature.not_finite) for feature in (before, after)]
+    if has_values[0] != has_values[1] or bool(before.numbers) != bool(after.numbers):
         return 1.0
-    distances = []
-    if before.distinct is None or after.distinct is None:
-        pairs.append((before.sizes, after.sizes))
-    if before.common and after.common and not (before.numbers and after.numbers):
-        distances += [_excess(before, after), _excess(after, before)]
-    distances.append(abs(before.not_finite / (before.count or 1) - after.not_finite / (after.count or 1)))
-    return max(distances + [_distance(old, new) for old, new in pairs if old and new])
+    pairs = [(before.numbers, after.numbers), (before.lengths, after.lengths), (before.sizes, after.sizes)]
+    distances = [_distance(old, new) for old, new in pairs if old and new]
+    # A label whose classes have been given names has nothing in common with what it was.
+    if (
+        before.common
+        and after.common
+        and (before.type != "label" or type(before.common[0][0]) is type(after.common[0][0]))
+    ):
+        # Among many numbers, chance alone would add up.
+        together = max if before.numbers else sum
+        distances += [together(_excess(before, after)), together(_excess(after, before))]
+    return max(
+        [abs(before.not_finite / (before.count or 1) - after.not_finite / (after.count or 1)), *distances]
+    )
 
 
 def _essence(leaf: Leaf, lists: Lengths) -> object:
     """Leave out what may vary with the data, as whether a value is missing, or how many classes there are."""
-    return leaf.type, leaf.shape, leaf.image_shape, len(lists)
+    return leaf.type, leaf.shape, leaf.image_shape, leaf.encoding, lists
 
 
-def _excess(one: Feature, other: Feature) -> float:
+def _excess(one: Feature, other: Feature) -> list[float]:
     counts = dict(other.common)
     # A value that is not listed occurs at most as often as the last one that is.
     unlisted = 0 if other.distinct == len(other.common) else other.common[-1][1]
-    return max(count / one.count - counts.get(value, unlisted) / other.count for value, count in one.common)
+    return [
+        max(0, count / one.count - counts.get(value, unlisted) / other.count) for value, count in one.common
+    ]
 
 
 def _distance(old: Numbers, new: Numbers) -> float:

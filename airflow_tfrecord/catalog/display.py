@@ -18,9 +18,11 @@ class Bar(NamedTuple):
 
 def number(value: float, kind: str = "") -> str:
     """Write a number briefly, or a timestamp as a date."""
-    if kind == "timestamp" and abs(value) < 6e16:
+    if kind == "timestamp" and -6e16 < value < 2.534023008e17:
         moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=value)
         return moment.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
+    if kind in ("time", "duration"):
+        return f"{number(value / 1e6)} s"
     if abs(value) < 1e15 and (value == int(value) or abs(value) >= 1000):
         return f"{value:,.0f}"
     return f"{value:.4g}"
@@ -43,6 +45,8 @@ def summary(feature: Feature) -> list[str]:
     lines = []
     if found := feature.numbers:
         low, high, mean = (number(value, feature.type) for value in (found.min, found.max, found.mean))
+        if low == high and found.min != found.max:
+            low, high, mean = (f"{value:,.9g}" for value in (found.min, found.max, found.mean))
         lines += [f"always {low}"] if found.min == found.max else [f"{low} to {high}", f"mean {mean}"]
     elif feature.distinct is not None and feature.count:
         nouns = ("class", "classes") if feature.type == "label" else ("distinct value", "distinct values")

@@ -26,6 +26,10 @@ def read_examples(version: Version, split: str | None) -> Iterator[Any]:
                     yield _plain(payload, Leaf("bytes"))
                     continue
                 yield _decode(version.layout, "", parse_example(payload), 0)
+            except (ValueError, IndexError, zlib.error) as error:
+                raise CorruptDatasetError(
+                    f"{version.folder / shard}: a record does not fit the features ({error})."
+                ) from None
             except NotAnExampleError as error:
                 raise CorruptDatasetError(f"{version.folder / shard}: a record {error}.") from None
 

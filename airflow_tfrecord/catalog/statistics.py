@@ -59,8 +59,8 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
 
     :param type: That of one value.
     :param count: Its values. A list or a tensor has many in each example.
-    :param missing: The examples that lack it, or where it is an empty list.
-    :param not_finite: The values that are NaN or infinite, which nothing else here counts.
+    :param missing: The examples that lack it, or where it is NaN or an empty list.
+    :param not_finite: The values that are infinite, or NaN in a list, which nothing else here counts.
     :param distinct: The number of distinct values, or None if there are too many to count.
     :param common: The most common values and their counts. Of a label, that is its classes' balance.
     :param sizes: Of strings and images, their bytes.

@@ -15,6 +15,7 @@ from airflow_tfrecord.errors import DatasetError
 
 if TYPE_CHECKING:
     from airflow_tfrecord.catalog.compare import Outline
+    from airflow_tfrecord.catalog.manifest import Manifest
     from airflow_tfrecord.catalog.statistics import Feature, SplitStatistics
     from airflow_tfrecord.catalog.version import SplitEntry, Version
 
@@ -73,12 +74,7 @@ def diff(context: click.Context, before: str, after: str) -> None:
     try:
         versions = open_version(before), open_version(after)
         old, new = map(Outline.of, versions)
-        checksums = [
-            {n: [s.crc32c for s in split.shards] for n, split in m.splits.items()}
-            if (m := v.manifest)
-            else None
-            for v in versions
-        ]
+        has_other_records = _has_other_records(*(version.manifest for version in versions))
     except DatasetError as error:
         click.echo(f"Error: {printable(str(error))}", err=True)
         context.exit(2)
@@ -90,12 +86,24 @@ def diff(context: click.Context, before: str, after: str) -> None:
     has_changed = bool(schema or counts or distributions)
     if not (old.statistics and new.statistics):
         click.echo("Distributions were not compared, as a version has no statistics.")
-        if not has_changed and None not in checksums and checksums[0] != checksums[1]:
-            click.echo("The shards differ.")
-            has_changed = True
+    if not has_changed and has_other_records:
+        click.echo("The records differ, or are in another order.")
+        has_changed = True
     if not has_changed:
         click.echo("No differences.")
     context.exit(int(has_changed))
+
+
+def _has_other_records(old: Manifest | None, new: Manifest | None) -> bool:
+    """Compare the checksums of the shards, where the same records would give the same ones."""
+    if old is None or new is None:
+        return False
+    if any(old.settings.get(name) != new.settings.get(name) for name in ("shuffle", "file_format", "export")):
+        return False
+    before, after = (
+        [shard.crc32c for split in each.splits.values() for shard in split.shards] for each in (old, new)
+    )
+    return len(before) == len(after) and before != after
 
 
 def _facts(version: Version, statistics: dict[str, SplitStatistics]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from airflow_tfrecord.engine.progress import LOG_EVERY_SECONDS
 from airflow_tfrecord.engine.workplace import UNFIT, Workplace
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
 
@@ -15,7 +16,6 @@ log = logging.getLogger(__name__)
 Expand = Callable[[Any, Workplace], None]
 
 _LONGEST_WAIT_SECONDS = 30.0
-_LOG_EVERY_SECONDS = 10.0
 _MOST_CHARACTERS = 6000
 
 
@@ -47,7 +47,7 @@ def follow(
             raise failure
         # A long job is asked about less often.
         wait = min(_LONGEST_WAIT_SECONDS, 0.2 + (now - started) / 20)
-        if now - logged >= max(_LOG_EVERY_SECONDS, 10 * wait):
+        if now - logged >= max(LOG_EVERY_SECONDS, 10 * wait):
             logged = now
             log.info("%s", describe())
         while time.monotonic() < now + wait:

@@ -185,7 +185,7 @@ class Engine:
         is_lean = not has_own_code and not self._runner.options
         if self._child and self._child.is_lean and not is_lean:
             self._close()
-        self._child = self._child or ChildProcess(self._workers or available_cores(), is_lean=is_lean)
+        self._child = self._child or ChildProcess(self._workers or _available_cores(), is_lean=is_lean)
         return self._child
 
     def _close(self) -> None:
@@ -214,7 +214,7 @@ def _weights(sizes: Sequence[int | None]) -> list[int]:
     return [SMALL_BYTES if size is None else max(1, size) for size in sizes]
 
 
-def available_cores() -> int:
+def _available_cores() -> int:
     """Count the cores that this process may use, minding a container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):

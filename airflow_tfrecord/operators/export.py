@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.export_spec import ExportSpec
-from airflow_tfrecord.operators.jobs import BeamStageOperator, attempt_of, skipping_if_empty
+from airflow_tfrecord.operators.jobs import BeamStageOperator, attempt_of, run_of, skipping_if_empty
 from airflow_tfrecord.runner import Runner
 from airflow_tfrecord.site_defaults import data_dir_and_connection, site_number
 
@@ -92,8 +92,8 @@ class ExportTFRecordOperator(BeamStageOperator):
         from airflow_tfrecord.stages.export import export_area, run_export
         from airflow_tfrecord.stages.summary import export_lines
 
-        spec, task = self._spec(context), context["ti"]
-        area = export_area(spec, f"{task.dag_id}/{task.run_id}")
+        spec = self._spec(context)
+        area = export_area(spec, run_of(context))
         with (
             self._start_engine(context, spec.workers, Runner()) as engine,
             skipping_if_empty(self.skip_if_empty),

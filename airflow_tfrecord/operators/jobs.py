@@ -115,15 +115,19 @@ class BeamStageOperator(StageOperator):
             return
         # Airflow renders the arguments of a mapped task without asking the operator.
         spec = with_site_defaults(dataset if self._is_rendered else self.render_template(dataset, context))
-        run = f"{context['ti'].dag_id}/{context['ti'].run_id}"
         with self._start_engine(context, spec.workers, spec._runner) as engine:
             with skipping_if_empty(skip_if_empty):
-                self._build = prepare_dataset(spec, engine, run=run, attempt=attempt_of(context))
+                self._build = prepare_dataset(spec, engine, run=run_of(context), attempt=attempt_of(context))
             yield self._build, engine
 
     def _runs(self, stage: str) -> bool:
         starts_from_spec = isinstance(getattr(self, "dataset", None), DatasetSpec)
         return super()._runs(stage) or (starts_from_spec and stage in ("prepare", "analyze"))
+
+
+def run_of(context: Context) -> str:
+    """Name a DAG run, which has a staging area of its own."""
+    return f"{context['ti'].dag_id}/{context['ti'].run_id}"
 
 
 def attempt_of(context: Context) -> str:

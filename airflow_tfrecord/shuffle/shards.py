@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _MIN_SHARD_BYTES = 64 << 20
 _MAX_SHARD_BYTES = 1 << 30
+# As in records.tfrecord, which a task that only plans need not import Arrow for.
 _FRAMING_BYTES = 16
 TO_THE_END = -1
 

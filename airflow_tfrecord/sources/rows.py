@@ -39,6 +39,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @property
+    def has_place_keys(self) -> bool:
+        """Whether its keys were made from the rows' places, as no others have this type."""
+        return self.keys is not None and pa.types.is_string(self.keys.type)
+
     def with_columns(self, columns: Mapping[str, pa.Array], spelling: Spelling) -> Rows:
         """Add columns, in place of any that have their names."""
         if not columns:

@@ -15,7 +15,8 @@ from airflow_tfrecord.stages.unit_rows import UnitReader
 from airflow_tfrecord.storage.checked import Stored, fingerprint, read_sealed, seal, write_checked
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform import accumulators, own
-from airflow_tfrecord.transform.evaluation import Arrays, Evaluator, Values, lined_up
+from airflow_tfrecord.transform.arrays import Arrays
+from airflow_tfrecord.transform.evaluation import Evaluator, Values, lined_up
 from airflow_tfrecord.transform.graph import Graph
 from airflow_tfrecord.transform.stored import as_arrow, values_of
 

@@ -30,17 +30,26 @@ def check_names(checks: Checks, layout: Group) -> None:
 
 def check_version(checks: Checks, new: Outline, version_dir: Location) -> None:
     """Log how the schema has changed, and raise if any check fails."""
-    old = _before(version_dir, is_needed=checks != Checks())
+    comparing = (checks.max_size_change, checks.max_missing_increase, checks.max_drift)
+    old = _before(
+        version_dir, is_needed=checks.stable_schema or any(limit is not None for limit in comparing)
+    )
     changes = schema_changes(old.layout, new.layout) if old else []
     for change in changes:
         log.warning("Since %s, the feature %s.", old.version if old else "", change)
+    gone = sorted(old.examples.keys() - new.examples.keys()) if old else []
+    for split in gone:
+        log.warning('Since %s, the split "%s" was removed.', old.version if old else "", split)
     failures = [*_of_sizes(checks, new, old), *_of_features(checks, new, old)]
     if old and checks.stable_schema:
         failures += [
             f'stable_schema: expected "{c.feature}" to be {c.before}, as in {old.version}, '
-            f"found {c.after or 'none'}"
+            f"found {c.after or 'none'}{'. If it is inferred, declare it in features' * bool(c.after)}"
             for c in changes
             if c.breaks
+        ]
+        failures += [
+            f'stable_schema: expected the split "{name}", as in {old.version}, found none' for name in gone
         ]
     refuse(failures, version_dir)
 
@@ -82,6 +91,10 @@ def _of_features(checks: Checks, new: Outline, old: Outline | None) -> Iterator[
         before = old.statistics.get(split) if old else None
         if old and not before and (checks.max_drift, checks.max_missing_increase) != (None, None):
             log.warning('%s has no statistics of "%s", so its features are not compared.', old.version, split)
+        for name in sorted(before.features.keys() - now.features.keys()) if before else ():
+            for check in ("max_missing_increase", "max_drift"):
+                if (most := _limit(getattr(checks, check), _around(name), 1)) < 1:
+                    yield f'{check} of "{name}" in "{split}": expected at most {most:g}, found it gone'
         for name, feature in now.features.items():
             what, missing = f'of "{name}" in "{split}": expected at most', now.missing_share(name)
             if missing > (most := _limit(checks.max_missing, _around(name), 1)):

@@ -120,8 +120,7 @@ class UnitEncoder:
             return shuffled_ranks(rows.keys, self.split)
         if pa.types.is_integer(rows.keys.type):
             return ascending_ranks(rows.keys)
-        # Only keys that were made from the rows' places have this type.
-        if pa.types.is_string(rows.keys.type) or unit.row_per_file:
+        if rows.has_place_keys or unit.row_per_file:
             return ascending_ranks(pa.array(rows.numbers + unit.position))
         raise BadInputError(
             f"{unit.path} yields keys that are not 64-bit integers. With shuffling off, examples are stored "

@@ -1,8 +1,9 @@
 """Export: the stages of a build, from prepare to finalize, and then plain files in place of a version."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ParamSpec
 
 from airflow_tfrecord.catalog.manifest import MARKER, read_manifest
 from airflow_tfrecord.catalog.versions import STAGING
@@ -20,6 +21,8 @@ from airflow_tfrecord.stages.staging import Exporting
 from airflow_tfrecord.stages.write import write_shards
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
+
+P = ParamSpec("P")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +44,14 @@ class ExportInfo(SplitInfo):
     notes: list[str]
 
 
+def _with_arguments_of(
+    spec: Callable[P, ExportSpec],
+) -> Callable[[Callable[..., ExportInfo]], Callable[P, ExportInfo]]:
+    """Let type checkers and editors see the arguments of a function that hands them all on."""
+    return lambda function: function
+
+
+@_with_arguments_of(ExportSpec)
 def export(**settings: Any) -> ExportInfo:
     """
     Write a source as plain TFRecord files. After an interruption, the same call keeps the finished work.

@@ -121,8 +121,8 @@ class Gatherer:
                 if leaf.encoding == "bytes"
                 else array.to_numpy()
             )
-            if leaf.type == "label" or (leaf.optional and leaf.encoding == "bytes"):
-                # These cannot be left out of an Example, so -1 or NaN stands for a missing one.
+            if leaf.type == "label" or (is_single and not leaf.shape and values.dtype.kind == "f"):
+                # -1 stands for a missing label, and NaN for a missing float.
                 is_missing = values < 0 if leaf.type == "label" else np.isnan(values)
                 missing, values = missing + int(is_missing.sum()), values[~is_missing]
             count = len(values)
@@ -162,7 +162,7 @@ def _described(feature: _Feature) -> Feature:
 
     def shown(value: Any) -> Any:
         if isinstance(value, bytes):
-            return value.decode(errors="backslashreplace")
+            return value.decode(errors="ignore" if len(value) == _TEXT_BYTES else "backslashreplace")
         return bool(value) if leaf.type == "bool" else leaf.names[value] if leaf.names else value
 
     common = values.most_common(_CLASSES if leaf.type == "label" else _COMMON) if values else []

@@ -83,8 +83,7 @@ def _sort_keys(
 
     for rows, _ in (batch for unit in units for batch in readers[split].rows(unit, [])):
         assert rows.keys is not None
-        # Only keys that were made from the rows' places have this type.
-        if pa.types.is_string(rows.keys.type):
+        if rows.has_place_keys:
             raise InvalidSpecError(
                 f'The check disjoint_splits needs a key for the source of "{readers[split].splits[0]}".'
             )

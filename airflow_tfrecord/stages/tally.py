@@ -22,8 +22,8 @@ from airflow_tfrecord.catalog.statistics import Histogram, Numbers
 from airflow_tfrecord.transform import accumulators
 
 _BINS = 256
-# Of a float32, this leaves the sign, the exponent and three more bits: eight bins for each doubling.
-_MAGNITUDE_SHIFT, _MAGNITUDES = 20, 1 << 12
+# Of a float32, this leaves the sign, the exponent and five more bits: 32 bins for each doubling.
+_MAGNITUDE_SHIFT, _MAGNITUDES = 18, 1 << 14
 _CHUNK = 1 << 18
 _MOST_PARTS = 16
 # Every float32 is a whole number once it is multiplied by two to this power.

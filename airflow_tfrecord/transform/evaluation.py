@@ -5,17 +5,16 @@ It is written once, against a few array operations, so that encoding with NumPy 
 cannot drift apart. Floats are worked out in 64 bits, so rounding to 32 hides their libraries' last bits.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.records.binary import BINARY, offsets_for
+from airflow_tfrecord.transform.arrays import Arrays
 from airflow_tfrecord.transform.graph import Graph, Node
-from airflow_tfrecord.transform.kinds import COMPARISONS, FLOATS, INEXACT, LOGICAL, NUMBERS, STRINGS, Kind
+from airflow_tfrecord.transform.kinds import FLOATS, STRINGS, Kind
+from airflow_tfrecord.transform.primitives import decided, elementwise, mapped
 
 # An analyzer's results, by name. Each is flat.
 Results = Mapping[str, pa.Array]
@@ -27,79 +26,6 @@ class Values(NamedTuple):
     data: Any
     valid: Any = None
     lengths: Any = None
-
-
-class Arrays:
-    """The array operations, in NumPy. A column of strings is an Arrow array, and any constant is NumPy's."""
-
-    def __init__(self) -> None:
-        self._tables: dict[str, dict[bytes, int]] = {}
-
-    def call(self, op: str, *arrays: Any) -> Any:
-        if any(isinstance(array, pa.Array) for array in arrays):
-            typed = [a if isinstance(a, pa.Array) or np.ndim(a) else _scalar(a.item()) for a in arrays]
-            return (
-                pc.if_else(*typed)
-                if op == "where"
-                else getattr(pc, op)(*typed).to_numpy(zero_copy_only=False)
-            )
-        with np.errstate(all="ignore"):
-            return getattr(np, op)(*arrays)
-
-    def cast(self, array: Any, dtype: str) -> Any:
-        with np.errstate(all="ignore"):
-            return np.asarray(array).astype(dtype, copy=False)
-
-    def as_text(self, integers: Any) -> Any:
-        return pa.array(np.ravel(integers)).cast(pa.large_string()).cast(BINARY)
-
-    def strings(self, array: Any) -> Any:
-        return array if isinstance(array, pa.Array) else pa.array(np.ravel(array), BINARY)
-
-    def take(self, table: Any, indexes: Any) -> Any:
-        return table.take(indexes)
-
-    def count(self, array: Any) -> Any:
-        return len(array)
-
-    def arange(self, count: Any) -> Any:
-        return np.arange(count)
-
-    def rows_of(self, lengths: Any) -> Any:
-        """Return the row of each value of lists, and where each row starts."""
-        return np.repeat(np.arange(len(lengths)), lengths), offsets_for(lengths)
-
-    def same_lengths(self, first: Any, second: Any) -> None:
-        if first is not second and not np.array_equal(first, second):
-            raise BadInputError("The transform combines two lists that differ in length in some row.")
-
-    def lookup(self, name: str, strings: Any, tokens: Any) -> Any:
-        if name not in self._tables:
-            self._tables[name] = {token: index for index, token in enumerate(tokens)}
-        table = self._tables[name]
-        return self._for_distinct(strings, lambda token: table.get(token, -1))
-
-    def hash(self, strings: Any, buckets: int, key: list[int] | None) -> Any:
-        import farmhash
-        from siphash24 import siphash24
-
-        if key is None:
-            return self._for_distinct(strings, lambda token: farmhash.fingerprint64(token) % buckets)
-        secret = b"".join(part.to_bytes(8, "little") for part in key)
-        return self._for_distinct(
-            strings, lambda token: int.from_bytes(siphash24(token, key=secret).digest(), "little") % buckets
-        )
-
-    def _for_distinct(self, strings: Any, function: Callable[[bytes], int]) -> Any:
-        coded = self.strings(strings).dictionary_encode()
-        found = np.fromiter(map(function, coded.dictionary.to_pylist()), np.int64).take(
-            coded.indices.to_numpy()
-        )
-        return found if isinstance(strings, pa.Array) else found.reshape(np.shape(strings))
-
-
-def _scalar(value: Any) -> pa.Scalar:
-    return pa.scalar(value, BINARY if isinstance(value, bytes) else None)
 
 
 class Evaluator:
@@ -137,8 +63,7 @@ class Evaluator:
             )
         if kind.is_column:
             return values
-        flat = xp.strings(np.ravel(values.data)) if kind.dtype in STRINGS else np.ravel(values.data)
-        data = xp.take(flat, xp.arange(count * kind.size) % kind.size)
+        data = xp.take(_flat(xp, values, kind), xp.arange(count * kind.size) % kind.size)
         return Values(data, None, xp.arange(count) * 0 + kind.size if kind.shape else None)
 
     def _work_out(self, node: Node, kind: Kind, found: Mapping[str, Values]) -> Values:
@@ -175,15 +100,15 @@ class Evaluator:
             if x.valid is None:
                 return x._replace(data=x.data if kind.dtype in STRINGS else xp.cast(x.data, kind.dtype))
             other = operands[1].valid
-            data = _elementwise(xp, "where", [x.valid, *arrays], [Kind("bool"), *kinds], kind)
+            data = elementwise(xp, "where", [x.valid, *arrays], [Kind("bool"), *kinds], kind)
             return Values(data, None if other is None else xp.call("logical_or", x.valid, other), lengths)
         if table is not None or node.op == "hash":
-            return Values(_mapped(xp, node, arrays, table), valid, lengths)
+            return Values(mapped(xp, node, arrays, table), valid, lengths)
         if valid is not None and node.op in ("where", "logical_and", "logical_or"):
-            valid = _decided(
+            valid = decided(
                 xp, node.op, arrays, [np.True_ if v.valid is None else v.valid for v in operands], valid
             )
-        return Values(_elementwise(xp, node.op, arrays, kinds, kind), valid, lengths)
+        return Values(elementwise(xp, node.op, arrays, kinds, kind), valid, lengths)
 
     def _constant(self, node: Node, kind: Kind) -> Any:
         if node.op == "result":
@@ -213,77 +138,14 @@ def lined_up(xp: Arrays, operands: list[Values], kinds: list[Kind]) -> tuple[lis
     def spread(values: Values, kind: Kind) -> Any:
         if kind.is_column:
             return xp.take(values.data, rows) if values.lengths is None else values.data
-        flat = xp.strings(np.ravel(values.data)) if kind.dtype in STRINGS else np.ravel(values.data)
-        return xp.take(flat, xp.arange(xp.count(rows)) % kind.size) if kind.shape else values.data
+        return (
+            xp.take(_flat(xp, values, kind), xp.arange(xp.count(rows)) % kind.size)
+            if kind.shape
+            else values.data
+        )
 
     return list(map(spread, operands, kinds)), None if valid is None else xp.take(valid, rows), lists[0]
 
 
-def _decided(xp: Arrays, op: str, arrays: list[Any], valids: list[Any], all_valid: Any) -> Any:
-    """Tell where a result is known, as in SQL: a missing value counts only where it would have mattered."""
-    if op == "where":
-        return xp.call("logical_and", valids[0], xp.call("where", arrays[0], valids[1], valids[2]))
-    for array, valid in zip(arrays, valids, strict=True):
-        decides = array if op == "logical_or" else xp.call("logical_not", array)
-        all_valid = xp.call("logical_or", all_valid, xp.call("logical_and", valid, decides))
-    return all_valid
-
-
-def _elementwise(xp: Arrays, op: str, arrays: list[Any], kinds: list[Kind], kind: Kind) -> Any:
-    if op == "cast":
-        return _cast(xp, arrays[0], kinds[0].dtype, kind.dtype)
-    if op in LOGICAL or kinds[-1].dtype in STRINGS:
-        found = xp.call(op, *arrays)
-        return xp.strings(found) if kind.dtype in STRINGS and kind.is_column else found
-    first = 1 if op == "where" else 0
-    is_float = op in INEXACT or any(each.dtype in FLOATS for each in kinds[first:])
-    numbers = [xp.cast(array, "float64" if is_float else "int64") for array in arrays[first:]]
-    if op == "sigmoid":
-        found = 1 / (1 + xp.call("exp", -numbers[0]))
-    elif op in ("floor_divide", "mod") and not is_float:
-        # TensorFlow would raise where NumPy gives 0.
-        is_zero = xp.call("equal", numbers[1], np.int64(0))
-        found = xp.call(op, numbers[0], xp.call("where", is_zero, np.int64(1), numbers[1]))
-        found = xp.call("where", is_zero, np.int64(0), found)
-    else:
-        found = xp.call(op, *arrays[:first], *numbers)
-    return found if op in COMPARISONS else xp.cast(found, kind.dtype)
-
-
-def _cast(xp: Arrays, array: Any, source: str, dtype: str) -> Any:
-    if dtype in STRINGS:
-        return xp.as_text(xp.cast(array, "int64")) if source in NUMBERS else array
-    if source in FLOATS and dtype == "int64":
-        array = xp.cast(array, "float64")
-        array = xp.call(
-            "where", xp.call("less", xp.call("abs", array), np.float64(2**63)), array, np.float64(0)
-        )
-    return xp.cast(array, dtype)
-
-
-def _mapped(xp: Arrays, node: Node, arrays: list[Any], table: Any) -> Any:
-    x, params = arrays[0], node.params
-    if node.op == "hash":
-        return xp.hash(x, params["buckets"], params["key"])
-    if node.op == "lookup":
-        found = xp.lookup(node.inputs[1], x, table)
-        unknown = (
-            xp.hash(x, params["oov"], None) + len(table) if params["oov"] else np.int64(params["default"])
-        )
-        return xp.call("where", found < 0, unknown, found)
-    # Whatever is not in the table finds the zero at its end.
-    padded = np.append(table.astype(np.float64), 0.0)
-
-    def take(indexes: Any) -> Any:
-        return xp.take(padded, xp.call("where", indexes < 0, np.int64(len(table)), indexes))
-
-    if node.op == "take":
-        return take(x)
-    # A binary search within each value's own stretch of the boundaries.
-    x, width = xp.cast(x, "float64"), params.get("width", len(table))
-    count = xp.cast(xp.call("less", x, x), "int64")
-    start = arrays[1] * width if arrays[1:] else np.int64(0)
-    for bit in reversed(range(width.bit_length())):
-        further = xp.call("minimum", count + (1 << bit), np.int64(width))
-        count = xp.call("where", xp.call("less", x, take(start + further - 1)), count, further)
-    return count
+def _flat(xp: Arrays, constant: Values, kind: Kind) -> Any:
+    return xp.strings(np.ravel(constant.data)) if kind.dtype in STRINGS else np.ravel(constant.data)

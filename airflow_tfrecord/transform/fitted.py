@@ -40,7 +40,7 @@ class FittedTransform:
 
     @property
     def results(self) -> dict[str, dict[str, Any]]:
-        """For each analyzer or mapper that was given a name, what it found, as flat NumPy arrays."""
+        """For each named analyzer, or mapper that analyzes, what it found, as flat NumPy arrays."""
         return {
             name: {
                 field: array.to_numpy(zero_copy_only=False) for field, array in self._results[node].items()

@@ -12,7 +12,8 @@ import tensorflow as tf
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated
 from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.transform.evaluation import Arrays, Evaluator, Results, Values
+from airflow_tfrecord.transform.arrays import Arrays
+from airflow_tfrecord.transform.evaluation import Evaluator, Results, Values
 from airflow_tfrecord.transform.graph import Graph
 from airflow_tfrecord.transform.kinds import NUMBERS, STRINGS, Kind
 

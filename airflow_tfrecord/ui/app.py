@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException
 from airflow_tfrecord.catalog import display
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.hooks import use_connections
-from airflow_tfrecord.site_defaults import PAGE_PREFIX, airflow_path
+from airflow_tfrecord.page_urls import PAGE_PREFIX, airflow_path
 from airflow_tfrecord.spec import VERSION
 from airflow_tfrecord.ui import pages
 from airflow_tfrecord.ui.library import Dataset

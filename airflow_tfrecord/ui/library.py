@@ -12,11 +12,13 @@ from airflow_tfrecord.catalog.origin import Origin, origin_file, origin_of
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import version_folders
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
-from airflow_tfrecord.site_defaults import page_key, shown_data_dirs
+from airflow_tfrecord.page_urls import page_key
+from airflow_tfrecord.site_defaults import data_dir_and_connection, setting
 from airflow_tfrecord.spec import check_dataset, check_version
 from airflow_tfrecord.storage.location import Location
 
-_CLASS = re.compile(rb'"(?:pythonClassName|python_class_name|type)"\s*:\s*"([^"]*)"|(\\u00[2-7])')
+# A key that is spelled with escapes matches too, and so counts as a class that is not stock.
+_CLASS = re.compile(rb'"(?:pythonClassName|python_class_name|type)"\s*:\s*"([^"]*)"|\\u00[5-7]')
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,13 @@ class Dataset:
             raise MissingInputError(f"{self.title} has a link that leads out of its data dir.")
 
 
+def shown_data_dirs() -> list[Location]:
+    """Return the data dirs that the page shows."""
+    paths = [setting("data_dir") or "", *(setting("ui_data_dirs") or "").split(",")]
+    found = [Location.parse(*data_dir_and_connection(path, None)) for path in map(str.strip, paths) if path]
+    return list({location.url: location for location in found}.values())
+
+
 def datasets_in(root: Location) -> Iterator[Dataset]:
     """List each dataset and config that has versions."""
     for name in _folders_in(root):
@@ -93,7 +102,7 @@ def has_stock_features(version: Version) -> bool:
     if "features.json" not in version.files:
         return False
     names = _CLASS.findall((version.folder / "features.json").read())
-    return all(name.startswith(b"tensorflow_datasets.core.features.") for name, _ in names)
+    return all(name.startswith(b"tensorflow_datasets.core.features.") for name in names)
 
 
 def _folders_in(folder: Location) -> list[str]:

@@ -15,8 +15,7 @@ from airflow_tfrecord.catalog.manifest import DATASET_INFO
 from airflow_tfrecord.catalog.statistics import statistics_of
 from airflow_tfrecord.catalog.version import SplitEntry, Version
 from airflow_tfrecord.errors import CorruptDatasetError, DatasetError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.site_defaults import shown_data_dirs
-from airflow_tfrecord.ui.library import Dataset, datasets_in, has_stock_features
+from airflow_tfrecord.ui.library import Dataset, datasets_in, has_stock_features, shown_data_dirs
 from airflow_tfrecord.ui.samples import sample_rows
 
 VERSIONS_ON_A_PAGE = 60

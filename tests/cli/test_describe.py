@@ -39,4 +39,5 @@ def test_diff_exits_with_1_on_any_change(project):
         for row in (["n", "int64", "float32"], ["city", "optional text", "-"], ["train", "4", "6", "+50.0%"])
     )
     assert diff(TABLE | {"n": [0, 1, 3, 3]}, statistics=False).exit_code == 1
+    assert "The records differ" in diff(TABLE | {"n": [3, 1, 1, 0]}).stdout
     assert run("diff", first.path, "nowhere").exit_code == 2

@@ -24,6 +24,7 @@ MODULES = [
 MEMBERS = {
     "Column": ["dtype"],
     "CustomSource": ["parts", "batches", "templated_fields"],
+    "DatasetError": ["retryable"],
     "DatasetSpec": ["split_names"],
     "ExportTFRecord": ["finalize"],
     "SplitInfo": ["num_examples", "from_xcom", "to_tfds"],
@@ -62,6 +63,8 @@ def offered():
             yield from (f"{full}.{member}" for member in MEMBERS.get(name, ()) if hasattr(value, member))
             if inspect.isfunction(value):
                 yield from arguments(full, value)
+            elif name in ("PublishedDataset", "ExportInfo"):
+                yield from (f"{full}.{field}" for field in value.__dataclass_fields__)
             elif inspect.isclass(value) and name != "Column" and suffix != ".errors":
                 owners = [cls for cls in value.__mro__ if cls.__module__.startswith("airflow_tfrecord")]
                 inits = [cls.__init__ for cls in owners if "__init__" in vars(cls)]

@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+import tensorflow_datasets as tfds
 from airflow.providers.common.compat.sdk import AirflowFailException
 
 from airflow_tfrecord import Checks, load_spec
-from airflow_tfrecord.errors import BadInputError, CheckFailedError, InvalidSpecError
+from airflow_tfrecord.errors import BadInputError, CheckFailedError, CorruptDatasetError, InvalidSpecError
 from tests.support.dag_run import Run, grouped
 from tests.support.stages import use_budget
 
@@ -45,6 +48,9 @@ STRICT = Checks(
             'max_drift of "word" in "train": expected at most 0.1, found 0.5 ',
         ),
         ({"stable_schema": True}, {"x": ["1"] * 100}, 'expected "x" to be int64, as in 1.0.0, found text'),
+        ({"max_drift": np.float64(0.9)}, {"x": ["oops"] * 100}, "found 1 against"),
+        ({"max_drift": 0.9}, {"x": None}, "found it gone"),
+        ({"max_missing": 0}, {"x": [float("nan")] * 100}, "found 100%"),
         ({"stable_schema": True}, {"x": None}, 'expected "x" to be int64, as in 1.0.0, found none'),
     ],
 )
@@ -75,6 +81,23 @@ def test_two_samples_of_one_distribution_pass_and_a_change_of_schema_is_logged(p
     assert 'Since 1.0.0, the feature "n" was int64 and is now optional int64.' in caplog.messages
     project.build(sample(3))
     assert 'Since 2.0.0, the feature "new" (int64) was removed.' in caplog.messages
+
+
+def test_stable_schema_minds_splits_and_fixed_lengths(project):
+    source = project.parquet({"x": [[1, 2]]})
+    project.build(
+        splits={"train": source, "test": source}, features={"x": tfds.features.Sequence(np.int64, length=2)}
+    )
+    message = project.refusal(source, CheckFailedError, checks=Checks(stable_schema=True))
+    assert 'expected "x" to be list of 2 int64, as in 1.0.0, found list of int64' in message
+    assert 'expected the split "test"' in message
+
+
+def test_unreadable_version_before_stops_only_the_checks_that_need_it(project):
+    source = project.parquet(GOOD)
+    Path(project.build(source).path, "features.json").unlink()
+    assert "cannot be loaded" in project.refusal(source, CorruptDatasetError, checks=STRICT)
+    assert project.build(source, checks=Checks(min_examples=1)).changed
 
 
 def test_key_in_two_splits_is_found(project, monkeypatch):

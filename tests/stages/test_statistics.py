@@ -66,7 +66,7 @@ def test_each_kind_of_feature_is_described(project):
     assert found["n"]["numbers"].items() >= {"min": 1, "max": 3, "mean": 7 / 3}.items()
     assert found["n"]["numbers"]["histogram"] == {"exponent": 0, "first": 1, "counts": [1, 0, 2]}
     assert (found["n"]["count"], found["n"]["missing"], found["n"]["common"]) == (3, 1, [[3, 2], [1, 1]])
-    assert (found["x"]["not_finite"], found["x"]["numbers"]["mean"]) == (2, 1)
+    assert (found["x"]["missing"], found["x"]["not_finite"], found["x"]["numbers"]["mean"]) == (1, 1, 1)
     assert (found["exact"]["missing"], found["exact"]["numbers"]["mean"]) == (1, pytest.approx(2e100))
     assert (found["word"]["common"], found["word"]["sizes"]["max"]) == ([["a", 2], ["bb", 1]], 2)
     assert (found["kind"]["common"], found["kind"]["missing"]) == ([["dog", 2], ["cat", 1]], 1)

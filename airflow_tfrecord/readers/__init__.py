@@ -1,0 +1,1 @@
+"""Reading what this package wrote, for training."""
