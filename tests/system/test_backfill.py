@@ -72,7 +72,7 @@ def test_backfill_builds_each_month_and_triggers_training_and_a_second_changes_n
         a["start_date"] < b["end_date"] and b["start_date"] < a["end_date"] for a, b in combinations(runs, 2)
     )
     dataset = data_dir / "monthly_flights"
-    assert sorted(path.name for path in dataset.iterdir()) == [f"2013.{month}.1" for month in range(1, 7)]
+    assert sorted(path.name for path in dataset.glob("[!.]*")) == [f"2013.{month}.1" for month in range(1, 7)]
     assert tfds.builder_from_directory(dataset / "2013.1.1").info.splits["train"].num_examples == 26_398
     latest = latest_version(name="monthly_flights", data_dir=data_dir)
     assert latest == str(dataset / "2013.6.1")
