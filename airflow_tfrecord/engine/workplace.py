@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from airflow_tfrecord import __version__, errors
+from airflow_tfrecord.engine.frames import guard_current_frames
 from airflow_tfrecord.engine.reporting import Failed, report
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageError, WorkerError
 from airflow_tfrecord.storage import access
@@ -70,6 +71,7 @@ class Workplace:
         """In a worker, make sure that it has the launcher's release and sees the launcher's files."""
         if self.folder is None:
             return
+        guard_current_frames()
         access.use_own_credentials()
         if self.release != __version__:
             raise InvalidSpecError(
