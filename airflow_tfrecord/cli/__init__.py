@@ -1,5 +1,6 @@
 """The ``airflow-tfrecord`` command. Results go to standard output, progress and logs to standard error."""
 
+import gc
 import logging
 from typing import Any
 
@@ -12,6 +13,7 @@ from airflow_tfrecord.cli.describe import diff, inspect
 from airflow_tfrecord.cli.export import export
 from airflow_tfrecord.cli.read import head, verify
 from airflow_tfrecord.cli.terminal import printable
+from airflow_tfrecord.engine.lean import make_lean
 from airflow_tfrecord.errors import DatasetError
 
 
@@ -30,3 +32,13 @@ def main() -> None:
     log = logging.getLogger("airflow_tfrecord")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
+
+
+def run() -> None:
+    """Be the program, which unlike a caller of ``main`` has its process to itself."""
+    # Imports make many objects and little garbage, and at the exit none is worth collecting.
+    gc.set_threshold(50_000)
+    try:
+        main(obj=make_lean)
+    finally:
+        gc.freeze()

@@ -8,7 +8,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from airflow_tfrecord.cli.options import pairs_option, reading_options, running_options, source_at
+from airflow_tfrecord.cli.options import (
+    expect_no_user_code,
+    pairs_option,
+    reading_options,
+    running_options,
+    source_at,
+)
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.runner import Runner
 from airflow_tfrecord.spec import DEFAULT_FILEPATH_TEMPLATE, FILE_FORMATS, DatasetSpec, only_for_export
@@ -79,6 +85,8 @@ def build(*, spec_file: str | None, compression: str | None, **given: Any) -> No
     """Build and publish a version of the dataset NAME. The last line printed is its folder."""
     if compression:
         raise only_for_export("compression")
+    if not spec_file and not given["transform"]:
+        expect_no_user_code()
     spec = _spec_from_file(spec_file, given) if spec_file else _spec_from_flags(**given)
 
     from airflow_tfrecord.stages.build import build

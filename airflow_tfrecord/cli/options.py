@@ -82,6 +82,12 @@ running_options = _together(
 )
 
 
+def expect_no_user_code() -> None:
+    """Say that the command will run none of the user's code, so that the program can import less."""
+    if make_lean := click.get_current_context().obj:
+        make_lean()
+
+
 def source_at(path: str, format_name: str | None, key: str | None, options: dict[str, str]) -> Any:
     """Make the source for a path."""
     from airflow_tfrecord.sources.detection import FORMATS, detect_format

@@ -18,7 +18,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from airflow_tfrecord.engine.lean import without_optional_libraries
+from airflow_tfrecord.engine.lean import make_lean, without_connectors
 from airflow_tfrecord.engine.loopback import listen_on_loopback
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listen_in_process
 from airflow_tfrecord.errors import DatasetError, WorkerError
@@ -41,7 +41,9 @@ def main() -> None:
     logging.getLogger().addHandler(logging.NullHandler())
     # Importing makes no garbage, and what it makes is then neither scanned nor copied in the workers.
     gc.disable()
-    with without_optional_libraries() if is_lean else nullcontext():
+    if is_lean:
+        make_lean()
+    with without_connectors() if is_lean else nullcontext():
         from airflow_tfrecord.engine import local, pipeline  # noqa: F401
 
     gc.freeze()

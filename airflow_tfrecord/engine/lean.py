@@ -1,9 +1,10 @@
 """
-Importing Beam without its optional libraries, which is half of the time that starting the workers takes.
+Starting faster, in a process of our own in which none of the user's code will run.
 
-This is only for processes in which none of the user's code will run, as that may want Beam's connectors.
+That code may want pandas, threads for linear algebra, or Beam's connectors, which are half of its import.
 """
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,11 +34,17 @@ class _Hidden:
             raise ModuleNotFoundError(f"{name} is hidden from this process.", name=name)
 
 
+def make_lean() -> None:
+    """Go without pandas, which Arrow imports if it can, and without the threads that NumPy starts."""
+    sys.meta_path.insert(0, _Hidden("pandas"))
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 @contextmanager
-def without_optional_libraries() -> Iterator[None]:
-    """Hide the connectors' libraries for a while, and pandas, which Arrow would import later, for good."""
+def without_connectors() -> Iterator[None]:
+    """Hide the libraries of Beam's connectors for a while."""
     connectors = _Hidden(*_CONNECTORS)
-    sys.meta_path[:0] = [connectors, _Hidden("pandas")]
+    sys.meta_path.insert(0, connectors)
     try:
         yield
     finally:

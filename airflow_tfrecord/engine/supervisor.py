@@ -26,7 +26,8 @@ _ENVIRONMENT = {
     "no_grpc_proxy": "127.0.0.1",
     "GRPC_VERBOSITY": "ERROR",
     "PYTHONUNBUFFERED": "1",
-    # Otherwise glibc gives each large buffer back to the system, and the next one faults in page by page.
+    # Otherwise glibc and Arrow give each large buffer back to the system, which has to clear the next one.
+    "MIMALLOC_PURGE_DELAY": "-1",
     "MALLOC_MMAP_THRESHOLD_": str(64 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }

@@ -1,6 +1,6 @@
 """Small kernels over arrays of byte strings. Such an array is one buffer, and the offsets that cut it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from airflow_tfrecord.storage.store import CHUNK_BYTES
-
 # From this size on, a Python object for each byte string costs less than copying them together.
 _LARGE_BYTES = 16 << 10
 _FEW = 512
+# This much is still in the processor's cache when it is hashed and written.
+_PART_BYTES = 1 << 20
+_VIEW = np.dtype("V16")
 BINARY = pa.large_binary()
 Offsets = NDArray[np.int64]
 
@@ -62,9 +63,13 @@ def in_order(arrays: Sequence[pa.Array], order: NDArray[np.intp]) -> Iterator[An
         views = [view for array in arrays for view in views_of(array)]
         yield from (views[index] for index in order)
         return
-    whole = pa.concat_arrays(arrays)
-    for part in np.split(order, cuts_every(CHUNK_BYTES, offsets_for(sizes))):
-        yield content_of(whole.take(part))
+    # Arrow would copy the arrays together to take from them. A binary view only says where its bytes are.
+    whole = pa.concat_arrays([array.cast(pa.binary_view()) for array in arrays])
+    _, places, *data = whole.buffers()
+    picked = np.frombuffer(places, _VIEW, len(whole)).take(order)
+    for part in np.split(picked, cuts_every(_PART_BYTES, offsets_for(sizes))):
+        buffers = [None, pa.py_buffer(part.view(np.uint8)), *data]
+        yield content_of(pa.Array.from_buffers(whole.type, len(part), buffers).cast(BINARY))
 
 
 def views_of(array: pa.Array) -> Iterator[Any]:
@@ -76,22 +81,6 @@ def views_of(array: pa.Array) -> Iterator[Any]:
         return chain.from_iterable(part.to_numpy(zero_copy_only=False).tolist() for part in parts)
     data = array.buffers()[2]
     return (data[start:stop] for start, stop in pairwise(offsets.tolist()))
-
-
-def coded(numbers: pa.Array, widest: int) -> tuple[pa.Array, pa.Array]:
-    """Return values that cover those of an array of int64, and the index of each among them."""
-    low, high = (value.as_py() for value in pc.min_max(numbers).values())
-    if low is not None and high - low < min(widest, len(numbers) // 4):
-        # Counting up is faster than hashing.
-        return pa.array(np.arange(high - low + 1) + low), pc.subtract(numbers, low)
-    found = numbers.dictionary_encode()
-    return found.dictionary, found.indices
-
-
-def by_length(lengths: Offsets, header: Callable[[int], bytes]) -> pa.Array:
-    """Make the header for each of some lengths, calling ``header`` only once for each distinct one."""
-    distinct, indexes = coded(pa.array(lengths), 256)
-    return pa.array([header(length) for length in distinct.to_pylist()], BINARY).take(indexes)
 
 
 def cuts_every(size: int, offsets: Offsets) -> NDArray[np.intp]:

@@ -25,7 +25,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
-from airflow_tfrecord.records.binary import BINARY, by_length
+from airflow_tfrecord.records.binary import BINARY
+from airflow_tfrecord.records.pieces import Piece, by_length, coded, with_header
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = b"\x0a", b"\x12", b"\x1a"
 _KINDS = {BINARY: _BYTES_LIST, pa.float32(): _FLOAT_LIST, pa.int64(): _INT64_LIST}
@@ -39,8 +40,7 @@ def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
     A column holds int64, float32 or large binary values, or large lists of them. A null is left out.
     """
     pieces = [piece for name in sorted(columns) for piece in _entries(name.encode(), columns[name])]
-    lengths = sum(map(binary.lengths_of, pieces), np.zeros(num_rows, np.int64))
-    return binary.join(by_length(lengths, partial(_prefix, b"\x0a")), *pieces)
+    return with_header(partial(_prefix, b"\x0a"), pieces, num_rows)
 
 
 def encode_feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
@@ -53,43 +53,40 @@ def encode_feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
     for name in sorted(columns):
         steps, counts = columns[name].flatten(), pc.list_value_length(columns[name]).fill_null(0).to_numpy()
         kind, payloads = _payloads(steps)
-        features = binary.join(
-            by_length(binary.lengths_of(payloads), partial(_feature_header, kind)), payloads
-        )
+        features = with_header(partial(_feature_header, kind), [Piece(payloads)], len(steps))
         lists = binary.regroup(_as_fields(features), binary.offsets_for(counts))
         key = _prefix(b"\x0a", len(name.encode())) + name.encode()
         entries.append(_as_fields(binary.join(key, _as_fields(lists, b"\x12"))))
     return _as_fields(binary.join(*entries), b"\x12")
 
 
-def _entries(name: bytes, column: pa.Array) -> list[pa.Array]:
+def _entries(name: bytes, column: pa.Array) -> list[Piece]:
     """Return the pieces of each row's map entry."""
     if column.type == pa.int64() or (column.type == BINARY and column.nbytes < 32 * len(column)):
         # Real columns repeat themselves, and looking an entry up costs less than building it.
-        if column.type == BINARY:
-            found = column.dictionary_encode()
-            distinct, indexes = found.dictionary, found.indices
-        else:
-            distinct, indexes = binary.coded(column, len(column) // 8)
+        distinct, indexes = coded(column, len(column) // 8)
         if 0 < 4 * len(distinct) < len(column):
-            return [binary.join(*_headers_and_payloads(name, distinct)).take(indexes)]
+            headers, payloads = _headers_and_payloads(name, distinct)
+            return [Piece(binary.join(headers.spelled_out(), payloads.values), indexes)]
     if column.type == pa.float32() and len(column):
         # Every entry is the same header and four bytes.
         header = np.frombuffer(_entry_header(name, _FLOAT_LIST, 4), np.uint8)
         floats = column.drop_null().to_numpy().astype("<f4", copy=False).view(np.uint8).reshape(-1, 4)
         entries = binary.rows_of(np.hstack([np.broadcast_to(header, (len(floats), len(header))), floats]))
-        return [binary.regroup(entries, binary.offsets_for(column.is_valid().to_numpy(zero_copy_only=False)))]
+        present = column.is_valid().to_numpy(zero_copy_only=False)
+        return [Piece(binary.regroup(entries, binary.offsets_for(present)))]
     return _headers_and_payloads(name, column)
 
 
-def _headers_and_payloads(name: bytes, column: pa.Array) -> list[pa.Array]:
-    present = column.is_valid().to_numpy(zero_copy_only=False)
+def _headers_and_payloads(name: bytes, column: pa.Array) -> list[Piece]:
     if column.type == BINARY and column.null_count == 0:
         # A lone value's own prefix can be part of the header, which spares a copy of what may be large.
-        return [by_length(binary.lengths_of(column), partial(_bytes_header, name)), column]
+        return [by_length(binary.lengths_of(column), partial(_bytes_header, name)), Piece(column)]
     kind, payloads = _payloads(column)
-    lengths = np.where(present, binary.lengths_of(payloads), _MISSING)
-    return [by_length(lengths, partial(_entry_header, name, kind)), payloads]
+    lengths = np.where(
+        column.is_valid().to_numpy(zero_copy_only=False), binary.lengths_of(payloads), _MISSING
+    )
+    return [by_length(lengths, partial(_entry_header, name, kind)), Piece(payloads)]
 
 
 def _payloads(column: pa.Array) -> tuple[bytes, pa.Array]:
@@ -126,7 +123,7 @@ def _varints(numbers: NDArray[np.uint64]) -> pa.Array:
 
 def _as_fields(contents: pa.Array, tag: bytes = b"\x0a") -> pa.Array:
     """Wrap each byte string as a field of a message, by default its first."""
-    return binary.join(by_length(binary.lengths_of(contents), partial(_prefix, tag)), contents)
+    return with_header(partial(_prefix, tag), [Piece(contents)], len(contents))
 
 
 @lru_cache(maxsize=1 << 16)

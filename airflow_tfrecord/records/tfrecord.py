@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_tfrecord.records import binary
+from airflow_tfrecord.records.pieces import by_length
 
 FRAMING_BYTES = 16
 HEADER = struct.Struct("<QI")
@@ -26,7 +27,7 @@ def frame(payloads: pa.Array) -> pa.Array:
     """Turn each payload into a record."""
     checksums = np.fromiter(map(google_crc32c.value, binary.views_of(payloads)), np.uint32, len(payloads))
     footers = binary.rows_of(_mask(checksums).astype("<u4", copy=False))
-    return binary.join(binary.by_length(binary.lengths_of(payloads), _header), payloads, footers)
+    return binary.join(by_length(binary.lengths_of(payloads), _header).spelled_out(), payloads, footers)
 
 
 def starts_with_record(data: bytes) -> bool:

@@ -26,7 +26,7 @@ UNIT_BYTES = 32 << 20
 Encoders = Mapping[str, Callable[[Any], Any]]
 
 
-class InputFile(msgspec.Struct, frozen=True, array_like=True):
+class InputFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A file as it was when the build began, named relative to its source's root."""
 
     name: str

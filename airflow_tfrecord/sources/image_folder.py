@@ -80,12 +80,14 @@ class ImageFolder(FileSource):
 
 
 def _rows(files: Sequence[InputFile], images: list[bytes], first: int) -> Rows:
+    import numpy as np
     import pyarrow as pa
 
+    from airflow_tfrecord.records import binary
     from airflow_tfrecord.sources.rows import Rows
 
     columns = {
-        "image": pa.array(images, pa.large_binary()),
+        "image": binary.cut(b"".join(images), binary.offsets_for(np.array(list(map(len, images))))),
         "label": pa.array([file.name.partition("/")[0] for file in files]),
         "filename": pa.array([file.name for file in files]),
     }

@@ -41,7 +41,9 @@ class Parquet(TableSource):
             load = max((stop - start) / UNIT_ROWS, pending_bytes / UNIT_BYTES)
             if stop > start and (load >= 0.5 or group is groups[-1]):
                 enough = max((stop - start) / UNIT_ROWS, pending_bytes / _LARGEST_UNIT_BYTES, 4 / len(groups))
-                parts = min(_MOST_PARTS_OF_A_GROUP, stop - start, math.ceil(min(load, enough)))
+                # Small units are dealt out last, and let the workers finish together.
+                wanted = math.ceil(min(load, enough)) * (2 if is_large and group is groups[-1] else 1)
+                parts = min(_MOST_PARTS_OF_A_GROUP, stop - start, wanted)
                 edges = [start + (stop - start) * part // parts for part in range(parts + 1)]
                 # Dictionaries make a file far smaller than its rows, so count those as well.
                 size = max(pending_bytes, (stop - start) * group.num_columns * 8) // parts

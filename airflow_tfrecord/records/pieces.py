@@ -1,0 +1,65 @@
+"""The pieces of many records. Most repeat, so a piece is looked up for each row instead of being built."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from airflow_tfrecord.records import binary
+
+# Up to this average size, a piece costs more to visit than to copy.
+_SMALL_BYTES = 64
+
+
+class Piece(NamedTuple):
+    """A byte string for each row: one of ``values`` by its index or, without indexes, each in turn."""
+
+    values: pa.Array
+    indexes: NDArray[Any] | None = None
+
+    @property
+    def lengths(self) -> binary.Offsets:
+        lengths = binary.lengths_of(self.values)
+        return lengths if self.indexes is None else lengths.take(self.indexes)
+
+    def spelled_out(self) -> pa.Array:
+        return self.values if self.indexes is None else self.values.take(self.indexes)
+
+
+def coded(column: pa.Array, widest: int) -> tuple[pa.Array, NDArray[Any]]:
+    """Return values that cover those of a column, null included, and the index of each among them."""
+    if column.type == pa.int64():
+        low, high = (value.as_py() for value in pc.min_max(column).values())
+        if low is not None and high - low < min(widest, len(column) // 4):
+            # Counting up is faster than hashing.
+            count = high - low + 1
+            values = pa.array(np.arange(count + 1) + low, mask=np.arange(count + 1) == count)
+            return values, pc.subtract(column, low).fill_null(count).to_numpy()
+    found = column.dictionary_encode("encode")
+    return found.dictionary, found.indices.to_numpy()
+
+
+def by_length(lengths: binary.Offsets, header: Callable[[int], bytes]) -> Piece:
+    """Make the header for each of some lengths, calling ``header`` only once for each distinct one."""
+    distinct, indexes = coded(pa.array(lengths), 256)
+    return Piece(pa.array(map(header, distinct.drop_null().to_pylist()), binary.BINARY), indexes)
+
+
+def with_header(header: Callable[[int], bytes], pieces: Sequence[Piece], count: int) -> pa.Array:
+    """Join the pieces of each row, after the header that their length gives."""
+    lengths = np.zeros(count, np.int64)
+    for piece in pieces:
+        lengths += piece.lengths
+    pieces = [by_length(lengths, header), *pieces]
+    if lengths.sum() >= _SMALL_BYTES * len(pieces) * count:
+        return binary.join(*(piece.spelled_out() for piece in pieces))
+    # One look-up in the values of all pieces lays the rows out end to end, with no join.
+    indexes, first = np.empty((len(pieces), count), np.int32), 0
+    for row, piece in zip(indexes, pieces, strict=True):
+        np.add(np.arange(count) if piece.indexes is None else piece.indexes, first, row, casting="same_kind")
+        first += len(piece.values)
+    found = pa.concat_arrays([piece.values for piece in pieces]).take(indexes.T.ravel())
+    return binary.regroup(found, np.arange(count + 1) * len(pieces))
