@@ -1,7 +1,7 @@
 """Run the benchmarks, or those named as arguments, and print a Markdown table. It needs Linux."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,9 +10,9 @@ from benchmarks import inputs
 from benchmarks.chart import chart
 from benchmarks.incremental import warm_and_cold
 from benchmarks.measure import FOLDER, MOST_BYTES, OUTPUT, PROGRAM, Measurement, build_command, measure
-from benchmarks.peers import Peer, fastest
+from benchmarks.peers import Peer, fastest, timed
 
-REPEATS = 3
+REPEATS = 5
 
 
 class Case(NamedTuple):
@@ -25,10 +25,13 @@ class Case(NamedTuple):
     most_extra_seconds: float = 0
 
 
+def _middle(runs: Sequence[Measurement]) -> Measurement:
+    return sorted(runs)[len(runs) // 2]._replace(peak_bytes=max(run.peak_bytes for run in runs))
+
+
 @cache
 def _median(*command: object) -> Measurement:
-    runs = sorted(measure(command, OUTPUT) for _ in range(REPEATS))
-    return runs[len(runs) // 2]._replace(peak_bytes=max(run.peak_bytes for run in runs))
+    return _middle([measure(command, OUTPUT) for _ in range(REPEATS)])
 
 
 def _flights(times: int = 1, suffix: str = "parquet") -> Path:
@@ -39,8 +42,8 @@ def _build(source: Path, *flags: str) -> Measurement:
     return _median(*build_command(source, *([] if source.is_dir() else ["--key=id"]), *flags))
 
 
-def _tfds(source: Path, times: int = 1) -> Peer:
-    return fastest("TFDS", "tfds", ["plain", "beam"], source, times)
+def _tfds(source: Path, larger: Path | None = None) -> Peer:
+    return fastest("TFDS", "tfds", ["plain", "beam"], source, larger=larger)
 
 
 def _export(compression: str, target: float) -> Case:
@@ -49,7 +52,7 @@ def _export(compression: str, target: float) -> Case:
         lambda: _median(
             PROGRAM, "export", f"--input={_flights(10)}", f"--output={OUTPUT}", f"--compression={compression}"
         ),
-        lambda: fastest("A TFRecordWriter loop", "loop", [compression], _flights(), 10),
+        lambda: ("A TFRecordWriter loop", timed("loop", compression, _flights(10))),
         target,
     )
 
@@ -63,11 +66,21 @@ def _transform(times: int, target: float) -> Case:
     )
 
 
+@cache
+def _with_and_without_statistics(times: int) -> list[Measurement]:
+    # In turns, as the machine's speed drifts by more than the difference.
+    commands = [
+        build_command(_flights(times), "--key=id", flag) for flag in ("--statistics", "--no-statistics")
+    ]
+    pairs = [[measure(command, OUTPUT) for command in commands] for _ in range(REPEATS)]
+    return [_middle(runs) for runs in zip(*pairs, strict=True)]
+
+
 def _statistics(times: int) -> Case:
     return Case(
         f"Flights x{times}, with statistics",
-        lambda: _build(_flights(times)),
-        lambda: ("Ours, without", _build(_flights(times), "--no-statistics")),
+        lambda: _with_and_without_statistics(times)[0],
+        lambda: ("Ours, without", _with_and_without_statistics(times)[1]),
         1 / 1.15,
     )
 
@@ -94,7 +107,9 @@ def _through_the_dag() -> Measurement:
 
 CASES = {
     "flights": Case("Flights", lambda: _build(_flights()), lambda: _tfds(_flights()), 20),
-    "flights10": Case("Flights x10", lambda: _build(_flights(10)), lambda: _tfds(_flights(), 10), 50),
+    "flights10": Case(
+        "Flights x10", lambda: _build(_flights(10)), lambda: _tfds(_flights(), _flights(10)), 50
+    ),
     "ray": Case(
         "Flights x10",
         lambda: _build(_flights(10)),

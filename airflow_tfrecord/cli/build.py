@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from airflow_tfrecord.cli.options import (
-    expect_no_user_code,
+    import_less_if_plain,
     pairs_option,
     reading_options,
     running_options,
@@ -85,8 +85,8 @@ def build(*, spec_file: str | None, compression: str | None, **given: Any) -> No
     """Build and publish a version of the dataset NAME. The last line printed is its folder."""
     if compression:
         raise only_for_export("compression")
-    if not spec_file and not given["transform"]:
-        expect_no_user_code()
+    if not spec_file:
+        import_less_if_plain(given)
     spec = _spec_from_file(spec_file, given) if spec_file else _spec_from_flags(**given)
 
     from airflow_tfrecord.stages.build import build

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from airflow_tfrecord.cli.options import expect_no_user_code, reading_options, running_options, source_at
+from airflow_tfrecord.cli.options import import_less_if_plain, reading_options, running_options, source_at
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.export_spec import EXTENSIONS
 
@@ -35,7 +35,7 @@ def export(
     *, path: str, key: str | None, format_name: str | None, options: dict[str, str], **settings: Any
 ) -> None:
     """Write plain TFRecord files. The last line printed is their folder."""
-    expect_no_user_code()
+    import_less_if_plain(settings)
     from airflow_tfrecord.stages.export import export
     from airflow_tfrecord.stages.summary import export_lines
 

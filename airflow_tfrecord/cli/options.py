@@ -82,9 +82,10 @@ running_options = _together(
 )
 
 
-def expect_no_user_code() -> None:
-    """Say that the command will run none of the user's code, so that the program can import less."""
-    if make_lean := click.get_current_context().obj:
+def import_less_if_plain(given: dict[str, Any]) -> None:
+    """Let the program start leaner, unless a flag brings in code that is not this package's."""
+    make_lean = click.get_current_context().obj
+    if make_lean and not any(map(given.get, ("transform", "runner", "beam_options"))):
         make_lean()
 
 

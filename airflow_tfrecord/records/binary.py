@@ -47,7 +47,8 @@ def offsets_for(lengths: NDArray[Any]) -> Offsets:
 
 def lengths_of(array: pa.Array) -> Offsets:
     """Return the length of each byte string."""
-    return np.diff(offsets_of(array))
+    offsets = offsets_of(array)
+    return offsets[1:] - offsets[:-1]
 
 
 def content_of(array: pa.Array) -> Any:

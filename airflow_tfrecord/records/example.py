@@ -26,11 +26,13 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
 from airflow_tfrecord.records.binary import BINARY
-from airflow_tfrecord.records.pieces import Piece, by_length, coded, with_header
+from airflow_tfrecord.records.pieces import Piece, by_length, with_header
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = b"\x0a", b"\x12", b"\x1a"
 _KINDS = {BINARY: _BYTES_LIST, pa.float32(): _FLOAT_LIST, pa.int64(): _INT64_LIST}
 _MISSING = -1
+# A column's range of integers is widened to multiples of the first, so that its next batch has the same.
+_RANGE_STEP, _WIDEST_RANGE = 64, 4096
 
 
 def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
@@ -62,12 +64,18 @@ def encode_feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
 
 def _entries(name: bytes, column: pa.Array) -> list[Piece]:
     """Return the pieces of each row's map entry."""
+    # Real columns repeat themselves, and looking an entry up costs less than building it.
+    if column.type == pa.int64() and column.null_count < len(column):
+        low, high = (edge.as_py() // _RANGE_STEP * _RANGE_STEP for edge in pc.min_max(column).values())
+        if (count := high - low + _RANGE_STEP) <= min(_WIDEST_RANGE, len(column)):
+            indexes = (
+                pc.subtract(column, low).fill_null(count) if column.null_count else column.to_numpy() - low
+            )
+            return [Piece(_entries_of_range(name, low, count), np.asarray(indexes))]
     if column.type == pa.int64() or (column.type == BINARY and column.nbytes < 32 * len(column)):
-        # Real columns repeat themselves, and looking an entry up costs less than building it.
-        distinct, indexes = coded(column, len(column) // 8)
-        if 0 < 4 * len(distinct) < len(column):
-            headers, payloads = _headers_and_payloads(name, distinct)
-            return [Piece(binary.join(headers.spelled_out(), payloads.values), indexes)]
+        found = column.dictionary_encode("encode")
+        if 4 * len(found.dictionary) < len(column):
+            return [Piece(_whole_entries(name, found.dictionary), found.indices.to_numpy())]
     if column.type == pa.float32() and len(column):
         # Every entry is the same header and four bytes.
         header = np.frombuffer(_entry_header(name, _FLOAT_LIST, 4), np.uint8)
@@ -76,6 +84,17 @@ def _entries(name: bytes, column: pa.Array) -> list[Piece]:
         present = column.is_valid().to_numpy(zero_copy_only=False)
         return [Piece(binary.regroup(entries, binary.offsets_for(present)))]
     return _headers_and_payloads(name, column)
+
+
+@lru_cache(maxsize=256)
+def _entries_of_range(name: bytes, first: int, count: int) -> pa.Array:
+    """Return the entry of each of ``count`` successive integers, and then that of a missing one."""
+    steps = np.arange(count + 1)
+    return _whole_entries(name, pa.array(steps + first, mask=steps == count))
+
+
+def _whole_entries(name: bytes, column: pa.Array) -> pa.Array:
+    return binary.join(*(piece.spelled_out() for piece in _headers_and_payloads(name, column)))
 
 
 def _headers_and_payloads(name: bytes, column: pa.Array) -> list[Piece]:

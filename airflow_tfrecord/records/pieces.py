@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
@@ -29,23 +28,16 @@ class Piece(NamedTuple):
         return self.values if self.indexes is None else self.values.take(self.indexes)
 
 
-def coded(column: pa.Array, widest: int) -> tuple[pa.Array, NDArray[Any]]:
-    """Return values that cover those of a column, null included, and the index of each among them."""
-    if column.type == pa.int64():
-        low, high = (value.as_py() for value in pc.min_max(column).values())
-        if low is not None and high - low < min(widest, len(column) // 4):
-            # Counting up is faster than hashing.
-            count = high - low + 1
-            values = pa.array(np.arange(count + 1) + low, mask=np.arange(count + 1) == count)
-            return values, pc.subtract(column, low).fill_null(count).to_numpy()
-    found = column.dictionary_encode("encode")
-    return found.dictionary, found.indices.to_numpy()
-
-
 def by_length(lengths: binary.Offsets, header: Callable[[int], bytes]) -> Piece:
     """Make the header for each of some lengths, calling ``header`` only once for each distinct one."""
-    distinct, indexes = coded(pa.array(lengths), 256)
-    return Piece(pa.array(map(header, distinct.drop_null().to_pylist()), binary.BINARY), indexes)
+    low, high = (int(lengths.min()), int(lengths.max())) if len(lengths) else (0, 0)
+    if high - low < min(256, len(lengths)):
+        # Counting up is faster than hashing.
+        distinct, indexes = list(range(low, high + 1)), lengths - low
+    else:
+        found = pa.array(lengths).dictionary_encode()
+        distinct, indexes = found.dictionary.to_pylist(), found.indices.to_numpy()
+    return Piece(pa.array(list(map(header, distinct)), binary.BINARY), indexes)
 
 
 def with_header(header: Callable[[int], bytes], pieces: Sequence[Piece], count: int) -> pa.Array:

@@ -36,7 +36,7 @@ def key_bytes(keys: pa.Array) -> pa.Array:
 def shuffled_ranks(keys: pa.Array, split: str) -> Ranks:
     """Rank by the MD5 of the split's name and the key."""
     salted = binary.join(split.encode(), key_bytes(keys))
-    digests = b"".join([_md5(key).digest() for key in binary.views_of(salted)])
+    digests = b"".join(map(type(_md5()).digest, map(_md5, binary.views_of(salted))))
     return np.frombuffer(digests, ">u8").astype(np.uint64).reshape(-1, 2)
 
 
@@ -50,9 +50,15 @@ def ascending_ranks(keys: pa.Array) -> Ranks:
     return ranks
 
 
-def sort_order(high: Ranks, low: Ranks, rows: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Return the order of ascending rank and, among equal ranks, of ascending row."""
-    order = np.argsort(high)
+def sort_order(
+    high: Ranks, low: Ranks, rows: NDArray[np.int64], *, in_runs: bool = False
+) -> NDArray[np.intp]:
+    """
+    Return the order of ascending rank and, among equal ranks, of ascending row.
+
+    :param in_runs: Whether the ranks are a series of sorted runs, which the stable sort only has to merge.
+    """
+    order = np.argsort(high, stable=in_runs)
     ordered = high[order]
     # Hashes all but never tie in their high half, which spares the slower sort on both halves.
     return np.lexsort((rows, low, high)) if (ordered[1:] == ordered[:-1]).any() else order

@@ -48,7 +48,7 @@ class Merger:
             entries = np.frombuffer(b"".join(part.data for part in parts), ENTRY)
             if len(entries) == 0:
                 return
-            order = sort_order(entries["high"], entries["low"], entries["row"])
+            order = sort_order(entries["high"], entries["low"], entries["row"], in_runs=True)
             entries = entries.take(order)
             repeats = np.empty(len(entries), np.bool_)
             repeats[0] = _order_of(entries[0])[:2] == previous

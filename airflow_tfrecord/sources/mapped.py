@@ -39,13 +39,14 @@ class Mapped(Source):
         return numbered(map(function, batches), "map_batches")
 
     def _typed(self, rows: Rows) -> pa.RecordBatch:
-        batch = rows.batch
+        fields = {field.name: field for field in rows.batch.schema}
+        columns = dict(zip(fields, rows.batch.columns, strict=True))
         for name, leaf in self.types.items():
-            if name not in batch.schema.names:
-                batch = batch.append_column(name, pa.nulls(len(rows)))
-            index = batch.schema.get_field_index(name)
-            spelling = Spelling.of(batch.schema.field(index))
-            if spelling.origin != "typed" or pa.types.is_null(batch.column(index).type):
-                values = converted(batch.column(index), leaf, spelling)
-                batch = batch.set_column(index, name, values.cast(_ARROW_TYPES.get(leaf.type, values.type)))
-        return batch
+            field = fields.get(name) or pa.field(name, pa.null())
+            spelling = Spelling.of(field)
+            if spelling.origin != "typed" or pa.types.is_null(field.type):
+                values = converted(columns.get(name, pa.nulls(len(rows))), leaf, spelling)
+                columns[name] = values.cast(_ARROW_TYPES.get(leaf.type, values.type))
+                fields[name] = pa.field(name, columns[name].type)
+        schema = pa.schema(fields.values(), rows.batch.schema.metadata)
+        return pa.RecordBatch.from_arrays(list(columns.values()), schema=schema) if columns else rows.batch

@@ -174,15 +174,21 @@ def _as_declared(batch: Any, schema: Any, int96: set[str]) -> Any:
 
     from airflow_tfrecord.schema.arrays import plain
 
-    for index, field in enumerate(batch.schema):
-        declared, column = schema.field(field.name).type, batch.column(index)
-        if field.name in int96:
-            batch = batch.set_column(index, field, _unwrapped(column))
-        elif declared in (pa.string_view(), pa.binary_view()):
-            batch = batch.set_column(index, field.name, plain(plain(column).cast(declared)))
-        elif field.type != declared:
-            batch = batch.set_column(index, field.name, plain(column).cast(declared))
-    return batch
+    def as_declared(name: str, column: Any) -> Any:
+        declared = schema.field(name).type
+        if name in int96:
+            return _unwrapped(column)
+        if declared in (pa.string_view(), pa.binary_view()):
+            return plain(plain(column).cast(declared))
+        return column if column.type == declared else plain(column).cast(declared)
+
+    columns = list(map(as_declared, batch.schema.names, batch.columns))
+    fields = [field.with_type(column.type) for field, column in zip(batch.schema, columns, strict=True)]
+    return (
+        pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields, batch.schema.metadata))
+        if columns
+        else batch
+    )
 
 
 def _unwrapped(moments: Any) -> Any:

@@ -6,6 +6,7 @@ the statistics are the same with and without a cache, and on any runner.
 """
 
 import math
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -150,7 +151,10 @@ def _binned(values: NDArray[Any], counts: NDArray[np.int64] | None = None) -> Bi
         scales = (values.astype(np.float32, copy=False).view(np.uint32) >> _MAGNITUDE_SHIFT).astype(np.intp)
     found = np.bincount(scales, counts).astype(np.int64)
     half = _MAGNITUDES // 2
-    magnitudes = {at if at < half else half - 1 - at: int(found[at]) for at in np.flatnonzero(found).tolist()}
+    used = np.flatnonzero(found)
+    magnitudes = dict(
+        zip(np.where(used < half, used, half - 1 - used).tolist(), found[used].tolist(), strict=True)
+    )
     total = _total(values, counts, scales)
     return Binned(low, high, str(total), Histogram(exponent, first, linear.tolist()), magnitudes)
 
@@ -173,23 +177,26 @@ def _total(values: NDArray[Any], counts: NDArray[np.int64] | None, scales: NDArr
 def _grid(low: float, high: float) -> tuple[int, int]:
     """Return the exponent of the finest grid with few enough bins for a range, and the first bin."""
     exponent = 0 if isinstance(low, int) else max(-1074, math.frexp(max(-low, high) or 5e-324)[1] - 53)
-    span = Fraction(high) - Fraction(low)
-    if span:
-        exponent = max(exponent, span.numerator.bit_length() - span.denominator.bit_length() - 10)
-    while True:
-        first, last = (math.floor(Fraction(edge) / Fraction(2) ** exponent) for edge in (low, high))
-        if last - first < _BINS:
-            return exponent, first
+    if high > low:
+        exponent = max(exponent, math.frexp(min(high - low, sys.float_info.max))[1] - 10)
+    while _bin_of(high, exponent) - _bin_of(low, exponent) >= _BINS:
         exponent += 1
+    return exponent, _bin_of(low, exponent)
+
+
+def _bin_of(value: float, exponent: int) -> int:
+    numerator, denominator = value.as_integer_ratio()
+    return (numerator << max(0, -exponent)) // (denominator << max(0, exponent))
 
 
 def _merged(parts: Sequence[Binned]) -> Binned:
     low, high = min(part.low for part in parts), max(part.high for part in parts)
     exponent, first = _grid(low, high)
-    linear: Counter[int] = Counter()
+    linear = np.zeros(_bin_of(high, exponent) - first + 1, np.int64)
     magnitudes: Counter[int] = Counter()
     for part in parts:
-        linear.update(part.histogram.coarsened(exponent).by_index)
+        own = part.histogram if part.histogram.exponent == exponent else part.histogram.coarsened(exponent)
+        linear[own.first - first :][: len(own.counts)] += own.counts
         magnitudes.update(part.magnitudes)
-    histogram = Histogram(exponent, first, [linear[index] for index in range(first, max(linear) + 1)])
+    histogram = Histogram(exponent, first, linear.tolist())
     return Binned(low, high, str(sum(Fraction(part.total) for part in parts)), histogram, dict(magnitudes))

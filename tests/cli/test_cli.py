@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
@@ -134,3 +135,17 @@ def test_terminal_gets_a_progress_bar(project):
     )
     shown = os.read(screen, 1 << 16).decode()
     assert "Encoding train: 100%|" in shown
+
+
+def test_program_goes_without_pandas_unless_the_users_code_may_want_it(project):
+    project.parquet({"at": pa.array([1_000_000_001], pa.timestamp("ns")), "x": [2]})
+    (project.folder / "own.py").write_text("def same(columns):\n    import pandas\n\n    return columns\n")
+
+    def imports_pandas(*flags):
+        command = [sys.executable, "-X", "importtime", PROGRAM, *BUILD.split(), "--split=train=in", *flags]
+        done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, check=True)
+        assert done.stdout.endswith("shop/1.0.0\n")
+        return " pandas.core" in done.stderr
+
+    assert not imports_pandas()
+    assert imports_pandas("--transform=own:same", "--overwrite")
