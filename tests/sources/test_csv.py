@@ -62,6 +62,8 @@ def test_file_as_people_save_it_gives_the_clean_files_shards(project, content):
         ("t.CSV.zst", pa.compress(CLEAN.encode(), "zstd", asbytes=True)),
         ("t.zip", zipped(**{"t.csv": CLEAN, "__MACOSX/._t.csv": "junk"})),
     ],
+    # Archives hold the time, and each of pytest's workers must give a test the same name.
+    ids=["gzip", "zstd", "zip"],
 )
 def test_compressed_file_is_read_and_a_cut_one_is_named(project, name, content):
     assert project.rows(project.csv(content, name)) == ROWS
