@@ -37,10 +37,12 @@ def identity(own: object) -> str:
     ]
     pickled, modules = _pickle((type(own).__qualname__, members, vars(own)), _is_installed)
     # Their files too, as a function inside a decorator may be pickled by its name alone.
-    files = sorted(Path(str(module.__file__)) for module in modules)
-    return xxhash.xxh3_128_hexdigest(
-        b"".join([pickled, *(file.read_bytes() for file in files if file.is_file())])
-    )
+    return xxhash.xxh3_128_hexdigest(b"".join([pickled, *_contents(modules)]))
+
+
+def own_code(work: object) -> list[bytes]:
+    """Return the user's own files that a function or a transform comes from, or refers to."""
+    return _contents(_pickle(work, _is_installed)[1])
 
 
 @contextmanager
@@ -60,6 +62,11 @@ def by_value(work: object) -> Iterator[None]:
                 undo.callback(pickler.unregister_pickle_by_value, module)
             undo.callback(sys.modules.__setitem__, module.__name__, sys.modules.pop(module.__name__))
         yield
+
+
+def _contents(modules: list[ModuleType]) -> list[bytes]:
+    files = sorted(Path(str(module.__file__)) for module in modules)
+    return [file.read_bytes() for file in files if file.is_file()]
 
 
 def _pickle(work: object, has_module: Callable[[ModuleType], bool]) -> tuple[bytes, list[ModuleType]]:

@@ -12,6 +12,7 @@ from airflow_tfrecord import __version__
 from airflow_tfrecord.catalog.cache import DatasetCache
 from airflow_tfrecord.checks import Checks
 from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.infer import infer_layout, no_such_column
@@ -238,8 +239,10 @@ def _metadata_id(prepared: Prepared) -> str:
     return fingerprint(shown, settings.shuffle, prepared.splits, prepared.feature_files, *extra)
 
 
-def _code_of(function: Callable[..., object] | None) -> bytes:
-    """Return the file that defines a function, so that a retry after a fix does not keep the old rows."""
+def _code_of(function: Callable[..., object] | None) -> list[bytes]:
+    """Return the files behind a function, so that a retry after a fix does not keep the old rows."""
+    files = own_code(function) if function else []
+    # A script or an installed package, if it defines the function itself.
     with suppress(AttributeError, OSError):
-        return Path(getattr(function, "func", function).__code__.co_filename).read_bytes()  # type: ignore[union-attr]
-    return b""
+        files.append(Path(getattr(function, "func", function).__code__.co_filename).read_bytes())  # type: ignore[union-attr]
+    return files

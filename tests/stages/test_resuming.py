@@ -1,4 +1,6 @@
+import importlib
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +13,7 @@ from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
 from airflow_tfrecord.stages.prepare import prepare_dataset
 from airflow_tfrecord.stages.publish import publish_dataset
+from airflow_tfrecord.stages.staging import load_prepared
 from airflow_tfrecord.stages.write import write_shards
 from tests.support.building import files_of, head
 from tests.support.faults import interrupted
@@ -131,6 +134,29 @@ def test_finished_calls_are_kept_by_a_retry_but_not_by_a_fresh_start(project):
         assert calls.read_text() == "abcc"
         assert prepare_dataset(spec, engine, attempt="cleared") == retried
         assert calls.read_text() == "abccabc"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "sources.Generator(lambda: [helper.example(0)])",
+        "sources.Beam(beam.Create([0]) | beam.Map(helper.example))",
+    ],
+)
+def test_retry_after_a_fix_beside_the_dag_keeps_no_old_row(project, monkeypatch, source):
+    imports = "import apache_beam as beam, helper\nfrom airflow_tfrecord import sources\n"
+    project.file("fixed_dag.py", f"{imports}source = {source}\n")
+    monkeypatch.syspath_prepend(project.folder / "in")
+
+    def columns_with(name):
+        project.file("helper.py", f"def example(n):\n    return n, {{{name!r}: n}}\n")
+        for module in ("fixed_dag", "helper"):
+            monkeypatch.delitem(sys.modules, module, raising=False)
+        spec = project.spec(importlib.import_module("fixed_dag").source)
+        with Engine(1) as engine:
+            return list(load_prepared(prepare_dataset(spec, engine, attempt="first")).layout.fields)
+
+    assert [columns_with("mistake"), columns_with("fix")] == [["mistake"], ["fix"]]
 
 
 def test_retry_maps_again_when_a_new_file_changes_a_type(project, engine):
