@@ -17,15 +17,12 @@ import yaml
 from airflow_tfrecord import sources
 from airflow_tfrecord.checks import Checks
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.sources.detection import FORMATS
 from airflow_tfrecord.spec import EXPORT_ONLY, DatasetSpec, only_for_export
 from airflow_tfrecord.templated import is_template
 
 _KINDS = {
-    "parquet": sources.Parquet,
-    "csv": sources.CSV,
-    "jsonl": sources.JSONLines,
-    "tfrecord": sources.TFRecord,
-    "images": sources.ImageFolder,
+    **FORMATS,
     "generator": sources.Generator,
     "tf_dataset": sources.TFDataset,
     "beam": sources.Beam,

@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.sources.detection import FORMATS, detect_format
 from airflow_tfrecord.spec import SHORT_NAMES
 
-_FORMAT_NAMES = {name: name for name in ("parquet", "csv", "jsonl", "tfrecord", "images")}
-_FORMAT_NAMES |= {"tsv": "csv", "json": "jsonl"}
+_FORMAT_NAMES = {name: name for name in FORMATS} | {"tsv": "csv", "json": "jsonl"}
 _LISTS = ("columns", "column_names", "null_values")
 _TYPES = {"skip_rows": click.INT, "quoted": click.BOOL, "allow_missing_shards": click.BOOL}
 
@@ -91,8 +91,6 @@ def import_less_if_plain(given: dict[str, Any]) -> None:
 
 def source_at(path: str, format_name: str | None, key: str | None, options: dict[str, str]) -> Any:
     """Make the source for a path."""
-    from airflow_tfrecord.sources.detection import FORMATS, detect_format
-
     if not path:
         raise InvalidSpecError("The input's path is empty.")
     name = _FORMAT_NAMES[format_name] if format_name else detect_format(path)

@@ -1,7 +1,6 @@
 """Choosing the source for a path, by what is there."""
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.records.tfrecord import HEADER, starts_with_record
 from airflow_tfrecord.sources import CSV, ImageFolder, JSONLines, Parquet, TFRecord
 from airflow_tfrecord.sources.files import FileSource
 from airflow_tfrecord.sources.finding import find_files, is_hidden
@@ -41,6 +40,8 @@ def detect_format(path: str) -> str:
         raise InvalidSpecError(f"{path} holds {examples}. Choose one with --format.")
     if found:
         return next(iter(found))
+    from airflow_tfrecord.records.tfrecord import HEADER, starts_with_record
+
     name = files[0].name.lower()
     start = (root / files[0].name).read(0, HEADER.size) if files[0].size else b""
     if start.startswith(b"PAR1"):
