@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.export_names import ShardNames, compression_named
 from airflow_tfrecord.spec import DatasetSpec
 from airflow_tfrecord.templated import Templated, holds_template
 
@@ -16,13 +16,6 @@ if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source
 
 SPLIT = "export"
-# Beam tells the compression from these.
-EXTENSIONS = {"none": "", "gzip": ".gz", "zlib": ".deflate", "bzip2": ".bz2", "zstd": ".zst"}
-_TEMPLATE = "-SSSSS-of-NNNNN"
-_RESERVED = re.compile(
-    r"(.*/)?(_SUCCESS|_PENDING|_bad_records\.jsonl|dataset_info\.json|\.staging|.*_index\.json)(/.*)?"
-)
-_LONGEST_NAME_BYTES = 240
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -90,17 +83,15 @@ class ExportSpec(Templated):
                 raise InvalidSpecError(
                     "A compressed file has no positions to index. Leave one of the two out."
                 )
-            self.names(self.num_shards or 1)
+            self.names.of(self.num_shards or 1)
 
     @property
     def codec(self) -> str:
         return compression_named(self.compression)
 
     @property
-    def pattern(self) -> str:
-        """The names as a TFDS file name template, where they can be one."""
-        is_usual = not self.shard_name and self._template == _TEMPLATE
-        return f"{self._prefix}-{{SHARD_X_OF_Y}}{self._ending}" if is_usual else ""
+    def names(self) -> ShardNames:
+        return ShardNames(self.prefix, self.shard_name_template, self.shard_name, self.suffix, self.codec)
 
     def as_dataset(self) -> DatasetSpec:
         """Return the settings that an export shares with a dataset, for the stages that both have."""
@@ -116,71 +107,3 @@ class ExportSpec(Templated):
             num_shards=self.num_shards or None,
             **settings,
         )
-
-    def names(self, count: int) -> list[str]:
-        """Name the files of this many shards. Refuse names that collide or leave the folder."""
-        names = [self._name(index, count) for index in range(count)]
-        folders = {name[: slash.start()] for name in names for slash in re.finditer("/", name)}
-        seen: dict[str, int] = {}
-        for index, name in enumerate(names):
-            parts = name.split("/")
-            if {"", ".", ".."} & set(parts) or "\\" in name or not name.isprintable():
-                raise InvalidSpecError(
-                    f"The shard name {name!r} is not that of a file inside the output folder."
-                )
-            if _RESERVED.fullmatch(name) or max(len(part.encode()) for part in parts) > _LONGEST_NAME_BYTES:
-                raise InvalidSpecError(
-                    f"The shard name {name!r} is too long, or kept for the export's own files."
-                )
-            # Some file systems do not tell letter cases apart.
-            if seen.setdefault(name.lower(), index) != index or name in folders:
-                raise InvalidSpecError(
-                    f'Several of {count:,} shards would be named "{name}". '
-                    "Put the shard's index into the name, as a run of S does, or set num_shards to 1."
-                )
-        return names
-
-    def could_name(self, name: str) -> bool:
-        """Tell whether this is named like one of these shards, with any numbers and compression."""
-        if self.shard_name:
-            return False
-        template = re.sub("S+|N+", lambda run: rf"\d{{{len(run[0])},}}", re.escape(self._template))
-        suffix = re.escape(self._ending.removesuffix(EXTENSIONS[self.codec]))
-        endings = "|".join(map(re.escape, [*EXTENSIONS.values(), "_index.json"]))
-        return re.fullmatch(f"{re.escape(self._prefix)}{template}{suffix}({endings})", name) is not None
-
-    @property
-    def _prefix(self) -> str:
-        return "part" if self.prefix is None else str(self.prefix)
-
-    @property
-    def _template(self) -> str:
-        return _TEMPLATE if self.shard_name_template is None else self.shard_name_template
-
-    @property
-    def _ending(self) -> str:
-        suffix = ".tfrecords" if self.suffix is None else self.suffix
-        return suffix.removesuffix(EXTENSIONS[self.codec]) + EXTENSIONS[self.codec]
-
-    def _name(self, index: int, count: int) -> str:
-        if self.shard_name is None:
-            numbers = re.sub(
-                "S+|N+", lambda run: str(index if "S" in run[0] else count).zfill(len(run[0])), self._template
-            )
-            return self._prefix + numbers + self._ending
-        try:
-            name = self.shard_name(index, count)
-        except Exception as error:
-            raise InvalidSpecError(f"shard_name({index}, {count}) failed: {error!r}") from error
-        if not isinstance(name, str):
-            raise InvalidSpecError(f"shard_name must return a string, not {name!r}.")
-        return name if self.suffix is None else name + self._ending
-
-
-def compression_named(given: str | None) -> str:
-    """Read a compression's name, also as TensorFlow or Beam spells it."""
-    name = str(given or "none").lower()
-    name = {"uncompressed": "none", "deflate": "zlib"}.get(name, name)
-    if name not in EXTENSIONS:
-        raise InvalidSpecError(f'There is no compression "{given}". There are: {", ".join(EXTENSIONS)}.')
-    return name

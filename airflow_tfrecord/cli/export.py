@@ -6,7 +6,7 @@ import click
 
 from airflow_tfrecord.cli.options import import_less_if_plain, reading_options, running_options, source_at
 from airflow_tfrecord.cli.terminal import printable
-from airflow_tfrecord.export_spec import EXTENSIONS
+from airflow_tfrecord.export_names import EXTENSIONS
 
 
 @click.command()

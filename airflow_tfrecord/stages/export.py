@@ -101,14 +101,16 @@ def run_export(
         raise VersionExistsError(
             f"{output} holds the output of another program. Set overwrite to replace it."
         )
-    how = Exporting(spec.codec, sorted(spec.feature_lists), spec.payload_column, spec.pattern)
+    how = Exporting(spec.codec, sorted(spec.feature_lists), spec.payload_column, spec.names.pattern)
     try:
         build = prepare_input(spec.as_dataset(), engine, output, area, attempt, how)
     except EmptySplitError:
         raise EmptySplitError(f"There is nothing to export to {output}: the input has no rows.") from None
     check_not_its_own_input(build)
-    split = finalize_split(write_shards(plan_shards(encode_split(build, SPLIT, engine), spec.names), engine))
-    changed, manifest = commit_export(split, spec.could_name)
+    split = finalize_split(
+        write_shards(plan_shards(encode_split(build, SPLIT, engine), spec.names.of), engine)
+    )
+    changed, manifest = commit_export(split, spec.names.could_name)
     area.delete_folder()
     for staging in (area.parent, output / STAGING):
         staging.delete_if_empty()

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, VersionExistsError
-from airflow_tfrecord.export_spec import compression_named
+from airflow_tfrecord.export_names import compression_named
 from airflow_tfrecord.records import binary
 from airflow_tfrecord.records.files import compressed
 from airflow_tfrecord.records.tfrecord import frame
