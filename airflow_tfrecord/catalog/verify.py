@@ -1,5 +1,6 @@
 """Reading all of a version, to find what is wrong with it."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from airflow_tfrecord.catalog.version import SplitEntry, Version
@@ -23,8 +24,18 @@ def find_problems(version: Version, advance: Callable[[int], None]) -> Iterator[
             yield f"{version.folder / name} is missing."
         elif not file.is_intact_in(version.folder):
             yield f"{version.folder / name} does not have the size and checksum that the manifest gives."
+    yield from _strays(version)
     if not version.export and "features.json" not in version.files and "features.json" not in expected:
         yield f"{version.folder / 'features.json'} is missing."
+
+
+def _strays(version: Version) -> Iterator[str]:
+    """Name the files that a reader's glob would take for shards of an export."""
+    if version.export and version.manifest and (pattern := version.manifest.settings["export"]["pattern"]):
+        like_a_shard = re.compile(r"\d+-of-\d+".join(map(re.escape, pattern.split("{SHARD_X_OF_Y}"))))
+        for name in sorted(version.files.keys() - {file.name for file in version.manifest.all_files}):
+            if like_a_shard.fullmatch(name):
+                yield f"{version.folder / name} is named like a shard, but is not part of the export."
 
 
 def _split_problems(

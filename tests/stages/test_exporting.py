@@ -36,7 +36,7 @@ def source(project):
     ],
 )
 def test_names(source, settings, last):
-    assert ExportSpec(source=source, output="out", **settings).names(12)[-1] == last
+    assert ExportSpec(source=source, output="out", **settings).names.of(12)[-1] == last
 
 
 @pytest.mark.parametrize(
@@ -117,6 +117,10 @@ def test_command_line_exports_and_verifies(project, source):
     assert result.stdout.splitlines()[-1] == str(out)
     assert run("verify", out).stdout == "OK: 20 examples in 2 shards.\n"
     assert run("head", out, "-n1").stdout == '{"n": 0}\n'
+    (out / "notes-00000-of-00003.txt").touch()
+    assert run("verify", out).exit_code == 0
+    (out / "x-00000-of-00003.tfrecords.gz").touch()
+    assert "x-00000-of-00003.tfrecords.gz is named like a shard" in run("verify", out).stderr
     flip_a_byte(Location(str(out / "x-00001-of-00002.tfrecords.gz")))
     assert "x-00001-of-00002.tfrecords.gz" in run("verify", out).stderr
 
