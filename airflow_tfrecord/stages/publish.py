@@ -117,7 +117,7 @@ def staged_files(
 
 def _checked(folder: Location, stored: Stored) -> tuple[str, FileInfo]:
     file = (folder / stored.name).stat()
-    # Finalize has checked the bytes, so a file that nothing has touched since it was written is sound.
+    # Finalize has checked the shards, so a file that nothing has touched since it was written is sound.
     if file is None or (file.stamp != stored.stamp and not stored.is_intact_in(folder)):
         raise StagingError(f"The staged file {folder / stored.name} is gone or damaged.", "write")
     return stored.name, file

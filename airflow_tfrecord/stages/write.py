@@ -68,12 +68,14 @@ def shards_folder(build: Build, split: str) -> Location:
 def shard_receipts(written: WrittenSplit) -> Receipts[list[WrittenShard]]:
     """Return the receipts of a split's groups of shards."""
     folder = shards_folder(written.planned.build, written.planned.split)
-    return Receipts(
-        written.receipts,
-        list[WrittenShard],
-        "write",
-        lambda shards: all(file.is_intact_in(folder) for shard in shards for file in shard.files),
-    )
+
+    def is_whole(shard: WrittenShard) -> bool:
+        # A large shard was on the disk before its receipt, so it is read again only if it was touched since.
+        is_sound = folder.is_local and shard.file.size > CHUNK_BYTES and shard.file.is_untouched_in(folder)
+        has_index = shard.index is None or shard.index.is_intact_in(folder)
+        return has_index and (is_sound or shard.file.is_intact_in(folder))
+
+    return Receipts(written.receipts, list[WrittenShard], "write", lambda shards: all(map(is_whole, shards)))
 
 
 def _write_pack(
@@ -106,8 +108,7 @@ def _write_shard(
                 index.add(window.sizes)
             report(Advanced(len(window.sizes)))
 
-    file = write_checked(folder, shard.name, file_chunks(counted(), kind.file_format, kind.compression))
-    if file.size > CHUNK_BYTES:
-        folder.store.start_saving((folder / shard.name).url)
+    chunks = file_chunks(counted(), kind.file_format, kind.compression)
+    file = write_checked(folder, shard.name, chunks, through=True)
     stored_index = write_checked(folder, shard.name + INDEX_SUFFIX, index.chunks()) if index else None
     return WrittenShard(file, count, size - count * FRAMING_BYTES, stored_index)

@@ -39,7 +39,7 @@ class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
             return False
 
 
-def write_checked(folder: Location, name: str, chunks: Iterable[bytes]) -> Stored:
+def write_checked(folder: Location, name: str, chunks: Iterable[bytes], *, through: bool = False) -> Stored:
     """Write a stream, and note its size and checksum on the way."""
     size = crc32c = 0
 
@@ -50,7 +50,8 @@ def write_checked(folder: Location, name: str, chunks: Iterable[bytes]) -> Store
             crc32c = google_crc32c.extend(crc32c, chunk)
             yield chunk
 
-    stamp = (folder / name).write(counted())
+    write = folder.store.write_through if through else folder.store.write
+    stamp = write((folder / name).url, counted())
     return Stored(name, size, crc32c, stamp)
 
 

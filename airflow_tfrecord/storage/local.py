@@ -5,13 +5,12 @@ import os
 import secrets
 import shutil
 import stat
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
-from airflow_tfrecord.storage.store import FileInfo, NotFoundError, Store
+from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo, NotFoundError, Store
 
 _PERMANENT = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP)
 _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV)
@@ -63,9 +62,20 @@ class LocalStore(Store):
     def write(self, url: str, chunks: Iterable[bytes]) -> str:
         with _draft(url) as draft:
             _fill(draft, url, chunks)
-            with _named(url):
-                os.replace(draft, url)
-                return _stamp(os.stat(url))
+            return _put_in_place(draft, url)
+
+    def write_through(self, url: str, chunks: Iterable[bytes]) -> str:
+        with _draft(url) as draft:
+            with _named(url), open(draft, "wb") as file:
+                for chunk in chunks:
+                    passes_a_mark = file.tell() % CHUNK_BYTES + file.write(chunk) >= CHUNK_BYTES
+                    if passes_a_mark and hasattr(os, "posix_fadvise"):
+                        # Linux starts to write out what is new, and frees the memory of what it has written.
+                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                if file.tell() > CHUNK_BYTES:
+                    file.flush()
+                    os.fsync(file.fileno())
+            return _put_in_place(draft, url)
 
     def create(self, url: str, data: bytes) -> bool:
         with _draft(url) as draft:
@@ -88,13 +98,6 @@ class LocalStore(Store):
         with _named(url), suppress(FileNotFoundError):
             if stamp is None or _stamp(os.stat(url)) == stamp:
                 os.unlink(url)
-
-    def start_saving(self, url: str) -> None:
-        def save() -> None:
-            with suppress(OSError):
-                _sync(url)
-
-        threading.Thread(target=save, daemon=True).start()
 
     def delete_folder(self, url: str) -> None:
         """Delete a folder and all that is in it, without following links."""
@@ -149,6 +152,12 @@ def _link(source: str, url: str) -> None:
 def _fill(draft: str, url: str, chunks: Iterable[bytes]) -> None:
     with _named(url), open(draft, "wb") as file:
         file.writelines(chunks)
+
+
+def _put_in_place(draft: str, url: str) -> str:
+    with _named(url):
+        os.replace(draft, url)
+        return _stamp(os.stat(url))
 
 
 @contextmanager

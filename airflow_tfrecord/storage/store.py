@@ -68,8 +68,9 @@ class Store(ABC):
     def delete(self, url: str, stamp: str | None = None) -> None:
         """Delete a file if it is there and, with ``stamp``, has not changed."""
 
-    def start_saving(self, url: str) -> None:  # noqa: B027
-        """Hint that a file will be published, so that a disk can start to write it out."""
+    def write_through(self, url: str, chunks: Iterable[bytes]) -> str:
+        """Write a file that will not be read soon. One above ``CHUNK_BYTES`` then outlasts a power cut."""
+        return self.write(url, chunks)
 
     def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:
         """Tell whether a file has this checksum. ``written_as`` is the stamp that writing it returned."""

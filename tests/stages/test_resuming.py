@@ -2,6 +2,7 @@ import importlib
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,7 @@ from airflow_tfrecord.stages.prepare import prepare_dataset
 from airflow_tfrecord.stages.publish import publish_dataset
 from airflow_tfrecord.stages.staging import load_prepared
 from airflow_tfrecord.stages.write import write_shards
+from airflow_tfrecord.storage.store import CHUNK_BYTES
 from tests.support.building import files_of, head
 from tests.support.faults import interrupted
 from tests.support.stages import everything_in, finalized, flip_a_byte
@@ -86,6 +88,24 @@ def test_damaged_staged_file_names_its_stage_and_is_made_again(
         run()
     assert raised.value.stage == stage
     assert files_of(build(spec)) == files_of(build(spec_in(project.data_dir)))
+
+
+def test_large_shard_changed_in_place_is_noticed_and_written_again(project, engine):
+    source = project.parquet({"text": [f"{n:09}" * 1000 for n in range(1000)]})
+    planned = plan_shards(encode_split(prepare_dataset(project.spec(source), engine), "train", engine))
+    written = write_shards(planned, engine)
+    sound = finalize_split(written)
+    [shard] = Path((planned.build.folder_of("train") / "shards").url).iterdir()
+    before = shard.stat()
+    assert before.st_size > CHUNK_BYTES
+    with shard.open("r+b") as file:
+        file.seek(CHUNK_BYTES)
+        file.write(b"damage")
+    os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(StagingError, match="gone or damaged"):
+        finalize_split(written)
+    assert finalize_split(write_shards(planned, engine)) == sound
+    assert b"damage" not in shard.read_bytes()
 
 
 def test_shard_damaged_after_finalize_is_never_published(site, spec_in):

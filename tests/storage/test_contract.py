@@ -1,7 +1,7 @@
 """What every store must do."""
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 import pytest
@@ -19,9 +19,10 @@ def in_chunks(data):
     return (data[start : start + 3_000_000] for start in range(0, len(data), 3_000_000))
 
 
+@pytest.mark.parametrize("through", [False, True])
 @pytest.mark.parametrize("size", [0, 100, CHUNK_BYTES, len(LARGE)])
-def test_stream_is_stored_whole_with_its_checksum(site, size):
-    stored = write_checked(site.root, "a/é +%20.bin", in_chunks(LARGE[:size]))
+def test_stream_is_stored_whole_with_its_checksum(site, size, through):
+    stored = write_checked(site.root, "a/é +%20.bin", in_chunks(LARGE[:size]), through=through)
     file = site.root / stored.name
     assert file.read() == LARGE[:size]
     assert (file.stat().size, file.stat().stamp) == (size, stored.stamp)
@@ -42,9 +43,9 @@ def test_failed_write_leaves_what_was_there(site, size):
         raise KeyboardInterrupt
 
     (site.root / "old").write([b"old"])
-    for name in ("old", "new"):
+    for name, through in product(("old", "new"), (False, True)):
         with pytest.raises(KeyboardInterrupt):
-            (site.root / name).write(failing())
+            write_checked(site.root, name, failing(), through=through)
     assert list(site.root.files()) == ["old"]
     assert (site.root / "old").read() == b"old"
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
-_WRITES = ("write", "create", "copy", "delete", "delete_folder", "rename_folder")
+_STREAMS = ("write", "write_through")
+_WRITES = (*_STREAMS, "create", "copy", "delete", "delete_folder", "rename_folder")
 _READS = ("stat", "children", "read")
 # The process dies before the write, in the middle of it or just after it. Or the write fails, the process
 # lives, and it may tidy up.
@@ -41,7 +42,7 @@ class Interruption:
 
     def _strike(self, name, method, store, arguments):
         error = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) if self.kind == "is full" else Died()
-        if name == "write" and self.kind in ("dies during", "is full"):
+        if name in _STREAMS and self.kind in ("dies during", "is full"):
 
             def half():
                 for chunk in arguments[1]:
@@ -63,7 +64,8 @@ def interrupted(root, when, kind="dies before"):
     interruption, store = Interruption(when, kind), type(root.store)
     with pytest.MonkeyPatch.context() as patch:
         for name in (*_WRITES, *_READS):
-            if hasattr(store, name):
+            # A bucket's write_through only calls its write.
+            if hasattr(store, name) and (root.is_local or name != "write_through"):
                 patch.setattr(store, name, interruption.wrap(name, getattr(store, name)))
         try:
             yield interruption
