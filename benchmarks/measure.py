@@ -91,6 +91,8 @@ def run(command: Sequence[object]) -> tuple[float, int, str]:
                 process.wait(0.1)
         seconds = time.perf_counter() - started
         log.seek(0)
+        if process.returncode:
+            raise SystemExit(f"{command} ended with {process.returncode}:\n{log.read()[-4000:]}")
         return seconds, peak, log.read()
 
 
