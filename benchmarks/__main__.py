@@ -42,8 +42,8 @@ def _build(source: Path, *flags: str) -> Measurement:
     return _median(*build_command(source, *([] if source.is_dir() else ["--key=id"]), *flags))
 
 
-def _tfds(source: Path, larger: Path | None = None) -> Peer:
-    return fastest("TFDS", "tfds", ["plain", "beam"], source, larger=larger)
+def _tfds(source: Path, times: int = 1) -> Peer:
+    return fastest("TFDS", "tfds", ["plain", "beam"], source, times)
 
 
 def _export(compression: str, target: float) -> Case:
@@ -107,9 +107,7 @@ def _through_the_dag() -> Measurement:
 
 CASES = {
     "flights": Case("Flights", lambda: _build(_flights()), lambda: _tfds(_flights()), 20),
-    "flights10": Case(
-        "Flights x10", lambda: _build(_flights(10)), lambda: _tfds(_flights(), _flights(10)), 50
-    ),
+    "flights10": Case("Flights x10", lambda: _build(_flights(10)), lambda: _tfds(_flights(), 10), 50),
     "ray": Case(
         "Flights x10",
         lambda: _build(_flights(10)),

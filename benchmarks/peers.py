@@ -24,17 +24,10 @@ def timed(peer: str, setting: str, source: Path) -> Measurement:
     return found
 
 
-def fastest(
-    name: str, peer: str, settings: Sequence[str], source: Path, times: int = 1, larger: Path | None = None
-) -> Peer:
-    """
-    Time a peer at the setting that is its best on the source.
-
-    :param times: Scale all but its start-up to this multiple of the source.
-    :param larger: Instead, run it on this.
-    """
+def fastest(name: str, peer: str, settings: Sequence[str], source: Path, times: int = 1) -> Peer:
+    """Time a peer at its best setting, and scale all but its start-up to a multiple of the source."""
     setting = min(settings, key=lambda setting: timed(peer, setting, source).seconds)
-    run, title = timed(peer, setting, larger or source), f"{name} ({setting})" if settings[1:] else name
+    run, title = timed(peer, setting, source), f"{name} ({setting})" if settings[1:] else name
     if times == 1:
         return title, run
     start = timed(peer, setting, inputs.head(source))
