@@ -12,7 +12,7 @@ from benchmarks.incremental import warm_and_cold
 from benchmarks.measure import FOLDER, MOST_BYTES, OUTPUT, PROGRAM, Measurement, build_command, measure
 from benchmarks.peers import Peer, fastest, timed
 
-REPEATS = 5
+REPEATS = 3
 
 
 class Case(NamedTuple):
