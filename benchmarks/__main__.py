@@ -61,7 +61,7 @@ def _transform(times: int, target: float) -> Case:
     return Case(
         f"Transform of flights x{times}",
         lambda: _build(_flights(times), "--transform=benchmarks.preprocessing:ours"),
-        lambda: fastest("tf.Transform", "tft", ["1 worker", "2 workers"], _flights(), times),
+        lambda: fastest("tf.Transform", "tft", ["2 workers", "1 worker"], _flights(times)),
         target,
     )
 
