@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-_LEFT, _WIDTH, _ROW = 400, 330, 26
+_LEFT, _WIDTH, _ROW = 500, 280, 26
 _STYLE = (
     "text{font:13px system-ui,sans-serif;fill:#1a2130}rect{fill:#3b8beb}path{stroke:#e8590c;stroke-width:2}"
     "@media(prefers-color-scheme:dark){text{fill:#e6ebf4}}"
