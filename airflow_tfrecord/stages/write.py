@@ -21,7 +21,6 @@ from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.results import Build, PlannedSplit, WrittenSplit
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
 from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.storage.store import CHUNK_BYTES
 
 
 class WrittenShard(msgspec.Struct, frozen=True):
@@ -70,10 +69,8 @@ def shard_receipts(written: WrittenSplit) -> Receipts[list[WrittenShard]]:
     folder = shards_folder(written.planned.build, written.planned.split)
 
     def is_whole(shard: WrittenShard) -> bool:
-        # A large shard was on the disk before its receipt, so it is read again only if it was touched since.
-        is_sound = folder.is_local and shard.file.size > CHUNK_BYTES and shard.file.is_untouched_in(folder)
         has_index = shard.index is None or shard.index.is_intact_in(folder)
-        return has_index and (is_sound or shard.file.is_intact_in(folder))
+        return has_index and shard.file.is_intact_in(folder, through=True)
 
     return Receipts(written.receipts, list[WrittenShard], "write", lambda shards: all(map(is_whole, shards)))
 

@@ -30,9 +30,11 @@ class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
         file = (folder / self.name).stat()
         return file is not None and file.stamp == self.stamp
 
-    def is_intact_in(self, folder: Location) -> bool:
-        """Tell whether the file of this name in ``folder`` holds what was written."""
+    def is_intact_in(self, folder: Location, *, through: bool = False) -> bool:
+        """Tell whether the file of this name in ``folder`` holds what was written, perhaps ``through``."""
         file = (folder / self.name).stat()
+        if file and through and folder.store.is_unchanged(file, self.stamp):
+            return True
         try:
             return bool(file and file.size == self.size and folder.store.holds(file, self.crc32c, self.stamp))
         except NotFoundError:

@@ -6,7 +6,9 @@ import secrets
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from io import BufferedWriter
 from pathlib import Path
 
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
@@ -66,16 +68,12 @@ class LocalStore(Store):
 
     def write_through(self, url: str, chunks: Iterable[bytes]) -> str:
         with _draft(url) as draft:
-            with _named(url), open(draft, "wb") as file:
-                for chunk in chunks:
-                    passes_a_mark = file.tell() % CHUNK_BYTES + file.write(chunk) >= CHUNK_BYTES
-                    if passes_a_mark and hasattr(os, "posix_fadvise"):
-                        # Linux starts to write out what is new, and frees the memory of what it has written.
-                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-                if file.tell() > CHUNK_BYTES:
-                    file.flush()
-                    os.fsync(file.fileno())
+            _fill(draft, url, chunks, _write_out)
             return _put_in_place(draft, url)
+
+    def is_unchanged(self, file: FileInfo, written_as: str | None) -> bool:
+        # A smaller file may not have reached the disk, and a power cut can leave its stamp as it was.
+        return file.size > CHUNK_BYTES and file.stamp == written_as
 
     def create(self, url: str, data: bytes) -> bool:
         with _draft(url) as draft:
@@ -149,9 +147,28 @@ def _link(source: str, url: str) -> None:
             shutil.copyfileobj(original, copy)
 
 
-def _fill(draft: str, url: str, chunks: Iterable[bytes]) -> None:
+def _fill(
+    draft: str,
+    url: str,
+    chunks: Iterable[bytes],
+    write: Callable[[BufferedWriter, Iterable[bytes]], None] = BufferedWriter.writelines,
+) -> None:
     with _named(url), open(draft, "wb") as file:
-        file.writelines(chunks)
+        write(file, chunks)
+
+
+def _write_out(file: BufferedWriter, chunks: Iterable[bytes]) -> None:
+    """Keep the disk busy while the next chunks are made, and wait for it only at the end of a large file."""
+    with ThreadPoolExecutor(1) as background:
+        advice: Future[None] | None = None
+        for chunk in chunks:
+            passes_a_mark = file.tell() % CHUNK_BYTES + file.write(chunk) >= CHUNK_BYTES
+            if passes_a_mark and hasattr(os, "posix_fadvise") and (advice is None or advice.done()):
+                # Linux starts to write out what is new, and frees the memory of what it has written.
+                advice = background.submit(os.posix_fadvise, file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if file.tell() > CHUNK_BYTES:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def _put_in_place(draft: str, url: str) -> str:

@@ -72,6 +72,10 @@ class Store(ABC):
         """Write a file that will not be read soon. One above ``CHUNK_BYTES`` then outlasts a power cut."""
         return self.write(url, chunks)
 
+    def is_unchanged(self, file: FileInfo, written_as: str | None) -> bool:
+        """Tell whether the stamp that ``write_through`` returned is enough to vouch for a file."""
+        return False
+
     def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:
         """Tell whether a file has this checksum. ``written_as`` is the stamp that writing it returned."""
         found = 0
