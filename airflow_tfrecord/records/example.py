@@ -24,7 +24,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from airflow_tfrecord.records import binary
+from airflow_tfrecord.records import binary, coded
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.records.pieces import Piece, by_length, with_header
 
@@ -39,7 +39,8 @@ def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
     """
     Serialize each row as an Example.
 
-    A column holds int64, float32 or large binary values, or large lists of them. A null is left out.
+    A column holds int64, float32 or large binary values, or large lists of them, or is coded text.
+    A null is left out.
     """
     pieces = [piece for name in sorted(columns) for piece in _entries(name.encode(), columns[name])]
     return with_header(partial(_prefix, b"\x0a"), pieces, num_rows)
@@ -65,6 +66,9 @@ def encode_feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
 def _entries(name: bytes, column: pa.Array) -> list[Piece]:
     """Return the pieces of each row's map entry."""
     # Real columns repeat themselves, and looking an entry up costs less than building it.
+    if coded.is_coded(column):
+        whole = coded.filled(column, None) if column.null_count else column
+        return [Piece(_whole_entries(name, whole.dictionary), whole.indices.to_numpy())]
     if column.type == pa.int64() and column.null_count < len(column):
         low, high = (edge.as_py() // _RANGE_STEP * _RANGE_STEP for edge in pc.min_max(column).values())
         if (count := high - low + _RANGE_STEP) <= min(_WIDEST_RANGE, len(column)):
@@ -78,11 +82,11 @@ def _entries(name: bytes, column: pa.Array) -> list[Piece]:
             return [Piece(_whole_entries(name, found.dictionary), found.indices.to_numpy())]
     if column.type == pa.float32() and len(column):
         # Every entry is the same header and four bytes.
-        header = np.frombuffer(_entry_header(name, _FLOAT_LIST, 4), np.uint8)
-        floats = column.drop_null().to_numpy().astype("<f4", copy=False).view(np.uint8).reshape(-1, 4)
-        entries = binary.rows_of(np.hstack([np.broadcast_to(header, (len(floats), len(header))), floats]))
+        header, floats = _entry_header(name, _FLOAT_LIST, 4), column.drop_null().to_numpy()
+        entries = bytearray(header + bytes(4)) * len(floats)
+        np.frombuffer(entries, [("header", f"V{len(header)}"), ("value", "<f4")])["value"] = floats
         present = column.is_valid().to_numpy(zero_copy_only=False)
-        return [Piece(binary.regroup(entries, binary.offsets_for(present)))]
+        return [Piece(binary.cut(entries, binary.offsets_for(present) * (len(header) + 4)))]
     return _headers_and_payloads(name, column)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
@@ -53,5 +54,6 @@ def with_header(header: Callable[[int], bytes], pieces: Sequence[Piece], count: 
     for row, piece in zip(indexes, pieces, strict=True):
         np.add(np.arange(count) if piece.indexes is None else piece.indexes, first, row, casting="same_kind")
         first += len(piece.values)
-    found = pa.concat_arrays([piece.values for piece in pieces]).take(indexes.T.ravel())
+    values = pa.concat_arrays([piece.values for piece in pieces])
+    found = pc.take(values, indexes.T.ravel(), boundscheck=False)
     return binary.regroup(found, np.arange(count + 1) * len(pieces))

@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
+from airflow_tfrecord.records import coded
 from airflow_tfrecord.records.binary import Offsets, join, offsets_for
 from airflow_tfrecord.records.example import encode_examples, encode_feature_lists
 from airflow_tfrecord.schema import arrays
@@ -26,8 +27,22 @@ def conform_column(
 
 
 def conform_batch(batch: pa.RecordBatch, layout: Group) -> dict[str, pa.Array]:
-    """Fit every column to its layout, or raise MisfitError."""
-    return {name: conform_column(batch, name, node) for name, node in layout.fields.items()}
+    """Fit every column to its layout, or raise MisfitError. Coded text that fits as it is stays coded."""
+    return {
+        name: coded.as_bytes(batch[name])
+        if _stays_coded(batch, name, node)
+        else conform_column(batch, name, node)
+        for name, node in layout.fields.items()
+    }
+
+
+def _stays_coded(batch: pa.RecordBatch, name: str, node: Node) -> bool:
+    if not isinstance(node, Leaf) or node.type != "text" or node.shape or node.encoding != "none":
+        return False
+    index = batch.schema.get_field_index(name)
+    if index < 0 or not coded.is_worth_keeping(batch[index]):
+        return False
+    return batch[index].null_count == 0 or (node.optional and node.fill is None)
 
 
 def encode_rows(

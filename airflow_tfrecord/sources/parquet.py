@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # To reach its part of a row group, a worker decodes all that comes before, so there must be few parts.
 _MOST_PARTS_OF_A_GROUP = 16
-_LARGEST_UNIT_BYTES = 256 << 20
+_LARGEST_UNIT_BYTES, _LARGEST_UNIT_ROWS = 256 << 20, 2 * UNIT_ROWS
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -40,7 +40,9 @@ class Parquet(TableSource):
             pending_bytes += group.total_byte_size
             load = max((stop - start) / UNIT_ROWS, pending_bytes / UNIT_BYTES)
             if stop > start and (load >= 0.5 or group is groups[-1]):
-                enough = max((stop - start) / UNIT_ROWS, pending_bytes / _LARGEST_UNIT_BYTES, 4 / len(groups))
+                enough = max(
+                    (stop - start) / _LARGEST_UNIT_ROWS, pending_bytes / _LARGEST_UNIT_BYTES, 4 / len(groups)
+                )
                 # Small units are dealt out last, and let the workers finish together.
                 wanted = math.ceil(min(load, enough)) * (2 if is_large and group is groups[-1] else 1)
                 parts = min(_MOST_PARTS_OF_A_GROUP, stop - start, wanted)
@@ -53,7 +55,9 @@ class Parquet(TableSource):
 
     def read_file(self, unit: Unit) -> Iterator[Rows]:
         with _open(unit) as file:
-            yield from _read(file, unit, [name for name in file.schema_arrow.names if self.wants(name)])
+            names = [name for name in file.schema_arrow.names if self.wants(name)]
+            # The user's function gets the types that the file declares.
+            yield from _read(file, unit, names, keeps_coded=self.map_batches is None)
 
     def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
         import pyarrow as pa
@@ -114,7 +118,7 @@ def _groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:
         first += group.num_rows
 
 
-def _read(file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
+def _read(file: Any, unit: Unit, names: list[str], *, keeps_coded: bool = True) -> Iterator[Rows]:
     from airflow_tfrecord.sources.rows import Rows
 
     assert unit.stop is not None
@@ -127,7 +131,7 @@ def _read(file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
         for batch in coded.iter_batches(batch_rows, indexes, names, use_threads=False):
             start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
             for part in _bounded(batch.slice(start - position, stop - start)) if start < stop else ():
-                yield Rows.counted_from(start - unit.start, _as_declared(part, schema, int96))
+                yield Rows.counted_from(start - unit.start, _as_declared(part, schema, int96, keeps_coded))
                 start += part.num_rows
             position += batch.num_rows
             if position >= unit.stop:
@@ -158,26 +162,33 @@ def _bounded(batch: Any) -> Iterator[Any]:
     from airflow_tfrecord.records.binary import cuts_every, offsets_for
     from airflow_tfrecord.schema.arrays import is_bytes, is_text
 
+    words = [
+        (pc.binary_length(column.dictionary), column.indices)
+        for column in batch.columns
+        if pa.types.is_dictionary(column.type) and (is_text(kind := column.type.value_type) or is_bytes(kind))
+    ]
+    if batch.num_rows * sum(pc.max(lengths).as_py() or 0 for lengths, _ in words) < BATCH_BYTES:
+        return iter([batch])
     sizes = np.zeros(batch.num_rows, np.int64)
-    for column in batch.columns:
-        if pa.types.is_dictionary(column.type) and (
-            is_text(kind := column.type.value_type) or is_bytes(kind)
-        ):
-            sizes += pc.binary_length(column.dictionary).take(column.indices).fill_null(0).to_numpy()
+    for lengths, indexes in words:
+        sizes += lengths.take(indexes).fill_null(0).to_numpy()
     edges = [0, *cuts_every(BATCH_BYTES, offsets_for(sizes)).tolist(), batch.num_rows]
     return (batch.slice(start, stop - start) for start, stop in pairwise(edges))
 
 
-def _as_declared(batch: Any, schema: Any, int96: set[str]) -> Any:
+def _as_declared(batch: Any, schema: Any, int96: set[str], keeps_coded: bool) -> Any:
     """Give each column the type that its file declares, as far as Arrow's kernels take that."""
     import pyarrow as pa
 
+    from airflow_tfrecord.records.coded import is_worth_keeping
     from airflow_tfrecord.schema.arrays import plain
 
     def as_declared(name: str, column: Any) -> Any:
         declared = schema.field(name).type
         if name in int96:
             return _unwrapped(column)
+        if keeps_coded and declared in (pa.string(), pa.large_string()) and is_worth_keeping(column):
+            return column
         if declared in (pa.string_view(), pa.binary_view()):
             return plain(plain(column).cast(declared))
         return column if column.type == declared else plain(column).cast(declared)

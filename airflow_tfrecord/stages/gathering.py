@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_tfrecord.catalog.statistics import Feature, SplitStatistics
-from airflow_tfrecord.records import binary
+from airflow_tfrecord.records import binary, coded
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested
 from airflow_tfrecord.stages.tally import Saved, Tally
 
 _MOST_STRINGS, _MOST_NUMBERS, _MOST_IN_ALL = 65_536, 2048, 2_000_000
 _COMMON, _CLASSES = 50, 1000
-# Longer text is counted by its start.
+# Longer text, which is never coded, is counted by its start.
 _TEXT_BYTES = 100
 # Columns are held back until there is this much, as a tally has a cost for each call.
 _HELD_BYTES = 24 << 20
@@ -109,7 +109,11 @@ class Gatherer:
         if arrays.is_list(array.type):
             lengths = arrays.list_lengths(array) if is_single and None in leaf.shape else lengths
             array = array.flatten()
-        if leaf.encoding == "zlib" or (array.type == binary.BINARY and leaf.encoding == "none"):
+        if coded.is_coded(array):
+            count = len(array)
+            self._hold(feature, "sizes", binary.lengths_of(array.dictionary).take(array.indices.to_numpy()))
+            feature.tally("values").add(array)
+        elif leaf.encoding == "zlib" or (array.type == binary.BINARY and leaf.encoding == "none"):
             count = len(array)
             self._hold(feature, "sizes", binary.lengths_of(array))
             if leaf.type == "text" and not feature.tally("values").is_full:

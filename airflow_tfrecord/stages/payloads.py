@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.records import binary
+from airflow_tfrecord.records import binary, coded
 from airflow_tfrecord.schema.encoder import encode_rows, is_feature_list
 from airflow_tfrecord.schema.infer import no_such_column
 from airflow_tfrecord.schema.layout import Group, Leaf, describe
@@ -63,7 +63,7 @@ def payloads_of(
 ) -> pa.Array:
     """Make the record of every row."""
     if export and export.payload_column:
-        return columns[export.payload_column]
+        return coded.decoded(columns[export.payload_column])
     return encode_rows(columns, layout, count, export.feature_lists if export else ())
 
 

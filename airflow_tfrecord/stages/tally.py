@@ -16,10 +16,10 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.catalog.statistics import Histogram, Numbers
+from airflow_tfrecord.records import coded
 from airflow_tfrecord.transform import accumulators
 
 _BINS = 256
@@ -132,7 +132,7 @@ def _counted(values: Any) -> pa.Table:
             counts = np.bincount(values - low)
             found = np.flatnonzero(counts)
             return pa.table({"x": found + low, "count": counts[found]})
-    return pa.table(pc.value_counts(values).flatten(), ["x", "count"])
+    return pa.table(coded.counted(values), ["x", "count"])
 
 
 def _binned_counts(table: pa.Table) -> Binned:

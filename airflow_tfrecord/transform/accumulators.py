@@ -14,8 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from airflow_tfrecord.records import coded
+
 # The columns that are added up, or whose extreme is kept. All others name a row's group.
-_MEASURES = {"count": "sum", "amount": "sum", "mass": "sum", "min": "min", "max": "max"}
+_MEASURES = ("count", "amount", "mass", "min", "max")
 # Products of two such pieces of numbers, summed over a chunk, fit into 63 bits.
 _LIMB_BITS, _CHUNK = 20, 1 << 20
 _ROLE_OF_NUMBERS = ("value", "weight", "finite")
@@ -28,17 +30,24 @@ def accumulate(op: str, columns: Mapping[str, Any]) -> pa.Table:
     if finite and not (keep := np.logical_and.reduce(finite)).all():
         table = table.filter(keep)
     groups = [role for role in table.column_names if role not in _ROLE_OF_NUMBERS]
+    # Counting one column is many times faster than grouping by it.
+    if op == "counts" and len(groups) == 1:
+        return pa.table(coded.counted(table[groups[0]].combine_chunks()), [*groups, "count"])
+    if op == "summary" and table.column_names == ["value"]:
+        values, counts = np.unique(_as_points(table["value"]), return_counts=True)
+        return pa.table({"value": values, "mass": counts.astype(np.float64)})
+    table = pa.table([coded.decoded(column.combine_chunks()) for column in table.columns], table.column_names)
     if op == "counts":
-        return _grouped(table, groups, [([], "count_all")], ["count"])
-    if op == "extremes":
-        return _grouped(table, groups, [("value", "min"), ("value", "max")], ["min", "max"])
-    if op == "sums":
-        return merge(
-            _exact_sums(table.slice(start, _CHUNK), groups) for start in range(0, max(1, len(table)), _CHUNK)
+        return _summed(
+            table.select(groups).append_column("count", pa.array(np.ones(len(table), np.int64))), groups
         )
-    # Adding zero makes one value of 0.0 and -0.0.
+    if op == "extremes":
+        return _extremes(table, groups, "value", "value")
+    if op == "sums":
+        starts = range(0, max(1, len(table)), _CHUNK)
+        return pa.concat_tables(_exact_sums(table.slice(start, _CHUNK), groups) for start in starts)
     points: dict[str, Any] = {role: table[role] for role in groups}
-    points["value"] = table["value"].to_numpy().astype(np.float64) + 0.0
+    points["value"] = _as_points(table["value"])
     points["mass"] = (
         table["weight"].to_numpy().astype(np.float64) if "weight" in columns else np.ones(len(table))
     )
@@ -48,9 +57,8 @@ def accumulate(op: str, columns: Mapping[str, Any]) -> pa.Table:
 def merge(tables: Iterable[pa.Table]) -> pa.Table:
     """Add up accumulators of one kind."""
     table = pa.concat_tables(tables)
-    measures = [name for name in table.column_names if name in _MEASURES]
     groups = [name for name in table.column_names if name not in _MEASURES]
-    return _grouped(table, groups, [(name, _MEASURES[name]) for name in measures], measures)
+    return _extremes(table, groups, "min", "max") if "min" in table.column_names else _summed(table, groups)
 
 
 def in_order(table: pa.Table, last: str | None = None) -> pa.Table:
@@ -113,12 +121,35 @@ def from_bytes(data: bytes) -> pa.Table:
     return pa.ipc.open_stream(data).read_all()
 
 
-def _grouped(table: pa.Table, groups: list[str], how: list[tuple[Any, str]], names: list[str]) -> pa.Table:
-    found = table.group_by(groups, use_threads=False).aggregate(how)
-    measures = [
-        column for name, column in zip(found.column_names, found.columns, strict=True) if name not in groups
-    ]
-    return pa.table([*(found[name] for name in groups), *measures], [*groups, *names])
+def _as_points(values: pa.ChunkedArray) -> NDArray[np.float64]:
+    # Adding zero makes one value of 0.0 and -0.0.
+    return values.to_numpy().astype(np.float64) + 0.0
+
+
+def _extremes(table: pa.Table, groups: list[str], low: str, high: str) -> pa.Table:
+    found = table.group_by(groups, use_threads=False).aggregate([(low, "min"), (high, "max")])
+    return found.select([*groups, f"{low}_min", f"{high}_max"]).rename_columns([*groups, "min", "max"])
+
+
+def _summed(table: pa.Table, groups: list[str]) -> pa.Table:
+    """Sum the other columns by group. Arrow's query engine is slow to load, and slow on large strings."""
+    if not groups:
+        return pa.table({name: table[name].to_numpy().sum(keepdims=True) for name in table.column_names})
+    numbers, count = np.zeros(len(table), np.int64), 1
+    for place, name in enumerate(groups):
+        found = table[name].combine_chunks().dictionary_encode()
+        if place:
+            found = pa.array(numbers * len(found.dictionary) + found.indices.to_numpy()).dictionary_encode()
+        numbers, count = found.indices.to_numpy().astype(np.int64), len(found.dictionary)
+    rows = np.zeros(count, np.intp)
+    rows[numbers] = np.arange(len(table))
+    columns = {name: table[name].take(rows) for name in groups}
+    for name in table.column_names:
+        if name not in groups:
+            amounts = table[name].to_numpy()
+            columns[name] = np.zeros(count, amounts.dtype)
+            np.add.at(columns[name], numbers, amounts)
+    return pa.table(columns)
 
 
 def _exact_sums(table: pa.Table, groups: list[str]) -> pa.Table:
@@ -140,7 +171,7 @@ def _exact_sums(table: pa.Table, groups: list[str]) -> pa.Table:
     terms += [(2, a + b + (a != b), limbs[a] * limbs[b]) for a in shifts for b in shifts if a <= b]
     keys, names = list(columns), [str(index) for index in range(len(terms))]
     wide = pa.table(columns | {name: term[2] for name, term in zip(names, terms, strict=True)})
-    summed = _grouped(wide, keys, [(name, "sum") for name in names], names)
+    summed = _summed(wide, keys)
     exponent = (
         summed["exponent"].to_numpy().astype(np.int64)
         if "exponent" in keys
@@ -148,7 +179,7 @@ def _exact_sums(table: pa.Table, groups: list[str]) -> pa.Table:
     )
     parts: dict[str, list[Any]] = {"power": [], "shift": [], "amount": []}
     for name, (power, shift, _) in zip(names, terms, strict=True):
-        total = summed[name].fill_null(0).to_numpy()
+        total = summed[name].to_numpy()
         # In halves, so that billions of these can still be added.
         for half, amount in ((0, total & 0x7FFFFFFF), (31, total >> 31)):
             parts["power"].append(np.full(len(total), power))

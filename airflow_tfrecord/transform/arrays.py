@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.records import coded
 from airflow_tfrecord.records.binary import BINARY, offsets_for
 
 
@@ -19,7 +20,9 @@ class Arrays:
 
     def call(self, op: str, *arrays: Any) -> Any:
         if any(isinstance(array, pa.Array) for array in arrays):
-            typed = [a if isinstance(a, pa.Array) or np.ndim(a) else _scalar(a.item()) for a in arrays]
+            if op == "where" and coded.is_coded(arrays[1]) and _is_constant(arrays[2]) and np.ndim(arrays[0]):
+                return coded.filled(arrays[1], arrays[2].item(), ~arrays[0])
+            typed = [_scalar(a.item()) if _is_constant(a) else coded.decoded(a) for a in arrays]
             return (
                 pc.if_else(*typed)
                 if op == "where"
@@ -73,11 +76,15 @@ class Arrays:
         )
 
     def _for_distinct(self, strings: Any, function: Callable[[bytes], int]) -> Any:
-        coded = self.strings(strings).dictionary_encode()
-        found = np.fromiter(map(function, coded.dictionary.to_pylist()), np.int64).take(
-            coded.indices.to_numpy()
+        words = self.strings(strings).dictionary_encode()
+        found = np.fromiter(map(function, words.dictionary.to_numpy(zero_copy_only=False)), np.int64).take(
+            words.indices.to_numpy()
         )
         return found if isinstance(strings, pa.Array) else found.reshape(np.shape(strings))
+
+
+def _is_constant(array: Any) -> bool:
+    return not isinstance(array, pa.Array) and np.ndim(array) == 0
 
 
 def _scalar(value: Any) -> pa.Scalar:

@@ -63,19 +63,22 @@ def mapped(xp: Arrays, node: Node, arrays: list[Any], table: Any) -> Any:
             xp.hash(x, params["oov"], None) + len(table) if params["oov"] else np.int64(params["default"])
         )
         return xp.call("where", found < 0, unknown, found)
-    # Whatever is not in the table finds the zero at its end.
-    padded = np.append(table.astype(np.float64), 0.0)
-
-    def take(indexes: Any) -> Any:
-        return xp.take(padded, xp.call("where", indexes < 0, np.int64(len(table)), indexes))
-
     if node.op == "take":
-        return take(x)
-    # A binary search within each value's own stretch of the boundaries.
-    x, width = xp.cast(x, "float64"), params.get("width", len(table))
+        # Whatever is not in the table finds the zero at its end.
+        padded = np.append(table.astype(np.float64), 0.0)
+        return xp.take(padded, xp.call("where", x < 0, np.int64(len(table)), x))
+    width = params.get("width", len(table))
+    # An unknown key's result is not used, so any stretch will do for it.
+    start = xp.call("maximum", arrays[1], np.int64(0)) * width if arrays[1:] else np.int64(0)
+    return _bucket_of(xp, xp.cast(x, "float64"), np.append(table, np.zeros(width)), start, width)
+
+
+def _bucket_of(xp: Arrays, x: Any, boundaries: Any, start: Any, width: int) -> Any:
+    """Do a binary search within each value's own stretch of the boundaries."""
     count = xp.cast(xp.call("less", x, x), "int64")
-    start = arrays[1] * width if arrays[1:] else np.int64(0)
     for bit in reversed(range(width.bit_length())):
         further = xp.call("minimum", count + (1 << bit), np.int64(width))
-        count = xp.call("where", xp.call("less", x, take(start + further - 1)), count, further)
+        is_below = xp.call("less", x, xp.take(boundaries, further + (start - 1)))
+        # On values in no order, this is several times faster than "where".
+        count = further - (further - count) * xp.cast(is_below, "int64")
     return count

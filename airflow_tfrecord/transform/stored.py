@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.records import binary
+from airflow_tfrecord.records import binary, coded
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.conform import conform
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated
@@ -27,13 +27,15 @@ def values_of(array: pa.Array, node: Node) -> Values:
         return Values(data.astype(kind.dtype), ~np.isnan(data) if kind.optional else None, lengths)
     valid = arrays.mask_of(array.is_valid()) if kind.optional else None
     if kind.dtype in STRINGS:
-        return Values(array.fill_null(b""), valid, lengths)
+        return Values(
+            coded.filled(array, b"") if coded.is_coded(array) else array.fill_null(b""), valid, lengths
+        )
     return Values(array.fill_null(0).to_numpy().astype(kind.dtype, copy=False), valid, lengths)
 
 
 def as_arrow(values: Values, kind: Kind) -> pa.Array:
     """Return values as a plain column. A tensor is a flat list."""
-    data, mask = values.data, None if values.valid is None else ~values.valid
+    data, mask = coded.decoded(values.data), None if values.valid is None else ~values.valid
     if not isinstance(data, pa.Array):
         data = pa.array(data, mask=mask)
     elif mask is not None:

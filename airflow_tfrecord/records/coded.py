@@ -1,0 +1,64 @@
+"""
+Coded text: a column of a few short words, held as a dictionary and an index for each row.
+
+Parquet stores most text so. Counting, looking up and encoding are then done for each word, not for each row.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_tfrecord.records.binary import BINARY
+
+_LONGEST_WORD = 64
+_ROWS_FOR_A_WORD = 4
+
+
+def is_coded(array: Any) -> bool:
+    """Tell whether this is an Arrow array with a dictionary."""
+    return isinstance(array, pa.DictionaryArray)
+
+
+def is_worth_keeping(array: pa.Array) -> bool:
+    """Tell whether a column has a dictionary of short texts, which repeat."""
+    if not is_coded(array) or array.type.value_type not in (pa.string(), pa.large_string()):
+        return False
+    words = array.dictionary
+    return (
+        0 < _ROWS_FOR_A_WORD * len(words) <= len(array)
+        and words.null_count == 0
+        and pc.max(pc.binary_length(words)).as_py() <= _LONGEST_WORD
+    )
+
+
+def as_bytes(array: pa.Array) -> pa.Array:
+    """Give the words the type that an Example's strings have, and leave room for more indexes."""
+    return array.cast(pa.dictionary(pa.int32(), BINARY))
+
+
+def decoded(array: Any) -> Any:
+    """Spell a column out, if it is coded."""
+    return array.dictionary_decode() if is_coded(array) else array
+
+
+def filled(array: pa.Array, word: bytes | None, where: Any = None) -> pa.Array:
+    """Put a word in the rows that have none, or else ``where`` a flag is set."""
+    words, last = array.dictionary, pa.scalar(len(array.dictionary), array.type.index_type)
+    indexes = array.indices.fill_null(last) if where is None else pc.if_else(where, last, array.indices)
+    return pa.DictionaryArray.from_arrays(
+        indexes, pa.concat_arrays([words, pa.array([word], BINARY)]), safe=False
+    )
+
+
+def counted(array: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Return the distinct values of any column without nulls, and how often each occurs."""
+    if not is_coded(array):
+        values, counts = pc.value_counts(array).flatten()
+        return values, counts
+    found = np.bincount(array.indices.to_numpy())
+    used = np.flatnonzero(found)
+    # A dictionary may have a word twice.
+    words = array.dictionary.take(used).dictionary_encode()
+    return words.dictionary, pa.array(np.bincount(words.indices.to_numpy(), found[used]).astype(np.int64))
