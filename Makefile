@@ -6,7 +6,9 @@ EXTRAS := --extra amazon --extra dask --extra google
 
 .PHONY: install demo test test-system lint format benchmark benchmark-scale constraints
 
+# Where Python is told to write no bytecode, every task and worker would compile the package again.
 install: $(INSTALLED)
+	@$(BIN)/python -m compileall -q airflow_tfrecord
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -48,11 +50,11 @@ format: install
 	$(BIN)/ruff check --fix
 
 benchmark: install
-	$(BIN)/python -m compileall -q airflow_tfrecord benchmarks
+	$(BIN)/python -m compileall -q benchmarks
 	$(BIN)/python -m benchmarks $(CASES)
 
 benchmark-scale: install
-	$(BIN)/python -m compileall -q airflow_tfrecord benchmarks
+	$(BIN)/python -m compileall -q benchmarks
 	$(BIN)/python -m benchmarks.scale $(CASES)
 
 constraints: | $(BIN)/uv
