@@ -9,16 +9,17 @@ from typing import Any, Self
 
 import apache_beam as beam
 
+from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.export_spec import SPLIT, ExportSpec
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec import DatasetSpec
 from airflow_tfrecord.stages import staging
-from airflow_tfrecord.stages.build import build_in
+from airflow_tfrecord.stages.build import build_on
 from airflow_tfrecord.stages.collecting import keep
 from airflow_tfrecord.stages.declarations import Declarations
-from airflow_tfrecord.stages.export import ExportInfo, export_area, export_in
+from airflow_tfrecord.stages.export import ExportInfo, export_area, export_on
 from airflow_tfrecord.stages.results import PublishedDataset, SplitInfo
 from airflow_tfrecord.stages.survey import collected_name
 from airflow_tfrecord.stages.survey_unit import Reading
@@ -72,7 +73,7 @@ class WriteSplit(beam.PTransform):
     def finalize(self) -> SplitInfo:
         """Shuffle, shard and publish the version with all of its splits, and return this one's info."""
         dataset = self._dataset
-        dataset.published = dataset.published or build_in(dataset.area, dataset.spec)
+        dataset.published = dataset.published or build_on(Engine.of(dataset.spec), dataset.spec, dataset.area)
         return dataset.published.splits[self._split]
 
 
@@ -101,7 +102,7 @@ class ExportTFRecord(beam.PTransform):
 
     def finalize(self) -> ExportInfo:
         """Write the shards and then the marker, and return their info."""
-        self._info = self._info or export_in(self._area, self._spec)
+        self._info = self._info or export_on(Engine.of(self._spec.as_dataset()), self._spec, self._area)
         return self._info
 
 

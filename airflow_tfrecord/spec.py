@@ -153,6 +153,12 @@ class DatasetSpec(Templated):
     def _runner(self) -> Runner:
         return Runner.of(self.runner, self.beam_options)
 
+    @property
+    def _has_own_code(self) -> bool:
+        return any(
+            source.user_function for source in ([self.source] if self.source else self.splits.values())
+        )
+
     def _check_splits(self) -> None:
         if bool(self.splits) == bool(self.ratios) or bool(self.ratios) != (self.source is not None):
             raise InvalidSpecError("Give either splits (a source for each), or one source and its ratios.")

@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from airflow_tfrecord.cli.options import (
+    early_engine,
     import_less_if_plain,
     pairs_option,
     reading_options,
@@ -89,10 +90,11 @@ def build(*, spec_file: str | None, compression: str | None, **given: Any) -> No
         import_less_if_plain(given)
     spec = _spec_from_file(spec_file, given) if spec_file else _spec_from_flags(**given)
 
-    from airflow_tfrecord.stages.build import build
-    from airflow_tfrecord.stages.summary import summary_lines
+    with early_engine(spec) as engine:
+        from airflow_tfrecord.stages.build import build_on
+        from airflow_tfrecord.stages.summary import summary_lines
 
-    click.echo(printable("\n".join(summary_lines(build(spec)))))
+        click.echo(printable("\n".join(summary_lines(build_on(engine, spec)))))
 
 
 def _spec_from_file(path: str, given: dict[str, Any]) -> DatasetSpec:

@@ -4,7 +4,13 @@ from typing import Any
 
 import click
 
-from airflow_tfrecord.cli.options import import_less_if_plain, reading_options, running_options, source_at
+from airflow_tfrecord.cli.options import (
+    early_engine,
+    import_less_if_plain,
+    reading_options,
+    running_options,
+    source_at,
+)
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.export_names import EXTENSIONS
 
@@ -36,8 +42,11 @@ def export(
 ) -> None:
     """Write plain TFRecord files. The last line printed is their folder."""
     import_less_if_plain(settings)
-    from airflow_tfrecord.stages.export import export
-    from airflow_tfrecord.stages.summary import export_lines
+    from airflow_tfrecord.export_spec import ExportSpec
 
-    info = export(source=source_at(path, format_name, key, options), **settings)
-    click.echo(printable("\n".join(export_lines(info))))
+    spec = ExportSpec(source=source_at(path, format_name, key, options), **settings)
+    with early_engine(spec.as_dataset()) as engine:
+        from airflow_tfrecord.stages.export import export_on
+        from airflow_tfrecord.stages.summary import export_lines
+
+        click.echo(printable("\n".join(export_lines(export_on(engine, spec)))))

@@ -1,15 +1,20 @@
 """The flags that ``build`` and ``export`` share, and the source that they describe."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.detection import FORMATS, detect_format
-from airflow_tfrecord.spec import SHORT_NAMES
+from airflow_tfrecord.spec import SHORT_NAMES, DatasetSpec
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.engine.engine import Engine
 
 _FORMAT_NAMES = {name: name for name in FORMATS} | {"tsv": "csv", "json": "jsonl"}
 _LISTS = ("columns", "column_names", "null_values")
@@ -87,6 +92,16 @@ def import_less_if_plain(given: dict[str, Any]) -> None:
     make_lean = click.get_current_context().obj
     if make_lean and not any(map(given.get, ("transform", "runner", "beam_options"))):
         make_lean()
+
+
+def early_engine(spec: DatasetSpec) -> Engine:
+    """Return the spec's engine. In the program, its workers load Beam while the stages are imported."""
+    from airflow_tfrecord.engine.engine import Engine
+
+    engine = Engine.of(spec)
+    if click.get_current_context().obj:
+        engine.warm_up(has_own_code=spec._has_own_code)
+    return engine
 
 
 def source_at(path: str, format_name: str | None, key: str | None, options: dict[str, str]) -> Any:

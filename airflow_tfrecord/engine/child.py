@@ -88,6 +88,8 @@ def _fork_worker(launcher: Connection, inherited: list[Connection], lifeline: in
 
 
 def _work(orders: Connection, launcher: Connection) -> None:
+    # Nearly every job needs Arrow's kernels, and the runner takes a while to send the first.
+    import pyarrow.compute  # noqa: F401
     from apache_beam.runners.worker.sdk_worker import SdkHarness
 
     lock = threading.Lock()

@@ -22,6 +22,7 @@ from airflow_tfrecord.engine.supervisor import ChildProcess
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
 from airflow_tfrecord.runner import DATAFLOW, Runner
+from airflow_tfrecord.spec import DatasetSpec
 from airflow_tfrecord.storage.checked import fingerprint
 
 log = logging.getLogger(__name__)
@@ -64,6 +65,10 @@ class Engine:
         self._workplace = Workplace()
         self._child: ChildProcess | None = None
 
+    @classmethod
+    def of(cls, spec: DatasetSpec) -> Self:
+        return cls(spec.workers, spec._runner)
+
     def __enter__(self) -> Self:
         return self
 
@@ -82,8 +87,13 @@ class Engine:
 
     def expect(self, sizes: Sequence[int | None]) -> None:
         """Start the workers early if items of these sizes will need them, as that takes a while."""
-        if self._runner.is_local and self._wants_workers(sum(_weights(sizes))):
-            self._start(has_own_code=None in sizes)
+        if self._wants_workers(sum(_weights(sizes))):
+            self.warm_up(has_own_code=None in sizes)
+
+    def warm_up(self, *, has_own_code: bool) -> None:
+        """Start the workers, if they are local, without waiting for them. Every job then runs in them."""
+        if self._runner.is_local:
+            self._start(has_own_code=has_own_code)
 
     def run(self, job: Job) -> None:
         """Run a job to its end, or raise its first error."""

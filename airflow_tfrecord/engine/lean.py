@@ -20,6 +20,7 @@ _CONNECTORS = (
     "hdfs",
     "pymongo",
     "redis",
+    "requests",
 )
 
 

@@ -117,7 +117,13 @@ class BeamStageOperator(StageOperator):
         spec = with_site_defaults(dataset if self._is_rendered else self.render_template(dataset, context))
         with self._start_engine(context, spec.workers, spec._runner) as engine:
             with skipping_if_empty(skip_if_empty):
-                self._build = prepare_dataset(spec, engine, run=run_of(context), attempt=attempt_of(context))
+                self._build = prepare_dataset(
+                    spec,
+                    engine,
+                    run=run_of(context),
+                    attempt=attempt_of(context),
+                    is_alone=self.stage == "prepare",
+                )
             yield self._build, engine
 
     def _runs(self, stage: str) -> bool:

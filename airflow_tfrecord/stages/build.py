@@ -38,13 +38,14 @@ _RESTARTS = 2
 
 def build(spec: DatasetSpec) -> PublishedDataset:
     """Build and publish a version. After an interruption, the same call goes on from the finished work."""
+    return build_on(Engine.of(spec), spec)
+
+
+def build_on(engine: Engine, spec: DatasetSpec, area: Location | None = None) -> PublishedDataset:
+    """Build on this engine, in the spec's own staging area unless one is given."""
     spec._check_strings(rendered=True)
-    return build_in(staging.staging_folder(spec, ""), spec)
-
-
-def build_in(area: Location, spec: DatasetSpec) -> PublishedDataset:
-    """Build with this staging area."""
-    return restarting(lambda: _run_stages(area, spec), area, spec)
+    area = area or staging.staging_folder(spec, "")
+    return restarting(lambda: _run_stages(engine, area, spec), area, spec)
 
 
 def restarting(stages: Callable[[], T], area: Location, spec: DatasetSpec) -> T:
@@ -67,8 +68,8 @@ def restarting(stages: Callable[[], T], area: Location, spec: DatasetSpec) -> T:
         raise
 
 
-def _run_stages(area: Location, spec: DatasetSpec) -> PublishedDataset:
-    with Engine(spec.workers, spec._runner) as engine:
+def _run_stages(engine: Engine, area: Location, spec: DatasetSpec) -> PublishedDataset:
+    with engine:
         prepared = analyze_dataset(prepare_dataset(spec, engine, area=area), engine, spec.transform)
         # Bad input shows in encoding, so no shard is written before all splits are through it.
         encoded = [encode_split(prepared, split, engine) for split in spec.split_names]

@@ -74,14 +74,14 @@ def export(**settings: Any) -> ExportInfo:
     ``runner`` and ``beam_options`` are as in ``DatasetSpec``.
     """
     spec = ExportSpec(**settings)
-    return export_in(export_area(spec, ""), spec)
+    return export_on(Engine.of(spec.as_dataset()), spec)
 
 
-def export_in(area: Location, spec: ExportSpec) -> ExportInfo:
-    """Export with this staging area."""
-    dataset = spec.as_dataset()
-    with Engine(dataset.workers, dataset._runner) as engine:
-        return restarting(lambda: run_export(spec, engine, area)[0], area, dataset)
+def export_on(engine: Engine, spec: ExportSpec, area: Location | None = None) -> ExportInfo:
+    """Export on this engine, in the spec's own staging area unless one is given."""
+    area = area or export_area(spec, "")
+    with engine:
+        return restarting(lambda: run_export(spec, engine, area)[0], area, spec.as_dataset())
 
 
 def export_area(spec: ExportSpec, run: str) -> Location:

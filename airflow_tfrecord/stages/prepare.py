@@ -48,6 +48,7 @@ def prepare_dataset(
     run: str = "",
     attempt: str | None = None,
     area: Location | None = None,
+    is_alone: bool = False,
 ) -> Build:
     """
     Read all of the input once, and store what the later stages need to know of it.
@@ -55,11 +56,13 @@ def prepare_dataset(
     :param run: Names the DAG run, which gets a staging area of its own.
     :param attempt: Names a series of retries, within which what users' code yielded is kept.
     :param area: The staging area, if it is not the run's.
+    :param is_alone: Whether the engine ends after this stage, so that starting its workers early is a waste.
     """
     spec._check_strings(rendered=True)
     version_dir = staging.version_folder(spec)
     existing.check_replaceable(version_dir, None, overwrite=spec.overwrite)
-    build = prepare_input(spec, engine, version_dir, area or staging.staging_folder(spec, run), attempt, None)
+    area = area or staging.staging_folder(spec, run)
+    build = prepare_input(spec, engine, version_dir, area, attempt, None, is_alone=is_alone)
     existing.check_replaceable(version_dir, build.metadata, overwrite=spec.overwrite)
     return build
 
@@ -71,6 +74,8 @@ def prepare_input(
     folder: Location,
     attempt: str | None,
     export: Exporting | None,
+    *,
+    is_alone: bool = False,
 ) -> Build:
     """Prepare, in the staging area ``folder``, a version or an export that goes to ``version_dir``."""
     if spec.transform:
@@ -80,8 +85,9 @@ def prepare_input(
     listings = [source.listing() for source in sources.values()]
     roots = [listing.units[0].root for listing in listings if listing.units]
     engine.work_in(Workplace.of(version_dir, folder, roots))
-    has_own_code = any(source.user_function for source in sources.values())
-    engine.expect([None if has_own_code else unit.size for listing in listings for unit in listing.units])
+    if not is_alone:
+        units = [unit for listing in listings for unit in listing.units]
+        engine.expect([None] if spec._has_own_code else [unit.size for unit in units])
 
     defaults = {name: kind for source in sources.values() for name, kind in source.default_features.items()}
     defaults |= features_for(given) if given else {}

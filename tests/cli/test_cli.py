@@ -131,7 +131,7 @@ def test_terminal_gets_a_progress_bar(project):
         cwd=project.folder,
         stderr=terminal,
         check=True,
-        env=os.environ | {"TQDM_NCOLS": "99", "TQDM_NROWS": "9"},
+        env=os.environ | {"TQDM_NCOLS": "99", "TQDM_NROWS": "9", "TQDM_MININTERVAL": "0"},
     )
     shown = os.read(screen, 1 << 16).decode()
     assert "Encoding train: 100%|" in shown
