@@ -54,7 +54,7 @@ class Job:
 
 
 class Engine:
-    """Runs jobs on one of Beam's runners. Local workers start with the first job that needs them."""
+    """Runs jobs on one of Beam's runners. Local workers start, at the latest, when a job needs them."""
 
     def __init__(
         self, workers: int | None = None, runner: Runner | None = None, caller: Caller | None = None

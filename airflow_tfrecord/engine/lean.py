@@ -20,7 +20,6 @@ _CONNECTORS = (
     "hdfs",
     "pymongo",
     "redis",
-    "requests",
 )
 
 

@@ -17,7 +17,7 @@ class _KeepingViews(PipelineOptions):
 
     def view_as(self, cls: Any) -> Any:
         # All views share their values. Beam lets no other attribute be set in the usual way.
-        views = vars(self).setdefault("_views", {})
+        views = self.__dict__.setdefault("_views", {})
         if cls not in views:
             views[cls] = super().view_as(cls)
         return views[cls]

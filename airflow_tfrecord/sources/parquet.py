@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # To reach its part of a row group, a worker decodes all that comes before, so there must be few parts.
 _MOST_PARTS_OF_A_GROUP = 16
-_LARGEST_UNIT_BYTES, _LARGEST_UNIT_ROWS = 256 << 20, 2 * UNIT_ROWS
+_LARGEST_UNIT_BYTES = 256 << 20
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -41,7 +41,7 @@ class Parquet(TableSource):
             load = max((stop - start) / UNIT_ROWS, pending_bytes / UNIT_BYTES)
             if stop > start and (load >= 0.5 or group is groups[-1]):
                 enough = max(
-                    (stop - start) / _LARGEST_UNIT_ROWS, pending_bytes / _LARGEST_UNIT_BYTES, 4 / len(groups)
+                    (stop - start) / (2 * UNIT_ROWS), pending_bytes / _LARGEST_UNIT_BYTES, 4 / len(groups)
                 )
                 # Small units are dealt out last, and let the workers finish together.
                 wanted = math.ceil(min(load, enough)) * (2 if is_large and group is groups[-1] else 1)

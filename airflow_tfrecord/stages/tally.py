@@ -63,7 +63,7 @@ class Tally:
     _binned: list[Binned] = field(default_factory=list)
 
     def add(self, values: Any) -> None:
-        """Take in finite numbers from NumPy, or strings from Arrow."""
+        """Take in finite numbers from NumPy, or strings from Arrow, which may be coded."""
         if len(values) == 0:
             return
         is_strings = isinstance(values, pa.Array | pa.ChunkedArray)

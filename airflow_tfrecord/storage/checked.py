@@ -31,7 +31,11 @@ class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
         return file is not None and file.stamp == self.stamp
 
     def is_intact_in(self, folder: Location, *, through: bool = False) -> bool:
-        """Tell whether the file of this name in ``folder`` holds what was written, perhaps ``through``."""
+        """
+        Tell whether the file of this name in ``folder`` holds what was written.
+
+        :param through: Whether it was written through, so that the store may vouch for it without reading it.
+        """
         file = (folder / self.name).stat()
         if file and through and folder.store.is_unchanged(file, self.stamp):
             return True

@@ -25,22 +25,21 @@ _ROLE_OF_NUMBERS = ("value", "weight", "finite")
 
 def accumulate(op: str, columns: Mapping[str, Any]) -> pa.Table:
     """Accumulate flat columns, given by role, none of whose values is missing."""
+    # Counting one column is many times faster than grouping by it.
+    if op == "counts" and len(columns) == 1:
+        [(role, column)] = columns.items()
+        return pa.table(coded.counted(column), [role, "count"])
+    table = pa.table({role: coded.decoded(column) for role, column in columns.items() if role != "finite"})
     finite = [np.isfinite(columns[role]) for role in _ROLE_OF_NUMBERS if role in columns]
-    table = pa.table({role: column for role, column in columns.items() if role != "finite"})
     if finite and not (keep := np.logical_and.reduce(finite)).all():
         table = table.filter(keep)
     groups = [role for role in table.column_names if role not in _ROLE_OF_NUMBERS]
-    # Counting one column is many times faster than grouping by it.
-    if op == "counts" and len(groups) == 1:
-        return pa.table(coded.counted(table[groups[0]].combine_chunks()), [*groups, "count"])
     if op == "summary" and table.column_names == ["value"]:
         values, counts = np.unique(_as_points(table["value"]), return_counts=True)
         return pa.table({"value": values, "mass": counts.astype(np.float64)})
-    table = pa.table([coded.decoded(column.combine_chunks()) for column in table.columns], table.column_names)
     if op == "counts":
-        return _summed(
-            table.select(groups).append_column("count", pa.array(np.ones(len(table), np.int64))), groups
-        )
+        ones = pa.array(np.ones(len(table), np.int64))
+        return _summed(table.select(groups).append_column("count", ones), groups)
     if op == "extremes":
         return _extremes(table, groups, "value", "value")
     if op == "sums":

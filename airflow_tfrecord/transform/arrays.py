@@ -13,7 +13,7 @@ from airflow_tfrecord.records.binary import BINARY, offsets_for
 
 
 class Arrays:
-    """The array operations, in NumPy. A column of strings is an Arrow array, and any constant is NumPy's."""
+    """The array operations, in NumPy. A column of strings is Arrow's, maybe coded, and a constant NumPy's."""
 
     def __init__(self) -> None:
         self._tables: dict[str, dict[bytes, int]] = {}

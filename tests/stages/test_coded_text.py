@@ -1,4 +1,4 @@
-"""Text that Parquet holds as a dictionary takes a shorter way, which must not show in any result."""
+"""Text that Parquet holds as a dictionary takes a shorter way, which must give the same values."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq

@@ -1,5 +1,6 @@
 """The analyzers' arithmetic, against NumPy and exact fractions, however the data is cut."""
 
+from collections import Counter
 from fractions import Fraction
 
 import numpy as np
@@ -64,3 +65,19 @@ def test_quantiles_stay_within_their_error_in_rank(seed, parts, num_buckets, is_
             weights[side].sum() / weights.sum() for side in (values < boundary, values <= boundary)
         )
         assert below - 1 / points <= step / num_buckets <= up_to + 1 / points
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(-2, 2))), st.booleans(), st.integers(1, 3))
+def test_counts_of_text_and_of_pairs_are_pythons(rows, is_coded, parts):
+    words = [b"a", b"", b"a", b"b"]
+    indexes, labels = np.array(rows, np.int64).reshape(-1, 2).T
+    text = pa.DictionaryArray.from_arrays(pa.array(indexes, pa.int32()), pa.array(words, pa.large_binary()))
+    text = text if is_coded else text.dictionary_decode()
+    pieces = np.array_split(np.arange(len(rows)), parts)
+
+    def counts(**columns):
+        tables = [accumulate("counts", {role: c.take(p) for role, c in columns.items()}) for p in pieces]
+        return sorted((tuple(row.values())[:-1], row["count"]) for row in merge(tables).to_pylist())
+
+    assert counts(x=text) == sorted(Counter((words[index],) for index in indexes).items())
+    assert counts(x=text, label=labels) == sorted(Counter((words[i], label) for i, label in rows).items())
