@@ -14,6 +14,7 @@ import sys
 import threading
 import traceback
 from contextlib import nullcontext
+from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -23,6 +24,8 @@ from airflow_tfrecord.engine.loopback import listen_on_loopback
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listen_in_process
 from airflow_tfrecord.errors import DatasetError, WorkerError
 from airflow_tfrecord.storage import access
+
+_SAMPLING_PERIOD_MS = 10
 
 
 class Finished(NamedTuple):
@@ -108,11 +111,19 @@ def _work(orders: Connection, launcher: Connection) -> None:
 
     listen_in_process(tell)
     access.resolve_with(ask)
+    _end_bundles_promptly()
     logging.basicConfig(level=logging.INFO, format="%(message)s", force=True)
     logging.getLogger("apache_beam").setLevel(logging.WARNING)
     while True:
         address, worker_id = orders.recv()
         SdkHarness(address, worker_id=worker_id).run()
+
+
+def _end_bundles_promptly() -> None:
+    """Shorten the sleep of Beam's sampler, by default 200 ms, which the end of each bundle waits for."""
+    from apache_beam.runners.worker import statesampler
+
+    statesampler.StateSampler = partial(statesampler.StateSampler, sampling_period_ms=_SAMPLING_PERIOD_MS)
 
 
 def _portable(error: BaseException) -> DatasetError:
