@@ -33,6 +33,15 @@ def is_worth_keeping(array: pa.Array) -> bool:
     )
 
 
+def uses_every_word(array: pa.Array) -> bool:
+    """Tell whether each entry of a column's dictionary is in some row."""
+    if len(array.dictionary) > len(array):
+        return False
+    is_used = np.zeros(len(array.dictionary), np.bool_)
+    is_used[array.indices.drop_null().to_numpy()] = True
+    return bool(is_used.all())
+
+
 def as_bytes(array: pa.Array) -> pa.Array:
     """Give the words the type that an Example's strings have, and leave room for more indexes."""
     return array.cast(pa.dictionary(pa.int32(), BINARY))

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_tfrecord.records import binary
+from airflow_tfrecord.records import binary, coded
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, describe
 from airflow_tfrecord.schema.misfits import MisfitError
@@ -155,6 +155,8 @@ def converted(array: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array:
     """Convert a column of scalars, however it is encoded, to the leaf's own type."""
     if pa.types.is_dictionary(array.type):
         # Convert each value once. One that no row uses any more must not count.
+        if coded.uses_every_word(array):
+            return converted(array.dictionary, leaf, spelling).take(array.indices)
         used = pc.unique(array.indices).drop_null()
         values = converted(array.dictionary.take(used), leaf, spelling)
         return values.take(pc.index_in(array.indices, used))

@@ -116,8 +116,7 @@ def _spelled(cells: pa.Array, spelling: Spelling, declared: bool) -> Traits:
         words = _decimals(traits, words, spelling)
     words = _dates(traits, words, spelling)
     if len(words):
-        amount = r"^[+-]?(\p{Sc} ?[+-]?\d[\d.,]*|\d[\d.,]*( ?[%\p{Sc}]| \pL{1,3}))$"
-        _note(traits, Trait.AMOUNT, words, _matches(words, amount))
+        _note_amounts(traits, words)
         traits[Trait.CELL_TEXT if spelling.origin == "cells" else Trait.TEXT] = words[0].as_py()
     return traits
 
@@ -182,6 +181,13 @@ def _dates(traits: Traits, words: pa.Array, spelling: Spelling) -> pa.Array:
         _note(traits, Trait.DAY_OR_YEAR_FIRST, words, is_short)
     _note(traits, Trait.NANOSECONDS, words, _matches(words, r":\d\d[.,]\d{6}0*[1-9]"))
     return _note(traits, Trait.CELL_DATE, words, pc.coalesce(day_first, month_first).is_valid())
+
+
+def _note_amounts(traits: Traits, words: pa.Array) -> None:
+    # The full pattern takes a millisecond to compile, in each batch and column.
+    if len(likely := words.filter(_matches(words, r"^([^A-Za-z].*\d|\d)"))):
+        amount = r"^[+-]?(\p{Sc} ?[+-]?\d[\d.,]*|\d[\d.,]*( ?[%\p{Sc}]| \pL{1,3}))$"
+        _note(traits, Trait.AMOUNT, likely, _matches(likely, amount))
 
 
 def _note_range(traits: Traits, integers: pa.Array) -> None:

@@ -111,7 +111,10 @@ def test_ambiguous_cell_names_the_option_that_settles_it(project, values, delimi
     assert project.column(cells(project, values, delimiter, **option))[1] == expected
 
 
-@pytest.mark.parametrize("values", [["1", "2", "Total"], ["$5", "$6.50"], ["2024-01-31", "soon"]])
+@pytest.mark.parametrize(
+    "values",
+    [["1", "2", "Total"], ["$5", "$6.50"], ["-€ 5"], ["5%"], ["+7 kg"], ["2024-01-31", "soon"]],
+)
 def test_column_that_is_almost_typed_is_noted_with_the_cause(project, values):
     [note] = project.build(cells(project, values)).notes
     assert note.startswith("Stored as text")

@@ -132,6 +132,15 @@ def test_misspelled_column_gets_a_suggestion(project, setting):
     assert 'Did you mean "price"?' in project.refusal(project.parquet({"price": [1]}), **setting)
 
 
+def test_category_counts_only_if_a_row_has_it(project):
+    def source(indexes):
+        return project.parquet({"x": pa.DictionaryArray.from_arrays(indexes, ["1", "none yet", "2"])})
+
+    assert '"none yet"' in project.refusal(source([0, 1, 2, 2]), features={"x": "int64"})
+    rows = project.rows(source([0, 2, 2, 0]), features={"x": "int64"})
+    assert [row["x"] for row in rows] == [1, 2, 2, 1]
+
+
 def test_two_columns_with_one_stored_name_are_refused(project):
     assert '"a/b"' in project.refusal(project.parquet({"a": [{"b": 1}], "a/b": [2]}))
 
