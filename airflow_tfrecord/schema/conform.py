@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from airflow_tfrecord.records import binary, coded
 from airflow_tfrecord.schema import arrays
+from airflow_tfrecord.schema.labels import UNLABELLED
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, describe
 from airflow_tfrecord.schema.misfits import MisfitError
 from airflow_tfrecord.schema.scalars import convert
@@ -145,7 +146,7 @@ def _scalars(array: pa.Array, leaf: Leaf, spelling: Spelling, in_list: bool) -> 
             "has a null inside a list, which cannot be stored unless the column has a fill value"
         )
     if leaf.type == "label":
-        return values.fill_null(-1)
+        return values.fill_null(UNLABELLED)
     if not leaf.optional:
         raise MisfitError("is missing, which its feature does not allow")
     return values if leaf.encoding == "none" else values.fill_null(math.nan)

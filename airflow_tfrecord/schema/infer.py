@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.labels import infer_label, label_notes
 from airflow_tfrecord.schema.layout import FLOATS, Group, Leaf, Node, Repeated, leaves, nested
 from airflow_tfrecord.schema.misfits import show
 from airflow_tfrecord.schema.profile import VARYING, Profile, check_width
@@ -36,7 +37,8 @@ def infer_layout(
         {name: inference.column(name, columns[name], declared.get(name)) for name in sorted(columns)}
     )
     _check_names(layout, columns, fill)
-    return layout, [f"{_NOTES[note]}: {', '.join(names)}." for note, names in sorted(inference.notes.items())]
+    notes = [f"{_NOTES[note]}: {', '.join(names)}." for note, names in sorted(inference.notes.items())]
+    return layout, notes + inference.label_notes
 
 
 def scalar_columns(profile: Profile, as_text: set[str]) -> dict[str, Leaf]:
@@ -79,6 +81,7 @@ class _Inference:
     marks: set[str]
     decode_images: bool
     notes: dict[str, list[str]] = field(default_factory=dict)
+    label_notes: list[str] = field(default_factory=list)
 
     def column(self, name: str, profile: Profile, declared: Node | str | None) -> Node:
         if declared is None or isinstance(declared, str):
@@ -100,6 +103,8 @@ class _Inference:
         node = replace(node, fill=self._fill(path), decode_image=self.decode_images and node.type == "image")
         if node.is_integer or node.type in FLOATS:
             return replace(node, decimal=decimal_mark(path, profile.traits, self.marks))
+        if node.type == "label":
+            self.label_notes += label_notes(path, node, profile)
         if node.type == "timestamp":
             return replace(node, day_first=is_day_first(path, profile.traits))
         return node
@@ -135,7 +140,7 @@ class _Inference:
 
     def _scalar(self, path: str, profile: Profile, declared: str | None) -> Leaf:
         if declared == "label":
-            return self._label(path, profile)
+            return infer_label(path, profile, self._fill(path))
         seen = profile.traits
         kind = declared or scalar_type(path, seen, self.marks)
         if kind == "float32" and not declared and (Trait.ROUNDED in seen or Trait.FLOAT32 not in seen):
@@ -148,19 +153,6 @@ class _Inference:
         if kind in ("timestamp", "time", "duration") and Trait.NANOSECONDS in seen:
             self.notes.setdefault("cut", []).append(path)
         return Leaf(kind, encoding="bytes" if kind == "float64" else "none")
-
-    def _label(self, path: str, profile: Profile) -> Leaf:
-        names = profile.distinct | {self._fill(path) or ""} - {""}
-        if not names:
-            raise BadInputError(f'The label "{path}" has no values. Declare it as a ClassLabel with names.')
-        is_number = profile.traits.keys() & {Trait.INT64, Trait.CELL_INT}
-        others = profile.traits.keys() - {Trait.INT64, Trait.CELL_INT, Trait.NULL_WORD, Trait.SEMICOLONS}
-        if is_number and not others:
-            return Leaf("label", num_classes=max((int(n) for n in names if n.isdecimal()), default=0) + 1)
-        for name in names:
-            if "\n" in name or "\r" in name:
-                raise BadInputError(f'The class {show(name)} of "{path}" has a line break, which TFDS loses.')
-        return Leaf("label", num_classes=len(names), names=tuple(sorted(names)), numbers_are_names=True)
 
     def _fill(self, path: str) -> str | None:
         """Find the fill value of a leaf, or else that of the nearest column around it."""

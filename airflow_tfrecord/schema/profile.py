@@ -27,7 +27,7 @@ class Profile(msgspec.Struct, omit_defaults=True):
     :param fields: For structs, the profile of each field.
     :param item: For lists, the profile of their items. ``length`` is their fixed length, or ``VARYING``.
     :param single: For Example features that never had two values here, the profile of their values.
-    :param distinct: For labels, every value.
+    :param distinct: For labels, every value. Those of a split that has nothing but -1 are ``unlabelled``.
     """
 
     missing: bool = False
@@ -37,12 +37,14 @@ class Profile(msgspec.Struct, omit_defaults=True):
     length: int | None = None
     single: Profile | None = None
     distinct: set[str] = set()
+    unlabelled: set[str] = set()
 
     def add(self, other: Profile) -> Profile:
         """Take in what another part of the same column showed, and return this profile."""
         self.missing |= other.missing
         self.traits = other.traits | self.traits
         self.distinct |= other.distinct
+        self.unlabelled |= other.unlabelled
         if other.fields is not None:
             self._add_fields(other.fields)
         if other.item is not None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.dates import parse_dates
+from airflow_tfrecord.schema.labels import UNLABELLED, Meaning, meanings
 from airflow_tfrecord.schema.layout import FLOATS, TIME_UNITS, Leaf
 from airflow_tfrecord.schema.misfits import MisfitError, show
 from airflow_tfrecord.schema.numbers import INTEGER, parse_numbers
@@ -128,14 +130,34 @@ def _to_labels(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | N
         if ids.null_count == values.null_count:
             return ids
         values = pc.if_else(ids.is_null(), values, None)
+        if leaf.numbers_are_names:
+            others = _respelled_labels(spelling.words(values), leaf.names)
+            return None if others is None else pc.coalesce(ids, others)
     numbers = _to_integers(
         values.cast(pa.string()) if arrays.is_bytes(values.type) else values, leaf, spelling
     )
     if numbers is None:
         return None
     ids = pc.coalesce(ids, numbers)
-    # As in TFDS, -1 stands for "no label".
-    return None if pc.or_(pc.less(ids, -1), pc.greater_equal(ids, leaf.num_classes)).true_count else ids
+    is_unknown = pc.or_(pc.less(ids, UNLABELLED), pc.greater_equal(ids, leaf.num_classes))
+    return None if is_unknown.true_count else ids
+
+
+def _respelled_labels(words: pa.Array, names: tuple[str, ...]) -> pa.Array | None:
+    """Find the classes of numbers and booleans that are spelled otherwise than their names."""
+    distinct = pc.unique(words).drop_null()
+    ids = pa.array(map(_ids_by_meaning(names).get, meanings(distinct.to_pylist())), pa.int64())
+    return None if ids.null_count else ids.take(pc.index_in(words, distinct))
+
+
+@lru_cache(maxsize=16)
+def _ids_by_meaning(names: tuple[str, ...]) -> dict[Meaning, int]:
+    known = {
+        meaning: index
+        for index, meaning in enumerate(meanings(names))
+        if not isinstance(meaning, str) or meaning in ("true", "false")
+    }
+    return {Decimal(UNLABELLED): UNLABELLED, **known}
 
 
 @lru_cache(maxsize=16)

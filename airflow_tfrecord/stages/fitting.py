@@ -1,12 +1,15 @@
 """A spec's transform in the staging area: traced by prepare, fitted by analyze, and applied by encode."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from airflow_tfrecord.errors import StagingError
-from airflow_tfrecord.schema.layout import Leaf, Repeated
+from airflow_tfrecord.schema.labels import meanings
+from airflow_tfrecord.schema.layout import Leaf, Node, Repeated, leaves
+from airflow_tfrecord.schema.profile import Profile
+from airflow_tfrecord.schema.traits import Trait
 from airflow_tfrecord.spec import SHORT_NAMES
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
@@ -60,3 +63,20 @@ def features_for(fitted: FittedTransform, empty: Container[str] = ()) -> dict[st
         elif kind in SHORT_NAMES and (name in empty or kind not in ("int64", "bool")):
             features[name] = kind
     return features
+
+
+def labels_named_by_numbers(
+    fitted: FittedTransform, columns: Iterable[tuple[str, Profile]]
+) -> dict[str, Node]:
+    """Return the fitted labels whose numbers here are names, which a ClassLabel would take for ids."""
+    needed = fitted._graph.columns_for(fitted._graph.outputs.values()).fields
+    return {
+        name: needed[name]
+        for name, column in columns
+        if name in needed
+        and (column.item or column.single or column).traits.keys() & {Trait.INT64, Trait.FLOAT32}
+        and any(
+            leaf.numbers_are_names and meanings(leaf.names) != list(range(leaf.num_classes))
+            for _, leaf, _ in leaves(needed[name])
+        )
+    }

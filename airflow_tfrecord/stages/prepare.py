@@ -16,6 +16,7 @@ from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.infer import infer_layout, no_such_column
+from airflow_tfrecord.schema.labels import set_unlabelled_apart
 from airflow_tfrecord.schema.layout import Group, describe
 from airflow_tfrecord.schema.profile import Profile
 from airflow_tfrecord.schema.traits import Trait
@@ -26,7 +27,7 @@ from airflow_tfrecord.stages import existing, payloads, staging
 from airflow_tfrecord.stages.bad_records import check_limit
 from airflow_tfrecord.stages.checking import check_names
 from airflow_tfrecord.stages.declarations import Declarations, check_fill, fill_as_text
-from airflow_tfrecord.stages.fitting import StagedTransform, features_for
+from airflow_tfrecord.stages.fitting import StagedTransform, features_for, labels_named_by_numbers
 from airflow_tfrecord.stages.plan import check_shardable
 from airflow_tfrecord.stages.results import Build
 from airflow_tfrecord.stages.row_keys import key_layout
@@ -107,6 +108,8 @@ def prepare_input(
         }
         empty = {name for name, _ in columns} - filled
         declarations = Declarations.of(defaults | features_for(given, empty) | dict(spec.features))
+        by_name = [item for item in columns if item[0] not in spec.features]
+        declarations.layouts.update(labels_named_by_numbers(given, by_name))
     prepared = _settle(spec, export, declarations, sources, listings, surveys)
     given = given._on(prepared.layout) if given else None
     prepared = _with_outputs(prepared, spec, given, declarations)
@@ -166,7 +169,7 @@ def _settle(
     check_limit(set_aside, spec.max_bad_records)
     profile = Profile()
     for survey in surveys:
-        profile.add(survey.profile)
+        profile.add(set_unlabelled_apart(survey.profile))
     settings = _settings(spec, payloads.settled(export, profile))
     layout, notes = infer_layout(
         profile, declarations.layouts, settings.fill, decode_images=spec.decode_images

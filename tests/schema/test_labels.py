@@ -1,0 +1,113 @@
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+import tensorflow_datasets as tfds
+
+from airflow_tfrecord import sources
+from tests.support.building import load
+
+LABEL = {"x": "label"}
+
+
+def ids(dataset, split="train"):
+    return [row["x"] for row in load(dataset, split)]
+
+
+def class_names(dataset):
+    return tfds.builder_from_directory(dataset.path).info.features["x"].names
+
+
+def csv_files(project, *columns):
+    for index, cells in enumerate(columns):
+        project.file(f"{index}.csv", "".join(f"{n};{cell}\n" for n, cell in [("n", "x"), *enumerate(cells)]))
+    return sources.CSV(project.folder / "in", delimiter=";")
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ([["0", "1", "2"], ["0.0", "2.0"]], [0, 1, 2, 0, 2]),
+        ([["0,000", "2,000", "10,000"]], [0, 2, 10]),
+        ([["1.000000e+00", "1.0e+01", "NA", ""]], [1, 10, -1, -1]),
+        ([["True", "False"], ["TRUE", "false", "NA"]], [1, 0, 1, 0, -1]),
+        ([["0.5", "1.5"], ["0.50", "nan"]], [0, 1, 0, -1]),
+        ([["-1", "1"], ["-1.0", "1.0"]], [0, 1, 0, 1]),
+    ],
+)
+def test_one_value_is_one_class_however_it_is_spelled(project, files, expected):
+    assert ids(project.ordered(csv_files(project, *files), features=LABEL)) == expected
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([0.0, 1.0, 2.0, 10.0, float("nan")]),
+        pa.array([0, 1, 2, 10, None], pa.float32()),
+        pa.array([*map(Decimal, ["0.00", "1.00", "2.00", "10.00"]), None]),
+    ],
+    ids=str,
+)
+def test_whole_numbers_are_their_own_ids_however_they_are_typed(project, values):
+    dataset = project.ordered(project.parquet({"x": values}), features=LABEL)
+    assert ids(dataset) == [0, 1, 2, 10, -1]
+    assert not dataset.notes
+
+
+def test_whole_numbers_in_lists_and_structs_are_their_own_ids(project):
+    source = project.jsonl('{"x": {"tags": [10.0, 2]}}\n{"x": {"tags": [1]}}\n')
+    assert ids(project.ordered(source, features=LABEL)) == [{"tags": [10, 2]}, {"tags": [1]}]
+
+
+def test_doubles_that_already_were_their_own_ids_keep_their_names(project):
+    dataset = project.ordered(project.parquet({"x": [1.0, 0.0]}), features=LABEL)
+    assert ids(dataset) == [1, 0]
+    assert "x.labels.txt" in {path.name for path in (project.data_dir / "shop" / "1.0.0").iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [([0, 1, 1], [-1, -1]), ([0.0, 1.0, 1.0], [-1.0, None]), (["a", "b", "b"], ["-1", "-1"])],
+)
+def test_split_of_nothing_but_minus_one_is_unlabelled(project, train, test):
+    splits = {"train": project.parquet({"x": train}, "a.parquet"), "test": project.parquet({"x": test})}
+    dataset = project.ordered(splits=splits, features=LABEL)
+    assert (ids(dataset), ids(dataset, "test"), len(class_names(dataset))) == ([0, 1, 1], [-1, -1], 2)
+
+
+def test_fill_of_minus_one_leaves_the_ids_alone(project):
+    source = project.parquet({"x": [0.0, None, 2.0]})
+    assert ids(project.ordered(source, features=LABEL, fill={"x": -1})) == [0, -1, 2]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected", "note"),
+    [
+        ([-1, 0, 1], [0, 1, 2], '-1 is a class like the others: "-1" is 0, "0" is 1, "1" is 2.'),
+        (["1", "2", "10"], [0, 2, 1], 'names as text: "1" is 0, "10" is 1, "2" is 2.'),
+        (["Cat", "cat", "dog"], [0, 1, 2], 'differ only in letter case: "Cat" and "cat".'),
+    ],
+)
+def test_ids_that_may_surprise_are_kept_and_explained(project, values, expected, note):
+    dataset = project.ordered(project.parquet({"x": values}), features=LABEL)
+    assert ids(dataset) == expected
+    assert note in "".join(dataset.notes)
+
+
+def test_minus_one_beside_one_alone_is_a_class(project):
+    splits = {"train": project.parquet({"x": [1]}, "a.parquet"), "test": project.parquet({"x": [-1]})}
+    dataset = project.build(splits=splits, features=LABEL)
+    assert (ids(dataset), ids(dataset, "test")) == ([1], [0])
+
+
+def test_numbers_under_declared_number_names_are_ids_with_a_note(project):
+    stars = tfds.features.ClassLabel(names=["1", "2", "3"])
+    dataset = project.ordered(project.parquet({"x": [1, 2]}), features={"x": stars})
+    assert ids(dataset) == [1, 2]
+    assert "taken for class ids" in dataset.notes[0]
+
+
+def test_fitted_transform_reads_numbers_as_the_classes_that_it_was_fitted_on(project):
+    fitted = project.ordered(project.parquet({"x": [-1, 1, 5]}), features=LABEL, transform=dict)
+    later = project.ordered(project.parquet({"x": [1.0, -1.0, 5.0]}), transform_from=fitted.path)
+    assert ids(later) == [1, 0, 2]
