@@ -1,7 +1,8 @@
 """Between layouts and ``tfds.features`` connectors. Importing this does not import TensorFlow."""
 
-import tempfile
-from collections.abc import Mapping
+import errno
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from tensorflow_datasets.core import features as tfds
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node, Repeated, leaves
+from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node, Repeated, leaves, nested
+from airflow_tfrecord.storage.scratch import scratch_folder
 
 Connector = Any
 
@@ -110,24 +112,64 @@ def connector_of(node: Node) -> Connector:
 
 def save_features(connectors: Mapping[str, Connector]) -> dict[str, bytes]:
     """Return ``features.json`` and the files that go with it, once they are known to load again."""
-    with tempfile.TemporaryDirectory() as folder:
+    features = tfds.FeaturesDict(connectors)
+    with scratch_folder() as folder:
         try:
-            tfds.FeaturesDict(connectors).save_config(folder)
-            tfds.FeatureConnector.from_config(folder)
+            features.save_config(str(folder))
+            loaded = tfds.FeatureConnector.from_config(str(folder))
         except (ValueError, TypeError, NotImplementedError) as error:
             raise InvalidSpecError(
                 f"TFDS cannot save the features and load them again: {error}. "
                 "A connector of your own needs to_json_content and from_json_content."
             ) from None
-        return {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            raise InvalidSpecError(
+                f"A label's name is too long for the file of its classes, {Path(error.filename).name}. "
+                "Rename the column with map_batches."
+            ) from None
+        _check_own_classes(features, loaded)
+        return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
 
 
 def load_features(files: Mapping[str, bytes]) -> Connector:
     """Load the features from ``features.json`` and the files that go with it."""
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         for name, data in files.items():
-            Path(folder, name).write_bytes(data)
-        return tfds.FeatureConnector.from_config(folder)
+            (folder / name).write_bytes(data)
+        return tfds.FeatureConnector.from_config(str(folder))
+
+
+def parts_of(connector: Connector, path: str = "") -> Iterator[tuple[str, Connector]]:
+    """Yield each connector that holds no other, with its name in the Example."""
+    if isinstance(connector, tfds.FeaturesDict):
+        for name, child in connector.items():
+            yield from parts_of(child, nested(path, name))
+    elif isinstance(connector, tfds.Sequence):
+        yield from parts_of(connector.feature, path)
+    else:
+        yield path, connector
+
+
+def _check_own_classes(saved: Connector, loaded: Connector) -> None:
+    """TFDS names a label's file after its path, with dots and dashes for slashes, so two can share one."""
+
+    def classes_of(features: Connector) -> dict[str, list[str]]:
+        return {
+            path: part.names
+            for path, part in parts_of(features)
+            if isinstance(part, tfds.ClassLabel | tfds.LabeledImage) and part.num_classes
+        }
+
+    expected, found = classes_of(saved), classes_of(loaded)
+    for path in (path for path in expected if found.get(path, expected[path]) != expected[path]):
+        spelled = {other: re.sub(r"[/.-]", ".", other) for other in expected}
+        for other in (other for other in expected if other != path and spelled[other] == spelled[path]):
+            raise InvalidSpecError(
+                f'TFDS would keep the classes of "{path}" and "{other}" in one file, and read one with '
+                "the classes of the other. Rename one of them with map_batches."
+            )
 
 
 def _with_lasting_optionals(connector: Connector) -> Connector:

@@ -1,9 +1,7 @@
 """A fitted transform as a TensorFlow SavedModel, made of stock operations."""
 
 import re
-import tempfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ import tensorflow as tf
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.scratch import scratch_folder
 from airflow_tfrecord.transform.arrays import Arrays
 from airflow_tfrecord.transform.evaluation import Evaluator, Results, Values
 from airflow_tfrecord.transform.graph import Graph
@@ -125,10 +124,10 @@ def save_model(graph: Graph, results: Mapping[str, Results], folder: Location) -
         "serving_examples": model.from_examples.get_concrete_function(),
     }
     model.tables = arrays.tables
-    with tempfile.TemporaryDirectory() as draft:
-        tf.saved_model.save(model, draft, signatures)
+    with scratch_folder() as draft:
+        tf.saved_model.save(model, str(draft), signatures)
         # A server takes the model for complete once it sees this file.
-        for file in sorted(Path(draft).rglob("*"), key=lambda file: file.name == "saved_model.pb"):
+        for file in sorted(draft.rglob("*"), key=lambda file: file.name == "saved_model.pb"):
             if file.is_file():
                 (folder / str(file.relative_to(draft))).write([file.read_bytes()])
 

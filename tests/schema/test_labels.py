@@ -1,3 +1,4 @@
+import json
 from decimal import Decimal
 
 import pyarrow as pa
@@ -5,6 +6,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 from airflow_tfrecord import sources
+from airflow_tfrecord.errors import InvalidSpecError
 from tests.support.building import load
 
 LABEL = {"x": "label"}
@@ -111,3 +113,29 @@ def test_fitted_transform_reads_numbers_as_the_classes_that_it_was_fitted_on(pro
     fitted = project.ordered(project.parquet({"x": [-1, 1, 5]}), features=LABEL, transform=dict)
     later = project.ordered(project.parquet({"x": [1.0, -1.0, 5.0]}), transform_from=fitted.path)
     assert ids(later) == [1, 0, 2]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"a/b": "cat", "a.b": "red"},
+        {"pet": {"kind": "cat"}, "pet-kind": "red"},
+        {"pet": [{"kind": "cat"}], "pet-kind": 3},
+    ],
+    ids=str,
+)
+def test_labels_that_would_share_a_file_are_refused(project, row):
+    source = project.jsonl(json.dumps(row))
+    message = project.refusal(source, InvalidSpecError, features=dict.fromkeys(row, "label"))
+    assert "in one file" in message
+    assert f'"{list(row)[1]}"' in message
+
+
+def test_labels_with_the_same_classes_may_share_a_file(project):
+    dataset = project.build(project.csv("a/b,a.b\ncat,cat\n"), features={"a/b": "label", "a.b": "label"})
+    assert load(dataset) == [{"a/b": 0, "a.b": 0}]
+
+
+def test_label_with_a_name_too_long_for_a_file_is_refused(project):
+    source = project.parquet({"x" * 300: ["cat"]})
+    assert "too long" in project.refusal(source, InvalidSpecError, features={"x" * 300: "label"})
