@@ -77,6 +77,12 @@ def nan_as_null(array: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_nan(array.cast(pa.float64())), None, array)
 
 
+def has_values(array: pa.Array) -> bool:
+    """Tell whether a column has anything but nulls and NaN."""
+    # The first few values nearly always settle it.
+    return any(nan_as_null(part).null_count < len(part) for part in (array[:64], array))
+
+
 def mask_of(flags: pa.Array) -> NDArray[np.bool_]:
     """Turn Arrow booleans into NumPy's, with null as false."""
     return flags.fill_null(False).to_numpy(zero_copy_only=False)

@@ -27,7 +27,7 @@ def conform(array: pa.Array, node: Node, spelling: Spelling, *, in_list: bool = 
     """Fit a column to its layout."""
     if isinstance(node, Leaf) and not node.shape:
         return _store(_scalars(array, node, spelling, in_list), node)
-    array = arrays.plain(array)
+    array = arrays.nan_as_null(arrays.plain(array))
     if arrays.is_mixed(array.type):
         return _mixed(array, node, spelling, in_list)
     if isinstance(node, Leaf):

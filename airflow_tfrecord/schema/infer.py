@@ -112,9 +112,10 @@ class _Inference:
     def _infer(self, path: str, profile: Profile, kind: str | None, *, missing: bool, in_list: bool) -> Node:
         if profile.single is not None:
             (profile.item or profile).add(profile.single)
+        if (proven := profile.without_blanks()) != profile and not self._agrees(path, profile, kind):
+            profile = proven
         missing |= profile.missing
-        shapes = {"lists": profile.item, "structs": profile.fields, "single values": profile.traits or None}
-        if len(found := [shape for shape, seen in shapes.items() if seen is not None]) > 1:
+        if len(found := _shapes(profile)) > 1:
             example = "".join(f" (such as {text})" for text in [*profile.traits.values()][-1:])
             raise BadInputError(
                 f'Column "{path}" mixes {" and ".join(found)}{example}. '
@@ -138,6 +139,15 @@ class _Inference:
         can_be_left_out = not in_list and self._fill(path) is None and leaf.type != "image"
         return self._complete(path, replace(leaf, optional=missing and can_be_left_out), profile)
 
+    def _agrees(self, path: str, profile: Profile, declared: str | None) -> bool:
+        """Tell whether one type fits all that was seen of a column, without looking into its parts."""
+        try:
+            return len(_shapes(profile)) < 2 and bool(
+                declared or scalar_type(path, profile.traits, self.marks)
+            )
+        except BadInputError:
+            return False
+
     def _scalar(self, path: str, profile: Profile, declared: str | None) -> Leaf:
         if declared == "label":
             return infer_label(path, profile, self._fill(path))
@@ -159,6 +169,11 @@ class _Inference:
         while path and path not in self.fill:
             path = path.rpartition("/")[0]
         return self.fill.get(path)
+
+
+def _shapes(profile: Profile) -> list[str]:
+    shapes = {"lists": profile.item, "structs": profile.fields, "single values": profile.traits or None}
+    return [shape for shape, seen in shapes.items() if seen is not None]
 
 
 def _check_names(layout: Group, columns: Mapping[str, Profile], fill: Mapping[str, str]) -> None:

@@ -55,6 +55,8 @@ def set_unlabelled_apart(split: Profile) -> Profile:
 
 def infer_label(path: str, profile: Profile, fill: str | None) -> Leaf:
     """Find the classes. Whole numbers are their own ids, and other values get theirs in sorted order."""
+    are_integers = profile.traits.keys() <= _INTEGERS
+    profile = profile.without_blanks()
     seen = profile.traits.keys()
     decimal = _decimal_mark(path, profile)
     is_typed = bool(seen - {Trait.NULL_WORD}) and (
@@ -73,7 +75,7 @@ def infer_label(path: str, profile: Profile, fill: str | None) -> Leaf:
         return _named(path, names)
     meant = meanings(names, decimal or ".")
     # Such classes are their own ids either way, and published versions have the names.
-    are_in_order = meant == list(range(len(meant))) and not seen <= _INTEGERS
+    are_in_order = meant == list(range(len(meant))) and not are_integers
     if all(map(_is_id, meant)) and not are_in_order:
         return Leaf("label", num_classes=int(max(meant)) + 1, decimal=decimal or ".")
     longest_first = sorted(zip(meant, names, strict=True), key=lambda pair: -len(pair[1]))

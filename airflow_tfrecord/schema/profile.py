@@ -14,7 +14,7 @@ from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.layout import FLOATS
 from airflow_tfrecord.schema.misfits import show
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.schema.traits import Trait, traits_of
+from airflow_tfrecord.schema.traits import TYPES, Trait, traits_of
 
 VARYING = -1
 
@@ -28,6 +28,8 @@ class Profile(msgspec.Struct, omit_defaults=True):
     :param item: For lists, the profile of their items. ``length`` is their fixed length, or ``VARYING``.
     :param single: For Example features that never had two values here, the profile of their values.
     :param distinct: For labels, every value. Those of a split that has nothing but -1 are ``unlabelled``.
+    :param proven: The types, ``lists`` and ``structs`` among them, of which there was a value. A file whose
+        column is all missing has to give it some type, and pandas gives it doubles.
     """
 
     missing: bool = False
@@ -38,6 +40,7 @@ class Profile(msgspec.Struct, omit_defaults=True):
     single: Profile | None = None
     distinct: set[str] = set()
     unlabelled: set[str] = set()
+    proven: set[str] = set()
 
     def add(self, other: Profile) -> Profile:
         """Take in what another part of the same column showed, and return this profile."""
@@ -45,6 +48,7 @@ class Profile(msgspec.Struct, omit_defaults=True):
         self.traits = other.traits | self.traits
         self.distinct |= other.distinct
         self.unlabelled |= other.unlabelled
+        self.proven |= other.proven
         if other.fields is not None:
             self._add_fields(other.fields)
         if other.item is not None:
@@ -55,6 +59,22 @@ class Profile(msgspec.Struct, omit_defaults=True):
         if len(self.distinct) > MAX_CLASSES:
             raise BadInputError(f"A label has more than {MAX_CLASSES:,} classes. Declare it as text.")
         return self
+
+    def without_blanks(self) -> Profile:
+        """Leave out the types that only missing values have, if any value has a type."""
+        blanks = {trait for trait in self.traits if trait in (*TYPES, Trait.UNSUPPORTED)} - self.proven
+        if not self.proven:
+            return self
+        has_scalars = not self.proven <= {"lists", "structs"}
+        return msgspec.structs.replace(
+            self,
+            missing=self.missing or bool(blanks),
+            traits={
+                trait: seen for trait, seen in self.traits.items() if has_scalars and trait not in blanks
+            },
+            item=self.item if "lists" in self.proven else None,
+            fields=self.fields if "structs" in self.proven else None,
+        )
 
     def _add_fields(self, others: dict[str, Profile]) -> None:
         is_first = self.fields is None
@@ -111,11 +131,13 @@ class _Profiler:
                 found.add(self.profile(part.drop_null(), depth))
         elif pa.types.is_struct(array.type):
             found.fields = {name: self.profile(f, depth + 1) for name, f in arrays.fields_of(array).items()}
+            found.proven = {"structs"} if array.null_count < len(array) else set()
         elif arrays.is_list(array.type):
             items, lengths = self.profile(array.flatten(), depth + 1), arrays.list_lengths(array)
             if self._spelling.origin == "example" and lengths.max(initial=0) <= 1:
                 return Profile(missing=not lengths.all(), single=items)
             found.item, found.length = items, getattr(array.type, "list_size", VARYING)
+            found.proven = {"lists"} if array.null_count < len(array) else set()
         elif not pa.types.is_null(array.type):
             self._add_scalars(found, array.drop_null())
         return found
@@ -124,6 +146,8 @@ class _Profiler:
         is_read = self._declared not in (None, "text", "bytes", "image", "label")
         for trait, value in traits_of(values, self._spelling, declared=is_read).items():
             found.traits[trait] = f"{show(value)} in {self._file}"
+        if arrays.has_values(values):
+            found.proven = set(found.traits)
         if self._declared == "label":
             try:
                 names = pc.utf8_trim_whitespace(pc.unique(values).cast(pa.string()))

@@ -3,20 +3,10 @@
 from collections.abc import Mapping
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.traits import Trait
+from airflow_tfrecord.schema.traits import TYPES, Trait
 
 Seen = Mapping[Trait, str]
 
-_TYPED = (
-    Trait.BOOL,
-    Trait.INT64,
-    Trait.FLOAT32,
-    Trait.TEXT,
-    Trait.BYTES,
-    Trait.TIMESTAMP,
-    Trait.TIME,
-    Trait.DURATION,
-)
 _CELLS = {
     Trait.CELL_BOOL: "bool",
     Trait.CELL_INT: "int64",
@@ -36,7 +26,7 @@ def scalar_type(column: str, seen: Seen, marks_elsewhere: set[str]) -> str:
             f'Column "{column}" has a type that an Example cannot hold: {seen[Trait.UNSUPPORTED]}. '
             "Leave it out with columns, or convert it with map_batches."
         )
-    types = {str(trait): seen[trait] for trait in _TYPED if trait in seen}
+    types = {str(trait): seen[trait] for trait in TYPES if trait in seen}
     if not types.keys() & {"text", "bytes"}:
         types |= _cell_type(column, seen, marks_elsewhere, alone=not types)
     elif Trait.CELL_TEXT in seen:

@@ -59,6 +59,16 @@ class Trait(StrEnum):
 
 
 Traits = dict[Trait, object]
+TYPES = (
+    Trait.BOOL,
+    Trait.INT64,
+    Trait.FLOAT32,
+    Trait.TEXT,
+    Trait.BYTES,
+    Trait.TIMESTAMP,
+    Trait.TIME,
+    Trait.DURATION,
+)
 
 
 def traits_of(values: pa.Array, spelling: Spelling, *, declared: bool) -> Traits:

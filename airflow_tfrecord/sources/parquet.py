@@ -237,11 +237,15 @@ def _stand_ins(file: Any, unit: Unit) -> dict[str, Any]:
         if not found or not all(statistics and statistics.has_null_count for statistics in found):
             continue
         has_nulls = any(statistics.null_count for statistics in found)
+        # NaN is neither a least value nor a null, so this also tells a column of nothing else.
+        has_bounds = any(statistics.has_min_max for statistics in found)
+        if not any(statistics.num_values for statistics in found):
+            continue
         if field.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
             least = most = "..."
-        elif field.type == pa.float32():
+        elif field.type == pa.float32() and has_bounds:
             least = most = 0.0
-        elif is_floats and not has_nulls:
+        elif is_floats and has_bounds and not has_nulls:
             least = most = [0.0] * getattr(field.type, "list_size", 1)
         elif pa.types.is_signed_integer(field.type) and all(statistics.has_min_max for statistics in found):
             least, most = min(s.min for s in found), max(s.max for s in found)

@@ -1,0 +1,61 @@
+import json
+
+import pyarrow as pa
+import pytest
+
+from airflow_tfrecord import sources
+from tests.support.building import load
+
+NAN = float("nan")
+BLANKS = [
+    pa.array([NAN, None]),
+    pa.array([NAN, NAN], pa.float32()),
+    pa.nulls(2, pa.string()),
+    pa.nulls(2, pa.int32()),
+    pa.nulls(2, pa.list_(pa.float64())),
+    pa.nulls(2, pa.struct([("a", pa.string())])),
+]
+
+
+def two_files(project, first, second):
+    project.parquet({"x": first}, "a.parquet")
+    project.parquet({"x": second}, "b.parquet")
+    return sources.Parquet(project.folder / "in")
+
+
+@pytest.mark.parametrize("blank", BLANKS, ids=lambda blank: str(blank.type))
+@pytest.mark.parametrize(
+    ("value", "kind", "missing"),
+    [
+        ("late", "optional text", None),
+        (True, "optional bool", None),
+        (["a"], "list of text", []),
+        ({"a": 1}, "{a: optional int64}", {"a": None}),
+    ],
+    ids=["text", "bool", "list", "struct"],
+)
+def test_column_without_values_has_no_say_against_those_with_values(project, blank, value, kind, missing):
+    assert project.column(two_files(project, blank, [value])) == (kind, [missing, missing, value])
+
+
+def test_column_without_values_keeps_its_say_where_it_fits(project):
+    assert project.column(two_files(project, pa.nulls(1, pa.float64()), [3])) == (
+        "optional float32",
+        [None, 3],
+    )
+
+
+def test_labels_beside_a_file_without_any_are_their_own_ids(project):
+    source = two_files(project, pa.nulls(1, pa.string()), [2, 10])
+    assert [row["x"] for row in load(project.ordered(source, features={"x": "label"}))] == [-1, 2, 10]
+
+
+def test_nan_among_values_that_are_not_numbers_is_missing(project):
+    rows = [{"a": "late", "b": [1], "c": {"d": "x"}, "e": True}, dict.fromkeys("abce", NAN)]
+    expected = [rows[0], {"a": None, "b": [], "c": {"d": None}, "e": None}]
+    assert project.rows(project.jsonl("\n".join(map(json.dumps, rows)))) == expected
+    assert project.rows(sources.Generator(lambda: enumerate(rows))) == expected
+
+
+def test_a_number_among_text_is_still_refused(project):
+    assert "no one type fits" in project.refusal(two_files(project, [NAN, 1.5], ["late"]))
