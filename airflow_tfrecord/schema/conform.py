@@ -5,8 +5,10 @@ The result has the layout's own form: a struct for a group, a large list for a r
 leaf its stored type (int64, float32 or large binary), in a flat large list if it is a tensor.
 """
 
+import json
 import math
 import zlib
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,47 +17,63 @@ import pyarrow.compute as pc
 from airflow_tfrecord.records import binary, coded
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.labels import UNLABELLED
-from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, describe
+from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, describe, nested
 from airflow_tfrecord.schema.misfits import MisfitError
 from airflow_tfrecord.schema.scalars import convert
 from airflow_tfrecord.schema.spelling import Spelling
 
 _FILL_SPELLING = Spelling("cells", null_words=False, decimal=".")
+_FILL_EXAMPLES = {"text": '""', "bytes": '""', "bool": "False", "label": "-1", "timestamp": '"1970-01-01"'}
 
 
-def conform(array: pa.Array, node: Node, spelling: Spelling, *, in_list: bool = False) -> pa.Array:
-    """Fit a column to its layout."""
+@dataclass(frozen=True)
+class _Place:
+    """Where some values stand in their column."""
+
+    spelling: Spelling
+    path: str
+    in_list: bool = False
+
+
+def conform(array: pa.Array, node: Node, spelling: Spelling, name: str = "") -> pa.Array:
+    """Fit the column ``name`` to its layout."""
+    return _conform(array, node, _Place(spelling, name))
+
+
+def _conform(array: pa.Array, node: Node, place: _Place) -> pa.Array:
     if isinstance(node, Leaf) and not node.shape:
-        return _store(_scalars(array, node, spelling, in_list), node)
+        return _store(_scalars(array, node, place), node)
     array = arrays.nan_as_null(arrays.plain(array))
     if arrays.is_mixed(array.type):
-        return _mixed(array, node, spelling, in_list)
+        return _mixed(array, node, place)
     if isinstance(node, Leaf):
-        return _tensors(array, node, spelling, in_list)
+        return _tensors(array, node, place)
     if isinstance(node, Group):
-        return _group(array, node, spelling, in_list)
+        return _group(array, node, place)
     lengths, items = _open_lists(_transposed(array), node)
     if node.length is not None and (lengths != node.length).any():
         raise MisfitError(f"does not have {node.length} items")
-    return arrays.as_lists(conform(items, node.item, spelling, in_list=True), lengths)
+    return arrays.as_lists(_conform(items, node.item, replace(place, in_list=True)), lengths)
 
 
 def fill_value(leaf: Leaf) -> pa.Scalar:
     """Read a leaf's fill value as the leaf's type."""
+    # A time of day or a duration is given as it is stored.
+    leaf = Leaf("int64") if leaf.type in ("time", "duration") else leaf
     return convert(pa.array([leaf.fill]), leaf, _FILL_SPELLING)[0]
 
 
-def _mixed(array: pa.Array, node: Node, spelling: Spelling, in_list: bool) -> pa.Array:
+def _mixed(array: pa.Array, node: Node, place: _Place) -> pa.Array:
     """Fit the values of each type on their own, then put them back in their rows."""
     parts = [(part.drop_null(), part.is_valid()) for part in array.flatten()]
     parts.append((pa.nulls(array.null_count), array.is_null()))
-    fitted = pa.concat_arrays([conform(values, node, spelling, in_list=in_list) for values, _ in parts])
+    fitted = pa.concat_arrays([_conform(values, node, place) for values, _ in parts])
     return fitted.take(
         np.argsort(np.concatenate([np.flatnonzero(arrays.mask_of(rows)) for _, rows in parts]))
     )
 
 
-def _group(array: pa.Array, node: Group, spelling: Spelling, in_list: bool) -> pa.Array:
+def _group(array: pa.Array, node: Group, place: _Place) -> pa.Array:
     if not pa.types.is_struct(array.type) and array.null_count < len(array):
         raise _is_not(node)
     fields = arrays.fields_of(array) if pa.types.is_struct(array.type) else {}
@@ -67,7 +85,8 @@ def _group(array: pa.Array, node: Group, spelling: Spelling, in_list: bool) -> p
     columns = []
     for name, child in node.fields.items():
         try:
-            columns.append(conform(fields.get(name, pa.nulls(len(array))), child, spelling, in_list=in_list))
+            values = fields[name] if name in fields else pa.nulls(len(array))
+            columns.append(_conform(values, child, replace(place, path=nested(place.path, name))))
         except MisfitError as error:
             raise MisfitError(f'has a field "{name}" that {error}') from None
     return pa.StructArray.from_arrays(columns, names=list(node.fields))
@@ -95,14 +114,14 @@ def _open_lists(array: pa.Array, node: Node) -> tuple[binary.Offsets, pa.Array]:
     return np.zeros(len(array), np.int64), pa.nulls(0)
 
 
-def _tensors(array: pa.Array, leaf: Leaf, spelling: Spelling, in_list: bool) -> pa.Array:
+def _tensors(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
     counts, values = _open_lists(array, leaf)
-    present = arrays.mask_of(array.is_valid()) & ((counts > 0) | (spelling.origin != "example"))
-    if not present.all() and None not in leaf.shape and (in_list or not leaf.optional):
+    present = arrays.mask_of(array.is_valid()) & ((counts > 0) | (place.spelling.origin != "example"))
+    if not present.all() and None not in leaf.shape and (place.in_list or not leaf.optional):
         raise MisfitError("is missing, which its feature does not allow")
     counts = counts[present]
     # An Example holds a tensor flat. From any other source, each dimension has to be right.
-    if spelling.origin != "example":
+    if place.spelling.origin != "example":
         lengths, counts = counts, np.ones(len(counts), np.int64)
         for axis, size in enumerate(leaf.shape):
             if axis:
@@ -116,7 +135,7 @@ def _tensors(array: pa.Array, leaf: Leaf, spelling: Spelling, in_list: bool) -> 
         raise _is_not(leaf)
     lengths = np.zeros(len(array), np.int64)
     lengths[present] = counts
-    values = _scalars(values, leaf, spelling, in_list=True)
+    values = _scalars(values, leaf, replace(place, in_list=True))
     if leaf.encoding != "none":
         return _as_raw(values, leaf, binary.offsets_for(lengths))
     missing = pa.array(~present) if leaf.optional and not present.all() else None
@@ -129,8 +148,8 @@ def _first_of_each(lengths: binary.Offsets, counts: binary.Offsets) -> binary.Of
     return np.append(lengths, 0)[binary.offsets_for(counts)[:-1]]
 
 
-def _scalars(array: pa.Array, leaf: Leaf, spelling: Spelling, in_list: bool) -> pa.Array:
-    values = converted(array, leaf, spelling)
+def _scalars(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
+    values = converted(array, leaf, place.spelling)
     if leaf.type == "image":
         from airflow_tfrecord.schema.images import checked_image
 
@@ -141,15 +160,20 @@ def _scalars(array: pa.Array, leaf: Leaf, spelling: Spelling, in_list: bool) -> 
         return values
     if leaf.fill is not None:
         return values.fill_null(fill_value(leaf))
-    if in_list:
-        raise MisfitError(
-            "has a null inside a list, which cannot be stored unless the column has a fill value"
-        )
+    if place.in_list:
+        raise MisfitError(f"has a null inside a list, which cannot be stored{_fill_hint(place.path, leaf)}")
     if leaf.type == "label":
         return values.fill_null(UNLABELLED)
     if not leaf.optional:
         raise MisfitError("is missing, which its feature does not allow")
     return values if leaf.encoding == "none" else values.fill_null(math.nan)
+
+
+def _fill_hint(path: str, leaf: Leaf) -> str:
+    if leaf.type == "image":
+        return ""
+    value = '"unknown"' if leaf.numbers_are_names else _FILL_EXAMPLES.get(leaf.type, "0")
+    return f". To store a value in its place, set fill={{{json.dumps(path, ensure_ascii=False)}: {value}}}"
 
 
 def converted(array: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array:

@@ -22,8 +22,8 @@ def conform_column(
 ) -> pa.Array:
     """Fit a range of one column to its layout. A column that the batch lacks is all missing."""
     if (index := batch.schema.get_field_index(name)) < 0:
-        return conform(pa.nulls(batch.num_rows)[start:stop], node, Spelling())
-    return conform(batch.column(index)[start:stop], node, Spelling.of(batch.schema.field(index)))
+        return conform(pa.nulls(batch.num_rows)[start:stop], node, Spelling(), name)
+    return conform(batch.column(index)[start:stop], node, Spelling.of(batch.schema.field(index)), name)
 
 
 def conform_batch(batch: pa.RecordBatch, layout: Group) -> dict[str, pa.Array]:

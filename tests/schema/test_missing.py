@@ -1,4 +1,7 @@
+import ast
 import json
+import re
+from datetime import datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -59,3 +62,18 @@ def test_nan_among_values_that_are_not_numbers_is_missing(project):
 
 def test_a_number_among_text_is_still_refused(project):
     assert "no one type fits" in project.refusal(two_files(project, [NAN, 1.5], ["late"]))
+
+
+@pytest.mark.parametrize(
+    "value", ["gift", b"gift", 2, 2.5, True, datetime(2024, 3, 1), timedelta(days=1)], ids=repr
+)
+def test_null_in_a_list_of_structs_gives_a_fill_that_works(project, value):
+    source = project.parquet({"lines": [[{"sku": 1, "note": None}, {"sku": 2, "note": value}]]})
+    fill = ast.literal_eval(re.search(r"set fill=(\{.*\})", project.refusal(source))[1])
+    assert list(fill) == ["lines/note"]
+    [row] = load(project.build(source, fill=fill))
+    assert (row["lines"]["sku"], bool(row["lines"]["note"][0]), len(row["lines"]["note"])) == (
+        [1, 2],
+        False,
+        2,
+    )
