@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from airflow_tfrecord.records import binary, coded
 from airflow_tfrecord.schema import arrays
+from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.labels import UNLABELLED
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, describe, nested
 from airflow_tfrecord.schema.misfits import MisfitError
@@ -28,16 +29,19 @@ _FILL_EXAMPLES = {"text": '""', "bytes": '""', "bool": "False", "label": "-1", "
 
 @dataclass(frozen=True)
 class _Place:
-    """Where some values stand in their column."""
+    """Where some values stand in their column, and where to count what is found in them."""
 
     spelling: Spelling
     path: str
+    findings: Findings
     in_list: bool = False
 
 
-def conform(array: pa.Array, node: Node, spelling: Spelling, name: str = "") -> pa.Array:
-    """Fit the column ``name`` to its layout."""
-    return _conform(array, node, _Place(spelling, name))
+def conform(
+    array: pa.Array, node: Node, spelling: Spelling, name: str = "", findings: Findings | None = None
+) -> pa.Array:
+    """Fit the column ``name`` to its layout, and count in ``findings`` what the summary should mention."""
+    return _conform(array, node, _Place(spelling, name, Findings() if findings is None else findings))
 
 
 def _conform(array: pa.Array, node: Node, place: _Place) -> pa.Array:
@@ -59,7 +63,7 @@ def _conform(array: pa.Array, node: Node, place: _Place) -> pa.Array:
 def fill_value(leaf: Leaf) -> pa.Scalar:
     """Read a leaf's fill value as the leaf's type."""
     # A time of day or a duration is given as it is stored.
-    leaf = Leaf("int64") if leaf.type in ("time", "duration") else leaf
+    leaf = Leaf("int64", fill=leaf.fill) if leaf.type in ("time", "duration") else leaf
     return convert(pa.array([leaf.fill]), leaf, _FILL_SPELLING)[0]
 
 
@@ -151,11 +155,7 @@ def _first_of_each(lengths: binary.Offsets, counts: binary.Offsets) -> binary.Of
 def _scalars(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
     values = converted(array, leaf, place.spelling)
     if leaf.type == "image":
-        from airflow_tfrecord.schema.images import checked_image
-
-        images = values.to_pylist()
-        checked = [data if data is None else checked_image(data, leaf) for data in images]
-        values = values if checked == images else pa.array(checked, binary.BINARY)
+        values = _images(values, leaf, place)
     if values.null_count == 0:
         return values
     if leaf.fill is not None:
@@ -167,6 +167,16 @@ def _scalars(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
     if not leaf.optional:
         raise MisfitError("is missing, which its feature does not allow")
     return values if leaf.encoding == "none" else values.fill_null(math.nan)
+
+
+def _images(values: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
+    from airflow_tfrecord.schema.images import checked_image
+
+    images = values.to_pylist()
+    checked = [(data, []) if data is None else checked_image(data, leaf) for data in images]
+    place.findings.update(finding.at(place.path) for _, findings in checked for finding in findings)
+    stored = [data for data, _ in checked]
+    return values if stored == images else pa.array(stored, binary.BINARY)
 
 
 def _fill_hint(path: str, leaf: Leaf) -> str:

@@ -10,12 +10,22 @@ import numpy as np
 from tensorflow_datasets.core import features as tfds
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node, Repeated, leaves, nested
+from airflow_tfrecord.schema.layout import (
+    TIME_UNITS,
+    Group,
+    Leaf,
+    Node,
+    Repeated,
+    leaves,
+    nested,
+    with_leaves,
+)
 from airflow_tfrecord.storage.scratch import scratch_folder
 
 Connector = Any
 
 GROUPS = (tfds.FeaturesDict, tfds.Translation)
+IMAGES = (tfds.Image, tfds.LabeledImage)
 # TFDS has one type for text and bytes, so only a feature's description tells them apart.
 _BYTES = "Bytes."
 _TENSORS = (tfds.Tensor, tfds.Scalar, tfds.Text)
@@ -36,6 +46,10 @@ def as_connector(name: str, declared: Any) -> Connector:
             problem = 'has no classes. Give it names, or declare it as "label" to take them from the data'
         elif any(label != label.strip() or not label or "\n" in label for label in leaf.names):
             problem = "has a class name that is empty, or has a line break or outer spaces, which TFDS loses"
+        elif leaf.image_shape[2:] not in ((None,), (1,), (3,), (4,)):
+            problem = (
+                "needs the shape (height, width, channels), with 1, 3 or 4 channels, for TFDS to read it"
+            )
         elif leaf.optional and (leaf.encoding != "none" or None in leaf.shape):
             problem = "is optional and has an encoding or an open dimension, which TFDS cannot read back"
         elif None in lists and None in leaf.shape and leaf.encoding == "none":
@@ -73,11 +87,9 @@ def layout_of(connector: Connector) -> Node:
     if kind is tfds.ClassLabel:
         # Its `names` makes some up when it has none.
         return Leaf("label", num_classes=connector.num_classes or 0, names=tuple(connector._int2str or ()))
-    if kind is tfds.Image:
-        channels = (4,) if connector.np_dtype == np.float32 else connector.shape[2:]
-        return Leaf("image", image_shape=(*connector.shape[:2], *channels))
     if not is_columnar(connector):
-        return _layout_of_info(connector.get_serialized_info())
+        images = {path: _image(part, kind) for path, part in parts_of(connector) if type(part) in IMAGES}
+        return with_leaves(_layout_of_info(connector.get_serialized_info()), images.get)
     info = connector.get_tensor_info()
     if kind is tfds.Text:
         return Leaf("text", optional=info.optional)
@@ -180,6 +192,18 @@ def _with_lasting_optionals(connector: Connector) -> Connector:
     if type(connector) is tfds.Text and connector.get_tensor_info().optional:
         return tfds.Scalar(np.str_, optional=True, doc=connector.doc)
     return connector
+
+
+def _image(image: Connector, declared_as: type) -> Leaf:
+    is_mask = type(image) is tfds.LabeledImage
+    channels = (4,) if image.np_dtype == np.float32 else image.shape[2:]
+    return Leaf(
+        "image",
+        num_classes=(image.num_classes or 0) if is_mask else 0,
+        image_shape=(*image.shape[:2], *channels),
+        image_dtype=np.dtype(image.np_dtype).name,
+        connector="LabeledImage" if is_mask else declared_as.__name__,
+    )
 
 
 def _layout_of_info(info: Any) -> Node:

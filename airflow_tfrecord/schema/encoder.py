@@ -12,28 +12,36 @@ from airflow_tfrecord.records.binary import Offsets, join, offsets_for
 from airflow_tfrecord.records.example import encode_examples, encode_feature_lists
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.conform import conform
+from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested
 from airflow_tfrecord.schema.misfits import find_misfits, misfit_reason
 from airflow_tfrecord.schema.spelling import Spelling
 
 
 def conform_column(
-    batch: pa.RecordBatch, name: str, node: Node, start: int = 0, stop: int | None = None
+    batch: pa.RecordBatch, name: str, node: Node, rows: slice = slice(None), findings: Findings | None = None
 ) -> pa.Array:
-    """Fit a range of one column to its layout. A column that the batch lacks is all missing."""
+    """Fit some rows of one column to its layout. A column that the batch lacks is all missing."""
     if (index := batch.schema.get_field_index(name)) < 0:
-        return conform(pa.nulls(batch.num_rows)[start:stop], node, Spelling(), name)
-    return conform(batch.column(index)[start:stop], node, Spelling.of(batch.schema.field(index)), name)
+        return conform(pa.nulls(batch.num_rows)[rows], node, Spelling(), name)
+    return conform(batch.column(index)[rows], node, Spelling.of(batch.schema.field(index)), name, findings)
 
 
-def conform_batch(batch: pa.RecordBatch, layout: Group) -> dict[str, pa.Array]:
+def conform_batch(
+    batch: pa.RecordBatch, layout: Group, findings: Findings | None = None
+) -> dict[str, pa.Array]:
     """Fit every column to its layout, or raise MisfitError. Coded text that fits as it is stays coded."""
-    return {
+    found = Findings()
+    columns = {
         name: coded.as_bytes(batch[name])
         if _stays_coded(batch, name, node)
-        else conform_column(batch, name, node)
+        else conform_column(batch, name, node, findings=found)
         for name, node in layout.fields.items()
     }
+    # Only now, as a batch with a bad row is fitted again without it.
+    if findings is not None:
+        findings += found
+    return columns
 
 
 def _stays_coded(batch: pa.RecordBatch, name: str, node: Node) -> bool:
@@ -89,7 +97,7 @@ def misfits_in(batch: pa.RecordBatch, layout: Group) -> Iterator[tuple[int, str]
     for name, node in layout.fields.items():
 
         def attempt(start: int, stop: int, name: str = name, node: Node = node) -> pa.Array:
-            return conform_column(batch, name, node, start, stop)
+            return conform_column(batch, name, node, slice(start, stop))
 
         for index, problem in find_misfits(attempt, 0, batch.num_rows):
             if index not in seen:

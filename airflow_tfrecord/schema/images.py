@@ -1,21 +1,25 @@
 """Checking images, so that each decodes in TFDS to its feature's shape and type."""
 
 import io
+import struct
 import warnings
+from contextlib import suppress
 
-import numpy as np
-from PIL import Image, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from airflow_tfrecord.limits import MAX_IMAGE_PIXELS
+from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
+from airflow_tfrecord.schema import pixels
+from airflow_tfrecord.schema.findings import Finding
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.schema.misfits import MisfitError
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+_PNG_DEPTH_AT = 24
 
 
-def checked_image(data: bytes, leaf: Leaf) -> bytes:
-    """Return a JPEG or PNG as it is, and another format as PNG. Raise MisfitError for a bad image."""
+def checked_image(data: bytes, leaf: Leaf) -> tuple[bytes, list[Finding]]:
+    """Return a JPEG or PNG as it is if TFDS reads it right, and else a PNG, or raise MisfitError."""
     if not data:
         raise MisfitError("is an empty file, not an image")
     try:
@@ -23,15 +27,14 @@ def checked_image(data: bytes, leaf: Leaf) -> bytes:
             warnings.catch_warnings(action="ignore"),
             Image.open(io.BytesIO(data), formats=_FORMATS) as image,
         ):
-            _check_size(image, leaf)
-            if not _tensorflow_decodes(image, leaf):
-                return _as_png(image)
-            if not _is_whole(data, image):
-                raise MisfitError("is an image that is cut off")
-            if leaf.decode_image:
-                image.load()
-            return data
+            if image.width * image.height > MAX_IMAGE_PIXELS:
+                raise Image.DecompressionBombError
+            return _checked(data, image, leaf)
     except UnidentifiedImageError:
+        if what := described(data[:SIGNATURE_BYTES]):
+            raise MisfitError(
+                f"is {what}, which cannot be read as a picture. Make it a JPEG or PNG"
+            ) from None
         raise MisfitError("is not an image") from None
     except Image.DecompressionBombError:
         raise MisfitError(f"has more than the limit of {MAX_IMAGE_PIXELS:,} pixels") from None
@@ -39,9 +42,30 @@ def checked_image(data: bytes, leaf: Leaf) -> bytes:
         raise MisfitError(f"is a damaged image ({error})") from None
 
 
+def _checked(data: bytes, file: ImageFile.ImageFile, leaf: Leaf) -> tuple[bytes, list[Finding]]:
+    is_native, orientation, bits = _tensorflow_decodes(file, leaf), _orientation(file), _bits(data, file)
+    if leaf.image_dtype == "float32" and (file.format, file.mode, bits) != ("PNG", "RGBA", 8):
+        raise MisfitError("is a picture, but a float32 Image takes only arrays of floats")
+    if is_native:
+        _check_whole(data, file, leaf)
+    image = file if is_native else pixels.fit_for_png(file, orientation)
+    _check_size(image, leaf)
+    findings = _findings(file, leaf, orientation, bits)
+    if image.mode == "P" and leaf.image_shape[-1] == 1:
+        image, finding = pixels.palette_as_ids(image, leaf)
+        findings += filter(None, [finding])
+    elif leaf.is_mask:
+        image = pixels.mask_as_ids(image, bits, leaf)
+    if leaf.exact_channels:
+        image = pixels.with_exact_channels(image, leaf)
+    if is_native and image is file:
+        return data, findings
+    png = io.BytesIO()
+    image.save(png, "PNG")
+    return png.getvalue(), findings
+
+
 def _check_size(image: Image.Image, leaf: Leaf) -> None:
-    if image.width * image.height > MAX_IMAGE_PIXELS:
-        raise Image.DecompressionBombError
     height, width = leaf.image_shape[:2]
     if height not in (None, image.height) or width not in (None, image.width):
         raise MisfitError(
@@ -57,21 +81,46 @@ def _tensorflow_decodes(image: Image.Image, leaf: Leaf) -> bool:
     return image.format in ("JPEG", "MPO") and leaf.image_shape[-1] in channels
 
 
-def _is_whole(data: bytes, image: ImageFile.ImageFile) -> bool:
+def _check_whole(data: bytes, image: ImageFile.ImageFile, leaf: Leaf) -> None:
+    # A JPEG's thumbnail has an end marker of its own, which lies before the scan at which Pillow stopped.
+    end, start = (b"IEND", 0) if image.format == "PNG" else (b"\xff\xd9", image.fp.tell() if image.fp else 0)
+    if data.rfind(end, start) < 0:
+        raise MisfitError("is an image that is cut off")
     if image.format == "PNG":
-        return data.rfind(b"IEND") >= 0
-    # A thumbnail has an end marker of its own, which lies before the scan at which Pillow stopped.
-    return data.rfind(b"\xff\xd9", image.fp.tell() if image.fp else 0) >= 0
+        # This checks the checksums, as TensorFlow will, and leaves its image unfit for loading.
+        with Image.open(io.BytesIO(data), formats=["PNG"]) as again:
+            again.verify()
+    if leaf.decode_image:
+        image.load()
 
 
-def _as_png(image: Image.Image) -> bytes:
-    if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
-        raise MisfitError("has several frames, of which all but one would be lost")
-    if image.mode.startswith(("I", "F")):
-        pixels = np.asarray(image)
-        if image.mode == "F" or pixels.min() < 0 or pixels.max() >= 1 << 16:
-            raise MisfitError("has more than 16 bits to a channel, which a PNG cannot hold")
-        image = Image.fromarray(pixels.astype(np.uint16))
-    png = io.BytesIO()
-    (image if image.mode in _PNG_MODES else image.convert("RGB")).save(png, "PNG")
-    return png.getvalue()
+def _orientation(image: Image.Image) -> int:
+    # Asked for tags that it has not come across, Pillow decodes a PNG to look for them.
+    if image.format == "TIFF" or "exif" in image.info:
+        with suppress(OSError, SyntaxError, ValueError, struct.error):
+            return image.getexif().get(ExifTags.Base.Orientation, 1)
+    return 1
+
+
+def _bits(data: bytes, image: Image.Image) -> int:
+    """Return the bits that the file has for each channel."""
+    if image.format == "PNG":
+        return data[_PNG_DEPTH_AT]
+    if image.mode.startswith("I"):
+        return 16
+    if image.mode == "1":
+        return 1
+    tags = getattr(image, "tag_v2", {})
+    return max(tags.get(ExifTags.Base.BitsPerSample, [8]))
+
+
+def _findings(image: Image.Image, leaf: Leaf, orientation: int, bits: int) -> list[Finding]:
+    keeps_depth = image.format == "PNG" or image.mode.startswith("I")
+    found = {
+        Finding.DEEP: bits > 8 and keeps_depth and leaf.image_dtype == "uint8" and not leaf.is_mask,
+        Finding.DEEP_COLOUR: bits > 8 and not keeps_depth,
+        Finding.ROTATED: orientation in range(2, 9),
+        Finding.ALPHA: image.mode in ("RGBA", "LA") and leaf.image_shape[-1] in (1, 3),
+        Finding.ANIMATED: image.format == "PNG" and getattr(image, "n_frames", 1) > 1,
+    }
+    return [finding for finding, applies in found.items() if applies]

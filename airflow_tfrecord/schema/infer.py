@@ -26,13 +26,13 @@ _ALMOST_TYPED = {Trait.CELL_BOOL, Trait.CELL_INT, Trait.CELL_FLOAT, Trait.CELL_D
 
 
 def infer_layout(
-    profile: Profile, declared: Mapping[str, Node | str], fill: Mapping[str, str], *, decode_images: bool
+    profile: Profile, declared: Mapping[str, Node | str], fill: Mapping[str, str]
 ) -> tuple[Group, list[str]]:
     """Return the layout, and notes on each way in which the stored values differ from the input's."""
     columns = profile.fields or {}
     for name in declared.keys() - columns.keys():
         raise no_such_column(name, columns, "features")
-    inference = _Inference(fill, _decimal_marks(columns, declared), decode_images)
+    inference = _Inference(fill, _decimal_marks(columns, declared))
     layout = Group(
         {name: inference.column(name, columns[name], declared.get(name)) for name in sorted(columns)}
     )
@@ -44,7 +44,7 @@ def infer_layout(
 def scalar_columns(profile: Profile, as_text: set[str]) -> dict[str, Leaf]:
     """Give each column of scalars a type that loses nothing. Those that no one type fits are left out."""
     columns = profile.fields or {}
-    inference = _Inference({}, _decimal_marks(columns, as_text), decode_images=False)
+    inference = _Inference({}, _decimal_marks(columns, as_text))
     types = {}
     for name, column in columns.items():
         with suppress(BadInputError):
@@ -79,7 +79,6 @@ def no_such_column(name: str, columns: Iterable[str], setting: str, file: str = 
 class _Inference:
     fill: Mapping[str, str]
     marks: set[str]
-    decode_images: bool
     notes: dict[str, list[str]] = field(default_factory=dict)
     label_notes: list[str] = field(default_factory=list)
 
@@ -100,7 +99,7 @@ class _Inference:
             )
         if isinstance(node, Repeated):
             return replace(node, item=self._complete(path, node.item, profile.item or Profile()))
-        node = replace(node, fill=self._fill(path), decode_image=self.decode_images and node.type == "image")
+        node = replace(node, fill=self._fill(path))
         if node.is_integer or node.type in FLOATS:
             return replace(node, decimal=decimal_mark(path, profile.traits, self.marks))
         if node.type == "label":

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -20,6 +21,9 @@ class Leaf(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True):
 
     ``type`` is a NumPy number type, ``bool``, ``text``, ``bytes``, ``label``, ``image``, or one of
     ``TIME_UNITS``. ``decimal`` and ``day_first`` settle the text that could be read in two ways.
+
+    An image's ``connector`` is ``LabeledImage``, ``Image``, or another that holds it, such as ``Video``. With
+    ``exact_channels``, it is stored with the channels of its ``image_shape`` instead of being read with them.
     """
 
     type: str
@@ -34,6 +38,13 @@ class Leaf(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True):
     numbers_are_names: bool = False
     image_shape: tuple[int | None, ...] = (None, None, 3)
     decode_image: bool = False
+    image_dtype: str = "uint8"
+    connector: str = "Image"
+    exact_channels: bool = False
+
+    @property
+    def is_mask(self) -> bool:
+        return self.connector == "LabeledImage"
 
     @property
     def is_integer(self) -> bool:
@@ -54,6 +65,7 @@ class Group(msgspec.Struct, frozen=True, tag_field="node"):
 
 
 Node = Leaf | Repeated | Group
+N = TypeVar("N", bound=Node)
 Lengths = tuple[int | None, ...]
 
 
@@ -64,6 +76,18 @@ def leaves(node: Node, path: str = "", lists: Lengths = ()) -> list[tuple[str, L
     if isinstance(node, Repeated):
         return leaves(node.item, path, (*lists, node.length))
     return [leaf for name, child in node.fields.items() for leaf in leaves(child, nested(path, name), lists)]
+
+
+def with_leaves(node: N, change: Callable[[str, Leaf], Leaf], path: str = "") -> N:
+    """Replace each leaf by what a function makes of its name and itself."""
+    changed: Any
+    if isinstance(node, Leaf):
+        changed = change(path, node)
+    elif isinstance(node, Repeated):
+        changed = Repeated(with_leaves(node.item, change, path), node.length)
+    else:
+        changed = Group({name: with_leaves(n, change, nested(path, name)) for name, n in node.fields.items()})
+    return changed
 
 
 def nested(path: str, name: str) -> str:

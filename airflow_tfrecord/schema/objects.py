@@ -9,7 +9,9 @@ import numpy as np
 from tensorflow_datasets.core import features as tfds
 
 from airflow_tfrecord.errors import DatasetError
-from airflow_tfrecord.schema.connectors import GROUPS, Connector, is_columnar
+from airflow_tfrecord.limits import MAX_RECORD_BYTES
+from airflow_tfrecord.schema.audio import encode_audio
+from airflow_tfrecord.schema.connectors import GROUPS, IMAGES, Connector, is_columnar
 from airflow_tfrecord.schema.misfits import MisfitError
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
@@ -41,28 +43,38 @@ def _encode(connector: Connector, value: Any, folder: Location) -> Any:
     if type(connector) is tfds.Sequence:
         items = tfds.sequence_feature.transpose_dict_list(value)
         return [encode_object(connector.feature, item, folder) for item in items]
-    if isinstance(connector, tfds.Audio) and isinstance(value, str | os.PathLike):
-        suffix = os.fspath(value).rpartition(".")[2].lower()
-        file_format = connector.to_json_content().file_format or suffix
-        decoder = connector._audio_decoder
-        # Its own encode_example would open the path with TensorFlow, and without the source's credentials.
-        return tfds.Tensor.encode_example(
-            connector, decoder.encode_audio(io.BytesIO(_read(value, folder)), file_format)
-        )
-    if type(connector) is tfds.Image:
-        if isinstance(value, Mapping):
-            # The form in which Hugging Face stores images in Parquet.
-            value = value.get("bytes") or value["path"]
-        if isinstance(value, str | os.PathLike):
-            return _read(value, folder)
+    if type(connector) in (*IMAGES, tfds.Audio) and isinstance(value, Mapping) and value:
+        # The form in which Hugging Face stores files in Parquet.
+        return _file(connector, value.get("bytes") or value["path"], value.get("path"), folder)
+    if type(connector) in IMAGES or isinstance(connector, tfds.Audio):
+        return _file(connector, value, value, folder)
     # A table has dicts, lists and bytes where a builder would yield boxes, arrays and open files.
     if isinstance(connector, tfds.BBoxFeature) and isinstance(value, Mapping):
         value = tfds.BBox(**value)
     elif isinstance(connector, tfds.BBoxFeature) and isinstance(value, list):
         value = np.array(value)
-    elif isinstance(connector, tfds.Audio) and isinstance(value, bytes):
-        value = io.BytesIO(value)
     return connector.encode_example(value)
+
+
+def _file(connector: Connector, value: Any, name: Any, folder: Location) -> Any:
+    """Encode an image or a sound, which may be a path, the bytes of a file, or an array."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], bytes):
+        # An Example holds every value in a list.
+        value = value[0]
+    # The connector would open a path with TensorFlow, and without the source's credentials.
+    if isinstance(value, str | os.PathLike):
+        value = _read(value, folder)
+    elif hasattr(value, "read"):
+        value = value.read()
+    if not isinstance(value, bytes):
+        return connector.encode_example(value)
+    if type(connector) in IMAGES:
+        return value
+    suffix = os.fspath(name).rpartition(".")[2].lower() if isinstance(name, str | os.PathLike) else None
+    if suffix is None and type(connector) is not tfds.Audio:
+        return connector.encode_example(io.BytesIO(value))
+    sound = encode_audio(connector, value, suffix)
+    return sound if isinstance(sound, bytes) else tfds.Tensor.encode_example(connector, sound)
 
 
 def _read(path: str | os.PathLike[str], folder: Location) -> bytes:
@@ -70,6 +82,9 @@ def _read(path: str | os.PathLike[str], folder: Location) -> bytes:
     is_whole = "://" in text or text.startswith("/")
     location = folder.at(Location.parse(text).url) if is_whole else folder / text.removeprefix("./")
     try:
-        return location.read()
+        data = location.read(0, MAX_RECORD_BYTES + 1)
     except NotFoundError:
         raise MisfitError(f"names a file that does not exist, {location}") from None
+    if len(data) > MAX_RECORD_BYTES:
+        raise MisfitError(f"names a file larger than the limit of {MAX_RECORD_BYTES:,} bytes")
+    return data

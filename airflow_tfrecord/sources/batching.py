@@ -94,7 +94,16 @@ def encode_columns(rows: Rows, encoders: Encoders) -> Iterator[Rows | BadRecord]
             yield BadRecord(int(rows.numbers[item.row]), item.reason)
         else:
             picked = replace(rows, batch=rows.batch.take(item.numbers), numbers=rows.numbers[item.numbers])
-            yield picked.with_columns({name: item.batch.column(name) for name in names}, Spelling())
+            for name in names:
+                column = item.batch.column(name)
+                picked = picked.with_columns({name: column}, _spelling_after(rows.batch.field(name), column))
+            yield picked
+
+
+def _spelling_after(before: pa.Field, encoded: pa.Array) -> Spelling:
+    """Files that an Example held still come in lists, which may stand for single values."""
+    are_files = arrays.is_list(encoded.type) and encoded.type.value_type in (pa.large_binary(), pa.null())
+    return Spelling("example" if are_files and Spelling.of(before).origin == "example" else "typed")
 
 
 def _as_pair(item: Any) -> tuple[Any, Mapping[str, Any]]:

@@ -12,6 +12,7 @@ import xxhash
 
 from airflow_tfrecord import __version__
 from airflow_tfrecord.catalog.cache import CacheUse, DatasetCache
+from airflow_tfrecord.schema.layout import leaves
 from airflow_tfrecord.sources.base import InputFile, Unit
 from airflow_tfrecord.sources.spool import input_changed
 from airflow_tfrecord.stages.encode_unit import UnitEncoder
@@ -20,6 +21,9 @@ from airflow_tfrecord.stages.staging import PinnedSource
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import CHUNK_BYTES, NotFoundError
+
+# Raise this when the same image is stored otherwise, or gets another note. Other entries then stay valid.
+_IMAGE_RULES = 2
 
 _Files = tuple[Location | None, tuple[InputFile, ...]]
 
@@ -37,6 +41,7 @@ def cache_keys(cache: DatasetCache, build: Build, encoder: UnitEncoder, source: 
         settings.ratios,
         settings.statistics,
         build.fitted,
+        *[_IMAGE_RULES] * any(leaf.type == "image" for _, leaf, _ in leaves(reader.layout)),
     )
 
     def key_of(unit: Unit, content: str) -> str:

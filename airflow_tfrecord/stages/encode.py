@@ -10,6 +10,7 @@ from airflow_tfrecord.catalog.statistics import SplitStatistics
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
+from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.schema.misfits import show
 from airflow_tfrecord.shuffle.buckets import Buckets, bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.budget import Budget
@@ -41,6 +42,7 @@ class StagedRuns(msgspec.Struct, frozen=True):
     set_aside: list[SetAside]
     duplicates: int
     statistics: SplitStatistics | None = None
+    findings: dict[str, int] = {}
 
 
 class _BucketCount(msgspec.Struct, frozen=True):
@@ -82,7 +84,7 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         packs = {key: range(i, i + 1) for i, key in enumerate(cache_keys(cache, build, encoder, source))}
     else:
         packs = {str(pack.start): pack for pack in packs_of([unit.size for unit in source.units])}
-    runs, set_aside, tallies = _encode_units(engine, encoder, source.units, packs)
+    runs, set_aside, tallies, findings = _encode_units(engine, encoder, source.units, packs)
     _check_unchanged(source)
     check_limit(prepared.set_aside + set_aside, settings.max_bad_records)
     check_shardable(split, sum(run.count for run in runs), settings.num_shards)
@@ -101,7 +103,9 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     parts = (read_checked(encoder.runs, file, "encode") for file in tallies)
     statistics = Gatherer(encoder.layout).total(parts) if settings.statistics else None
     duplicates = sum(count.duplicates for count in counts)
-    staging.save(area / "encoded.json", StagedRuns(folder, pages, set_aside, duplicates, statistics))
+    staging.save(
+        area / "encoded.json", StagedRuns(folder, pages, set_aside, duplicates, statistics, findings)
+    )
     return EncodedSplit(build, split, [count.length for count in counts], sum(count.size for count in counts))
 
 
@@ -126,7 +130,7 @@ def _check_unchanged(source: PinnedSource) -> None:
 
 def _encode_units(
     engine: Engine, encoder: UnitEncoder, units: list[Unit], packs: dict[str, range]
-) -> tuple[list[Run], list[SetAside], list[Stored]]:
+) -> tuple[list[Run], list[SetAside], list[Stored], dict[str, int]]:
     def task(name: str, own: list[Unit]) -> Task:
         # How many of a unit's rows a ratio gives to this split shows only as they are read.
         examples = None if encoder.settings.ratios else sum(unit.num_rows for unit in own)
@@ -145,7 +149,8 @@ def _encode_units(
         for run in receipt.runs
     ]
     set_aside = in_fixed_order([record for receipt in encoded for record in receipt.set_aside], units[0])
-    return runs, set_aside, [receipt.tallies for receipt in encoded if receipt.tallies]
+    tallies = [receipt.tallies for receipt in encoded if receipt.tallies]
+    return runs, set_aside, tallies, total_of(receipt.findings for receipt in encoded)
 
 
 def _count_buckets(

@@ -1,6 +1,6 @@
 """The work of the encode job: units of input become sorted runs of framed Examples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.records.binary import lengths_of
 from airflow_tfrecord.records.tfrecord import frame
+from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.schema.misfits import BadRecord
 from airflow_tfrecord.shuffle.budget import Budget
@@ -42,6 +43,7 @@ class EncodedUnit(msgspec.Struct, frozen=True):
     runs: list[Run]
     set_aside: list[SetAside]
     tallies: Stored | None = None
+    findings: dict[str, int] = {}
 
 
 class _Encoded(NamedTuple):
@@ -84,10 +86,10 @@ class UnitEncoder:
             pending.clear()
             runs.append(write_run(self.runs, f"{name}-{len(runs)}.run", records, ranks, rows))
 
-        held = 0
+        held, findings = 0, Findings()
         for index, unit in enumerate(units):
             bad: list[BadRecord] = []
-            for encoded in self._encode(unit, bad, gatherer):
+            for encoded in self._encode(unit, self.reader.rows(unit, bad, findings), gatherer):
                 pending.append(encoded._replace(rows=encoded.rows + index * ROWS_OF_A_UNIT))
                 held += encoded.records.nbytes + len(encoded.rows) * _SORTING_BYTES
                 if held >= self.budget.run_bytes:
@@ -98,10 +100,12 @@ class UnitEncoder:
         if pending:
             flush()
         tallies = write_checked(self.runs, f"{name}.tallies", [gatherer.saved()]) if gatherer else None
-        return EncodedUnit(runs, aside, tallies)
+        return EncodedUnit(runs, aside, tallies, dict(findings))
 
-    def _encode(self, unit: Unit, bad: list[BadRecord], gatherer: Gatherer | None) -> Iterator[_Encoded]:
-        for rows, columns in self.reader.rows(unit, bad):
+    def _encode(
+        self, unit: Unit, batches: Iterable[tuple[Rows, dict[str, pa.Array]]], gatherer: Gatherer | None
+    ) -> Iterator[_Encoded]:
+        for rows, columns in batches:
             if len(rows):
                 if self.transform:
                     columns = self.transform.fitted._stored(columns, len(rows))

@@ -18,6 +18,7 @@ from airflow_tfrecord.catalog.manifest import (
     Split,
 )
 from airflow_tfrecord.catalog.statistics import STATISTICS, SplitStatistics, Statistics
+from airflow_tfrecord.schema.findings import notes_on, total_of
 from airflow_tfrecord.stages.bad_records import check_limit
 from airflow_tfrecord.stages.encode import load_runs
 from airflow_tfrecord.stages.fitting import StagedTransform
@@ -103,7 +104,7 @@ def _manifest(
         },
         files=[*(checksum_of(name, [data]) for name, data in sorted(files.items())), *indexes],
         bad_records=len(set_aside),
-        notes=prepared.notes + dropped,
+        notes=prepared.notes + notes_on(total_of(runs.findings for runs in staged.values())) + dropped,
     )
     return manifest, files
 

@@ -17,7 +17,7 @@ from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.infer import infer_layout, no_such_column
 from airflow_tfrecord.schema.labels import set_unlabelled_apart
-from airflow_tfrecord.schema.layout import Group, describe
+from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
 from airflow_tfrecord.schema.profile import Profile
 from airflow_tfrecord.schema.traits import Trait
 from airflow_tfrecord.sources.base import Listing, Source, Unit
@@ -171,9 +171,8 @@ def _settle(
     for survey in surveys:
         profile.add(set_unlabelled_apart(survey.profile))
     settings = _settings(spec, payloads.settled(export, profile))
-    layout, notes = infer_layout(
-        profile, declarations.layouts, settings.fill, decode_images=spec.decode_images
-    )
+    layout, notes = infer_layout(profile, declarations.layouts, settings.fill)
+    layout = with_leaves(layout, lambda _, leaf: _with_image_settings(leaf, spec))
     if not layout.fields:
         raise BadInputError("The input has rows, but none of them has a column.")
     check_fill(layout)
@@ -194,6 +193,13 @@ def _settle(
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more notes like these."]
     return Prepared(settings, layout, {}, pinned, set_aside, notes)
+
+
+def _with_image_settings(leaf: Leaf, spec: DatasetSpec) -> Leaf:
+    if leaf.type != "image":
+        return leaf
+    is_read_by_numpy = spec.index or spec.file_format != "tfrecord"
+    return replace(leaf, decode_image=spec.decode_images, exact_channels=is_read_by_numpy)
 
 
 def _with_outputs(

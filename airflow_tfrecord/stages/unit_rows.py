@@ -8,6 +8,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
+from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.schema.misfits import BadRecord, MisfitError
 from airflow_tfrecord.shuffle.keys import in_splits
@@ -49,7 +50,9 @@ class UnitReader:
             )
         return cls(prepared.settings, splits, layout, key, source, build.staging / "spool")
 
-    def rows(self, unit: Unit, bad: list[BadRecord]) -> Iterator[tuple[Rows, dict[str, pa.Array]]]:
+    def rows(
+        self, unit: Unit, bad: list[BadRecord], findings: Findings | None = None
+    ) -> Iterator[tuple[Rows, dict[str, pa.Array]]]:
         """Yield rows with their keys, and their columns as the layout stores them. Others go to ``bad``."""
         ratios = self.settings.ratios
         # A row without a key is in no split, so the first one answers for it.
@@ -59,7 +62,9 @@ class UnitReader:
             rows = Rows(rows.batch, rows.numbers, keys)
             if ratios:
                 rows = rows.where(in_splits(keys, ratios, self.splits))
-            yield self._fit(rows, unit, self.layout, bad, lambda rows: conform_batch(rows.batch, self.layout))
+            yield self._fit(
+                rows, unit, self.layout, bad, lambda rows: conform_batch(rows.batch, self.layout, findings)
+            )
 
     def key_at(self, unit: Unit, row: int) -> object:
         """Read a unit again, for the key of one row."""

@@ -19,7 +19,7 @@ from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError
 from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
 from airflow_tfrecord.schema.infer import no_such_column
-from airflow_tfrecord.schema.layout import Group, describe
+from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
 from airflow_tfrecord.schema.misfits import MisfitError
 from airflow_tfrecord.storage.checked import check_format, checksum_of
 from airflow_tfrecord.storage.location import Location
@@ -105,7 +105,7 @@ class FittedTransform:
         for name in needed.keys() - inputs.fields.keys():
             raise no_such_column(name, inputs.fields, "the transform")
         for name, node in needed.items():
-            fitted, found = Kind.of(node), Kind.of(inputs.fields[name])
+            fitted, found = Kind.of(node), Kind.of(with_leaves(inputs.fields[name], _as_published))
             if fitted.shape != found.shape or (fitted.dtype in STRINGS) != (found.dtype in STRINGS):
                 raise InvalidSpecError(
                     f'The transform was fitted on "{name}" as {describe(node)}, '
@@ -130,8 +130,9 @@ class FittedTransform:
             for node, results in sorted(self._results.items())
             for field, array in results.items()
         }
+        graph = msgspec.structs.replace(self._graph, inputs=with_leaves(self._graph.inputs, _as_published))
         files = {
-            GRAPH: msgspec.json.format(msgspec.json.encode(self._graph)) + b"\n",
+            GRAPH: msgspec.json.format(msgspec.json.encode(graph)) + b"\n",
             RESULTS: to_bytes(pa.table(lists)),
         }
         for name, node in self._graph.names.items():
@@ -141,6 +142,13 @@ class FittedTransform:
                     tokens = [b"%.17g %s" % pair for pair in zip(scores, tokens, strict=True)]
                 files[f"{name}.vocab.txt"] = b"".join(token + b"\n" for token in tokens)
         return files
+
+
+def _as_published(path: str, leaf: Leaf) -> Leaf:
+    """Describe an input as format 1 does, without the rules for images, which a transform only passes on."""
+    if leaf.connector != "Image":
+        return Leaf("text", fill=leaf.fill)
+    return msgspec.structs.replace(leaf, image_dtype="uint8", exact_channels=False)
 
 
 def from_files(files: Mapping[str, bytes], where: str) -> FittedTransform:

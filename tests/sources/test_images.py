@@ -1,5 +1,6 @@
 import io
 import json
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -79,9 +80,16 @@ def test_sixteen_bit_tiff_keeps_its_shades_and_unshuffled_images_their_order(pro
     assert [pixel[0] for pixel in rows[0]["image"][0]] == [0, 3, 117, 255]
 
 
-def test_full_decode_finds_damage_in_the_middle(project):
+def test_png_with_a_wrong_checksum_is_refused(project):
     png = bytearray(picture("PNG", size=(64, 64)))
     png[60:90] = bytes(30)
+    assert "is a damaged image" in project.refusal(folder(project, {"a/x.png": bytes(png)}))
+
+
+def test_full_decode_finds_damage_under_a_right_checksum(project):
+    png = bytearray(picture("PNG", size=(64, 64)))
+    png[41:43] = bytes(2)
+    png[-16:-12] = zlib.crc32(png[37:-16]).to_bytes(4)
     source = folder(project, {"a/x.png": bytes(png)})
     assert project.build(source).splits["train"].num_examples == 1
     assert "a/x.png" in project.refusal(source, decode_images=True)

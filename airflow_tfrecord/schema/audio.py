@@ -1,0 +1,37 @@
+"""Decoding an audio file as TFDS does, but only if its samples then mean what its feature says."""
+
+import io
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from airflow_tfrecord.schema.connectors import Connector
+from airflow_tfrecord.schema.misfits import MisfitError
+
+
+def encode_audio(connector: Connector, data: bytes, file_format: str | None) -> NDArray[Any] | bytes:
+    """Return the samples, or the file itself for a connector that decodes when it is read."""
+    import pydub
+
+    declared = connector.to_json_content()
+    is_wav = data[:4] == b"RIFF" and data[8:12] == b"WAVE"
+    # Without ffmpeg, which a connector that decodes when it is read can do without, pydub opens only WAV.
+    if declared.lazy_decode and not is_wav and not (connector.sample_rate and pydub.utils.which("ffmpeg")):
+        return data
+    sound = pydub.AudioSegment.from_file(
+        io.BytesIO(data), "wav" if is_wav else declared.file_format or file_format
+    )
+    if connector.sample_rate not in (None, 0, sound.frame_rate):
+        raise MisfitError(
+            f"has {sound.frame_rate:,} samples a second, but its feature's sample_rate is "
+            f"{connector.sample_rate:,}. Resample it, or declare the rate that it has"
+        )
+    if declared.lazy_decode:
+        return data
+    channels = connector.shape[1] if connector.shape[1:] else 1
+    samples = np.array(sound.set_channels(channels).get_array_of_samples())
+    stored = samples.astype(connector.np_dtype)
+    if stored.dtype.kind != "f" and (stored != samples).any():
+        raise MisfitError(f"has samples of {8 * sound.sample_width} bits, which do not fit {stored.dtype}")
+    return stored.reshape(-1, *connector.shape[1:])
