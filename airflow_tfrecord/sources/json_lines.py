@@ -1,40 +1,56 @@
-"""JSON Lines files, and files that hold one JSON array."""
+"""JSON Lines files, and files that hold a JSON array or document."""
 
 from __future__ import annotations
 
 import json
+import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any, ClassVar
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.limits import MAX_RECORD_BYTES
-from airflow_tfrecord.sources.base import UNIT_BYTES, Unit
+from airflow_tfrecord.sources.base import UNIT_BYTES, Listing, Unit
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource, byte_ranges
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read
 
+_ONLY_FILE = "only file"
+# A first line that leaves its object open, and a second that goes on with it instead of starting another.
+_SPANS_LINES = re.compile(r"\{(?:[^\n]*[{\[,])?[ \t\r]*\n(?:\s*[\"}\]]|\s*[ \t][^\s]|\{[ \t\r]*\n)")
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class JSONLines(TableSource):
     """
-    Files with a JSON object on each line, or with one array of objects. See also ``TableSource``.
+    Files with a JSON object on each line, one array of objects, or a document. See also ``TableSource``.
 
+    :param field: The list in each document that holds the rows, such as ``"data/rows"``. With ``""``, a
+        document is one row even if it has such a list.
     :param encoding: The text encoding, if it is not UTF-8.
     :param date_format: A ``strptime`` format, for dates that are ambiguous or unusual.
     """
 
+    field: str | None = None
     encoding: str | None = None
     date_format: str | None = None
 
-    templated_fields: ClassVar[tuple[str, ...]] = (*TableSource.templated_fields, "encoding", "date_format")
+    templated_fields: ClassVar[tuple[str, ...]] = (
+        *TableSource.templated_fields,
+        "field",
+        "encoding",
+        "date_format",
+    )
     file_pattern: ClassVar[str] = rf"\.(jsonl|ndjson|json){COMPRESSED}"
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         from airflow_tfrecord.sources.opening import codec_of, is_utf8, open_range
 
-        if not is_large or codec_of(whole.name) or not is_utf8(self.encoding) or self._is_array(whole):
+        if not is_large or codec_of(whole.name) or not is_utf8(self.encoding) or self._form(whole) != "lines":
             return [whole]
         size = whole.files[0].size
         parts = -(-size // UNIT_BYTES)
@@ -46,54 +62,69 @@ class JSONLines(TableSource):
                     cuts.append(file.tell())
         return byte_ranges(whole, cuts)
 
+    def listing(self) -> Listing:
+        listing = super().listing()
+        if len(listing.units) == 1 and re.search(rf"(?i)\.json{COMPRESSED}", listing.units[0].name):
+            return Listing([replace(listing.units[0], detail=_ONLY_FILE)], listing.notes)
+        return listing
+
     def read_file(self, unit: Unit) -> Iterator[Read]:
+        from airflow_tfrecord.schema.misfits import show
         from airflow_tfrecord.schema.spelling import Spelling
+        from airflow_tfrecord.sources import json_values
         from airflow_tfrecord.sources.batching import batch_examples
         from airflow_tfrecord.sources.opening import open_text
 
-        parse = _items if unit.stop is None and self._is_array(unit) else _lines
+        form = self._form(unit) if unit.stop is None else "lines"
+        repeated: set[str] = set()
         with open_text(unit, self.encoding) as text:
-            values = map(self._chosen, parse(text, unit))
-            yield from batch_examples(values, Spelling("json", date_format=self.date_format), {})
+            if form == "lines":
+                values = json_values.by_lines(text, unit.path, repeated)
+            elif form == "array":
+                values = json_values.from_array(text, unit.path)
+            else:
+                values = json_values.from_documents(text, unit.path, self.field)
+            first = deque(map(self._chosen, islice(values, 2)))
+            if len(first) == 1 and form != "array" and unit.stop is None and self.field is None:
+                yield from _notes_on_document(first[0], unit, is_wanted=self.map_batches is not None)
+            rows = chain((first.popleft() for _ in range(len(first))), map(self._chosen, values))
+            yield from batch_examples(rows, Spelling("json", date_format=self.date_format), {})
+        for key in sorted(repeated)[:3]:
+            yield f"An object in {unit.name} has two values for {show(key)}, of which the last is stored."
 
     def _chosen(self, value: Any) -> Any:
         if self.columns is None or not isinstance(value, dict):
             return value
         return {name: item for name, item in value.items() if self.wants(name)}
 
-    def _is_array(self, unit: Unit) -> bool:
+    def _form(self, unit: Unit) -> Literal["lines", "array", "documents"]:
         from airflow_tfrecord.sources.opening import not_text, open_text
 
         with open_text(unit, self.encoding) as text:
             start = text.read(4096).lstrip()
         if "\0" in start[:2]:
             raise not_text(unit, self.encoding, "it starts with zero bytes")
-        return start.startswith("[")
+        if self.field:
+            return "documents"
+        return "array" if start.startswith("[") else "documents" if _SPANS_LINES.match(start) else "lines"
 
 
-def _lines(text: IO[str], unit: Unit) -> Iterator[Any]:
-    from airflow_tfrecord.schema.misfits import MisfitError, show
+def _notes_on_document(document: Any, unit: Unit, *, is_wanted: bool) -> Iterator[str]:
+    """Question a file that is one example. It ``is_wanted`` so if the user's function takes it apart."""
+    from airflow_tfrecord.sources.json_values import lists_of_objects
 
-    while line := text.readline(MAX_RECORD_BYTES):
-        if len(line) == MAX_RECORD_BYTES:
+    if is_wanted or not isinstance(document, dict):
+        return
+    if longest := max(lists_of_objects(document), default=None):
+        option = f"set the source's field={json.dumps(longest[1], ensure_ascii=False)}"
+        if unit.detail == _ONLY_FILE:
             raise BadInputError(
-                f"{unit.path} has a line longer than the limit of {MAX_RECORD_BYTES:,} bytes."
+                f"{unit.path} is one JSON document, with a list of {longest[0]:,} objects. To make each "
+                f'of those an example, {option}. To store the whole document as one example, set field="".'
             )
-        if not line.isspace():
-            try:
-                yield json.loads(line)
-            except (ValueError, RecursionError) as error:
-                yield MisfitError(
-                    f"{show(line.strip())} is not one JSON object ({getattr(error, 'msg', error)})"
-                )
-
-
-def _items(text: IO[str], unit: Unit) -> Iterator[Any]:
-    import ijson
-
-    chunks = iter(lambda: text.read(1 << 16).encode(), b"")
-    try:
-        yield from ijson.items(ijson.from_iter(chunks), "item")
-    except ijson.JSONError as error:
-        reason = " ".join(str(error).split())
-        raise BadInputError(f"{unit.path} is not one whole JSON array of objects: {reason}") from None
+        yield f"Each document is one example. To make an example of each object in its list, {option}."
+    elif unit.detail == _ONLY_FILE:
+        yield (
+            f"{unit.name} is one JSON document, and so one example. "
+            'If it is a table, write an object for each row, as pandas does with orient="records".'
+        )

@@ -1,9 +1,16 @@
 import gzip
+import io
 import json
+import math
+from decimal import Decimal
+from unittest import mock
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from airflow_tfrecord.sources import files, json_lines
+from airflow_tfrecord import sources
+from airflow_tfrecord.sources import files, json_lines, json_values
 from tests.support.building import load, types
 
 RECORDS = [
@@ -78,3 +85,67 @@ def test_large_file_is_divided_between_lines(project, monkeypatch):
     source = project.jsonl("".join(f'{{"x": {n}}}\n' for n in range(300)))
     assert len(source.listing().units) > 5
     assert project.column(source)[1] == list(range(300))
+
+
+DOCUMENT = {"version": 2, "data": {"rows": [{"n": n} for n in range(3)], "tags": [{"a": 1}]}}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_document_that_wraps_its_rows_needs_the_field(project, indent):
+    content = json.dumps(DOCUMENT, indent=indent)
+    assert 'field="data/rows"' in project.refusal(project.jsonl(content, "a.json"))
+    assert project.rows(project.jsonl(content, "a.json", field="data/rows")) == DOCUMENT["data"]["rows"]
+    assert project.rows(project.jsonl(content, "a.json", field="")) == [DOCUMENT]
+
+
+def test_folder_of_documents_gives_one_example_each_with_a_note(project):
+    for name in ("a.json", "b.json"):
+        folder = project.file(name, json.dumps(DOCUMENT)).parent
+    dataset = project.build(sources.JSONLines(folder))
+    assert dataset.splits["train"].num_examples == 2
+    assert ['field="data/rows"' in note for note in dataset.notes] == [True]
+
+
+def test_document_without_the_field_is_refused_and_an_empty_list_is_not(project):
+    pages = '{"rows": [{"n": 1}]}\n{"rows": []}\n'
+    assert project.rows(project.jsonl(pages, field="rows")) == [{"n": 1}]
+    assert 'without a list "rows"' in project.refusal(project.jsonl(pages + '{"Rows": []}', field="rows"))
+
+
+def test_table_by_columns_gets_a_note(project):
+    assert 'orient="records"' in project.build(project.jsonl('{"a": {"0": 1, "1": 2}}', "a.json")).notes[0]
+
+
+def test_objects_that_span_lines_are_read(project):
+    assert project.rows(project.jsonl("\n".join(json.dumps(record, indent=1) for record in RECORDS))) == ROWS
+
+
+def test_broken_first_line_is_one_bad_record(project):
+    assert project.rows(project.jsonl('{"x": 1,\n{"x": 2}\n'), max_bad_records=1) == [{"x": 2}]
+
+
+def test_nan_in_an_array_is_missing(project):
+    source = project.jsonl('[{"x": 1.5}, {"x": NaN}, {"x": -Infinity}]', "a.json")
+    assert project.column(source) == ("optional float32", [1.5, None, "-Infinity"])
+
+
+@given(
+    st.lists(st.text('NaInfity"\\ ') | st.sampled_from(["NaN", "Infinity", math.nan, math.inf, -math.inf])),
+    st.integers(1, 40),
+)
+def test_constants_are_told_from_text_wherever_a_chunk_ends(values, size):
+    with mock.patch.object(json_values, "_CHUNK_CHARACTERS", size):
+        found = list(json_values.from_array(io.StringIO(json.dumps(values)), "a.json"))
+    assert [float(v) if isinstance(v, Decimal) else v for v in found] == [
+        v if v == v else None for v in values
+    ]
+
+
+def test_value_past_the_limit_is_refused_before_it_is_read_whole(project, monkeypatch):
+    monkeypatch.setattr(json_values, "MAX_RECORD_BYTES", 1000)
+    source = project.jsonl(json.dumps([{"x": "a" * 300_000}]), "a.json")
+    assert "longer than the limit of 1,000 bytes" in project.refusal(source)
+
+
+def test_key_with_two_values_gets_a_note(project):
+    assert 'two values for "x"' in project.build(project.jsonl('{"x": 1, "x": 2}\n{"x": 3}\n')).notes[0]

@@ -1,0 +1,117 @@
+"""Parsing JSON text into values, one at a time: by lines, from an array, or from documents."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import ijson
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.limits import MAX_RECORD_BYTES
+from airflow_tfrecord.schema.misfits import MisfitError, show
+
+_CHUNK_CHARACTERS = 1 << 16
+_TEXT_OR_CONSTANT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity')
+_CONSTANTS = {"NaN": "null", "Infinity": "1e999"}
+_TO_FIELD = "If it holds the examples in a list, name that with the source's field."
+
+
+def by_lines(text: IO[str], path: str, repeated: set[str]) -> Iterator[Any]:
+    """Yield each line's value, or a MisfitError. Add to ``repeated`` the keys that an object has twice."""
+
+    def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            repeated.update(key for key, value in pairs if found[key] != value)
+        return found
+
+    decode = json.JSONDecoder(object_pairs_hook=as_dict).decode
+    while line := text.readline(MAX_RECORD_BYTES):
+        if len(line) == MAX_RECORD_BYTES:
+            raise BadInputError(
+                f"{path} has a line longer than the limit of {MAX_RECORD_BYTES:,} bytes. {_TO_FIELD}"
+            )
+        if not line.isspace():
+            try:
+                yield decode(line)
+            except (ValueError, RecursionError) as error:
+                yield MisfitError(
+                    f"{show(line.strip())} is not one JSON object ({getattr(error, 'msg', error)})"
+                )
+
+
+def from_array(text: IO[str], path: str) -> Iterator[Any]:
+    """Yield the items of the one array that a file is."""
+    feed = _Feed(text, path)
+    return feed.checked(ijson.items(feed.file, "item"), "one whole JSON array of objects")
+
+
+def from_documents(text: IO[str], path: str, field: str | None) -> Iterator[Any]:
+    """Yield each document of a file or, with a ``field``, the items of that list in each."""
+    feed = _Feed(text, path)
+    if not field:
+        return feed.checked(ijson.items(feed.file, "", multiple_values=True), "whole JSON")
+    events = _requiring(field, ijson.parse(feed.file, multiple_values=True), path)
+    return feed.checked(ijson.items(events, f"{field.replace('/', '.')}.item"), "whole JSON")
+
+
+def lists_of_objects(document: Any, path: str = "") -> Iterator[tuple[int, str]]:
+    """Yield the length and the path of each list of objects that is in no other list."""
+    if isinstance(document, dict):
+        for name, value in document.items():
+            yield from lists_of_objects(value, f"{path}/{name}" if path else name)
+    elif isinstance(document, list) and document and isinstance(document[0], dict):
+        yield len(document), path
+
+
+def _requiring(field: str, events: Iterable[tuple[str, str, Any]], path: str) -> Iterator[Any]:
+    wanted, is_found = field.replace("/", "."), False
+    for event in events:
+        is_found |= event[0] == wanted and event[1] == "start_array"
+        if not event[0] and event[1] not in ("start_map", "start_array", "map_key"):
+            if not is_found:
+                raise BadInputError(f'{path} has a document without a list "{field}", which field names.')
+            is_found = False
+        yield event
+
+
+class _Feed:
+    """Text for the streaming parser, which knows neither Python's NaN nor a limit on a value's size."""
+
+    def __init__(self, text: IO[str], path: str) -> None:
+        self._text, self._path = text, path
+        self._since_last_value = 0
+        self.file = ijson.from_iter(self._chunks())
+
+    def checked(self, values: Iterable[Any], what: str) -> Iterator[Any]:
+        try:
+            for value in values:
+                self._since_last_value = 0
+                yield value
+        except ijson.JSONError as error:
+            raise BadInputError(f"{self._path} is not {what}: {' '.join(str(error).split())}") from None
+
+    def _chunks(self) -> Iterator[bytes]:
+        opening = held = ""
+        while more := self._text.read(_CHUNK_CHARACTERS):
+            self._since_last_value += len(more)
+            if self._since_last_value > MAX_RECORD_BYTES + _CHUNK_CHARACTERS:
+                raise BadInputError(
+                    f"{self._path} has a value longer than the limit of {MAX_RECORD_BYTES:,} bytes. "
+                    + _TO_FIELD
+                )
+            # A chunk never ends within a constant or an escape.
+            chunk = (whole := held + more)[:-16] + whole[-16:].rstrip("\\NaInfity")
+            chunk = chunk[:-1] if (len(chunk) - len(chunk.rstrip("\\"))) % 2 else chunk
+            held = whole[len(chunk) :]
+            if "NaN" in chunk or "Infinity" in chunk:
+                chunk = _respelled(opening + chunk)[len(opening) :]
+            if chunk.replace("\\\\", "").replace('\\"', "").count('"') % 2:
+                opening = "" if opening else '"'
+            if chunk:
+                yield chunk.encode()
+        yield held.encode()
+
+
+def _respelled(text: str) -> str:
+    return _TEXT_OR_CONSTANT.sub(lambda found: _CONSTANTS.get(found[0], found[0]), text)
