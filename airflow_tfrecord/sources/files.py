@@ -19,7 +19,7 @@ from airflow_tfrecord.storage.location import Location
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read, Rows
 
-COMPRESSED = r"(\.(gz|gzip|zst|zstd|bz2|zip))?$"
+COMPRESSED = r"(\.(gz|gzip|zst|zstd|bz2|xz|lzma|lz4|zip))?$"
 # Finding where to divide a file means reading it, which is wasted when there are files enough for all.
 _ENOUGH_UNITS = 64
 

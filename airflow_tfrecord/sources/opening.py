@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -9,14 +10,17 @@ from contextlib import ExitStack, contextmanager
 from typing import IO
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
+from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.finding import is_litter
 from airflow_tfrecord.storage.reader import RangedReader
 
 _BUFFER_BYTES = 1 << 20
-_CODECS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "zip": "zip"}
+_CODECS = {name: name for name in ("gzip", "zstd", "bz2", "xz", "lz4", "zip")}
+_CODECS |= {"gz": "gzip", "zst": "zstd", "lzma": "xz"}
 
 
 def open_file(unit: Unit, stop: int | None = None) -> RangedReader:
@@ -42,10 +46,12 @@ def open_range(unit: Unit, codec: str | None) -> Iterator[IO[bytes]]:
             if codec == "zip":
                 archive = stack.enter_context(zipfile.ZipFile(stream))
                 stream = stack.enter_context(archive.open(_only_member(archive, unit)))
+            elif codec == "xz":
+                stream = stack.enter_context(lzma.open(stream))
             elif codec:
                 stream = io.BufferedReader(pa.CompressedInputStream(stream, codec), _BUFFER_BYTES)
             yield stream
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
         # The storage raises errors of its own, so these come from unpacking.
         raise BadInputError(f"{unit.path} is cut off, damaged or not {codec}: {error}.") from None
 
@@ -63,7 +69,16 @@ def open_text(unit: Unit, encoding: str | None) -> Iterator[io.TextIOWrapper]:
 
 
 def not_text(unit: Unit, encoding: str | None, detail: str) -> BadInputError:
-    """Say that a file is not in the encoding that it was read with."""
+    """Say that a file is not in the encoding that it was read with, or what it is if it is no text at all."""
+    with open_range(replace(unit, start=0), codec_of(unit.name)) as stream:
+        what = described(stream.read(SIGNATURE_BYTES))
+    if what:
+        mend = (
+            "End its name in that format's suffix"
+            if "compressed" in what
+            else "Convert it, or use its own source"
+        )
+        return BadInputError(f"{unit.path} is {what}, and not text. {mend}.")
     return BadInputError(
         f"{unit.path} is not {encoding or 'UTF-8'} text ({detail}). "
         'Set the source\'s encoding, such as "cp1252" or "utf-16".'

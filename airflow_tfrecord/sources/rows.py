@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -84,5 +84,12 @@ def numbered(tables: Iterable[Any], origin: str) -> Iterator[Rows]:
             count += batch.num_rows
 
 
-# What reading yields: rows, a row that could not be read, or a note for the summary of the build.
-Read = Rows | BadRecord | str
+class Doubt(NamedTuple):
+    """A likely misreading, which stops the build unless the user has said what to make of the ``columns``."""
+
+    columns: list[str]
+    message: str
+
+
+# What reading yields: rows, a row that could not be read, a doubt, or a note for the summary of the build.
+Read = Rows | BadRecord | Doubt | str

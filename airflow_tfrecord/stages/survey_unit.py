@@ -9,13 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from airflow_tfrecord.engine.reporting import Advanced, report
-from airflow_tfrecord.errors import MissingInputError
+from airflow_tfrecord.errors import BadInputError, MissingInputError
 from airflow_tfrecord.schema.misfits import BadRecord
 from airflow_tfrecord.schema.profile import Profile, profile_batch
 from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.batching import encode_columns
 from airflow_tfrecord.sources.files import check_distinct
-from airflow_tfrecord.sources.rows import Read, Rows
+from airflow_tfrecord.sources.rows import Doubt, Read, Rows
 from airflow_tfrecord.sources.spool import Spooler
 from airflow_tfrecord.stages.bad_records import MOST_SHOWN, check_limit, set_aside
 from airflow_tfrecord.stages.declarations import encoders_for
@@ -119,6 +119,8 @@ class Keeper:
         for item in items:
             if isinstance(item, str):
                 self._notes.append(item)
+            elif isinstance(item, Doubt):
+                self._consider(item)
             elif isinstance(item, BadRecord):
                 self.bad.append(item)
                 self._count = max(self._count, item.row + 1)
@@ -129,6 +131,14 @@ class Keeper:
                 report(Advanced(len(item)))
             if len(self.bad) > limit + (MOST_SHOWN if isinstance(item, BadRecord) else 0):
                 break
+
+    def _consider(self, doubt: Doubt) -> None:
+        if self._reading.types.keys() & doubt.columns:
+            return
+        if doubt.columns and self._reading.source.batch_function is None:
+            raise BadInputError(doubt.message)
+        # A note is published, so it must not say where the input lay.
+        self._notes.append(doubt.message.replace(self._unit.path, self._unit.name))
 
     def finish(self) -> Surveyed:
         return Surveyed(

@@ -1,6 +1,9 @@
 import csv
 import gzip
 import io
+import lzma
+import re
+import tempfile
 import zipfile
 
 import pyarrow as pa
@@ -60,10 +63,12 @@ def test_file_as_people_save_it_gives_the_clean_files_shards(project, content):
     [
         ("t.csv.gz", gzip.compress(CLEAN.encode())),
         ("t.CSV.zst", pa.compress(CLEAN.encode(), "zstd", asbytes=True)),
+        ("t.csv.xz", lzma.compress(CLEAN.encode())),
+        ("t.csv.lz4", pa.compress(CLEAN.encode(), "lz4", asbytes=True)),
         ("t.zip", zipped(**{"t.csv": CLEAN, "__MACOSX/._t.csv": "junk"})),
     ],
     # Archives hold the time, and each of pytest's workers must give a test the same name.
-    ids=["gzip", "zstd", "zip"],
+    ids=["gzip", "zstd", "xz", "lz4", "zip"],
 )
 def test_compressed_file_is_read_and_a_cut_one_is_named(project, name, content):
     assert project.rows(project.csv(content, name)) == ROWS
@@ -197,3 +202,67 @@ def test_record_ends_are_where_pythons_own_parser_has_them(text):
     end = last_record_end(text.encode(), quote_edges(text.encode(), ","))
     assert parse(text[:end]) + parse(text[end:]) == parse(text)
     assert len(parse(text[end:] + "a")) == 1
+
+
+MEASURED = "".join(f"{n}.5,{n}\n" for n in range(5))
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "depth,weight\nm,kg\n",
+        "Survey\n\ndepth,weight\n[m],\n",
+        "depth,weight\nHow deep,How heavy\nreal,whole\n",
+    ],
+)
+def test_units_under_the_header_name_the_options_that_pass_over_them(project, top):
+    message = project.refusal(project.csv(top + MEASURED))
+    skip_rows = int(
+        re.search(r'row \d: .* set skip_rows=(\d) and column_names=\["depth", "weight"\]', message)[1]
+    )
+    source = project.csv(top + MEASURED, skip_rows=skip_rows, column_names=["depth", "weight"])
+    assert project.rows(source) == [{"depth": n + 0.5, "weight": n} for n in range(5)]
+
+
+def test_header_under_column_names_is_not_taken_for_data(project):
+    assert "skip_rows=1" in project.refusal(project.csv("a,b\n" + MEASURED, column_names=["c", "d"]))
+
+
+def test_words_above_numbers_are_data_if_the_user_says_what_to_make_of_them(project):
+    content = "x,y\nm,kg\n" + MEASURED
+    assert project.column(project.csv(content), features={"x": "text"})[1][0] == "m"
+    assert project.column(project.csv(content), features={"x": "float32"}, max_bad_records=1)[1][0] == 0.5
+    notes = project.build(project.csv(content, map_batches=lambda batch: batch[1:])).notes
+    assert notes[-1].startswith("table.csv, row 1: ")
+    assert project.column(project.csv("x,y\nunknown,a\n1,b\n2,c\n3,d\n"))[1] == ["unknown", "1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("city,n\nOslo,1\nTotal,1\n,\n", 'The last row of table.csv starts with "Total"'),
+        ("a,b\nx,y\na,b\nu,v\n", "repeats the names of its columns"),
+        ('a, b, c\nx,"y", z\n', "a space follows most delimiters but not all"),
+    ],
+)
+def test_row_that_may_not_be_data_is_kept_with_a_note(project, content, note):
+    assert [note in line for line in project.build(project.csv(content)).notes] == [True]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (gzip.compress(CLEAN.encode(), mtime=0), "is compressed with gzip"),
+        (b"PK\x03\x04\x14\0\xff", "Excel workbook"),
+        (b"ARROW1\0\0\xff", "is an Arrow file"),
+        ("version https://git-lfs.example/spec/v1\nsize 12\n", "is a Git LFS pointer"),
+    ],
+)
+def test_file_that_is_no_text_is_named_for_what_it_is(project, content, cause):
+    assert cause in project.refusal(project.csv(content))
+
+
+def test_delimiter_is_found_without_a_temporary_folder(project, monkeypatch):
+    source = project.csv("a|b\n" + "1|2\n" * 100_000)
+    monkeypatch.setattr(tempfile, "tempdir", str(project.folder / "gone"))
+    assert reader.find_dialect(source, source.listing().units[0]).names == ["a", "b"]

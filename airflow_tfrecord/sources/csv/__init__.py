@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True, repr=False)
 class CSV(TableSource):
     """
-    CSV or TSV files, plain or in gzip, zstd, bzip2 or a one-file zip. See also ``TableSource``.
+    CSV or TSV files, plain or in gzip, zstd, bzip2, xz, LZ4 or a one-file zip. See also ``TableSource``.
 
     :param delimiter: The character between cells. By default it is detected.
     :param quoted: If false, a double quote is an ordinary character.

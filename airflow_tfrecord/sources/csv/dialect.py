@@ -2,10 +2,11 @@
 
 import csv
 import io
+import os
 import re
-import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +23,10 @@ from airflow_tfrecord.sources.csv.header import (
     column_names,
     with_title,
 )
+from airflow_tfrecord.sources.csv.odd_rows import doubt_about_units
 from airflow_tfrecord.sources.files import COMPRESSED, check_distinct
 from airflow_tfrecord.sources.opening import not_text, open_text
+from airflow_tfrecord.sources.rows import Doubt
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.csv import CSV
@@ -46,6 +49,8 @@ class Dialect(msgspec.Struct, frozen=True):
     head: int
     title: str = ""
     spaced: bool = False
+    keeps_spaces: bool = False
+    doubt: Doubt | None = None
 
 
 def find_dialect(source: "CSV", unit: Unit) -> Dialect:
@@ -56,6 +61,8 @@ def find_dialect(source: "CSV", unit: Unit) -> Dialect:
         is_whole = not text.read(1)
     if "\0" in sample[:200].partition("\n")[0]:
         raise not_text(unit, source.encoding, "it starts with zero bytes")
+    if sample.startswith("version https://git-lfs"):
+        raise BadInputError(f"{unit.path} is a Git LFS pointer. Fetch the file itself with git lfs pull.")
     table = _best_table(source, unit, sample)
     if not is_whole and (table is None or not (source.column_names or table.rows[1:])):
         raise BadInputError(f"{unit.path} has no header and row in its first {len(sample):,} characters.")
@@ -71,9 +78,12 @@ def find_dialect(source: "CSV", unit: Unit) -> Dialect:
     check_distinct([name for name in names if name], unit)
     # If a space follows every delimiter, it belongs to the delimiter and not to the text.
     cells = re.sub(r'"[^"]*"', '""', sample[header.start : table.rows[-1].end])
+    delimiters, with_space = (cells.count(table.delimiter + after) for after in ("", " "))
     spaced = bool(names[1:] and body) and not re.search(rf"{re.escape(table.delimiter)}[^ \r\n]", cells)
+    title = sample[: header.start].strip() if table.title else ""
+    doubt = doubt_about_units(unit.path, names, table.rows if source.column_names else body)
     return Dialect(
-        table.delimiter, names, head, sample[: header.start].strip() if table.title else "", spaced
+        table.delimiter, names, head, title, spaced, not spaced and 2 * with_space > delimiters, doubt
     )
 
 
@@ -114,12 +124,26 @@ def _likely_delimiters(sample: str) -> Iterator[str]:
     import duckdb
 
     lines = list(islice(filter(str.strip, io.StringIO(sample, newline=None)), _SAMPLE_ROWS))
-    with duckdb.connect(config={"threads": 1}) as database, tempfile.NamedTemporaryFile() as file:
+    with duckdb.connect(config={"threads": 1}) as database:
         for text in chain(["".join(lines)], lines[: MOST_TITLE_ROWS + 1]):
-            with open(file.name, "w", encoding="utf-8") as part:
-                part.write(text)
             with suppress(duckdb.Error):
-                yield database.execute(_SNIFF, [file.name]).fetchall()[0][0]
+                with _piped(text.encode()) as path:
+                    [(delimiter,)] = database.execute(_SNIFF, [path]).fetchall()
+                yield delimiter
+
+
+@contextmanager
+def _piped(data: bytes) -> Iterator[str]:
+    """Yield a path from which the data can be read once. Unlike a temporary file, a pipe needs no disk."""
+    reading, writing = os.pipe()
+
+    def fill() -> None:
+        with suppress(BrokenPipeError), open(writing, "wb") as pipe:
+            pipe.write(data)
+
+    with ThreadPoolExecutor(1) as background, open(reading, "rb"):
+        background.submit(fill)
+        yield f"/dev/fd/{reading}"
 
 
 def _rows(source: "CSV", sample: str, delimiter: str) -> Iterator[Row]:

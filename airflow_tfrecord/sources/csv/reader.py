@@ -18,6 +18,7 @@ from airflow_tfrecord.schema.misfits import BadRecord, show
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.base import UNIT_BYTES, Unit
 from airflow_tfrecord.sources.csv.dialect import Dialect, find_dialect
+from airflow_tfrecord.sources.csv.odd_rows import note_on_totals, repeats_header
 from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges, without_spaces
 from airflow_tfrecord.sources.files import byte_ranges
 from airflow_tfrecord.sources.opening import codec_of, is_utf8, open_text
@@ -49,9 +50,9 @@ def read_csv(source: "CSV", unit: Unit) -> Iterator[Read]:
     spelling = Spelling(
         "cells", source.null_values is None, dialect.delimiter == ";", source.decimal, source.date_format
     )
-    if dialect.title and unit.start == 0:
-        yield f"Passed over the title of {unit.name}: {show(dialect.title)}."
-    count = 0
+    if unit.start == 0:
+        yield from _remarks(source, unit, dialect)
+    count, last_row = 0, []
     with open_text(unit, source.encoding) as text:
         for block in _blocks(text, source, dialect, unit):
             columns, ragged = _parse(block, source, dialect)
@@ -71,6 +72,21 @@ def read_csv(source: "CSV", unit: Unit) -> Iterator[Read]:
                     )
             named = _named(columns, dialect.names, source)
             yield Rows.of_columns(named, spelling, numbers[is_parsed]).where(is_row[is_parsed])
+            if repeats_header(columns, dialect.names):
+                yield f"A row of {unit.name} repeats the names of its columns, and is read as data."
+            for last in np.flatnonzero(is_row[is_parsed])[-1:]:
+                last_row = [pc.utf8_slice_codeunits(column[last], 0, 40).as_py() for column in columns[:4]]
+    if unit.stop in (None, unit.files[0].size):
+        yield from note_on_totals(unit.name, last_row)
+
+
+def _remarks(source: "CSV", unit: Unit, dialect: Dialect) -> Iterator[Read]:
+    if dialect.title:
+        yield f"Passed over the title of {unit.name}: {show(dialect.title)}."
+    if dialect.keeps_spaces:
+        yield f"In {unit.name}, a space follows most delimiters but not all, so it is part of the text."
+    if dialect.doubt:
+        yield dialect.doubt._replace(columns=list(filter(source.wants, dialect.doubt.columns)))
 
 
 def _blocks(text: io.TextIOWrapper, source: "CSV", dialect: Dialect, unit: Unit) -> Iterator[bytes]:
