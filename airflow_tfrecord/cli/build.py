@@ -18,6 +18,7 @@ from airflow_tfrecord.cli.options import (
 )
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.runner import Runner
+from airflow_tfrecord.sources.base import Output
 from airflow_tfrecord.spec import DEFAULT_FILEPATH_TEMPLATE, FILE_FORMATS, DatasetSpec, only_for_export
 
 _WITH_SPEC = (
@@ -134,8 +135,11 @@ def _spec_from_flags(
     unread._check_strings(rendered=True)
 
     return DatasetSpec(
-        splits={name: source_at(path, format_name, key, options) for name, path in splits.items()},
-        source=source_at(path, format_name, key, options) if path else None,
+        splits={
+            name: source_at(path, format_name, key, options, Output.of(unread))
+            for name, path in splits.items()
+        },
+        source=source_at(path, format_name, key, options, Output.of(unread)) if path else None,
         ratios=weights,
         **settings,
     )

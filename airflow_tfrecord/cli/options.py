@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.sources.base import Output
 from airflow_tfrecord.sources.detection import FORMATS, detect_format
 from airflow_tfrecord.spec import SHORT_NAMES, DatasetSpec
 
@@ -104,11 +105,13 @@ def early_engine(spec: DatasetSpec) -> Engine:
     return engine
 
 
-def source_at(path: str, format_name: str | None, key: str | None, options: dict[str, str]) -> Any:
+def source_at(
+    path: str, format_name: str | None, key: str | None, options: dict[str, str], output: Output | None = None
+) -> Any:
     """Make the source for a path."""
     if not path:
         raise InvalidSpecError("The input's path is empty.")
-    name = _FORMAT_NAMES[format_name] if format_name else detect_format(path)
+    name = _FORMAT_NAMES[format_name] if format_name else detect_format(path, output)
     known = [
         f.name for f in dataclasses.fields(FORMATS[name]) if f.name not in ("path", "conn_id", "map_batches")
     ]

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records import binary
+from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
 from airflow_tfrecord.records.tfrecord import (
     FRAMING_BYTES,
     HEADER,
@@ -62,7 +63,7 @@ def compressed(chunks: Iterator[bytes], compression: str) -> Iterator[bytes]:
 
 def compression_of(file: RangedReader, name: str) -> str:
     """Tell from its first bytes how a TFRecord file is compressed."""
-    start = file.read(HEADER.size)
+    start = file.read(SIGNATURE_BYTES)
     if not start or starts_with_record(start):
         return "none"
     if start[0] & 0x0F == 8 and int.from_bytes(start[:2]) % 31 == 0:
@@ -70,6 +71,8 @@ def compression_of(file: RangedReader, name: str) -> str:
     for compression, magic in (("gzip", b"\x1f\x8b"), ("bzip2", b"BZh"), ("zstd", b"\x28\xb5\x2f\xfd")):
         if start.startswith(magic):
             return compression
+    if what := described(start):
+        raise BadInputError(f"{name} is {what}, and cannot be read as a TFRecord file.")
     raise BadInputError(f"{name} does not start like a TFRecord file, whether plain or compressed.")
 
 

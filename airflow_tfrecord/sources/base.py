@@ -16,6 +16,7 @@ from airflow_tfrecord.templated import Templated
 if TYPE_CHECKING:
     from airflow_tfrecord.schema.profile import Profile
     from airflow_tfrecord.sources.rows import Read
+    from airflow_tfrecord.spec import DatasetSpec
 
 BATCH_ROWS = 32_768
 BATCH_BYTES = 8 << 20
@@ -81,6 +82,23 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"{file}, row {self.first_row + row + 1}{' after map_batches' * self.is_mapped}"
 
 
+class Output(msgspec.Struct, frozen=True):
+    """Where a build publishes the dataset ``name``."""
+
+    data_dir: Location
+    name: str
+    version_dir: Location
+
+    @classmethod
+    def of(cls, spec: DatasetSpec) -> Output | None:
+        if spec.data_dir is None:
+            return None
+        data_dir = Location.parse(spec.data_dir, spec.conn_id)
+        return cls(
+            data_dir, spec.name, data_dir / "/".join(filter(None, (spec.name, spec.config, spec.version)))
+        )
+
+
 class Listing(msgspec.Struct, frozen=True):
     """The units of a source, in input order, and notes on what was passed over."""
 
@@ -111,8 +129,8 @@ class Source(Templated, ABC):
         return getattr(self, "function", None) or self.batch_function
 
     @abstractmethod
-    def listing(self) -> Listing:
-        """Pin the input, and divide it into units."""
+    def listing(self, output: Output | None = None) -> Listing:
+        """Pin the input, without the build's own ``output``, and divide it into units."""
 
     @abstractmethod
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
 from airflow_tfrecord.templated import is_template
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class Collected(Source):
     yields_objects: ClassVar[bool] = True
     is_ordered: ClassVar[bool] = False
 
-    def listing(self) -> Listing:
+    def listing(self, output: Output | None = None) -> Listing:
         return Listing([Unit("the PCollection", is_unordered=True)])
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,7 +40,7 @@ class CustomSource(Source):
     def user_function(self) -> Callable[..., Any]:
         return type(self).batches
 
-    def listing(self) -> Listing:
+    def listing(self, output: Output | None = None) -> Listing:
         parts = list(self.parts())
         if not all(isinstance(part, str) for part in parts) or len(set(parts)) < len(parts):
             raise InvalidSpecError(f"{type(self).__name__}.parts() must give distinct strings.")

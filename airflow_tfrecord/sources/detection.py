@@ -1,9 +1,13 @@
 """Choosing the source for a path, by what is there."""
 
+import re
+
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources import CSV, ImageFolder, JSONLines, Parquet, TFRecord
+from airflow_tfrecord.sources.base import InputFile, Output, Unit
 from airflow_tfrecord.sources.files import FileSource
-from airflow_tfrecord.sources.finding import find_files, is_hidden
+from airflow_tfrecord.sources.finding import check_readable, find_files, is_hidden, is_sidecar
+from airflow_tfrecord.sources.published import without_output
 from airflow_tfrecord.storage.location import Location
 
 # A name that fits several formats, such as train-00000-of-00002.parquet, belongs to the first.
@@ -15,6 +19,7 @@ FORMATS: dict[str, type[FileSource]] = {
     "tfrecord": TFRecord,
 }
 _ZEROS = str.maketrans("123456789", "000000000")
+_PHRASE = re.compile(r"[^\W\d]+ [^\W\d]+ [^\W\d]+|[^\W\d] [^\W\d]+[.!?]$|[\u3002\uff01\uff1f]")
 _METADATA = (
     "dataset_info.json",
     "features.json",
@@ -26,11 +31,12 @@ _METADATA = (
 )
 
 
-def detect_format(path: str) -> str:
+def detect_format(path: str, output: Output | None = None) -> str:
     """Name the format of the files at a path: by their names, or else by how the first one starts."""
     root, files = find_files(Location.parse(path), is_hidden)
     found: dict[str, str] = {}
-    data = [file for file in files if not file.name.endswith(_METADATA)] or files
+    files = without_output(root, files, output)
+    data = [f for f in files if not f.name.endswith(_METADATA) and not is_sidecar(f.name)] or files
     # Of many files whose names differ only in their digits, one tells as much as all.
     for file in reversed({file.name.translate(_ZEROS): file for file in reversed(data)}.values()):
         if name := next((name for name, source in FORMATS.items() if source.is_named_like(file.name)), None):
@@ -38,18 +44,47 @@ def detect_format(path: str) -> str:
     if len(found) > 1:
         examples = " and ".join(f"{name} ({file})" for name, file in found.items())
         raise InvalidSpecError(f"{path} holds {examples}. Choose one with --format.")
-    if found:
+    # A name such as data-00000-of-00001.arrow says too little.
+    if found and "tfrecord" not in found:
         return next(iter(found))
-    from airflow_tfrecord.records.tfrecord import HEADER, starts_with_record
+    first = [file for file in data if file.name == found.get("tfrecord", file.name)][:1]
+    check_readable(root, first)
+    return _by_content(root, first[0], is_named_tfrecord=bool(found))
 
-    name = files[0].name.lower()
-    start = (root / files[0].name).read(0, HEADER.size) if files[0].size else b""
+
+def _by_content(root: Location, file: InputFile, *, is_named_tfrecord: bool) -> str:
+    from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
+    from airflow_tfrecord.records.tfrecord import starts_with_record
+
+    start = (root / file.name).read(0, SIGNATURE_BYTES) if file.size else b""
+    name, what = file.name.lower(), described(start)
     if start.startswith(b"PAR1"):
         return "parquet"
-    if starts_with_record(start):
+    if starts_with_record(start) or (is_named_tfrecord and (not what or "compressed" in what)):
         return "tfrecord"
     if name.endswith((".txt", ".zip")):
-        return "jsonl" if start.startswith((b"{", b"[")) else "csv"
+        if start.startswith((b"{", b"[")):
+            return "jsonl"
+        if name.endswith(".txt") and _is_prose(Unit(file.name, file.size, root, (file,))):
+            raise InvalidSpecError(
+                f"{root / file.name} reads like prose. If it is a table, give --format csv. "
+                "For a row of text on each line, write it as JSON Lines."
+            )
+        return "csv"
+    if what and "compressed" not in what:
+        raise InvalidSpecError(f"{root / file.name} is {what}. Convert it to one of: {', '.join(FORMATS)}.")
     raise InvalidSpecError(
-        f"The format of {root / files[0].name} is unknown. Give --format: {', '.join(FORMATS)}."
+        f"The format of {root / file.name} is unknown. Give --format: {', '.join(FORMATS)}."
     )
+
+
+def _is_prose(unit: Unit) -> bool:
+    """Tell whether most lines are sentences, and the first is no row of short names."""
+    from airflow_tfrecord.sources.opening import open_range
+
+    with open_range(unit, None) as file:
+        lines = [line for line in file.read(1 << 16).decode(errors="replace").splitlines() if line.strip()]
+    if 2 * sum(bool(_PHRASE.search(line)) for line in lines) <= len(lines) - 1 or not lines:
+        return False
+    is_header = re.search(r"[;\t|]|,[^ ]", lines[0]) or ("," in lines[0] and not _PHRASE.search(lines[0]))
+    return not is_header or lines[0].endswith(tuple(".!?"))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import unquote
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.sources.base import UNIT_BYTES, Encoders, InputFile, Listing, Source, Unit
+from airflow_tfrecord.sources.base import UNIT_BYTES, Encoders, InputFile, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.window import Window
 from airflow_tfrecord.storage.location import Location
 
@@ -44,20 +44,26 @@ class FileSource(Source):
     def is_named_like(cls, name: str) -> bool:
         return bool(re.search(cls.file_pattern, name.rpartition("/")[2], re.IGNORECASE))
 
-    def find(self, hidden: Callable[[str], bool]) -> tuple[Location, list[InputFile], list[str]]:
-        """Return the root, the files, and a note on any that are named like another format."""
-        from airflow_tfrecord.sources.finding import find_files
+    def find(
+        self, hidden: Callable[[str], bool], output: Output | None
+    ) -> tuple[Location, list[InputFile], list[str]]:
+        """Return the root, the files, and notes on those that are passed over."""
+        from airflow_tfrecord.sources import finding, published
 
         if isinstance(self.path, Window):
             root, found, notes = self.path.find(self.conn_id, hidden)
         else:
-            (root, found), notes = find_files(Location.parse(self.path, self.conn_id), hidden), []
-        files = [file for file in found if self.is_named_like(file.name)] or found
-        others = [file.name for file in found if files is not found and not self.is_named_like(file.name)]
-        note = (
-            f"Passed over {len(others):,} not named like {type(self).__name__} files: {', '.join(others[:5])}"
-        )
-        return root, files, [*notes, note + (", ..." if others[5:] else ".")] if others else notes
+            (root, found), notes = finding.find_files(Location.parse(self.path, self.conn_id), hidden), []
+        found = published.without_output(root, found, output)
+        data = [file for file in found if not finding.is_sidecar(file.name)] or found
+        files = [file for file in data if self.is_named_like(file.name)] or data
+        finding.check_readable(root, files)
+        # Whoever writes a glob has chosen the files.
+        if not isinstance(self.path, Window) and root.url == Location.parse(self.path).url:
+            published.check_one_split(root, found, files, type(self).__name__)
+        if len(files) < len(found):
+            notes.append(finding.note_on_others(found, files, type(self).__name__))
+        return root, files, notes
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -87,10 +93,11 @@ class TableSource(FileSource):
         if self.map_batches is not None and not callable(self.map_batches):
             raise InvalidSpecError(f"map_batches must be a function, not {self.map_batches!r}.")
 
-    def listing(self) -> Listing:
-        from airflow_tfrecord.sources.finding import is_hidden
+    def listing(self, output: Output | None = None) -> Listing:
+        from airflow_tfrecord.sources.finding import is_hidden, note_on_splits
 
-        root, files, notes = self.find(is_hidden)
+        root, files, notes = self.find(is_hidden, output)
+        notes += note_on_splits(files)
         self.check_files(root, files)
         large = max(UNIT_BYTES, sum(file.size for file in files) // _ENOUGH_UNITS)
         divided = root.each(

@@ -6,12 +6,19 @@ from fnmatch import fnmatchcase
 
 from airflow_tfrecord.errors import BadInputError, MissingInputError
 from airflow_tfrecord.sources.base import InputFile
+from airflow_tfrecord.storage.local import broken_link_in
 from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.storage.store import FileInfo
+from airflow_tfrecord.storage.store import BROKEN_LINK, FileInfo
 
 _WILDCARD = re.compile(r"[*?\[]")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _LITTER = re.compile(r"\.|~\$|.*_\$folder\$$|(__MACOSX|Thumbs\.db|desktop\.ini)$")
+
+
+_SIDECAR = re.compile(
+    r"(?i)\.(idx|index|tfindex|crc|md5(sum)?|sha\d+(sum)?)$|(^|/)(readme|license)(\.md|\.txt)?$"
+)
+_TRAINING, _TESTING = "train(ing)?", "test(ing)?|val(id(ation)?)?|dev|eval"
 
 
 def is_litter(name: str) -> bool:
@@ -24,6 +31,16 @@ def is_hidden(name: str) -> bool:
     return is_litter(name) or (name.startswith("_") and "=" not in name)
 
 
+def is_sidecar(name: str) -> bool:
+    """Tell whether a file is about other files, as an index or a checksum is."""
+    return bool(_SIDECAR.search(name))
+
+
+def is_split_name(name: str) -> bool:
+    """Tell whether splits are commonly called this."""
+    return bool(re.fullmatch(f"(?i){_TRAINING}|{_TESTING}", name))
+
+
 def find_files(path: Location, hidden: Callable[[str], bool]) -> tuple[Location, list[InputFile]]:
     """Return the root of a file, a folder or a glob, and its files in order of name."""
     file = path.stat()
@@ -31,6 +48,8 @@ def find_files(path: Location, hidden: Callable[[str], bool]) -> tuple[Location,
     if not found and (wildcard := _WILDCARD.search(path.url)):
         root = _literal_root(path, wildcard.start())
         found = list(_glob(root, root.relative(path.url).split("/"), hidden))
+    if not found and path.is_local and (link := broken_link_in(path.url)):
+        raise MissingInputError(f"{link} is a broken link.", is_absent=True)
     if not found:
         raise MissingInputError(f"No input file was found at {path}.", is_absent=True)
     for file in found:
@@ -40,6 +59,33 @@ def find_files(path: Location, hidden: Callable[[str], bool]) -> tuple[Location,
             )
     files = {InputFile(root.relative(file.url), file.size, file.stamp) for file in found}
     return root, sorted(files, key=lambda file: file.name)
+
+
+def check_readable(root: Location, files: list[InputFile]) -> None:
+    """Refuse a link to nothing, whose rows would be missing."""
+    if not files:
+        raise MissingInputError(f"No input file was found at {root}, but the build's own.", is_absent=True)
+    for file in files:
+        if file.stamp == BROKEN_LINK:
+            raise MissingInputError(f"{root / file.name} is a broken link. Restore its file, or delete it.")
+
+
+def note_on_others(found: list[InputFile], chosen: list[InputFile], kind: str) -> str:
+    """Name the files that are passed over, and first any broken links, which may have led to folders."""
+    others = sorted(set(found) - set(chosen), key=lambda file: (file.stamp != BROKEN_LINK, file.name))
+    names = ", ".join(file.name + " (a broken link)" * (file.stamp == BROKEN_LINK) for file in others[:5])
+    return f"Passed over {len(others):,} not named like {kind} files: {names}{', ...' if others[5:] else '.'}"
+
+
+def note_on_splits(files: list[InputFile]) -> list[str]:
+    """Point out files of one source that are named for different splits."""
+    named = []
+    for words in (_TRAINING, _TESTING):
+        pattern = re.compile(f"(?i)(?<![a-z=])({words})(?![a-z])")
+        named.append(next((file.name for file in files if pattern.search(file.name)), None))
+    if None in named or named[0] == named[1]:
+        return []
+    return [f"{named[0]} and {named[1]} are read as one source. If they are splits, give each its own."]
 
 
 def _literal_root(path: Location, wildcard: int) -> Location:
@@ -66,7 +112,7 @@ def _glob(folder: Location, patterns: list[str], hidden: Callable[[str], bool]) 
     if pattern == "**":
         yield from _glob(folder, rest, hidden)
         rest = patterns
-    if not rest:
-        yield from (file for file in files if matches(file.url))
+    # A broken link may have led to a folder.
+    yield from (f for f in files if (not rest or f.stamp == BROKEN_LINK) and matches(f.url))
     for url in filter(matches, folders):
         yield from _glob(folder.at(url), rest, hidden)

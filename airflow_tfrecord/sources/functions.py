@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.templated import is_template
 
@@ -36,7 +36,7 @@ class FunctionSource(Source):
                 raise InvalidSpecError(f"args must be a list, with an item for each call, not {self.args!r}.")
             object.__setattr__(self, "args", list(self.args))
 
-    def listing(self) -> Listing:
+    def listing(self, output: Output | None = None) -> Listing:
         # An argument may be a secret, so a call is named by its position.
         name = getattr(self.function, "__name__", "function")
         if self.args is None:

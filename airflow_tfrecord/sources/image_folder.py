@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.limits import MAX_RECORD_BYTES
-from airflow_tfrecord.sources.base import BATCH_BYTES, UNIT_BYTES, Encoders, InputFile, Listing, Unit
+from airflow_tfrecord.sources.base import BATCH_BYTES, UNIT_BYTES, Encoders, InputFile, Listing, Output, Unit
 from airflow_tfrecord.sources.files import FileSource
 from airflow_tfrecord.sources.window import Window
 
@@ -34,12 +34,12 @@ class ImageFolder(FileSource):
     default_features: ClassVar[Mapping[str, str]] = {"image": "image", "label": "label"}
     file_pattern: ClassVar[str] = r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|ppm|pgm)$"
 
-    def listing(self) -> Listing:
-        from airflow_tfrecord.sources.finding import is_litter
+    def listing(self, output: Output | None = None) -> Listing:
+        from airflow_tfrecord.sources.finding import is_litter, is_split_name
 
         if isinstance(self.path, Window):
             raise InvalidSpecError("An image folder cannot be a Window. List the images in a table instead.")
-        root, files, notes = self.find(is_litter)
+        root, files, notes = self.find(is_litter, output)
         for file in files:
             if "/" not in file.name:
                 raise BadInputError(
@@ -49,8 +49,16 @@ class ImageFolder(FileSource):
                 raise BadInputError(
                     f"{root / file.name} is larger than the limit of {MAX_RECORD_BYTES:,} bytes."
                 )
-        classes = {file.name.partition("/")[0] for file in files}
-        if "train" in classes and all(file.name.count("/") > 1 for file in files):
+        classes = sorted({file.name.partition("/")[0] for file in files})
+        if all(map(is_split_name, classes)) and any(file.name.count("/") > 1 for file in files):
+            splits = ", ".join(f'"{name}": sources.ImageFolder("{root / name}")' for name in classes)
+            raise BadInputError(
+                f"{root} has a folder for each split, which would be taken for the classes. "
+                f"Give each split its own folder: splits={{{splits}}}"
+            )
+        if "train" in classes and (
+            sum(map(is_split_name, classes)) > 1 or all(file.name.count("/") > 1 for file in files)
+        ):
             notes.append(
                 '"train" is taken for a class. If it is a split, give each split its own folder as path.'
             )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.sources.base import UNIT_BYTES, Listing, Unit
+from airflow_tfrecord.sources.base import UNIT_BYTES, Listing, Output, Unit
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource, byte_ranges
 
 if TYPE_CHECKING:
@@ -62,8 +62,8 @@ class JSONLines(TableSource):
                     cuts.append(file.tell())
         return byte_ranges(whole, cuts)
 
-    def listing(self) -> Listing:
-        listing = super().listing()
+    def listing(self, output: Output | None = None) -> Listing:
+        listing = super().listing(output)
         if len(listing.units) == 1 and re.search(rf"(?i)\.json{COMPRESSED}", listing.units[0].name):
             return Listing([replace(listing.units[0], detail=_ONLY_FILE)], listing.notes)
         return listing

@@ -8,7 +8,7 @@ import pyarrow as pa
 from airflow_tfrecord.schema.conform import converted
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Encoders, Listing, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.rows import Rows, numbered
 from airflow_tfrecord.sources.spool import read_surveyed
 from airflow_tfrecord.storage.location import Location
@@ -29,7 +29,7 @@ class Mapped(Source):
     spool: Location
     types: Mapping[str, Leaf]
 
-    def listing(self) -> Listing:
+    def listing(self, output: Output | None = None) -> Listing:
         raise NotImplementedError("Its units are those that the survey of its source made.")
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows]:

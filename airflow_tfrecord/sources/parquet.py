@@ -90,6 +90,7 @@ def _open(unit: Unit, **options: Any) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
     from airflow_tfrecord.sources.opening import open_file
 
     try:
@@ -104,7 +105,9 @@ def _open(unit: Unit, **options: Any) -> Iterator[Any]:
         check_distinct(file.schema_arrow.names, unit)
         yield file
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise BadInputError(f"{unit.path} cannot be read as Parquet: {str(error).strip()}") from None
+        what = described(open_file(unit).read(SIGNATURE_BYTES))
+        reason = str(error).strip() if what in (None, described(b"PAR1")) else f"it is {what}."
+        raise BadInputError(f"{unit.path} cannot be read as Parquet: {reason}") from None
 
 
 def _groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.limits import MAX_RECORD_BYTES
-from airflow_tfrecord.sources.base import UNIT_BYTES, InputFile, Unit
+from airflow_tfrecord.sources.base import UNIT_BYTES, InputFile, Output, Unit
 from airflow_tfrecord.sources.files import TableSource, byte_ranges
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.storage.location import Location
@@ -62,11 +62,13 @@ class TFRecord(TableSource):
     def finish(self, rows: Rows, unit: Unit) -> Rows:
         return rows if self._is_whole else super().finish(rows, unit)
 
-    def find(self, hidden: Callable[[str], bool]) -> tuple[Location, list[InputFile], list[str]]:
+    def find(
+        self, hidden: Callable[[str], bool], output: Output | None
+    ) -> tuple[Location, list[InputFile], list[str]]:
         """Read an export's shards in their own order, which that of their names need not be."""
         from airflow_tfrecord.catalog.manifest import MARKER, read_manifest
 
-        root, files, notes = super().find(hidden)
+        root, files, notes = super().find(hidden, output)
         with suppress(CorruptDatasetError, InvalidSpecError):
             if marker := read_manifest(root, MARKER):
                 order = {file.name: index for index, file in enumerate(marker.all_files)}

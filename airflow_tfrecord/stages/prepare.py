@@ -20,7 +20,7 @@ from airflow_tfrecord.schema.labels import set_unlabelled_apart
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
 from airflow_tfrecord.schema.profile import Profile
 from airflow_tfrecord.schema.traits import Trait
-from airflow_tfrecord.sources.base import Listing, Source, Unit
+from airflow_tfrecord.sources.base import Listing, Output, Source, Unit
 from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.spec import DatasetSpec
 from airflow_tfrecord.stages import existing, payloads, staging
@@ -83,7 +83,7 @@ def prepare_input(
         check_without_data(spec.transform)
     given = published_in(version_dir.beside(spec.transform_from)) if spec.transform_from else None
     sources = _sources_by_splits(spec)
-    listings = [source.listing() for source in sources.values()]
+    listings = [source.listing(Output.of(spec)) for source in sources.values()]
     roots = [listing.units[0].root for listing in listings if listing.units]
     engine.work_in(Workplace.of(version_dir, folder, roots))
     if not is_alone:

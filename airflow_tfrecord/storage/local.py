@@ -12,7 +12,7 @@ from io import BufferedWriter
 from pathlib import Path
 
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
-from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo, NotFoundError, Store
+from airflow_tfrecord.storage.store import BROKEN_LINK, CHUNK_BYTES, FileInfo, NotFoundError, Store
 
 _PERMANENT = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP)
 _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV)
@@ -39,7 +39,7 @@ class LocalStore(Store):
                         files.append(_info(entry.path, entry.stat()))
                 elif entry.is_symlink():
                     # Listed, so that reading it fails instead of its rows going missing in silence.
-                    files.append(FileInfo(entry.path, 1, "broken link"))
+                    files.append(FileInfo(entry.path, 1, BROKEN_LINK))
         return files, folders
 
     def walk(self, url: str, hidden: Callable[[str], bool] | None = None) -> Iterator[FileInfo]:
@@ -115,6 +115,12 @@ class LocalStore(Store):
         return True
 
 
+def broken_link_in(url: str) -> str | None:
+    """Return the part of a path that is a link to nothing, if there is one."""
+    parts = (Path(url), *Path(url).parents)
+    return next((str(part) for part in parts if os.path.islink(part) and not os.path.exists(part)), None)
+
+
 def _info(url: str, found: os.stat_result) -> FileInfo:
     return FileInfo(url, found.st_size, _stamp(found), found.st_mtime)
 
@@ -181,7 +187,12 @@ def _put_in_place(draft: str, url: str) -> str:
 def _draft(url: str) -> Iterator[str]:
     folder = os.path.dirname(url)
     with _named(url):
-        os.makedirs(folder, exist_ok=True)
+        try:
+            os.makedirs(folder, exist_ok=True)
+        except (FileNotFoundError, FileExistsError):
+            if link := broken_link_in(folder):
+                raise StorageError(f"{link} is a broken link: {os.readlink(link)} does not exist.") from None
+            raise
     draft = os.path.join(folder, f".{secrets.token_hex(8)}.draft")
     try:
         yield draft

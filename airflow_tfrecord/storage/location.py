@@ -37,13 +37,17 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
         text = re.sub(r"^file://([^/]*@)?", "", str(path))
         match = re.fullmatch(r"(\w+)://(?:([^/]*)@)?([^/]*)(.*)", text, re.DOTALL)
         if match is None:
-            return cls(os.path.abspath(os.path.expanduser(text)))
+            return cls(_absolute(os.path.expanduser(text)))
         scheme, user, bucket, key = match.groups()
         if user and ":" in user:
             raise InvalidSpecError(f"The URL of {bucket} holds a password. Use conn_id instead.")
         if scheme not in ("gs", "s3") or not bucket:
             raise InvalidSpecError(
                 f"{scheme}://{bucket} is not a local path, a gs://bucket URL or an s3://bucket URL."
+            )
+        if "//" in key.rstrip("/"):
+            raise InvalidSpecError(
+                f"{scheme}://{bucket}{key} has an empty folder name. In a bucket, two slashes are not one."
             )
         return cls(f"{scheme}://{bucket}{key.rstrip('/')}", conn_id or user or None)
 
@@ -128,6 +132,16 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
             while some := list(islice(rest, 64 * REQUESTS_AT_ONCE)):
                 results += pool.map(request, some)
         return results
+
+
+def _absolute(path: str) -> str:
+    """Keep links as they are written, but go up from where one leads, as the system does."""
+    whole = "/" if os.path.isabs(path) else os.getcwd()
+    for name in path.split("/"):
+        if name == ".." and os.path.islink(whole):
+            whole = os.path.realpath(whole)
+        whole = os.path.normpath(os.path.join(whole, name))
+    return whole
 
 
 @cache

@@ -9,6 +9,8 @@ import google_crc32c
 from airflow_tfrecord.errors import StorageError
 
 CHUNK_BYTES = 8 << 20
+# The stamp of a link to nothing.
+BROKEN_LINK = "broken link"
 
 
 class NotFoundError(StorageError):

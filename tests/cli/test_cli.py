@@ -70,7 +70,10 @@ def test_format_follows_from_what_is_there(project, run):
     project.parquet({"x": [2]}, "p/no_suffix")
     project.file("i/cat/a.png", picture("PNG"))
     assert run(f"{BUILD} --split a=in/j --split b=in/p").exit_code == 0
-    assert run("build again --version 1.0.0 --data-dir data --split train=data/shop/1.0.0").exit_code == 0
+    assert (
+        run("build again --version 1.0.0 --data-dir data --split train=data/shop/1.0.0/*record-*").exit_code
+        == 0
+    )
     assert sorted(run("head data/again/1.0.0").stdout.splitlines()) == ['{"x": 1}', '{"x": 2}']
     assert run("build pets --version 1.0.0 --data-dir data --split train=in/i").exit_code == 0
     assert json.loads(run("head data/pets/1.0.0").stdout)["label"] == "cat"
