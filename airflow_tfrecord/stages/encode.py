@@ -14,6 +14,7 @@ from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.schema.misfits import show
 from airflow_tfrecord.shuffle.buckets import Buckets, bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.budget import Budget
+from airflow_tfrecord.shuffle.repeats import DifferenceCounter
 from airflow_tfrecord.shuffle.runs import ENTRY, Run
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.spool import input_changed
@@ -43,15 +44,22 @@ class StagedRuns(msgspec.Struct, frozen=True):
     duplicates: int
     statistics: SplitStatistics | None = None
     findings: dict[str, int] = {}
+    differing: int = 0
 
 
 class _BucketCount(msgspec.Struct, frozen=True):
-    """The receipt for a bucket. ``clash`` has the rows of two entries that share a key."""
+    """
+    The receipt for a bucket.
+
+    :param clash: The rows of two entries that share a key.
+    :param differing: How many of the ``duplicates`` differ from the row that is kept.
+    """
 
     length: int
     size: int
     duplicates: int
     clash: list[int]
+    differing: int = 0
 
 
 def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
@@ -95,16 +103,22 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     starts = bucket_starts(runs, bucket_count(runs), shuffled=settings.shuffle)
     pages = store_buckets(area / "buckets", folder, runs, starts, keeps_repeats=settings.export is not None)
     counts = _count_buckets(engine, split, pages, build.budget, len(starts), sum(run.count for run in runs))
+    duplicates, differing = (
+        sum(count.duplicates for count in counts),
+        sum(count.differing for count in counts),
+    )
     clash = next((count.clash for count in counts if count.clash), None)
     if clash and settings.on_duplicate == "error":
         places = [divmod(row, ROWS_OF_A_UNIT) for row in clash]
-        raise _duplicate_key(encoder, [(source.units[unit], row) for unit, row in places])
+        raise _duplicate_key(
+            encoder, [(source.units[unit], row) for unit, row in places], duplicates, differing
+        )
 
     parts = (read_checked(encoder.runs, file, "encode") for file in tallies)
     statistics = Gatherer(encoder.layout).total(parts) if settings.statistics else None
-    duplicates = sum(count.duplicates for count in counts)
     staging.save(
-        area / "encoded.json", StagedRuns(folder, pages, set_aside, duplicates, statistics, findings)
+        area / "encoded.json",
+        StagedRuns(folder, pages, set_aside, duplicates, statistics, findings, differing),
     )
     return EncodedSplit(build, split, [count.length for count in counts], sum(count.size for count in counts))
 
@@ -169,7 +183,9 @@ def _count_buckets(
 def _count_bucket(buckets: Buckets, index: int) -> _BucketCount:
     length = size = duplicates = last_row = 0
     clash: list[int] = []
-    for merged in buckets.merger(index):
+    differing = DifferenceCounter(buckets.merger(index))
+    for merged in differing.merger:
+        differing.add(merged)
         sizes, rows = merged.entries["size"][~merged.repeats], merged.entries["row"]
         length, size = length + len(sizes), size + int(sizes.sum(dtype=np.int64))
         duplicates += len(rows) - len(sizes)
@@ -177,15 +193,22 @@ def _count_bucket(buckets: Buckets, index: int) -> _BucketCount:
             first = int(merged.repeats.argmax())
             clash = [int(rows[first - 1]) if first else last_row, int(rows[first])]
         last_row = int(rows[-1])
-    return _BucketCount(length, size - length * FRAMING_BYTES, duplicates, clash)
+    return _BucketCount(length, size - length * FRAMING_BYTES, duplicates, clash, differing.count)
 
 
-def _duplicate_key(encoder: UnitEncoder, rows: list[tuple[Unit, int]]) -> BadInputError:
-    problem = f'Duplicate key {show(encoder.reader.key_at(*rows[0]))} in the split "{encoder.split}"'
+def _duplicate_key(
+    encoder: UnitEncoder, rows: list[tuple[Unit, int]], count: int, differing: int
+) -> BadInputError:
+    (key, first), (_, second) = (encoder.reader.row_at(*row) for row in rows)
+    columns = [name for name in first if first[name] != second[name]]
+    problem = f'Duplicate key {show(key)} in the split "{encoder.split}"'
+    comparison = f"The two rows differ in {show(columns)[1:-1]}." if columns else "The two rows are equal."
     if rows[0][0].is_unordered:
-        return BadInputError(f"{problem}. Make the keys unique, as with beam.CombinePerKey.")
-    first, second = (unit.place(row) for unit, row in rows)
+        return BadInputError(f"{problem}. {comparison} Make the keys unique, as with beam.CombinePerKey.")
+    loss = (
+        f"and so loses the data of the {differing:,} that differ" if differing else "all of them exact copies"
+    )
     return BadInputError(
-        f"{problem}: {first} and {second}. "
-        'Make the keys unique, or set on_duplicate="first" to keep the first of each.'
+        f"{problem}: {' and '.join(unit.place(row) for unit, row in rows)}. {comparison} Make the keys "
+        f'unique, or set on_duplicate="first". That drops the {count:,} rows that repeat a key, {loss}.'
     )

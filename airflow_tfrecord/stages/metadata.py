@@ -78,7 +78,8 @@ def _manifest(
         lines = [{"format": FORMAT, "place": record.place, "reason": record.reason} for record in set_aside]
         files = files | {bad_records_name: msgspec.json.Encoder().encode_lines(lines)}
     dropped = [
-        f'Dropped {runs.duplicates:,} rows of "{name}" that repeat an earlier key.'
+        f'Dropped {runs.duplicates:,} rows of "{name}" that repeat an earlier key. '
+        f"{runs.differing or 'None'} of them differed from the row that was kept."
         for name, runs in staged.items()
         if runs.duplicates
     ]

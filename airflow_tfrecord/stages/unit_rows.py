@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
@@ -16,11 +17,12 @@ from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.description import source_from
 from airflow_tfrecord.sources.parquet import Parquet
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.sources.spool import read_surveyed
+from airflow_tfrecord.sources.spool import input_changed, read_surveyed
 from airflow_tfrecord.stages.bad_records import MOST_SHOWN, check_limit, set_aside
 from airflow_tfrecord.stages.results import Build
 from airflow_tfrecord.stages.row_keys import key_group, keys_of
 from airflow_tfrecord.stages.staging import PinnedSource, Prepared, Settings
+from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 
 T = TypeVar("T")
@@ -66,13 +68,15 @@ class UnitReader:
                 rows, unit, self.layout, bad, lambda rows: conform_batch(rows.batch, self.layout, findings)
             )
 
-    def key_at(self, unit: Unit, row: int) -> object:
-        """Read a unit again, for the key of one row."""
-        for rows in read_surveyed(self.source, unit, self.spool):
-            if row in rows.numbers:
-                key = keys_of(rows.where(rows.numbers == row), unit, self.key)[0].as_py()
-                return key.decode(errors="backslashreplace") if isinstance(key, bytes) else key
-        return None
+    def row_at(self, unit: Unit, number: int) -> tuple[object, dict[str, str]]:
+        """Read a unit again, for the key of one row and a digest of each of its columns."""
+        for rows, columns in self.rows(unit, []):
+            for index in np.flatnonzero(rows.numbers == number):
+                assert rows.keys is not None
+                key = rows.keys[index].as_py()
+                digests = {name: fingerprint(repr(column[index].as_py())) for name, column in columns.items()}
+                return key.decode(errors="backslashreplace") if isinstance(key, bytes) else key, digests
+        raise input_changed(unit.path)
 
     def _fit(
         self, rows: Rows, unit: Unit, layout: Group, bad: list[BadRecord], convert: Callable[[Rows], T]

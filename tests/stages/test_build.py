@@ -64,11 +64,31 @@ def test_duplicate_key_names_the_key_and_both_places(project):
     source = sources.CSV(project.folder / "in/t", key="id")
     message = project.refusal(source)
     assert all(part in message for part in ('key "k1"', "a.csv, row 1 ", "b.csv, row 3.", "on_duplicate"))
+    assert "The two rows differ in 'x'." in message
+    assert "loses the data of the 1 that differ" in message
     assert leftovers(project.data_dir) == []
 
     dataset = project.build(source, on_duplicate="first")
     assert sorted(row["x"] for row in head(dataset)) == ["b", "c", "d", "first"]
-    assert dataset.notes == ['Dropped 1 rows of "train" that repeat an earlier key.']
+    assert dataset.notes == [
+        'Dropped 1 rows of "train" that repeat an earlier key. 1 of them differed from the row that was kept.'
+    ]
+
+
+def test_duplicate_key_says_when_nothing_would_be_lost(project):
+    message = project.refusal(project.parquet({"id": [1, 1], "x": [float("nan")] * 2}, key="id"))
+    assert "The two rows are equal." in message
+    assert "all of them exact copies" in message
+
+
+def test_dropped_rows_that_differ_are_counted_across_merge_steps(project, monkeypatch):
+    monkeypatch.setattr(parquet, "UNIT_ROWS", 1500)
+    use_budget(monkeypatch, entries=600, window_bytes=2000)
+    source = project.parquet(
+        {"id": [n % 3 for n in range(6000)], "x": [n % 100 == 99 for n in range(6000)]}, key="id"
+    )
+    [note] = project.build(source, on_duplicate="first").notes
+    assert note.startswith('Dropped 5,997 rows of "train" that repeat an earlier key. 60 of them differed')
 
 
 @pytest.mark.parametrize("shuffle", [True, False])
