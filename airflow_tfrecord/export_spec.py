@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from airflow_tfrecord.arguments import NAMES, PATH, TEXT, require
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.export_names import ShardNames, compression_named
 from airflow_tfrecord.spec import DatasetSpec
@@ -58,6 +59,8 @@ class ExportSpec(Templated):
     )
 
     def __post_init__(self) -> None:
+        require(self, output=PATH, temp_directory=PATH, prefix=TEXT, shard_name_template=TEXT, suffix=TEXT)
+        require(self, compression=TEXT, payload_column=TEXT, feature_lists=NAMES)
         if not self.output:
             raise InvalidSpecError("output is empty. Give a folder, or a gs:// or s3:// URL.")
         if type(self.num_shards) is not int or self.num_shards < 0:
@@ -70,11 +73,6 @@ class ExportSpec(Templated):
             )
         if self.shard_name and (self.prefix is not None or self.shard_name_template is not None):
             raise InvalidSpecError("Give shard_name, or else prefix and shard_name_template.")
-        for name in ("prefix", "shard_name_template", "suffix"):
-            if not isinstance(value := getattr(self, name), str | None) and not holds_template(value):
-                raise InvalidSpecError(f"{name} must be a string, not {value!r}.")
-        if isinstance(self.feature_lists, str):
-            raise InvalidSpecError(f"feature_lists must be a list of columns, not {self.feature_lists!r}.")
         if self.payload_column and self.feature_lists:
             raise InvalidSpecError("Give payload_column or feature_lists, not both.")
         self.as_dataset()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+from airflow_tfrecord.arguments import BY_NAME, FILL, NAMES, PATH, TEXT, require
 from airflow_tfrecord.checks import BY_FEATURE, BY_SPLIT, Checks
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.limits import LEAST_WORKER_MEMORY
@@ -136,6 +137,8 @@ class DatasetSpec(Templated):
             if not hasattr(value, "items"):
                 raise InvalidSpecError(f"{name} must be a dict, not {value!r}.")
             object.__setattr__(self, name, dict(value.items()))
+        require(self, data_dir=PATH, cache_dir=PATH, transform_from=PATH, analyze_splits=NAMES)
+        require(self, description=TEXT, conn_id=TEXT, runner=TEXT, features=BY_NAME, fill=FILL)
         self._check_splits()
         self._check_numbers()
         self._check_files()
@@ -168,7 +171,7 @@ class DatasetSpec(Templated):
             if name.lower() == "all":
                 raise InvalidSpecError('TFDS keeps the split name "all" for itself. Use "train" or "full".')
         for source in self.splits.values() or [self.source]:
-            if not isinstance(source, Templated) or isinstance(source, DatasetSpec):
+            if not isinstance(source, Templated) or not hasattr(source, "listing"):
                 raise InvalidSpecError(f"{source!r} is not a source. Use one such as sources.Parquet(path).")
             if self.on_duplicate == "first" and not getattr(source, "is_ordered", True):
                 raise InvalidSpecError(
@@ -176,7 +179,7 @@ class DatasetSpec(Templated):
                     "Make its keys unique, as with beam.CombinePerKey."
                 )
         for name, weight in self.ratios.items():
-            if not isinstance(weight, int | float) or not 0 < weight < math.inf:
+            if not isinstance(weight, int | float) or weight is True or not 0 < weight < math.inf:
                 raise InvalidSpecError(f'The ratio of "{name}" must be a number above 0, not {weight!r}.')
 
     def _check_numbers(self) -> None:
@@ -202,6 +205,10 @@ class DatasetSpec(Templated):
 
     def _check_features(self) -> None:
         for name, feature in self.features.items():
+            if feature is None or isinstance(feature, int | float | list | tuple | set):
+                raise InvalidSpecError(
+                    f'The feature "{name}" must be a type or a connector, not {feature!r}.'
+                )
             if isinstance(feature, str) and feature not in SHORT_NAMES:
                 raise InvalidSpecError(
                     f'The feature "{name}" has the unknown type "{feature}". '
@@ -218,7 +225,7 @@ class DatasetSpec(Templated):
         if self.transform_from is not None:
             raise InvalidSpecError("Give transform or transform_from, not both.")
         chosen = self.analyze_splits
-        if isinstance(chosen, str) or not chosen or not set(chosen) <= set(self.split_names):
+        if not chosen or not set(chosen) <= set(self.split_names):
             raise InvalidSpecError(
                 f"analyze_splits is {chosen!r}, but must be a list of some of the splits {self.split_names}."
             )
@@ -248,7 +255,7 @@ class DatasetSpec(Templated):
         }
         for name, check in checks.items():
             value = getattr(self, name)
-            if is_path(value) or (value is None and name in ("config", "data_dir")):
+            if (is_path(value) and name == "data_dir") or (value is None and name in ("config", "data_dir")):
                 continue
             if rendered or not is_template(value):
                 if not isinstance(value, str):

@@ -1,10 +1,14 @@
+import dataclasses
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
-from airflow_tfrecord import DatasetSpec, build, sources
+from airflow_tfrecord import Checks, DatasetSpec, build, sources
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.export_spec import ExportSpec
+from airflow_tfrecord.sources.detection import FORMATS
 
 SOURCE = sources.CSV("never-read.csv")
 VALID = {"name": "shop", "version": "1.0.0", "data_dir": "never-written", "splits": {"train": SOURCE}}
@@ -80,3 +84,39 @@ def test_building_from_files_imports_neither_tensorflow_nor_airflow(project):
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=project.folder, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("{'apache_beam'}\n", "")
+
+
+CHECKED = {
+    DatasetSpec: VALID,
+    ExportSpec: {"source": SOURCE, "output": "out"},
+    Checks: {},
+    sources.Window: {"path": "{date}.csv", "end": "2026-01-01", "days": 1},
+    sources.Beam: {"transform": print},
+    **{kind: {"function": print} for kind in (sources.Generator, sources.TFDataset)},
+    **{kind: {"path": "a"} for kind in FORMATS.values()},
+}
+
+
+@pytest.mark.parametrize("kind", CHECKED, ids=lambda kind: kind.__name__)
+def test_every_argument_refuses_a_value_of_the_wrong_type(kind):
+    def is_taken(name, value):
+        with suppress(InvalidSpecError):
+            return kind(**CHECKED[kind] | {name: value})
+
+    wrong = [object(), -2.5, b"a", {1: None}, [[1]]]
+    taken = [(f.name, value) for f in dataclasses.fields(kind) for value in wrong if is_taken(f.name, value)]
+    assert [pair for pair in taken if pair != ("args", [[1]])] == []
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: sources.CSV("a", columns={"a": "b"}), "To rename columns, use map_batches"),
+        (lambda: sources.CSV("a", quoted="false"), "quoted must be True or False"),
+        (lambda: sources.CSV("a", column_names={"a", "b"}), "column_names must be a list"),
+        (lambda: DatasetSpec(**VALID, fill={"a": None}), "fill must be a dict from names to single values"),
+    ],
+)
+def test_value_that_would_be_ignored_or_misread_is_refused(make, message):
+    with pytest.raises(InvalidSpecError, match=message):
+        make()

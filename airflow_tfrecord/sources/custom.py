@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from airflow_tfrecord.arguments import TEXT, require
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
 
@@ -27,6 +28,9 @@ class CustomSource(Source):
     """
 
     key: str | None = None
+
+    def __post_init__(self) -> None:
+        require(self, key=TEXT)
 
     @abstractmethod
     def parts(self) -> Iterable[str]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import unquote
 
+from airflow_tfrecord.arguments import NAMES, PATH, TEXT, require
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.sources.base import UNIT_BYTES, Encoders, InputFile, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.window import Window
@@ -37,8 +38,9 @@ class FileSource(Source):
     file_pattern: ClassVar[str]
 
     def __post_init__(self) -> None:
-        if not self.path or isinstance(self.path, list | tuple):
+        if not (isinstance(self.path, Window) or PATH.fits(self.path)) or not self.path:
             raise InvalidSpecError(f"A source's path must be one file, folder or glob, not {self.path!r}.")
+        require(self, conn_id=TEXT)
 
     @classmethod
     def is_named_like(cls, name: str) -> bool:
@@ -88,8 +90,11 @@ class TableSource(FileSource):
         super().__post_init__()
         if isinstance(self.key, list | tuple):
             raise InvalidSpecError("key must be one column. Join several into one with map_batches.")
-        if isinstance(self.columns, str) or self.columns in ([], ()):
-            raise InvalidSpecError(f"columns must be a list of names, not {self.columns!r}.")
+        if isinstance(self.columns, Mapping):
+            raise InvalidSpecError("columns must be a list of names. To rename columns, use map_batches.")
+        require(self, key=TEXT, columns=NAMES)
+        if self.columns is not None and not self.columns:
+            raise InvalidSpecError("columns is empty. Leave it out to read them all.")
         if self.map_batches is not None and not callable(self.map_batches):
             raise InvalidSpecError(f"map_batches must be a function, not {self.map_batches!r}.")
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from airflow_tfrecord.arguments import TEXT, require
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.payloads import RECORD
@@ -32,7 +33,9 @@ class FunctionSource(Source):
                 f"Pass the function itself, not {self.function!r}. Its arguments go in args."
             )
         if self.args is not None and not is_template(self.args):
-            if isinstance(self.args, str | bytes | Mapping | set):
+            if isinstance(self.args, str | bytes | Mapping | set | frozenset) or not isinstance(
+                self.args, Iterable
+            ):
                 raise InvalidSpecError(f"args must be a list, with an item for each call, not {self.args!r}.")
             object.__setattr__(self, "args", list(self.args))
 
@@ -81,6 +84,10 @@ class TFDataset(FunctionSource):
     key: str | None = None
 
     templated_fields: ClassVar[tuple[str, ...]] = ("args", "key")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, key=TEXT)
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
         import tensorflow as tf

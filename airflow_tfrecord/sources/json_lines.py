@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from msgspec.structs import replace
 
+from airflow_tfrecord.arguments import TEXT, require
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.sources.base import UNIT_BYTES, Listing, Output, Unit
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource, byte_ranges
@@ -46,6 +47,10 @@ class JSONLines(TableSource):
         "date_format",
     )
     file_pattern: ClassVar[str] = rf"\.(jsonl|ndjson|json){COMPRESSED}"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, field=TEXT, encoding=TEXT, date_format=TEXT)
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         from airflow_tfrecord.sources.opening import codec_of, is_utf8, open_range

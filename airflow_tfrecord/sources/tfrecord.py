@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+from airflow_tfrecord.arguments import FLAG, require
 from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.sources.base import UNIT_BYTES, InputFile, Output, Unit
@@ -41,6 +42,7 @@ class TFRecord(TableSource):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require(self, allow_missing_shards=FLAG)
         if self.payload not in (None, "example", "sequence_example", "bytes"):
             raise InvalidSpecError(
                 f'payload must be "example", "sequence_example" or "bytes", not {self.payload!r}.'

@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import date, datetime, timedelta
 from typing import ClassVar
 
+from airflow_tfrecord.arguments import FLAG, PATH, require
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from airflow_tfrecord.sources.base import InputFile
 from airflow_tfrecord.storage.location import Location
@@ -37,6 +38,7 @@ class Window(Templated):
     templated_fields: ClassVar[tuple[str, ...]] = ("path", "end")
 
     def __post_init__(self) -> None:
+        require(self, path=PATH, allow_gaps=FLAG)
         if type(self.days) is not int or not 1 <= self.days <= 36_600:
             raise InvalidSpecError(
                 f"A window's days must be a whole number from 1 to 36,600, not {self.days!r}."

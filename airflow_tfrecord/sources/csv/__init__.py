@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+from airflow_tfrecord.arguments import FLAG, LIST, NAMES, TEXT, require
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource
@@ -52,6 +53,8 @@ class CSV(TableSource):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require(self, delimiter=TEXT, quoted=FLAG, column_names=LIST, null_values=NAMES)
+        require(self, encoding=TEXT, decimal=TEXT, date_format=TEXT)
         delimiter = "," if self.delimiter is None or is_template(self.delimiter) else self.delimiter
         if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
             raise InvalidSpecError(f"delimiter must be one ASCII character, not {self.delimiter!r}.")
@@ -59,9 +62,6 @@ class CSV(TableSource):
             raise InvalidSpecError(f'decimal must be "." or ",", not {self.decimal!r}.')
         if self.skip_rows is not None and (type(self.skip_rows) is not int or self.skip_rows < 0):
             raise InvalidSpecError(f"skip_rows must be a whole number, not {self.skip_rows!r}.")
-        for name in ("column_names", "null_values"):
-            if isinstance(value := getattr(self, name), str):
-                raise InvalidSpecError(f"{name} must be a list of strings, not {value!r}.")
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         from airflow_tfrecord.sources.csv.reader import divide_csv

@@ -1,0 +1,44 @@
+"""Refusing an argument of the wrong type, which would otherwise be ignored or fail much later."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.templated import is_path, is_template
+
+
+class Kind(NamedTuple):
+    """What an argument has to be, in words and as a test."""
+
+    name: str
+    fits: Callable[[Any], bool]
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) or is_template(value)
+
+
+def _is_fill(value: object) -> bool:
+    return value is not None and not callable(value) and not isinstance(value, Mapping | list | tuple | set)
+
+
+TEXT = Kind("a string", _is_text)
+PATH = Kind("a path or a URL", lambda value: _is_text(value) or is_path(value))
+FLAG = Kind("True or False", lambda value: not hasattr(value, "__len__") and value in (True, False))
+LIST = Kind("a list of strings", lambda value: isinstance(value, list | tuple) and all(map(_is_text, value)))
+NAMES = Kind(LIST.name, lambda value: LIST.fits(list(value) if isinstance(value, set | frozenset) else value))
+BY_NAME = Kind("a dict whose keys are names", lambda value: all(isinstance(name, str) for name in value))
+FILL = Kind(
+    "a dict from names to single values",
+    lambda value: BY_NAME.fits(value) and all(map(_is_fill, value.values())),
+)
+
+
+def require(settings: Any, **kinds: Kind) -> None:
+    """Check some fields of a dataclass. Each may have its default or, if it is templated, a task's output."""
+    for name, kind in kinds.items():
+        value = getattr(settings, name)
+        is_default = value is settings.__dataclass_fields__[name].default
+        is_pending = not isinstance(value, str) and is_template(value)
+        if not is_default and not (name in settings.templated_fields if is_pending else kind.fits(value)):
+            raise InvalidSpecError(f"{name} must be {kind.name}, not {value!r}.")
