@@ -1,6 +1,7 @@
 """Settle one layout for a dataset, from the profile of all its data and what the user declared."""
 
 import difflib
+import json
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
@@ -20,8 +21,10 @@ _NOTES = {
     "rounded": "Stored as float32, which keeps about 7 digits (declare float64 to keep them all)",
     "exact": "Stored as exact float64, with NaN for a missing value, as float32 would change whole numbers",
     "text": "Stored as text, because not every value is a plain number, boolean or date",
+    "nan": 'NaN is stored as a value and not as a missing one, which "null" is',
     "cut": "Cut from nanoseconds to microseconds",
 }
+_QUOTED_TYPES = {Trait.QUOTED_FLOAT: "float32", Trait.QUOTED_INT: "int64", Trait.QUOTED_BOOL: "bool"}
 _ALMOST_TYPED = {Trait.CELL_BOOL, Trait.CELL_INT, Trait.CELL_FLOAT, Trait.CELL_DATE, Trait.AMOUNT}
 
 
@@ -38,6 +41,15 @@ def infer_layout(
     )
     _check_names(layout, columns, fill)
     notes = [f"{_NOTES[note]}: {', '.join(names)}." for note, names in sorted(inference.notes.items())]
+    if quoted := inference.quoted:
+        # A short name applies to a whole column, and so cannot single out the field of a struct.
+        example = json.dumps(
+            {name: kind for name, kind in quoted.items() if name in columns}, ensure_ascii=False
+        )
+        notes.append(
+            f"Stored as text, because the numbers or booleans are in quotes: {', '.join(quoted)}. To convert "
+            f"them, declare {'a FeaturesDict in features' if example == '{}' else f'features={example}'}."
+        )
     return layout, notes + inference.label_notes
 
 
@@ -80,6 +92,7 @@ class _Inference:
     fill: Mapping[str, str]
     marks: set[str]
     notes: dict[str, list[str]] = field(default_factory=dict)
+    quoted: dict[str, str] = field(default_factory=dict)
     label_notes: list[str] = field(default_factory=list)
 
     def column(self, name: str, profile: Profile, declared: Node | str | None) -> Node:
@@ -115,7 +128,8 @@ class _Inference:
             profile = proven
         missing |= profile.missing
         if len(found := _shapes(profile)) > 1:
-            example = "".join(f" (such as {text})" for text in [*profile.traits.values()][-1:])
+            shown = [text for trait, text in profile.traits.items() if trait is not Trait.QUOTED_TEXT]
+            example = "".join(f" (such as {text})" for text in shown[-1:])
             raise BadInputError(
                 f'Column "{path}" mixes {" and ".join(found)}{example}. '
                 "Declare it with a tfds.features connector. Rows that do not fit that are then bad records."
@@ -157,11 +171,20 @@ class _Inference:
         if kind == "text" and not declared and seen.keys() & _ALMOST_TYPED:
             culprit = seen.get(Trait.CELL_TEXT) or seen.get(Trait.TEXT) or ""
             self.notes.setdefault("text", []).append(f"{path} ({culprit.partition(' in ')[0] or 'mixed'})")
+        if kind == "text" and not declared and Trait.QUOTED_TEXT not in seen:
+            self._note_quoted(path, seen.keys())
+        if kind == "float32" and Trait.JSON_NAN in seen:
+            self.notes.setdefault("nan", []).append(path)
         if kind == "float64" and not declared:
             self.notes.setdefault("exact", []).append(path)
         if kind in ("timestamp", "time", "duration") and Trait.NANOSECONDS in seen:
             self.notes.setdefault("cut", []).append(path)
         return Leaf(kind, encoding="bytes" if kind == "float64" else "none")
+
+    def _note_quoted(self, path: str, seen: Container[Trait]) -> None:
+        kinds = [kind for trait, kind in _QUOTED_TYPES.items() if trait in seen]
+        if kinds and (kinds == ["bool"] or "bool" not in kinds):
+            self.quoted[path] = kinds[0]
 
     def _fill(self, path: str) -> str | None:
         """Find the fill value of a leaf, or else that of the nearest column around it."""

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.dates import parse_dates, strptime
 from airflow_tfrecord.schema.numbers import INTEGER, standardize
-from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.schema.spelling import NULL_WORDS, Spelling
 
 FLOAT32_EXACT = 2**24
 _INT64_MAX = 2**63 - 1
@@ -37,6 +37,12 @@ class Trait(StrEnum):
     CELL_TEXT = auto()
     NULL_WORD = auto()
     AMOUNT = auto()  # $5 or 12 kg, which is text too
+    # JSON's strings, which are text whatever they spell, and its NaN.
+    QUOTED_INT = auto()
+    QUOTED_FLOAT = auto()
+    QUOTED_BOOL = auto()
+    QUOTED_TEXT = auto()
+    JSON_NAN = auto()
     # Range and precision.
     NEGATIVE = auto()
     PAST_INT64 = auto()
@@ -69,6 +75,13 @@ TYPES = (
     Trait.TIME,
     Trait.DURATION,
 )
+_QUOTED = {
+    Trait.CELL_INT: Trait.QUOTED_INT,
+    Trait.CELL_BOOL: Trait.QUOTED_BOOL,
+    **dict.fromkeys(
+        (Trait.CELL_FLOAT, Trait.POINT_OR_THOUSANDS, Trait.COMMA_OR_THOUSANDS), Trait.QUOTED_FLOAT
+    ),
+}
 
 
 def traits_of(values: pa.Array, spelling: Spelling, *, declared: bool) -> Traits:
@@ -78,8 +91,10 @@ def traits_of(values: pa.Array, spelling: Spelling, *, declared: bool) -> Traits
         found = _spelled(values[:_PROBE], spelling, declared)
         if declared or not found.keys() & {Trait.CELL_TEXT, Trait.TEXT}:
             found = _spelled(pc.unique(values), spelling, declared)
-        return found
+        return found | _quoted(values) if spelling.origin == "json" and not declared else found
     traits: Traits = {}
+    if spelling.origin == "json" and pa.types.is_floating(kind):
+        _note(traits, Trait.JSON_NAN, values, pc.is_nan(values))
     if pa.types.is_integer(kind):
         _note_range(traits, values)
     elif pa.types.is_decimal(kind) or pa.types.is_float64(kind):
@@ -129,6 +144,18 @@ def _spelled(cells: pa.Array, spelling: Spelling, declared: bool) -> Traits:
         _note_amounts(traits, words)
         traits[Trait.CELL_TEXT if spelling.origin == "cells" else Trait.TEXT] = words[0].as_py()
     return traits
+
+
+def _quoted(strings: pa.Array) -> Traits:
+    """Tell strings that all spell numbers or booleans from text, which nearly always shows at once."""
+    words = {word.strip().lower() for word in strings[:_PROBE].to_pylist()} - {*NULL_WORDS, "true", "false"}
+    if any(word[0].isalpha() for word in words):
+        return {Trait.QUOTED_TEXT: None}
+    for some in (strings[:_PROBE], strings):
+        cells = _spelled(pc.unique(some), Spelling("cells"), declared=False)
+        if cells.keys() & {Trait.CELL_TEXT, Trait.CELL_DATE, Trait.DOTTED}:
+            return {Trait.QUOTED_TEXT: None}
+    return {quoted: cells[cell] for cell, quoted in _QUOTED.items() if cell in cells}
 
 
 def _integers(traits: Traits, words: pa.Array, spelling: Spelling) -> pa.Array:

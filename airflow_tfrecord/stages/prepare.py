@@ -18,6 +18,7 @@ from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.infer import infer_layout, no_such_column
 from airflow_tfrecord.schema.labels import set_unlabelled_apart
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
+from airflow_tfrecord.schema.missing import notes_on_missing
 from airflow_tfrecord.schema.profile import Profile
 from airflow_tfrecord.schema.traits import Trait
 from airflow_tfrecord.sources.base import Listing, Output, Source, Unit
@@ -211,6 +212,8 @@ def _with_outputs(
         prepared, transform=graph, analyzed=sorted(spec.analyze_splits) if spec.transform else []
     )
     prepared = replace(prepared, checks=spec.checks or Checks())
+    if not prepared.settings.export:
+        prepared = replace(prepared, notes=[*prepared.notes, *notes_on_missing(prepared.stored_layout)])
     check_names(prepared.checks, prepared.stored_layout)
     columns = graph.passed_through() if graph else {name: name for name in prepared.layout.fields}
     return replace(prepared, feature_files=declarations.feature_files(prepared.stored_layout, columns))

@@ -53,7 +53,7 @@ def test_one_value_is_one_class_however_it_is_spelled(project, files, expected):
 def test_whole_numbers_are_their_own_ids_however_they_are_typed(project, values):
     dataset = project.ordered(project.parquet({"x": values}), features=LABEL)
     assert ids(dataset) == [0, 1, 2, 10, -1]
-    assert not dataset.notes
+    assert "class" not in "".join(dataset.notes)
 
 
 def test_whole_numbers_in_lists_and_structs_are_their_own_ids(project):

@@ -3,11 +3,12 @@ import json
 import re
 from datetime import datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
-from airflow_tfrecord import sources
-from tests.support.building import load
+from airflow_tfrecord import RecordReader, sources
+from tests.support.building import MISSING_INT, load
 
 NAN = float("nan")
 BLANKS = [
@@ -77,3 +78,31 @@ def test_null_in_a_list_of_structs_gives_a_fill_that_works(project, value):
         False,
         2,
     )
+
+
+def test_summary_says_what_each_reader_gives_for_a_missing_value(project):
+    columns = {
+        "n": [1, None],
+        "f": [0.5, None],
+        "exact": [1e9, None],
+        "t": ["a", None],
+        "kind": ["a", None],
+        "b": [True, None],
+    }
+    source = project.parquet({**columns, "filled": [1, None], "whole": [1, 2]})
+    dataset = project.ordered(source, features={"kind": "label"}, fill={"filled": 0}, index=True)
+    assert dataset.notes[-1] == (
+        "Some features are optional. In tf.data a missing value reads as False (b), NaN (exact), "
+        'the lowest float32 (f), -1 (kind), the lowest int64 (n), b"" (t). In tfds.data_source and '
+        "RecordReader it is None, except for -1 and NaN. Set fill to store a value instead."
+    )
+    streamed, indexed = load(dataset)[1], RecordReader(dataset.path, decode=True)[1]
+    assert [streamed[name] for name in ("b", "f", "kind", "n", "t")] == [
+        False,
+        np.finfo("f").min,
+        -1,
+        MISSING_INT,
+        b"",
+    ]
+    assert [indexed[name] for name in ("b", "f", "kind", "n", "t")] == [None, None, -1, None, None]
+    assert np.isnan([streamed["exact"], indexed["exact"]]).all()

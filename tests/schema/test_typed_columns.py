@@ -75,7 +75,7 @@ def test_each_parquet_type_reads_back_through_stock_tfds(project):
     assert {name: [row[name] for row in rows] for name in COLUMNS} == {n: c[2] for n, c in COLUMNS.items()}
     assert types(dataset) == {name: kind for name, (_, kind, _) in COLUMNS.items()}
     assert "1970" in tfds.builder_from_directory(dataset.path).info.features["moment"].doc.desc
-    assert [note.rpartition(": ")[2] for note in dataset.notes] == ["exact, exacts.", "decimal, float."]
+    assert [note.rpartition(": ")[2] for note in dataset.notes[:2]] == ["exact, exacts.", "decimal, float."]
 
 
 def test_missing_exact_float_is_nan(project):

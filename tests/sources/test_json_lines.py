@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import math
+import re
 from decimal import Decimal
 from unittest import mock
 
@@ -149,3 +150,25 @@ def test_value_past_the_limit_is_refused_before_it_is_read_whole(project, monkey
 
 def test_key_with_two_values_gets_a_note(project):
     assert 'two values for "x"' in project.build(project.jsonl('{"x": 1, "x": 2}\n{"x": 3}\n')).notes[0]
+
+
+def test_numbers_in_quotes_stay_text_and_the_note_names_the_declaration(project):
+    rows = [{"total": "12.5", "n": "3", "ok": "true", "zip": "007", "code": "1"}] * 9
+    source = project.jsonl("\n".join(map(json.dumps, [*rows, {**rows[0], "total": "8", "code": "1b"}])))
+    dataset = project.build(source)
+    assert set(types(dataset).values()) == {"text"}
+    features = json.loads(re.search(r"features=(.*)\.", dataset.notes[0])[1])
+    assert features == {"total": "float32", "n": "int64", "ok": "bool"}
+    assert project.rows(source, features=features)[-1] == {
+        "total": 8,
+        "n": 3,
+        "ok": True,
+        "zip": "007",
+        "code": "1b",
+    }
+
+
+def test_nan_among_the_floats_of_lines_is_kept_with_a_note(project):
+    dataset = project.ordered(project.jsonl('{"x": 1.5}\n{"x": NaN}\n'))
+    assert math.isnan(load(dataset)[1]["x"])
+    assert dataset.notes[0].startswith("NaN is stored as a value")
