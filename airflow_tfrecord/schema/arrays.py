@@ -1,5 +1,8 @@
 """One way to look at the many Arrow types that mean the same."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,10 +20,14 @@ def plain(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(kind):
         return plain(array.dictionary_decode())
     if isinstance(kind, pa.FixedShapeTensorType):
-        values = array.storage.flatten()
-        for size in reversed(kind.shape[1:]):
-            values = pa.FixedSizeListArray.from_arrays(values, size)
-        return as_lists(values, list_lengths(array.storage) // int(np.prod(kind.shape[1:])), kind.shape[0])
+        values, shape = array.storage.flatten(), kind.shape
+        if is_permuted(kind):
+            order = np.arange(math.prod(shape)).reshape(shape).transpose(kind.permutation)
+            values = values.take((np.arange(0, len(values), order.size)[:, None] + order.ravel()).ravel())
+            shape = order.shape
+        return as_lists(
+            as_tensors(values, shape[1:]), list_lengths(array.storage) // math.prod(shape[1:]), shape[0]
+        )
     if isinstance(kind, pa.BaseExtensionType):
         return plain(array.storage)
     if pa.types.is_string_view(kind):
@@ -48,6 +55,12 @@ def is_list(kind: pa.DataType) -> bool:
     return hasattr(kind, "value_field")
 
 
+def is_permuted(kind: pa.DataType) -> bool:
+    """Tell whether this is a tensor whose axes are stored in another order than their own."""
+    order = list(getattr(kind, "permutation", None) or ())
+    return order != sorted(order)
+
+
 def is_mixed(kind: pa.DataType) -> bool:
     """Tell whether this holds values of several types."""
     return pa.types.is_struct(kind) and kind.num_fields > 0 and kind.field(0).name.startswith(MIXED)
@@ -68,6 +81,13 @@ def as_lists(values: pa.Array, lengths: Offsets, fixed: int | None = None) -> pa
     if fixed and (lengths == fixed).all():
         return pa.FixedSizeListArray.from_arrays(values, fixed)
     return pa.LargeListArray.from_arrays(offsets_for(lengths), values)
+
+
+def as_tensors(values: pa.Array, shape: Sequence[int]) -> pa.Array:
+    """Cut flat values into nested lists of fixed sizes."""
+    for size in reversed(shape):
+        values = pa.FixedSizeListArray.from_arrays(values, size)
+    return values
 
 
 def nan_as_null(array: pa.Array) -> pa.Array:

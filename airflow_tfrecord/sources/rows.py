@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.extensions import interpreted_batches
 from airflow_tfrecord.schema.misfits import BadRecord, show_key
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.base import BATCH_ROWS
@@ -79,7 +80,7 @@ def numbered(tables: Iterable[Any], origin: str) -> Iterator[Rows]:
             raise BadInputError(
                 f"{origin} must give a pyarrow RecordBatch or Table, not {type(table).__name__}."
             )
-        for batch in pa.table(table).to_batches(BATCH_ROWS):
+        for batch in interpreted_batches(pa.table(table), BATCH_ROWS):
             yield Rows.counted_from(count, batch)
             count += batch.num_rows
 

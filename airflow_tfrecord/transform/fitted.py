@@ -18,6 +18,7 @@ import pyarrow as pa
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError
 from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
+from airflow_tfrecord.schema.extensions import interpreted_batches
 from airflow_tfrecord.schema.infer import no_such_column
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
 from airflow_tfrecord.schema.misfits import MisfitError
@@ -51,6 +52,8 @@ class FittedTransform:
     def apply(self, table: Any) -> pa.Table:
         """Transform an Arrow table, or anything that ``pyarrow.table`` takes, as a build would."""
         table, same = pa.table(table), self._graph.passed_through()
+        if batches := interpreted_batches(table, max(1, len(table))):
+            table = pa.Table.from_batches(batches)
         needed = self._graph.columns_for(self._graph.outputs.values())
         for name in needed.fields.keys() - set(table.column_names):
             raise no_such_column(name, table.column_names, "the transform", "The table")

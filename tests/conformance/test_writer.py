@@ -12,6 +12,7 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.shuffle import buckets
 from airflow_tfrecord.shuffle.shards import shard_count, shard_lengths
 from airflow_tfrecord.sources import parquet
+from airflow_tfrecord.sources.parquet import reading
 from tests.support.building import MISSING_INT, Project, load
 from tests.support.reference import assert_same_as_tfds
 from tests.support.stages import use_budget
@@ -62,7 +63,7 @@ def test_any_table_is_written_as_tfds_writes_it(tmp_path_factory, table, data):
 @pytest.mark.parametrize("fan_in", [2, 100])
 def test_many_units_runs_buckets_and_windows_merge_into_tfds_order(project, monkeypatch, shuffle, fan_in):
     monkeypatch.setattr(parquet, "UNIT_ROWS", 900)
-    monkeypatch.setattr(parquet, "BATCH_ROWS", 300)
+    monkeypatch.setattr(reading, "BATCH_ROWS", 300)
     use_budget(monkeypatch, run_bytes=60_000, window_bytes=20_000, entries=300, fan_in=fan_in)
     monkeypatch.setattr(buckets, "_BUCKET_EXAMPLES", 700)
     random = np.random.default_rng(1)
@@ -91,7 +92,7 @@ def test_every_varint_length_and_empty_values(project):
 
 
 def test_large_records_from_several_runs_are_written_as_tfds_writes_them(project, monkeypatch):
-    monkeypatch.setattr(parquet, "BATCH_ROWS", 4)
+    monkeypatch.setattr(reading, "BATCH_ROWS", 4)
     use_budget(monkeypatch, run_bytes=300_000)
     rows = [{"key": n, "data": bytes([n]) * (n % 3 * 40_000)} for n in range(30)]
     source = project.parquet(pa.Table.from_pylist(rows + rows[::2]), key="key")

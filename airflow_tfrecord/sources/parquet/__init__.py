@@ -1,0 +1,129 @@
+"""Parquet files."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec.structs import replace
+
+from airflow_tfrecord.sources.base import UNIT_BYTES, UNIT_ROWS, Listing, Output, Unit
+from airflow_tfrecord.sources.files import TableSource
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.schema.profile import Profile
+    from airflow_tfrecord.sources.rows import Read, Rows
+
+# To reach its part of a row group, a worker decodes all that comes before, so there must be few parts.
+_MOST_PARTS_OF_A_GROUP = 16
+_LARGEST_UNIT_BYTES = 256 << 20
+# A unit's detail, where its file's metadata changes its rows. It is part of what the cache knows them by.
+_INTERPRETED, _INDEX_LOST = "interpreted", "index lost"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Parquet(TableSource):
+    """Parquet files, with nested types and partition folders. See ``TableSource`` for the arguments."""
+
+    rereadable: ClassVar[bool] = True
+    file_pattern: ClassVar[str] = r"\.(parquet|parq|pq)(\.\w+)?$"
+
+    def listing(self, output: Output | None = None) -> Listing:
+        listing = super().listing(output)
+        notes = [
+            f"{unit.name} lacks its pandas index, a named range that was written for other rows. "
+            "To keep it, write the files with index=True."
+            for unit in listing.units
+            if unit.detail == _INDEX_LOST
+        ]
+        return Listing(listing.units, listing.notes + notes[:1])
+
+    def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
+        from airflow_tfrecord.schema.extensions import marked_periods, needs_interpreting, range_index
+        from airflow_tfrecord.sources.parquet.reading import open_parquet
+
+        with open_parquet(whole) as file:
+            groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+            schema, index = file.schema_arrow, range_index(file.schema_arrow)
+            if index and self.wants(index[0]) and not self._index_of(file):
+                whole = replace(whole, detail=_INDEX_LOST)
+            elif index or marked_periods(schema) or any(map(needs_interpreting, schema)):
+                whole = replace(whole, detail=_INTERPRETED)
+        units: list[Unit] = []
+        start = pending_bytes = 0
+        for group, stop in zip(groups, accumulate(group.num_rows for group in groups), strict=True):
+            pending_bytes += group.total_byte_size
+            load = max((stop - start) / UNIT_ROWS, pending_bytes / UNIT_BYTES)
+            if stop > start and (load >= 0.5 or group is groups[-1]):
+                enough = max(
+                    (stop - start) / (2 * UNIT_ROWS), pending_bytes / _LARGEST_UNIT_BYTES, 4 / len(groups)
+                )
+                # Small units are dealt out last, and let the workers finish together.
+                wanted = math.ceil(min(load, enough)) * (2 if is_large and group is groups[-1] else 1)
+                parts = min(_MOST_PARTS_OF_A_GROUP, stop - start, wanted)
+                edges = [start + (stop - start) * part // parts for part in range(parts + 1)]
+                # Dictionaries make a file far smaller than its rows, so count those as well.
+                size = max(pending_bytes, (stop - start) * group.num_columns * 8) // parts
+                units += [replace(whole, start=a, stop=b, size=size) for a, b in pairwise(edges)]
+                start, pending_bytes = stop, 0
+        return units
+
+    def read_file(self, unit: Unit) -> Iterator[Read]:
+        from airflow_tfrecord.sources.parquet.reading import open_parquet
+
+        with open_parquet(unit) as file:
+            names = [name for name in file.schema_arrow.names if self.wants(name)]
+            yield from self._rows(file, unit, names)
+
+    def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
+        import pyarrow as pa
+
+        from airflow_tfrecord.schema.profile import Profile, profile_batch
+        from airflow_tfrecord.schema.spelling import Spelling
+        from airflow_tfrecord.sources.parquet.footer import stand_ins_for
+        from airflow_tfrecord.sources.parquet.reading import open_parquet
+        from airflow_tfrecord.sources.rows import Rows
+
+        assert unit.stop is not None
+        with open_parquet(unit) as file:
+            # What is declared as something else has to be looked at.
+            stand_ins = {
+                name: values
+                for name, values in stand_ins_for(file, unit).items()
+                if name not in declared or (declared[name] == "text" and "float" not in str(values.type))
+            }
+            names = [name for name in file.schema_arrow.names if self.wants(name) and name not in stand_ins]
+            profile = Profile()
+            for rows in self._rows(file, unit, names) if names or self._index_of(file) else ():
+                profile.add(profile_batch(rows.batch, unit.path, declared))
+        # Columns that were read are there only to keep a folder of the same name from standing for them.
+        stand_ins |= {name: pa.nulls(3) for name in profile.fields or ()}
+        batch = self.finish(Rows.of_columns(stand_ins, Spelling(), range(3)), unit).batch
+        fields = profile_batch(batch, unit.path, declared).fields or {}
+        return Profile(fields=fields | (profile.fields or {})), unit.stop - unit.start
+
+    def _index_of(self, file: Any) -> tuple[str, range] | None:
+        """Return the range that pandas had as its index, if it is that of this file's rows."""
+        from airflow_tfrecord.schema.extensions import range_index
+
+        index = range_index(file.schema_arrow)
+        return index if index and self.wants(index[0]) and len(index[1]) == file.metadata.num_rows else None
+
+    def _rows(self, file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
+        from airflow_tfrecord.schema.extensions import interpreted, marked_periods, with_index
+        from airflow_tfrecord.sources.parquet.reading import read_rows
+        from airflow_tfrecord.sources.rows import Rows
+
+        index, periods = self._index_of(file), marked_periods(file.schema_arrow)
+        # The user's function gets the types that the file declares, and what it returns is interpreted.
+        is_final = self.map_batches is None
+        for rows in read_rows(file, unit, names, keeps_coded=is_final):
+            batch, first = rows.batch, unit.start + int(rows.numbers[0])
+            for name in periods.keys() & set(names):
+                batch = batch.set_column(batch.schema.get_field_index(name), periods[name], batch[name])
+            if index:
+                batch = with_index(batch, index[0], index[1][first : first + len(rows)])
+            yield Rows(interpreted(batch) if is_final and unit.detail else batch, rows.numbers)

@@ -1,0 +1,138 @@
+"""Reading a range of a Parquet file's rows, in batches that are small once they are decoded."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.records.binary import cuts_every, offsets_for
+from airflow_tfrecord.records.coded import is_worth_keeping
+from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
+from airflow_tfrecord.schema.arrays import is_bytes, is_text, plain
+from airflow_tfrecord.sources.base import BATCH_BYTES, BATCH_ROWS, Unit
+from airflow_tfrecord.sources.files import check_distinct
+from airflow_tfrecord.sources.opening import open_file
+from airflow_tfrecord.sources.rows import Rows
+
+
+@contextmanager
+def open_parquet(unit: Unit, **options: Any) -> Iterator[Any]:
+    """Open a unit's file, and turn Arrow's errors into ones that name it."""
+    try:
+        file = pq.ParquetFile(
+            open_file(unit),
+            buffer_size=1 << 20,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",
+            page_checksum_verification=True,
+            **options,
+        )
+        check_distinct(file.schema_arrow.names, unit)
+        yield file
+    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        what = described(open_file(unit).read(SIGNATURE_BYTES))
+        reason = str(error).strip() if what in (None, described(b"PAR1")) else f"it is {what}."
+        raise BadInputError(f"{unit.path} cannot be read as Parquet: {reason}") from None
+
+
+def row_groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:
+    """Yield the index, metadata and first row of each row group that the unit touches."""
+    assert unit.stop is not None
+    first = 0
+    for index in range(file.num_row_groups):
+        group = file.metadata.row_group(index)
+        if first < unit.stop and first + group.num_rows > unit.start:
+            yield index, group, first
+        first += group.num_rows
+
+
+def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_coded: bool = True) -> Iterator[Rows]:
+    """Yield some columns of a unit's rows."""
+    assert unit.stop is not None
+    indexes, groups, firsts = zip(*row_groups(file, unit), strict=True)
+    row_bytes = max(_decoded_bytes(group) // max(1, group.num_rows) for group in groups)
+    batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES // max(1, row_bytes)))
+    position, schema = firsts[0], file.schema_arrow
+    int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
+    with open_parquet(unit, metadata=file.metadata, read_dictionary=_coded_columns(file, groups)) as coded:
+        for batch in coded.iter_batches(batch_rows, indexes, names, use_threads=False):
+            start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
+            for part in _bounded(batch.slice(start - position, stop - start)) if start < stop else ():
+                yield Rows.counted_from(start - unit.start, _as_declared(part, schema, int96, keeps_coded))
+                start += part.num_rows
+            position += batch.num_rows
+            if position >= unit.stop:
+                return
+
+
+def _coded_columns(file: Any, groups: Sequence[Any]) -> list[str]:
+    """Name the columns that are a small dictionary. Decoded, a batch of them could have any size."""
+    flat = set(file.schema_arrow.names)
+    return [
+        column.path
+        for index, column in enumerate(file.schema)
+        if column.physical_type == "BYTE_ARRAY"
+        and column.path in flat
+        and all(
+            chunk.has_dictionary_page and chunk.total_uncompressed_size < BATCH_BYTES + 3 * chunk.num_values
+            for chunk in (group.column(index) for group in groups)
+        )
+    ]
+
+
+def _bounded(batch: Any) -> Iterator[Any]:
+    """Cut a batch into parts that stay small when their dictionaries are decoded."""
+    words = [
+        (pc.binary_length(column.dictionary), column.indices)
+        for column in batch.columns
+        if pa.types.is_dictionary(column.type) and (is_text(kind := column.type.value_type) or is_bytes(kind))
+    ]
+    if batch.num_rows * sum(pc.max(lengths).as_py() or 0 for lengths, _ in words) < BATCH_BYTES:
+        return iter([batch])
+    sizes = np.zeros(batch.num_rows, np.int64)
+    for lengths, indexes in words:
+        sizes += lengths.take(indexes).fill_null(0).to_numpy()
+    edges = [0, *cuts_every(BATCH_BYTES, offsets_for(sizes)).tolist(), batch.num_rows]
+    return (batch.slice(start, stop - start) for start, stop in pairwise(edges))
+
+
+def _as_declared(batch: Any, schema: Any, int96: set[str], keeps_coded: bool) -> Any:
+    """Give each column the type that its file declares, as far as Arrow's kernels take that."""
+
+    def as_declared(name: str, column: Any) -> Any:
+        declared = schema.field(name).type
+        if name in int96:
+            return _unwrapped(column)
+        if keeps_coded and declared in (pa.string(), pa.large_string()) and is_worth_keeping(column):
+            return column
+        if declared in (pa.string_view(), pa.binary_view()):
+            return plain(plain(column).cast(declared))
+        return column if column.type == declared else plain(column).cast(declared)
+
+    columns = list(map(as_declared, batch.schema.names, batch.columns))
+    fields = [field.with_type(column.type) for field, column in zip(batch.schema, columns, strict=True)]
+    return (
+        pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields, batch.schema.metadata))
+        if columns
+        else batch
+    )
+
+
+def _unwrapped(moments: Any) -> Any:
+    """Mend the INT96 moments for which Spark wrote a negative day and time, and Arrow read both unsigned."""
+    day = 86_400 * 10**6
+    error = (2**32 * day + 2**64 // 1000 + 2**63) % 2**64 - 2**63
+    micros = moments.view(pa.int64())
+    before_julian_day_0 = pc.less(micros, -2_440_588 * day)
+    return pc.if_else(before_julian_day_0, pc.subtract(micros, error), micros).view(moments.type)
+
+
+def _decoded_bytes(group: Any) -> int:
+    columns = map(group.column, range(group.num_columns))
+    return sum(max(column.total_uncompressed_size, column.num_values * 8) for column in columns)
