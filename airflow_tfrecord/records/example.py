@@ -31,6 +31,8 @@ from airflow_tfrecord.records.pieces import Piece, by_length, with_header
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = b"\x0a", b"\x12", b"\x1a"
 _KINDS = {BINARY: _BYTES_LIST, pa.float32(): _FLOAT_LIST, pa.int64(): _INT64_LIST}
 _MISSING = -1
+# Past this many, the items of lists are handled in parts, and integers keep their own width.
+MANY_VALUES = 1 << 20
 # A column's range of integers is widened to multiples of the first, so that its next batch has the same.
 _RANGE_STEP, _WIDEST_RANGE = 64, 4096
 
@@ -40,7 +42,7 @@ def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
     Serialize each row as an Example.
 
     A column holds int64, float32 or large binary values, or large lists of them, or is coded text.
-    A null is left out.
+    A null is left out. The integers in a list may be narrower.
     """
     pieces = [piece for name in sorted(columns) for piece in _entries(name.encode(), columns[name])]
     return with_header(partial(_prefix, b"\x0a"), pieces, num_rows)
@@ -65,6 +67,8 @@ def encode_feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
 
 def _entries(name: bytes, column: pa.Array) -> list[Piece]:
     """Return the pieces of each row's map entry."""
+    if column.null_count == len(column):
+        return []
     # Real columns repeat themselves, and looking an entry up costs less than building it.
     if coded.is_coded(column):
         whole = coded.filled(column, None) if column.null_count else column
@@ -117,7 +121,17 @@ def _payloads(column: pa.Array) -> tuple[bytes, pa.Array]:
         values, counts = column.flatten(), pc.list_value_length(column).fill_null(0).to_numpy()
     else:
         values, counts = column.drop_null(), column.is_valid().to_numpy(zero_copy_only=False)
-    return _KINDS[values.type], binary.regroup(_encode_values(values), binary.offsets_for(counts))
+    kind, groups = _KINDS.get(values.type, _INT64_LIST), binary.offsets_for(counts)
+    if len(values) <= MANY_VALUES:
+        return kind, binary.regroup(_encode_values(values), groups)
+    # A part at a time, as encoding takes some thirty bytes for each value.
+    data, offsets = bytearray(), np.zeros(len(groups), np.int64)
+    for start in range(0, len(values), MANY_VALUES):
+        part = _encode_values(values[start : start + MANY_VALUES])
+        own = slice(*groups.searchsorted([start, start + len(part)], "right"))
+        offsets[own] = len(data) + binary.offsets_of(part)[groups[own] - start]
+        data += memoryview(binary.content_of(part))
+    return kind, binary.cut(data, offsets)
 
 
 def _encode_values(values: pa.Array) -> pa.Array:
@@ -125,7 +139,7 @@ def _encode_values(values: pa.Array) -> pa.Array:
         return _as_fields(values)
     if values.type == pa.float32():
         return binary.rows_of(values.to_numpy().astype("<f4", copy=False))
-    return _varints(values.to_numpy().view(np.uint64))
+    return _varints(values.to_numpy().astype(np.int64, copy=False).view(np.uint64))
 
 
 def _varints(numbers: NDArray[np.uint64]) -> pa.Array:

@@ -2,7 +2,8 @@
 Fit a column to its layout, or raise MisfitError.
 
 The result has the layout's own form: a struct for a group, a large list for a repeated feature, and for a
-leaf its stored type (int64, float32 or large binary), in a flat large list if it is a tensor.
+leaf its stored type (int64, float32 or large binary), in a flat large list if it is a tensor. Very many
+integers in lists keep their width, as 64 bits would take many times their size in an Example.
 """
 
 import json
@@ -15,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_tfrecord.records import binary, coded
+from airflow_tfrecord.records.example import MANY_VALUES
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.labels import UNLABELLED
@@ -46,7 +48,7 @@ def conform(
 
 def _conform(array: pa.Array, node: Node, place: _Place) -> pa.Array:
     if isinstance(node, Leaf) and not node.shape:
-        return _store(_scalars(array, node, place), node)
+        return _stored_scalars(array, node, place)
     array = arrays.nan_as_null(arrays.plain(array))
     if arrays.is_mixed(array.type):
         return _mixed(array, node, place)
@@ -139,17 +141,25 @@ def _tensors(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
         raise _is_not(leaf)
     lengths = np.zeros(len(array), np.int64)
     lengths[present] = counts
-    values = _scalars(values, leaf, replace(place, in_list=True))
+    place = replace(place, in_list=True)
     if leaf.encoding != "none":
-        return _as_raw(values, leaf, binary.offsets_for(lengths))
+        return _as_raw(_scalars(values, leaf, place), leaf, binary.offsets_for(lengths))
     missing = pa.array(~present) if leaf.optional and not present.all() else None
     return pa.LargeListArray.from_arrays(
-        pa.array(binary.offsets_for(lengths)), _store(values, leaf), mask=missing
+        pa.array(binary.offsets_for(lengths)), _stored_scalars(values, leaf, place), mask=missing
     )
 
 
 def _first_of_each(lengths: binary.Offsets, counts: binary.Offsets) -> binary.Offsets:
     return np.append(lengths, 0)[binary.offsets_for(counts)[:-1]]
+
+
+def _stored_scalars(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
+    is_narrow = pa.types.is_integer(array.type) and array.type.bit_width < 64 and array.null_count == 0
+    fits = leaf.encoding == "none" and leaf.type in ("int64", str(array.type))
+    if len(array) > MANY_VALUES and place.in_list and is_narrow and fits:
+        return array
+    return _store(_scalars(array, leaf, place), leaf)
 
 
 def _scalars(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:

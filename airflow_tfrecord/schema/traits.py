@@ -14,6 +14,7 @@ from airflow_tfrecord.schema.spelling import NULL_WORDS, Spelling
 FLOAT32_EXACT = 2**24
 _INT64_MAX = 2**63 - 1
 _PROBE = 8
+_LONG_TEXT = 1 << 20
 
 
 class Trait(StrEnum):
@@ -87,6 +88,8 @@ _QUOTED = {
 def traits_of(values: pa.Array, spelling: Spelling, *, declared: bool) -> Traits:
     """Look at scalars, none of them null. A ``declared`` column is looked at in full even if it has text."""
     kind = values.type
+    if arrays.is_text(kind) and values.nbytes > _LONG_TEXT:
+        values = _without_long_text(values)
     if arrays.is_text(kind) and (spelling.origin in ("cells", "json") or declared):
         found = _spelled(values[:_PROBE], spelling, declared)
         if declared or not found.keys() & {Trait.CELL_TEXT, Trait.TEXT}:
@@ -127,6 +130,14 @@ def type_trait(kind: pa.DataType) -> Trait:
         Trait.DURATION: [pa.types.is_duration],
     }
     return next((trait for trait in tests if any(test(kind) for test in tests[trait])), Trait.UNSUPPORTED)
+
+
+def _without_long_text(values: pa.Array) -> pa.Array:
+    """Put a few words in place of what can only be text, as each pattern that is tried would copy it."""
+    is_long = pc.greater(pc.binary_length(values), _LONG_TEXT)
+    if is_long.true_count == 0:
+        return values
+    return pa.concat_arrays([values.filter(pc.invert(is_long)), pa.array(["a very long text"], values.type)])
 
 
 def _spelled(cells: pa.Array, spelling: Spelling, declared: bool) -> Traits:

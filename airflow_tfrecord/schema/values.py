@@ -1,9 +1,11 @@
 """From Python values to Arrow arrays, changing none of them and guessing nothing."""
 
 import datetime
+import math
 import os
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
 from itertools import chain
@@ -52,7 +54,18 @@ _TYPES = {
 }
 
 
-def to_array(values: Sequence[Any], depth: int = 0) -> pa.Array:
+class TooSparseError(Exception):
+    """Rows have so many different keys that their columns would be nearly all gaps. Fewer rows will do."""
+
+
+@dataclass
+class Room:
+    """How many more gaps the columns of a batch may have."""
+
+    gaps: float = math.inf
+
+
+def to_array(values: Sequence[Any], room: Room, depth: int = 0) -> pa.Array:
     """Convert values, or raise MisfitError. Values of several types make a mixed array."""
     if depth > MAX_DEPTH:
         raise MisfitError(f"is nested more than the limit of {MAX_DEPTH} deep")
@@ -63,14 +76,14 @@ def to_array(values: Sequence[Any], depth: int = 0) -> pa.Array:
     families = {_family(kind) for kind in types}
     if "pandas_null" in families:
         return to_array(
-            [None if _family(value.__class__) == "pandas_null" else value for value in values], depth
+            [None if _family(value.__class__) == "pandas_null" else value for value in values], room, depth
         )
     families.discard("null")
     if not families:
         return pa.nulls(len(values))
     if len(families) == 1:
         try:
-            return _of_family(families.pop(), values, depth)
+            return _of_family(families.pop(), values, room, depth)
         except OverflowError:
             pass
     labels = [_family_of_value(value) for value in values]
@@ -78,6 +91,7 @@ def to_array(values: Sequence[Any], depth: int = 0) -> pa.Array:
         arrays.MIXED + family: _of_family(
             family,
             [value if label == family else None for value, label in zip(values, labels, strict=True)],
+            room,
             depth,
         )
         for family in sorted(set(labels) - {"null"})
@@ -86,11 +100,14 @@ def to_array(values: Sequence[Any], depth: int = 0) -> pa.Array:
     return pa.StructArray.from_arrays(list(parts.values()), names=list(parts), mask=missing)
 
 
-def to_columns(rows: Sequence[Mapping[Any, Any] | None]) -> dict[str, list[Any]]:
+def to_columns(rows: Sequence[Mapping[Any, Any] | None], room: Room) -> dict[str, list[Any]]:
     """Turn dicts into a list for each name that any of them has."""
     present = [row or {} for row in rows]
     names = dict.fromkeys(chain.from_iterable(present))
     check_width(len(names))
+    room.gaps -= len(names) * len(present) - sum(map(len, present))
+    if room.gaps < 0:
+        raise TooSparseError
     if not all(isinstance(name, str) for name in names):
         raise MisfitError("has a key that is not text")
     return {name: [row.get(name) for row in present] for name in names}
@@ -114,11 +131,13 @@ def _family_of_value(value: Any) -> str:
     return "uint" if 0 < value < 2**64 else "name"
 
 
-def _of_family(family: str, values: Sequence[Any], depth: int) -> pa.Array:
+def _of_family(family: str, values: Sequence[Any], room: Room, depth: int) -> pa.Array:
     if family == "list":
-        return _lists(values, depth)
+        return _lists(values, room, depth)
     if family == "struct":
-        fields = {name: to_array(column, depth + 1) for name, column in to_columns(values).items()}
+        fields = {
+            name: to_array(column, room, depth + 1) for name, column in to_columns(values, room).items()
+        }
         missing = pa.array([value is None for value in values])
         if not fields:
             return pa.array([None if value is None else {} for value in values], pa.struct([]))
@@ -136,14 +155,14 @@ def _of_family(family: str, values: Sequence[Any], depth: int) -> pa.Array:
         raise (OverflowError() if family == "int" else MisfitError(f"cannot be stored ({error})")) from None
 
 
-def _lists(values: Sequence[Any], depth: int) -> pa.Array:
+def _lists(values: Sequence[Any], room: Room, depth: int) -> pa.Array:
     present = [value for value in values if value is not None]
     lengths = np.fromiter(map(len, present), np.int64, len(present))
     are_arrays = all(type(value) is np.ndarray for value in present)
     if are_arrays and len({(v.dtype, v.shape[1:]) for v in present}) == 1 and present[0].dtype.kind in "biuf":
-        items = _from_numpy(np.concatenate(present))
+        items = _from_numpy(np.concatenate(present) if present[1:] else present[0])
     else:
-        items = to_array(list(chain.from_iterable(present)), depth + 1)
+        items = to_array(list(chain.from_iterable(present)), room, depth + 1)
     lists = arrays.as_lists(items, lengths, int(lengths[0]) if are_arrays else None)
     return arrays.spread(lists, np.array([value is not None for value in values]))
 

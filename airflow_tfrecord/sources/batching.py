@@ -19,13 +19,14 @@ from airflow_tfrecord.schema.misfits import (
     show_key,
 )
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.schema.values import to_array, to_columns
+from airflow_tfrecord.schema.values import Room, TooSparseError, to_array, to_columns
 from airflow_tfrecord.sources.base import BATCH_BYTES, Encoders
 from airflow_tfrecord.sources.payloads import RECORD, as_row, is_payload
 from airflow_tfrecord.sources.rows import Rows
 
 # Python objects take many times the memory of their Arrow form.
 _BATCH_VALUES = 200_000
+_MOST_GAPS = 2_000_000
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
 
@@ -168,29 +169,40 @@ def _to_rows(
     rows: list[dict[str, Any]], numbers: list[int], keys: list[Any] | None, spelling: Spelling
 ) -> Iterator[Rows | BadRecord]:
     def convert(start: int, stop: int) -> Rows:
+        room = Room(_MOST_GAPS) if stop - start > 1 else Room()
         try:
-            values = to_columns(rows[start:stop])
+            values = to_columns(rows[start:stop], room)
         except MisfitError as error:
             raise MisfitError(f"{show(rows[start])} {error}") from None
         columns = {}
         for name, column in values.items():
             try:
-                columns[name] = to_array(column)
+                columns[name] = to_array(column, room)
             except MisfitError as error:
                 raise MisfitError(misfit_reason(column[0], name, str(error))) from None
         return Rows.of_columns(columns, spelling, numbers[start:stop], keys and _key_array(keys[start:stop]))
 
-    try:
-        yield convert(0, len(rows))
-    except MisfitError:
-        start = 0
-        for index, reason in find_misfits(convert, 0, len(rows)):
-            yield BadRecord(numbers[index], reason, show_key(keys[index]) if keys else None)
-            if start < index:
-                yield convert(start, index)
-            start = index + 1
-        if start < len(rows):
-            yield convert(start, len(rows))
+    def converted(start: int, stop: int) -> Iterator[Rows | BadRecord]:
+        try:
+            yield convert(start, stop)
+        except MisfitError:
+            misfits = list(find_misfits(convert, start, stop))
+            for index, reason in [*misfits, (stop, None)]:
+                if reason:
+                    yield BadRecord(numbers[index], reason, show_key(keys[index]) if keys else None)
+                yield from dense(start, index)
+                start = index + 1
+
+    def dense(start: int, stop: int) -> Iterator[Rows | BadRecord]:
+        try:
+            yield from converted(start, stop) if start < stop else ()
+            return
+        except TooSparseError:
+            middle = (start + stop) // 2
+        yield from dense(start, middle)
+        yield from dense(middle, stop)
+
+    return dense(0, len(rows))
 
 
 def _key_array(keys: Sequence[Any]) -> pa.Array:

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.extensions import interpreted_batches
 from airflow_tfrecord.schema.misfits import BadRecord, show_key
+from airflow_tfrecord.schema.sizes import ranges_within
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import BATCH_ROWS
+from airflow_tfrecord.sources.base import BATCH_ROWS, MOST_BATCH_BYTES
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,16 @@ class Rows:
             return Rows.of_columns({}, Spelling(), self.numbers[keep], keys)
         return Rows(self.batch.filter(keep), self.numbers[keep], keys)
 
+    def in_parts(self, row_bytes: int = 0) -> Iterator[Rows]:
+        """Cut it where it would be too large once unfolded, if each row took ``row_bytes`` besides."""
+        for start, stop in ranges_within(self.batch, MOST_BATCH_BYTES, row_bytes):
+            keys = None if self.keys is None else self.keys[start:stop]
+            yield (
+                self
+                if stop - start == len(self)
+                else Rows(self.batch[start:stop], self.numbers[start:stop], keys)
+            )
+
     def bad_record(self, index: int, reason: str) -> BadRecord:
         key = None if self.keys is None else show_key(self.keys[index].as_py())
         return BadRecord(int(self.numbers[index]), reason, key)
@@ -81,7 +92,7 @@ def numbered(tables: Iterable[Any], origin: str) -> Iterator[Rows]:
                 f"{origin} must give a pyarrow RecordBatch or Table, not {type(table).__name__}."
             )
         for batch in interpreted_batches(pa.table(table), BATCH_ROWS):
-            yield Rows.counted_from(count, batch)
+            yield from Rows.counted_from(count, batch).in_parts()
             count += batch.num_rows
 
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from airflow_tfrecord.catalog.statistics import Feature, SplitStatistics
 from airflow_tfrecord.records import binary, coded
+from airflow_tfrecord.records.example import MANY_VALUES
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested
 from airflow_tfrecord.stages.tally import Saved, Tally
@@ -109,6 +110,17 @@ class Gatherer:
         if arrays.is_list(array.type):
             lengths = arrays.list_lengths(array) if is_single and None in leaf.shape else lengths
             array = array.flatten()
+        if lengths is not None:
+            self._hold(feature, "lengths", lengths)
+        absent = sum(
+            self._add_values(feature, array[start : start + MANY_VALUES], is_single=is_single)
+            for start in range(0, len(array), MANY_VALUES)
+        )
+        feature.missing += missing + absent if lengths is None else int((lengths == 0).sum())
+
+    def _add_values(self, feature: _Feature, array: pa.Array, *, is_single: bool) -> int:
+        """Take in values, and return how many of them stand for a missing one."""
+        leaf, absent = feature.leaf, 0
         if coded.is_coded(array):
             count = len(array)
             self._hold(feature, "sizes", binary.lengths_of(array.dictionary).take(array.indices.to_numpy()))
@@ -128,13 +140,13 @@ class Gatherer:
             if leaf.type == "label" or (is_single and not leaf.shape and values.dtype.kind == "f"):
                 # -1 stands for a missing label, and NaN for a missing float.
                 is_missing = values < 0 if leaf.type == "label" else np.isnan(values)
-                missing, values = missing + int(is_missing.sum()), values[~is_missing]
+                absent, values = int(is_missing.sum()), values[~is_missing]
             count = len(values)
             self._hold(feature, "values", self._finite(feature, values))
-        if lengths is not None:
-            self._hold(feature, "lengths", lengths)
         feature.count += count
-        feature.missing += missing if lengths is None else int((lengths == 0).sum())
+        if self._held_bytes > 2 * _HELD_BYTES:
+            self._flush()
+        return absent
 
     def _finite(self, feature: _Feature, values: Any) -> Any:
         if values.dtype.kind != "f":

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
 from airflow_tfrecord.schema.findings import Findings
-from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.schema.layout import Group, leaves
 from airflow_tfrecord.schema.misfits import BadRecord, MisfitError
 from airflow_tfrecord.shuffle.keys import in_splits
 from airflow_tfrecord.sources.base import Source, Unit
@@ -26,6 +26,8 @@ from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 
 T = TypeVar("T")
+
+_ABSENT_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class UnitReader:
         ratios = self.settings.ratios
         # A row without a key is in no split, so the first one answers for it.
         keyless = bad if not ratios or min(ratios) in self.splits else []
-        for rows in read_surveyed(self.source, unit, self.spool):
+        for rows in self._batches(unit):
             rows, keys = self._fit(rows, unit, self.key, keyless, lambda rows: keys_of(rows, unit, self.key))
             rows = Rows(rows.batch, rows.numbers, keys)
             if ratios:
@@ -77,6 +79,12 @@ class UnitReader:
                 digests = {name: fingerprint(repr(column[index].as_py())) for name, column in columns.items()}
                 return key.decode(errors="backslashreplace") if isinstance(key, bytes) else key, digests
         raise input_changed(unit.path)
+
+    def _batches(self, unit: Unit) -> Iterator[Rows]:
+        width = len(leaves(self.layout))
+        for rows in read_surveyed(self.source, unit, self.spool):
+            # A feature takes room in each row, whether this batch has it or not.
+            yield from rows.in_parts(_ABSENT_BYTES * max(0, width - rows.batch.num_columns))
 
     def _fit(
         self, rows: Rows, unit: Unit, layout: Group, bad: list[BadRecord], convert: Callable[[Rows], T]

@@ -16,7 +16,7 @@ from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.misfits import BadRecord, show
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import UNIT_BYTES, Unit
+from airflow_tfrecord.sources.base import MOST_BATCH_BYTES, UNIT_BYTES, Unit
 from airflow_tfrecord.sources.csv.dialect import Dialect, find_dialect
 from airflow_tfrecord.sources.csv.odd_rows import note_on_totals, repeats_header
 from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges, without_spaces
@@ -56,6 +56,7 @@ def read_csv(source: "CSV", unit: Unit) -> Iterator[Read]:
     with open_text(unit, source.encoding) as text:
         for block in _blocks(text, source, dialect, unit):
             columns, ragged = _parse(block, source, dialect)
+            del block
             # Give each parsed row its place among all rows, then count only those that are not blank.
             is_parsed = np.ones(len(columns[0]) + len(ragged), np.bool_)
             is_parsed[[row.number - 1 for row in ragged]] = False
@@ -75,7 +76,9 @@ def read_csv(source: "CSV", unit: Unit) -> Iterator[Read]:
             if repeats_header(columns, dialect.names):
                 yield f"A row of {unit.name} repeats the names of its columns, and is read as data."
             for last in np.flatnonzero(is_row[is_parsed])[-1:]:
-                last_row = [pc.utf8_slice_codeunits(column[last], 0, 40).as_py() for column in columns[:4]]
+                last_row = [
+                    pc.utf8_slice_codeunits(c[last : last + 1], 0, 40)[0].as_py() for c in columns[:4]
+                ]
     if unit.stop in (None, unit.files[0].size):
         yield from note_on_totals(unit.name, last_row)
 
@@ -95,12 +98,18 @@ def _blocks(text: io.TextIOWrapper, source: "CSV", dialect: Dialect, unit: Unit)
         text.read(dialect.head)
     data = b""
     while dialect.names:
-        more = text.read(max(_BLOCK_CHARACTERS, len(data))).encode()
-        data += more
+        # As much again while no record ends, but no further than the limit.
+        wanted = max(_BLOCK_CHARACTERS, min(len(data), MAX_RECORD_BYTES + 1 - len(data)))
+        data, more = _extended(data, text, wanted)
         edges = _edges(data, source, dialect)
         end = last_record_end(data, edges) if more else len(data)
         too_long = end == 0 and len(data) > MAX_RECORD_BYTES
         wrong = misplaced_quote(data, edges if too_long else edges[edges < end], dialect.delimiter)
+        if too_long and (wrong is None or wrong == edges[-1]):
+            raise BadInputError(
+                f"{unit.path} has a row longer than the limit of {MAX_RECORD_BYTES:,} bytes"
+                f"{'.' if wrong is None else ', or a quote that is not closed.'}"
+            )
         if wrong is not None:
             cell = data[wrong : wrong + 60].decode(errors="replace")
             raise BadInputError(
@@ -108,13 +117,19 @@ def _blocks(text: io.TextIOWrapper, source: "CSV", dialect: Dialect, unit: Unit)
                 "is not closed at the end of its cell. Mend it or, if quotes are ordinary characters in "
                 "this file, set the source's quoted to False."
             )
-        if too_long:
-            raise BadInputError(f"{unit.path} has a row longer than the limit of {MAX_RECORD_BYTES:,} bytes.")
-        if end:
-            yield data[:end]
-        data = data[end:]
+        blocks, data = [data[:end]] if end else [], data[end:]
+        # Popped, so that a large block is not held here while it is parsed.
+        while blocks:
+            yield blocks.pop()
         if not more:
             return
+
+
+def _extended(data: bytes, text: io.TextIOWrapper, characters: int) -> tuple[bytes, bool]:
+    """Read on, and tell whether there was more."""
+    sizes = (min(_BLOCK_CHARACTERS, rest) for rest in range(characters, 0, -_BLOCK_CHARACTERS))
+    extended = b"".join([data, *(text.read(size).encode() for size in sizes)])
+    return extended, len(extended) > len(data)
 
 
 def _edges(data: bytes, source: "CSV", dialect: Dialect) -> Any:
@@ -148,8 +163,10 @@ def _parse(block: bytes, source: "CSV", dialect: Dialect) -> tuple[list[pa.Array
             strings_can_be_null=True,
             check_utf8=False,
         ),
+        # Arrow's own allocator would keep the copies of a huge row.
+        pa.system_memory_pool() if len(block) > MOST_BATCH_BYTES else None,
     )
-    return [column.combine_chunks() for column in table.columns], ragged
+    return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns], ragged
 
 
 def _is_blank(columns: list[pa.Array]) -> Any:

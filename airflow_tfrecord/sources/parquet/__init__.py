@@ -43,10 +43,14 @@ class Parquet(TableSource):
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         from airflow_tfrecord.schema.extensions import marked_periods, needs_interpreting, range_index
+        from airflow_tfrecord.sources.parquet.footer import check_record_sizes
         from airflow_tfrecord.sources.parquet.reading import open_parquet
 
         with open_parquet(whole) as file:
             groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+            # The user's function may divide a large row.
+            if self.map_batches is None:
+                check_record_sizes(file, whole.path, self.wants)
             schema, index = file.schema_arrow, range_index(file.schema_arrow)
             if index and self.wants(index[0]) and not self._index_of(file):
                 whole = replace(whole, detail=_INDEX_LOST)

@@ -1,13 +1,42 @@
 """What a Parquet file's footer says of its values, without any of them being read."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
 
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.schema.arrays import is_list
 from airflow_tfrecord.schema.extensions import marked_periods, needs_interpreting
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.parquet.reading import row_groups
+
+
+def check_record_sizes(file: Any, path: str, wants: Callable[[str], bool]) -> None:
+    """Refuse a row group whose average row is past the limit. Decoding it would take many times as much."""
+    tops = [name for name in file.schema_arrow.names if not wants(name)]
+    columns = [
+        i for i, c in enumerate(file.schema) if not any(f"{c.path}.".startswith(f"{top}.") for top in tops)
+    ]
+    has_lists = any(column.max_repetition_level for column in file.schema)
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        # Few groups are large enough to be worth a look at each of their columns.
+        if group.total_byte_size < MAX_RECORD_BYTES and not has_lists:
+            continue
+        least = sum(_least_bytes(group.column(index), group.num_rows) for index in columns)
+        if group.num_rows and least > MAX_RECORD_BYTES * group.num_rows:
+            raise BadInputError(
+                f"{path} has a row that takes at least {least // group.num_rows:,} bytes as an Example, "
+                f"past the limit of {MAX_RECORD_BYTES:,}. Divide it among several rows."
+            )
+
+
+def _least_bytes(chunk: Any, rows: int) -> int:
+    """Leave out what may be headers, lengths or empty lists, and count one byte for an integer."""
+    if chunk.physical_type == "BYTE_ARRAY":
+        return chunk.total_uncompressed_size * 9 // 10 - 4 * chunk.num_values
+    return (chunk.num_values - rows) * (4 if chunk.physical_type in ("FLOAT", "DOUBLE") else 1)
 
 
 def stand_ins_for(file: Any, unit: Unit) -> dict[str, Any]:
@@ -21,25 +50,26 @@ def stand_ins_for(file: Any, unit: Unit) -> dict[str, Any]:
     for field in file.schema_arrow:
         if needs_interpreting(periods.get(field.name, field)):
             continue
-        is_floats = is_list(field.type) and field.type.value_type == pa.float32()
-        path = f"{field.name}.list.element" if is_floats else field.name
+        in_list = is_list(field.type)
+        kind = field.type.value_type if in_list else field.type
+        path = f"{field.name}.list.element" if in_list else field.name
         found = [group.column(paths[path]).statistics for group in groups if path in paths]
         if not found or not all(statistics and statistics.has_null_count for statistics in found):
             continue
         has_nulls = any(statistics.null_count for statistics in found)
         # NaN is neither a least value nor a null, so this also tells a column of nothing else.
         has_bounds = any(statistics.has_min_max for statistics in found)
-        if not any(statistics.num_values for statistics in found):
+        if (in_list and has_nulls) or not any(statistics.num_values for statistics in found):
             continue
         if field.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
             least = most = "..."
-        elif field.type == pa.float32() and has_bounds:
+        elif kind == pa.float32() and has_bounds:
             least = most = 0.0
-        elif is_floats and has_bounds and not has_nulls:
-            least = most = [0.0] * getattr(field.type, "list_size", 1)
-        elif pa.types.is_signed_integer(field.type) and all(statistics.has_min_max for statistics in found):
+        elif pa.types.is_signed_integer(kind) and all(each.has_min_max for each in found):
             least, most = min(s.min for s in found), max(s.max for s in found)
         else:
             continue
+        if in_list:
+            least, most = ([value] * getattr(field.type, "list_size", 1) for value in (least, most))
         stand_ins[field.name] = pa.array([least, most, None if has_nulls else most], field.type)
     return stand_ins

@@ -1,7 +1,7 @@
 """Reading a range of a Parquet file's rows, in batches that are small once they are decoded."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -15,9 +15,10 @@ from airflow_tfrecord.records.binary import cuts_every, offsets_for
 from airflow_tfrecord.records.coded import is_worth_keeping
 from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
 from airflow_tfrecord.schema.arrays import is_bytes, is_text, plain
-from airflow_tfrecord.sources.base import BATCH_BYTES, BATCH_ROWS, Unit
+from airflow_tfrecord.sources.base import BATCH_BYTES, BATCH_ROWS, MOST_BATCH_BYTES, Unit
 from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.opening import open_file
+from airflow_tfrecord.sources.parquet.batches import bounded_batches
 from airflow_tfrecord.sources.rows import Rows
 
 
@@ -60,8 +61,10 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_coded: bool = Tr
     batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES // max(1, row_bytes)))
     position, schema = firsts[0], file.schema_arrow
     int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
-    with open_parquet(unit, metadata=file.metadata, read_dictionary=_coded_columns(file, groups)) as coded:
-        for batch in coded.iter_batches(batch_rows, indexes, names, use_threads=False):
+    coded = _coded_columns(file, groups)
+    pool = _system_memory() if row_bytes > MOST_BATCH_BYTES else nullcontext()
+    with pool, open_parquet(unit, metadata=file.metadata, read_dictionary=coded) as reopened:
+        for batch in bounded_batches(reopened, indexes, names, coded, batch_rows):
             start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
             for part in _bounded(batch.slice(start - position, stop - start)) if start < stop else ():
                 yield Rows.counted_from(start - unit.start, _as_declared(part, schema, int96, keeps_coded))
@@ -69,6 +72,17 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_coded: bool = Tr
             position += batch.num_rows
             if position >= unit.stop:
                 return
+
+
+@contextmanager
+def _system_memory() -> Iterator[None]:
+    """Arrow grows a huge row's buffers step by step, and its own allocator would keep those of every step."""
+    usual = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool())
+    try:
+        yield
+    finally:
+        pa.set_memory_pool(usual)
 
 
 def _coded_columns(file: Any, groups: Sequence[Any]) -> list[str]:

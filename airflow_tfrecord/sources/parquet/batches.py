@@ -1,0 +1,87 @@
+"""
+Batches of a Parquet file that are small once they are decoded.
+
+Arrow reads a number of rows, which the footer's sizes suggest. Those say little about a column whose values
+share a prefix or a dictionary, or whose large values lie together. Such columns are read in small steps.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_tfrecord.sources.base import MOST_BATCH_BYTES
+
+_STEP_ROWS, _STEP_BYTES, _PROBE_ROWS = 256, 1 << 20, 4
+_WIDEST_NUMBER = 64
+
+
+def bounded_batches(
+    file: Any, indexes: Sequence[int], names: list[str], coded: Sequence[str], batch_rows: int
+) -> Iterator[pa.RecordBatch]:
+    """Yield the columns ``names`` of some row groups. The ``coded`` ones come as dictionaries."""
+    groups = [file.metadata.row_group(index) for index in indexes]
+    paths = [
+        column.path
+        for index, column in enumerate(file.schema)
+        if column.path not in coded and any(_may_be_large(column, group.column(index)) for group in groups)
+    ]
+    stepped = [name for name in names if any(f"{path}.".startswith(f"{name}.") for path in paths)]
+
+    def read(columns: list[str], rows: int) -> Any:
+        return file.iter_batches(rows, indexes, columns, use_threads=False)
+
+    if not stepped or batch_rows <= _PROBE_ROWS:
+        yield from read(names, batch_rows)
+        return
+    with closing(read(stepped, _PROBE_ROWS)) as probe:
+        row_bytes = next(probe).nbytes // _PROBE_ROWS
+    steps = _Steps(read(stepped, max(1, min(_STEP_ROWS, batch_rows, _STEP_BYTES // max(1, row_bytes)))))
+    if not (others := [name for name in names if name not in stepped]):
+        while (part := steps.take(batch_rows)) is not None:
+            yield part
+        return
+    for batch in read(others, batch_rows):
+        while len(batch) and (part := steps.take(len(batch))) is not None:
+            fields = {
+                field.name: (field, both[field.name])
+                for both in (batch[: len(part)], part)
+                for field in both.schema
+            }
+            schema = pa.schema([fields[name][0] for name in names], batch.schema.metadata)
+            yield pa.RecordBatch.from_arrays([fields[name][1] for name in names], schema=schema)
+            batch = batch[len(part) :]
+
+
+def _may_be_large(column: Any, chunk: Any) -> bool:
+    size = chunk.total_uncompressed_size
+    if column.physical_type == "FIXED_LEN_BYTE_ARRAY" and column.length > _WIDEST_NUMBER:
+        return True
+    if column.physical_type == "BYTE_ARRAY":
+        is_folded = chunk.has_dictionary_page or "DELTA_BYTE_ARRAY" in chunk.encodings
+        return (size * chunk.num_values if is_folded else size) > MOST_BATCH_BYTES
+    return column.max_repetition_level > 0 and 8 * chunk.num_values > MOST_BATCH_BYTES
+
+
+class _Steps:
+    """Small batches, put together again."""
+
+    def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
+        self._batches = batches
+        self._rest: list[pa.RecordBatch] = []
+
+    def take(self, count: int) -> pa.RecordBatch | None:
+        """Return the next rows: as many as asked for, or fewer if they are large."""
+        parts: list[pa.RecordBatch] = []
+        size = 0
+        while count and size < MOST_BATCH_BYTES:
+            part = self._rest.pop() if self._rest else next(self._batches, None)
+            if part is None:
+                break
+            if len(part) > count:
+                self._rest.append(part[count:])
+                part = part[:count]
+            parts.append(part)
+            count, size = count - len(part), size + part.nbytes
+        return pa.concat_batches(parts) if parts[1:] else parts[0] if parts else None
