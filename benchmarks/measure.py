@@ -76,8 +76,8 @@ def _count(output: Path, files: list[Path]) -> int:
     return count
 
 
-def run(command: Sequence[object]) -> tuple[float, int, str]:
-    """Return a command's time from start to exit, its peak memory and its output."""
+def run(command: Sequence[object], status: int = 0) -> tuple[float, int, str]:
+    """Return a command's time, its peak memory and its output. It must end with ``status``."""
     # What an earlier run wrote must not be flushed on this one's time.
     os.sync()
     peak = 0
@@ -91,7 +91,7 @@ def run(command: Sequence[object]) -> tuple[float, int, str]:
                 process.wait(0.1)
         seconds = time.perf_counter() - started
         log.seek(0)
-        if process.returncode:
+        if process.returncode != status:
             raise SystemExit(f"{command} ended with {process.returncode}:\n{log.read()[-4000:]}")
         return seconds, peak, log.read()
 
