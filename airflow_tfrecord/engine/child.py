@@ -49,6 +49,7 @@ def main() -> None:
     with without_connectors() if is_lean else nullcontext():
         from airflow_tfrecord.engine import local, pipeline  # noqa: F401
 
+    _hide_lost_connections()
     gc.freeze()
     gc.enable()
     # Forking is safe only now, before there is a thread or a gRPC channel.
@@ -84,8 +85,9 @@ def _fork_worker(launcher: Connection, inherited: list[Connection], lifeline: in
                 connection.close()
         _end_group_with(lifeline)
         _work(own_orders, launcher)
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        if not _is_lost_connection(error):
+            traceback.print_exc()
     finally:
         os._exit(1)
 
@@ -114,6 +116,9 @@ def _work(orders: Connection, launcher: Connection) -> None:
     _end_bundles_promptly()
     logging.basicConfig(level=logging.INFO, format="%(message)s", force=True)
     logging.getLogger("apache_beam").setLevel(logging.WARNING)
+    logging.getLogger().handlers[0].addFilter(
+        lambda record: not _is_lost_connection(record.exc_info[1] if record.exc_info else None)
+    )
     while True:
         address, worker_id = orders.recv()
         SdkHarness(address, worker_id=worker_id).run()
@@ -124,6 +129,20 @@ def _end_bundles_promptly() -> None:
     from apache_beam.runners.worker import statesampler
 
     statesampler.StateSampler = partial(statesampler.StateSampler, sampling_period_ms=_SAMPLING_PERIOD_MS)
+
+
+def _hide_lost_connections() -> None:
+    """When one process dies, Beam's threads in the others fail too. The launcher reports the death itself."""
+    usual = threading.excepthook
+    threading.excepthook = lambda failure: None if _is_lost_connection(failure.exc_value) else usual(failure)
+
+
+def _is_lost_connection(error: BaseException | None) -> bool:
+    """Tell a failed call of Beam's own from one of the user's code, which may use gRPC too."""
+    import grpc
+
+    frames = traceback.extract_tb(error.__traceback__) if isinstance(error, grpc.RpcError) else []
+    return any("apache_beam" in frame.filename for frame in frames)
 
 
 def _portable(error: BaseException) -> DatasetError:

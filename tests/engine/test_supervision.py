@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import psutil
 import pytest
@@ -18,7 +19,7 @@ from tests.support.processes import is_running
 
 # Each call starts a process of its own, and never ends.
 STUCK = """
-import os, pathlib, subprocess, time
+import logging, os, pathlib, subprocess, time
 from airflow_tfrecord import DatasetSpec, build, sources
 
 def stuck(part):
@@ -27,6 +28,7 @@ def stuck(part):
     time.sleep(600)
     yield part, {"x": 1}
 
+logging.basicConfig(level=logging.INFO)
 splits = {"train": sources.Generator(stuck, args=[0, 1])}
 build(DatasetSpec(name="stuck", version="1.0.0", data_dir="data", splits=splits, workers=2))
 """
@@ -128,3 +130,18 @@ def test_log_gets_lines_with_examples_rate_and_time_left(monkeypatch, caplog):
     shown.advance(Advanced(500))
     shown.advance(Advanced(1500))
     assert caplog.messages == ["Encoding train: 2,000 of 8,000 examples, 100/s, 01:00 left"]
+
+
+@pytest.mark.parametrize("victim", ["worker", "runner"])
+def test_death_is_reported_without_beams_tracebacks(stuck, victim):
+    launcher, _ = stuck
+    [runner] = launcher.children()
+    # A busy launcher is slow to end the others, which leaves them time to complain.
+    launcher.suspend()
+    (runner.children()[0] if victim == "worker" else runner).kill()
+    time.sleep(1)
+    launcher.resume()
+    launcher.wait(20)
+    said = launcher.stderr.read()
+    assert said.count("Traceback") == 1
+    assert "WorkerError" in said.splitlines()[-1]
