@@ -2,9 +2,7 @@
 
 import bz2
 import io
-import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +20,7 @@ from airflow_tfrecord.records.tfrecord import (
 )
 from airflow_tfrecord.records.windows import Window
 from airflow_tfrecord.storage.reader import RangedReader
+from airflow_tfrecord.storage.scratch import scratch_folder
 from airflow_tfrecord.storage.store import CHUNK_BYTES, in_parts
 
 # As TFDS has them.
@@ -157,8 +156,8 @@ def _array_record(arrays: Iterable[pa.Array]) -> Iterator[bytes]:
     from array_record.python.array_record_module import ArrayRecordWriter
 
     # The library writes only to a local path.
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "shard")
+    with scratch_folder() as folder:
+        path = folder / "shard"
         writer = ArrayRecordWriter(str(path), f"{_ARRAY_RECORD_OPTIONS},max_parallelism:1")
         try:
             for array in arrays:

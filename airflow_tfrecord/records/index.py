@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
 from airflow_tfrecord.storage.checked import FORMAT, check_format
+from airflow_tfrecord.storage.scratch import no_scratch_space
 from airflow_tfrecord.storage.store import CHUNK_BYTES
 
 INDEX_SUFFIX = "_index.json"
@@ -24,7 +25,10 @@ class IndexWriter:
 
     def add(self, sizes: NDArray[np.uint32]) -> None:
         offsets = self._position + binary.offsets_for(sizes)
-        self._file.write(b"," * (self._position > 0) + msgspec.json.encode(offsets[:-1].tolist())[1:-1])
+        try:
+            self._file.write(b"," * (self._position > 0) + msgspec.json.encode(offsets[:-1].tolist())[1:-1])
+        except OSError as error:
+            raise no_scratch_space(error) from None
         self._position = int(offsets[-1])
 
     def chunks(self) -> Iterator[bytes]:

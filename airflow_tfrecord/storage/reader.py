@@ -1,12 +1,12 @@
 """A file object over ranged reads."""
 
 import io
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.scratch import scratch_folder
 from airflow_tfrecord.storage.store import CHUNK_BYTES
 
 
@@ -53,7 +53,7 @@ class RangedReader(io.RawIOBase):
         if self._location.is_local:
             yield self._location.url
             return
-        with tempfile.NamedTemporaryFile() as copy:
-            copy.writelines(self.chunks())
-            copy.flush()
-            yield copy.name
+        with scratch_folder() as folder:
+            with (folder / "copy").open("wb") as copy:
+                copy.writelines(self.chunks())
+            yield str(folder / "copy")

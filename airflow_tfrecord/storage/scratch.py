@@ -21,6 +21,11 @@ def scratch_folder() -> Iterator[Path]:
     except OSError as error:
         if folder and error.errno not in _NO_ROOM:
             raise
-        raise StorageUnavailableError(
-            f"The temporary folder cannot be written to: {error.strerror}. Make room there, or set TMPDIR."
-        ) from None
+        raise no_scratch_space(error) from None
+
+
+def no_scratch_space(error: OSError) -> StorageUnavailableError:
+    """Say that it is the temporary folder that failed, and not the user's storage."""
+    return StorageUnavailableError(
+        f"The temporary folder cannot be written to: {error.strerror}. Make room there, or set TMPDIR."
+    )

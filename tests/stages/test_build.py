@@ -1,12 +1,13 @@
 import json
 import shutil
+import tempfile
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
 from airflow_tfrecord import SplitInfo, sources
-from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.errors import InvalidSpecError, StorageUnavailableError
 from airflow_tfrecord.shuffle import buckets
 from airflow_tfrecord.sources import parquet
 from tests.support.building import files_of, head, leftovers, load
@@ -159,3 +160,8 @@ def test_bad_records_count_once_towards_one_limit_for_all_splits(project):
     assert (dataset.bad_records, len(ids(dataset) + ids(dataset, "test"))) == (12, 90)
     listed = [json.loads(line) for line in Path(dataset.path, "bad_records.jsonl").read_text().splitlines()]
     assert {entry["place"] for entry in listed} == {f"table.csv, row {n}" for n in [*range(1, 102, 10), 102]}
+
+
+def test_unusable_temporary_folder_is_named(project, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(project.folder / "gone"))
+    assert "set TMPDIR" in project.refusal(project.csv("a;b\n1;2\n"), StorageUnavailableError)
