@@ -38,6 +38,7 @@ _WAYS_TO_INSTALL = (
     "setup_file",
 )
 _LONGEST_NAME = 63
+_CANCELLING_SECONDS = 3600
 
 
 @contextmanager
@@ -137,7 +138,10 @@ def launch(options: Mapping[str, Any], expand: Expand, workplace: Workplace) -> 
 
 def _unless_over(job: DataflowJob | None, caller: Caller) -> DataflowJob | None:
     # Until it has stopped, a cancelled job keeps its name from being used again.
+    deadline = time.monotonic() + _CANCELLING_SECONDS
     while job and job.state() == "CANCELLING":
+        if time.monotonic() > deadline:
+            raise WorkerError(f"An earlier job is still being cancelled, and keeps its name: {job.url}")
         caller.check()
         time.sleep(2)
     return None if job is None or job.has_ended() else job

@@ -24,6 +24,8 @@ from airflow_tfrecord.storage.location import Location
 log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 30.0
+# A live holder may be copying a very large version.
+LONGEST_WAIT_SECONDS = 6 * 3600.0
 # GCS takes at most one write a second to an object.
 _BEATS_PER_LEASE = 6
 
@@ -57,8 +59,9 @@ def claimed(root: Location, name: str, staged: Location) -> Iterator[Claim]:
     build = root.relative(staged.url) if staged.url.startswith(f"{root}/") else ""
     holder = _Holder(f"{name}.publisher-{secrets.token_hex(8)}", build)
     claim = Claim(root / f"{name}.claim", holder, root / holder.attempt)
+    deadline = time.monotonic() + LONGEST_WAIT_SECONDS
     while not claim.location.create(seal(holder)):
-        _outwait(claim.location, holder)
+        _outwait(claim.location, holder, deadline)
     stop = threading.Event()
     heart = threading.Thread(target=_beat, args=(claim.folder / "heartbeat", stop), daemon=True)
     heart.start()
@@ -83,12 +86,19 @@ def _release(claim: Claim) -> None:
         claim.location.delete(file.stamp)
 
 
-def _outwait(location: Location, waiter: _Holder) -> None:
+def _outwait(location: Location, waiter: _Holder, deadline: float) -> None:
     """Return once the present claim is gone: given up by its holder, or taken from a silent one."""
     root, file, holder = location.parent, location.stat(), read_sealed(location, _Holder)
     log.info("Waiting for another publisher, which holds %s", location)
     last_beat, heard = None, time.monotonic()
-    while file and location.stat() == file:
+    while True:
+        if time.monotonic() > deadline:
+            raise StorageUnavailableError(
+                f"Other publishers have held {location} for {LONGEST_WAIT_SECONDS:.0f} s."
+            )
+        time.sleep(LEASE_SECONDS / 30)
+        if not file or location.stat() != file:
+            return
         if holder and (beat := (root / holder.attempt / "heartbeat").stat()) != last_beat:
             last_beat, heard = beat, time.monotonic()
         if time.monotonic() - heard > LEASE_SECONDS:
@@ -99,4 +109,3 @@ def _outwait(location: Location, waiter: _Holder) -> None:
                     (root / holder.build).delete_folder()
             location.delete(file.stamp)
             return
-        time.sleep(LEASE_SECONDS / 30)

@@ -57,15 +57,20 @@ class BucketStore(Store):
                     yield file
 
     def create(self, url: str, data: bytes) -> bool:
-        while True:
+        def attempt() -> bool:
             with suppress(PreconditionFailedError), in_bucket(url):
                 self.request(url, lambda: self.put_new(url, data))
                 return True
-            try:
-                # The object may be this very one, from a request whose reply was lost.
-                return self.read(url) == data
-            except NotFoundError:
-                continue
+            # The object may be this very one, from a request whose reply was lost.
+            return self.read(url) == data
+
+        try:
+            # Between the two requests, its owner may have deleted it.
+            return _retried(attempt, lambda error: isinstance(error, NotFoundError))()
+        except NotFoundError:
+            raise StorageUnavailableError(
+                f"{url} could be neither created nor read for {DEADLINE_SECONDS:.0f} s."
+            ) from None
 
     def request(self, url: str, call: Callable[[], T]) -> T:
         """Make a request about an object, again if need be."""
@@ -73,14 +78,8 @@ class BucketStore(Store):
             return self.retrying(call)()
 
     def retrying(self, call: Callable[..., T]) -> Callable[..., T]:
-        """Repeat a call after transient errors, with full jitter, until the deadline."""
-        return tenacity.retry(
-            retry=tenacity.retry_if_exception(self.is_transient),
-            wait=tenacity.wait_random_exponential(FIRST_WAIT_SECONDS, max=DEADLINE_SECONDS / 6),
-            stop=tenacity.stop_before_delay(DEADLINE_SECONDS),
-            before_sleep=_log_retry,
-            reraise=True,
-        )(call)
+        """Repeat a call after transient errors."""
+        return _retried(call, self.is_transient)
 
     @contextmanager
     def named(self, url: str) -> Iterator[None]:
@@ -135,6 +134,17 @@ def split_url(url: str) -> tuple[str, str]:
     """Return the bucket and the object's name."""
     bucket, _, name = url.partition("://")[2].partition("/")
     return bucket, name
+
+
+def _retried(call: Callable[..., T], may_pass: Callable[[BaseException], bool]) -> Callable[..., T]:
+    """Repeat a call, with full jitter, until the deadline."""
+    return tenacity.retry(
+        retry=tenacity.retry_if_exception(may_pass),
+        wait=tenacity.wait_random_exponential(FIRST_WAIT_SECONDS, max=DEADLINE_SECONDS / 6),
+        stop=tenacity.stop_before_delay(DEADLINE_SECONDS),
+        before_sleep=_log_retry,
+        reraise=True,
+    )(call)
 
 
 def _log_retry(state: tenacity.RetryCallState) -> None:

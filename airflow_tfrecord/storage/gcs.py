@@ -34,6 +34,8 @@ _NETWORK_ERRORS = (
     ConnectionError,
     IncompleteRead,
     DataCorruption,
+    # A reply that is cut off and did not state its length.
+    requests.JSONDecodeError,
     google.auth.exceptions.TransportError,
     requests.ConnectionError,
     requests.Timeout,

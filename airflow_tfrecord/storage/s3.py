@@ -21,6 +21,7 @@ try:
     from botocore import exceptions
     from botocore.config import Config
     from botocore.credentials import RefreshableCredentials
+    from botocore.parsers import ResponseParserError
 except ImportError:
     raise InvalidSpecError('s3:// needs boto3. Install this package with the extra "s3".') from None
 
@@ -35,6 +36,8 @@ _NETWORK_ERRORS = (
     exceptions.IncompleteReadError,
     exceptions.FlexibleChecksumError,
     urllib3.exceptions.SSLError,
+    # A reply that is cut off and did not state its length.
+    ResponseParserError,
 )
 
 

@@ -125,7 +125,7 @@ def test_copy_of_a_changed_object_fails(bucket_site):
         file.store.copy(seen, f"{file}-copy")
 
 
-@pytest.mark.parametrize("fault", [429, 503, "cut", "half", "lost"])
+@pytest.mark.parametrize("fault", [429, 503, "cut", "half", "lost", "unsized"])
 def test_every_request_may_fail_once(bucket_site, fault):
     root, front = bucket_site
     faults = cycle([fault, None])
@@ -181,3 +181,26 @@ def test_missing_bucket_fails_at_once(bucket_site):
         with pytest.raises(StorageError, match="no-such-bucket/file") as raised:
             action()
         assert not raised.value.retryable
+
+
+@pytest.mark.parametrize("fault", ["half", "lost", "unsized"])
+def test_upload_outlasts_a_broken_reply_to_any_one_of_its_requests(bucket_site, fault):
+    root, front = bucket_site
+    data = LARGE[: CHUNK_BYTES + 5]
+    (root / "counted").write([data])
+    for index in range(len(front.requests)):
+        faults = iter([None] * index + [fault])
+        front.fault = lambda request, faults=faults: next(faults, None)
+        stored = write_checked(root, str(index), [data])
+        front.reset()
+        assert (root / stored.name).read(stamp=stored.stamp) == data
+
+
+def test_store_that_denies_an_object_and_refuses_to_create_it_is_given_up_on(bucket_site, monkeypatch):
+    root, front = bucket_site
+    monkeypatch.setattr(bucket, "FIRST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(bucket, "DEADLINE_SECONDS", 1)
+    front.fault = lambda request: None if request.method == "GET" else 412
+    with pytest.raises(StorageUnavailableError, match="root/file"):
+        (root / "file").create(b"x")
+    assert 4 <= sum(request.mentions("root/file") for request in front.requests) < 80

@@ -40,6 +40,7 @@ class Front(ThreadingHTTPServer):
     """
     `fault` is asked about each request. It returns nothing, an HTTP status, "cut" to drop the connection
     before the request is served, "half" to drop it in the middle of the reply, or "lost" to drop the reply.
+    "unsized" is like "half" for a reply that does not state its length, so that HTTP takes it for whole.
     """
 
     request_queue_size = 128
@@ -171,7 +172,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif fault != "cut":
             with front.lock:
                 reply = front.serve(request)
-        if fault not in ("cut", "lost"):
+        if fault == "unsized" and reply.body.startswith((b"{", b"<")):
+            self._send(reply, len(reply.body) // 2, is_sized=False)
+        elif fault not in ("cut", "lost"):
             self._send(reply, len(reply.body) // 2 if fault == "half" else None)
         if isinstance(fault, str):
             self.close_connection = True
@@ -179,10 +182,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = handle_any
 
-    def _send(self, reply, length):
+    def _send(self, reply, length, is_sized=True):
         self.send_response_only(reply.status)
         for name, value in ({"content-length": len(reply.body)} | reply.headers).items():
-            if name not in ("connection", "transfer-encoding"):
+            if name not in ("connection", "transfer-encoding", "" if is_sized else "content-length"):
                 self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
