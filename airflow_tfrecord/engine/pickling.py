@@ -13,6 +13,7 @@ from typing import Any
 import cloudpickle
 import xxhash
 
+from airflow_tfrecord.engine.by_name import NewType, like_functions
 from airflow_tfrecord.errors import InvalidSpecError
 
 # Later versions give other bytes for the same code, by what else refers to its parts.
@@ -23,7 +24,8 @@ _lock = threading.RLock()
 
 def dumps(work: object, *, for_cluster: bool = False) -> bytes:
     """Pickle by name what a worker can import, and the rest, such as a DAG file's functions, by value."""
-    return _pickle(work, _is_installed if for_cluster else _is_importable)[0]
+    with like_functions():
+        return _pickle(work, _is_installed if for_cluster else _is_importable)[0]
 
 
 def identity(own: object) -> str:
@@ -42,7 +44,8 @@ def identity(own: object) -> str:
 
 def own_code(work: object) -> list[bytes]:
     """Return the user's own files that a function or a transform comes from, or refers to."""
-    return _contents(_pickle(work, _is_installed)[1])
+    with like_functions():
+        return _contents(_pickle(work, _is_installed)[1])
 
 
 @contextmanager
@@ -54,8 +57,8 @@ def by_value(work: object) -> Iterator[None]:
     """
     from apache_beam.internal.cloudpickle import cloudpickle as beams_cloudpickle
 
-    modules = _pickle(work, _is_installed)[1]
-    with _lock, ExitStack() as undo:
+    with _lock, like_functions(), ExitStack() as undo:
+        modules = _pickle(work, _is_installed)[1]
         for module in modules:
             for pickler in (cloudpickle, beams_cloudpickle):
                 pickler.register_pickle_by_value(module)
@@ -101,6 +104,8 @@ class _Pickler(cloudpickle.Pickler):
             self._consider(obj.__name__ if isinstance(obj, ModuleType) else obj.__module__)
         elif isinstance(wrapped := getattr(obj, "__dict__", {}).get("__wrapped__"), FunctionType):
             self._consider(wrapped.__module__)
+        elif isinstance(obj, NewType):
+            self._consider(obj.__module__)
         return super().reducer_override(obj)
 
     def _consider(self, name: str) -> None:
