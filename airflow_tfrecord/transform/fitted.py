@@ -7,7 +7,7 @@ A fitted transform, and the files that it is published as.
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -71,11 +71,15 @@ class FittedTransform:
             }
         )
 
-    def export_saved_model(self, path: str | os.PathLike[str]) -> None:
-        """Save it as a TensorFlow SavedModel, which gives the same outputs with none of this package."""
+    def export_saved_model(self, path: str | os.PathLike[str], outputs: Sequence[str] | None = None) -> None:
+        """
+        Save it as a TensorFlow SavedModel, which gives the same outputs with none of this package.
+
+        :param outputs: The outputs to keep, such as all but the label. The model takes only what they need.
+        """
         from airflow_tfrecord.transform.serving import save_model
 
-        save_model(self._graph, self._results, Location.parse(path))
+        save_model(self._graph, self._results, Location.parse(path), outputs)
 
     @cached_property
     def _evaluator(self) -> Evaluator:

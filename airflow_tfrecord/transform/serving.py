@@ -1,12 +1,13 @@
 """A fitted transform as a TensorFlow SavedModel, made of stock operations."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from airflow_tfrecord.arguments import NAMES
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated
 from airflow_tfrecord.storage.location import Location
@@ -80,7 +81,9 @@ class _Tensors(Arrays):
         return tf.strings.to_hash_bucket_strong(strings, buckets, key)
 
 
-def save_model(graph: Graph, results: Mapping[str, Results], folder: Location) -> None:
+def save_model(
+    graph: Graph, results: Mapping[str, Results], folder: Location, chosen: Sequence[str] | None
+) -> None:
     """Save a model that takes a dict of batches, with a signature for that and one for Examples."""
     if any(folder.store.walk(folder.url)):
         raise InvalidSpecError(f"{folder} is not empty. Give each SavedModel a folder of its own.")
@@ -88,6 +91,9 @@ def save_model(graph: Graph, results: Mapping[str, Results], folder: Location) -
     evaluator = Evaluator(graph, results, arrays)
     kinds = evaluator.kinds
     outputs = {name: node for name, node in graph.outputs.items() if kinds[node].dtype in _DTYPES}
+    if chosen is not None:
+        _check_chosen(chosen, graph.outputs, outputs)
+        outputs = {name: outputs[name] for name in chosen}
     inputs = graph.columns_for(outputs.values()).fields
     if not inputs:
         raise InvalidSpecError("The transform has no output that is worked out from an input.")
@@ -130,6 +136,18 @@ def save_model(graph: Graph, results: Mapping[str, Results], folder: Location) -
         for file in sorted(draft.rglob("*"), key=lambda file: file.name == "saved_model.pb"):
             if file.is_file():
                 (folder / str(file.relative_to(draft))).write([file.read_bytes()])
+
+
+def _check_chosen(chosen: Sequence[str], known: Collection[str], servable: Collection[str]) -> None:
+    if not NAMES.fits(chosen) or not chosen:
+        raise InvalidSpecError(f"outputs must be a list of the transform's outputs, not {chosen!r}.")
+    for name in chosen:
+        if name not in known:
+            raise InvalidSpecError(f'The transform has no output "{name}". It has: {", ".join(known)}.')
+        if name not in servable:
+            raise InvalidSpecError(
+                f'The output "{name}" is only passed through, in a type that a model cannot take.'
+            )
 
 
 def _flat_signature(function: Callable[[dict[str, Any]], Any], specs: dict[str, Any]) -> Any:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from airflow_tfrecord import load_tf_dataset
 from airflow_tfrecord import transform as tft
+from airflow_tfrecord.errors import InvalidSpecError
 
 
 def everything(inputs):
@@ -99,3 +100,23 @@ def test_saved_model_needs_none_of_this_package(project):
     assert (
         subprocess.check_output([sys.executable, "-c", script, project.folder / "model"]) == b"[ 1  0 -1]\n"
     )
+
+
+def test_model_of_some_outputs_takes_only_their_inputs(project):
+    def transform(inputs):
+        return {"z": tft.scale_to_0_1(inputs["x"]), "y": tft.compute_and_apply_vocabulary(inputs["label"])}
+
+    dataset = project.build(project.parquet({"x": [0.0, 4.0], "label": ["a", "b"]}), transform=transform)
+    fitted = tft.load(dataset.path)
+    fitted.export_saved_model(project.folder / "model", outputs=["z"])
+    model = tf.saved_model.load(str(project.folder / "model"))
+    example = tf.train.Example(features={"feature": {"x": {"float_list": {"value": [1.0]}}}})
+    served = [
+        model({"x": tf.constant([1.0])}),
+        model.signatures["serving_default"](x=tf.constant([1.0])),
+        model.signatures["serving_examples"](examples=tf.constant([example.SerializeToString()])),
+    ]
+    assert list(map(as_lists, served)) == [{"z": [0.25]}] * 3
+    for wrong, message in ((["x"], "It has: "), ("z", "must be a list"), ([], "must be a list")):
+        with pytest.raises(InvalidSpecError, match=message):
+            fitted.export_saved_model(project.folder / "other", outputs=wrong)
