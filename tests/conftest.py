@@ -61,3 +61,12 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data files are not beside the checkout")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _small_jobs_start_no_workers(request, monkeypatch):
+    """They take seconds to start. A test that needs them has the mark, sets `workers` or runs a program."""
+    from airflow_tfrecord.engine import engine
+
+    if not request.node.get_closest_marker("workers") and request.path.parent.name != "system":
+        monkeypatch.setattr(engine, "UNKNOWN_BYTES", 1)

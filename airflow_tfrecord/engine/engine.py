@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 # Less than this is done in the time that starting the workers would take.
 SMALL_BYTES = 8 << 20
+# What an item counts as if the user's code runs for it. Nothing says how long that takes.
+UNKNOWN_BYTES = SMALL_BYTES
 
 
 @dataclass(frozen=True)
@@ -221,7 +223,7 @@ def _direct_workers(runner: Runner) -> int | None:
 
 
 def _weights(sizes: Sequence[int | None]) -> list[int]:
-    return [SMALL_BYTES if size is None else max(1, size) for size in sizes]
+    return [UNKNOWN_BYTES if size is None else max(1, size) for size in sizes]
 
 
 def _available_cores() -> int:
