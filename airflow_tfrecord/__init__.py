@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_tfrecord import errors, sources, transform
     from airflow_tfrecord.catalog.versions import latest_version
-    from airflow_tfrecord.checks import Checks
     from airflow_tfrecord.readers.indexed import RecordReader
     from airflow_tfrecord.readers.tf_data import load_tf_dataset
-    from airflow_tfrecord.spec import DatasetSpec
+    from airflow_tfrecord.spec.checks import Checks
+    from airflow_tfrecord.spec.dataset import DatasetSpec
     from airflow_tfrecord.stages.build import build
     from airflow_tfrecord.stages.export import ExportInfo, export
     from airflow_tfrecord.stages.results import PublishedDataset, SplitInfo
@@ -39,8 +39,8 @@ __all__ = [
 
 # Airflow imports this package in every process, so each name loads only when it is asked for.
 _HOMES = {
-    "Checks": "checks",
-    "DatasetSpec": "spec",
+    "Checks": "spec.checks",
+    "DatasetSpec": "spec.dataset",
     "ExportInfo": "stages.export",
     "PublishedDataset": "stages.results",
     "RecordReader": "readers.indexed",

@@ -12,9 +12,9 @@ import apache_beam as beam
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.export_spec import SPLIT, ExportSpec
 from airflow_tfrecord.sources.beam import Collected
-from airflow_tfrecord.spec import DatasetSpec
+from airflow_tfrecord.spec.dataset import DatasetSpec
+from airflow_tfrecord.spec.export import SPLIT, ExportSpec
 from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.build import build_on
 from airflow_tfrecord.stages.collecting import keep

@@ -11,7 +11,7 @@ from airflow.providers.common.compat.sdk import AirflowFailException, BaseSensor
 
 from airflow_tfrecord.operators.base import airflow_errors
 from airflow_tfrecord.site_defaults import locate_dataset
-from airflow_tfrecord.spec import check_version
+from airflow_tfrecord.spec.dataset import check_version
 from airflow_tfrecord.triggers import DatasetVersionTrigger
 
 if TYPE_CHECKING:

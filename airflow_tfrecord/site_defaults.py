@@ -8,8 +8,8 @@ from airflow.providers.common.compat.sdk import conf
 
 from airflow_tfrecord.catalog.versions import dataset_folder
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.runner import Runner
-from airflow_tfrecord.spec import DatasetSpec, check_dataset
+from airflow_tfrecord.spec.dataset import DatasetSpec, check_dataset
+from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.storage.location import Location
 
 Folder = str | os.PathLike[str]

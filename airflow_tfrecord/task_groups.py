@@ -13,7 +13,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 if TYPE_CHECKING:
     from airflow.sdk import XComArg
 
-    from airflow_tfrecord.spec import DatasetSpec
+    from airflow_tfrecord.spec.dataset import DatasetSpec
 
 __all__ = ["BuildDatasetGroup"]
 

@@ -15,11 +15,11 @@ import msgspec
 import yaml
 
 from airflow_tfrecord import sources
-from airflow_tfrecord.checks import Checks
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.detection import FORMATS
-from airflow_tfrecord.spec import EXPORT_ONLY, DatasetSpec, only_for_export
-from airflow_tfrecord.templated import is_template
+from airflow_tfrecord.spec.checks import Checks
+from airflow_tfrecord.spec.dataset import EXPORT_ONLY, DatasetSpec, only_for_export
+from airflow_tfrecord.spec.templates import is_template
 
 _KINDS = {
     **FORMATS,

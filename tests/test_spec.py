@@ -7,8 +7,8 @@ import pytest
 
 from airflow_tfrecord import Checks, DatasetSpec, build, sources
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.export_spec import ExportSpec
 from airflow_tfrecord.sources.detection import FORMATS
+from airflow_tfrecord.spec.export import ExportSpec
 
 SOURCE = sources.CSV("never-read.csv")
 VALID = {"name": "shop", "version": "1.0.0", "data_dir": "never-written", "splits": {"train": SOURCE}}

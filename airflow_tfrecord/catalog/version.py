@@ -24,7 +24,7 @@ from airflow_tfrecord.records.files import read_file
 from airflow_tfrecord.records.tfrecord import DamagedRecordError
 from airflow_tfrecord.schema.layout import Group, Node
 from airflow_tfrecord.shuffle.shards import shard_name
-from airflow_tfrecord.spec import DEFAULT_FILEPATH_TEMPLATE, FILE_FORMATS
+from airflow_tfrecord.spec.dataset import DEFAULT_FILEPATH_TEMPLATE, FILE_FORMATS
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import FileInfo

@@ -3,7 +3,7 @@
 import os
 
 from airflow_tfrecord.catalog.manifest import DATASET_INFO
-from airflow_tfrecord.spec import VERSION
+from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.storage.location import Location
 
 STAGING = ".staging"

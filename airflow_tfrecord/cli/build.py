@@ -17,9 +17,14 @@ from airflow_tfrecord.cli.options import (
     source_at,
 )
 from airflow_tfrecord.cli.terminal import printable
-from airflow_tfrecord.runner import Runner
 from airflow_tfrecord.sources.base import Output
-from airflow_tfrecord.spec import DEFAULT_FILEPATH_TEMPLATE, FILE_FORMATS, DatasetSpec, only_for_export
+from airflow_tfrecord.spec.dataset import (
+    DEFAULT_FILEPATH_TEMPLATE,
+    FILE_FORMATS,
+    DatasetSpec,
+    only_for_export,
+)
+from airflow_tfrecord.spec.runner import Runner
 
 _WITH_SPEC = (
     "version",

@@ -12,7 +12,7 @@ from airflow_tfrecord.cli.options import (
     source_at,
 )
 from airflow_tfrecord.cli.terminal import printable
-from airflow_tfrecord.export_names import EXTENSIONS
+from airflow_tfrecord.spec.shard_names import EXTENSIONS
 
 
 @click.command()
@@ -42,7 +42,7 @@ def export(
 ) -> None:
     """Write plain TFRecord files. The last line printed is their folder."""
     import_less_if_plain(settings)
-    from airflow_tfrecord.export_spec import ExportSpec
+    from airflow_tfrecord.spec.export import ExportSpec
 
     spec = ExportSpec(source=source_at(path, format_name, key, options), **settings)
     with early_engine(spec.as_dataset()) as engine:

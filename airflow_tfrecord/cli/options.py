@@ -12,7 +12,7 @@ import click
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Output
 from airflow_tfrecord.sources.detection import FORMATS, detect_format
-from airflow_tfrecord.spec import SHORT_NAMES, DatasetSpec
+from airflow_tfrecord.spec.dataset import SHORT_NAMES, DatasetSpec
 
 if TYPE_CHECKING:
     from airflow_tfrecord.engine.engine import Engine

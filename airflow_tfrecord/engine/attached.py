@@ -15,7 +15,7 @@ from airflow_tfrecord.engine.cluster import Expand
 from airflow_tfrecord.engine.options import pipeline_options
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
-from airflow_tfrecord.runner import DASK, Runner
+from airflow_tfrecord.spec.runner import DASK, Runner
 
 log = logging.getLogger(__name__)
 

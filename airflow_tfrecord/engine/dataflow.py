@@ -24,7 +24,7 @@ from airflow_tfrecord.engine.dataflow_job import DataflowJob, DataflowService
 from airflow_tfrecord.engine.options import pipeline_options
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
-from airflow_tfrecord.runner import DATAFLOW, Runner
+from airflow_tfrecord.spec.runner import DATAFLOW, Runner
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.gcs import credentials_for
 

@@ -21,8 +21,8 @@ from airflow_tfrecord.engine.reporting import Advanced, Failed, listening
 from airflow_tfrecord.engine.supervisor import ChildProcess
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
-from airflow_tfrecord.runner import DATAFLOW, Runner
-from airflow_tfrecord.spec import DatasetSpec
+from airflow_tfrecord.spec.dataset import DatasetSpec
+from airflow_tfrecord.spec.runner import DATAFLOW, Runner
 from airflow_tfrecord.storage.checked import fingerprint
 
 log = logging.getLogger(__name__)

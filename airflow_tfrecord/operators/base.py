@@ -21,7 +21,7 @@ from airflow_tfrecord.errors import (
     WorkerError,
 )
 from airflow_tfrecord.hooks import use_connections
-from airflow_tfrecord.templated import Templated
+from airflow_tfrecord.spec.templates import Templated
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

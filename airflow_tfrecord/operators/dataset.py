@@ -15,7 +15,7 @@ from airflow_tfrecord.page_urls import page_of
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
 
-    from airflow_tfrecord.spec import DatasetSpec
+    from airflow_tfrecord.spec.dataset import DatasetSpec
 
 _ALIAS = "airflow-tfrecord"
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.operators.jobs import BeamStageOperator
-from airflow_tfrecord.spec import DatasetSpec
+from airflow_tfrecord.spec.dataset import DatasetSpec
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg

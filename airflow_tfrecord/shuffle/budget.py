@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from airflow_tfrecord.limits import DEFAULT_WORKER_MEMORY
+from airflow_tfrecord.spec.limits import DEFAULT_WORKER_MEMORY
 
 # The interpreter with Beam and Arrow, one batch on its way through the encoder, and an upload's buffers.
 _FIXED_BYTES = 464_000_000

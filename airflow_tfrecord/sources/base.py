@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
+from airflow_tfrecord.spec.templates import Templated
 from airflow_tfrecord.storage.checked import Stored
 from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.templated import Templated
 
 if TYPE_CHECKING:
     from airflow_tfrecord.schema.profile import Profile
     from airflow_tfrecord.sources.rows import Read
-    from airflow_tfrecord.spec import DatasetSpec
+    from airflow_tfrecord.spec.dataset import DatasetSpec
 
 BATCH_ROWS = 32_768
 BATCH_BYTES = 8 << 20

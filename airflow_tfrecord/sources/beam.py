@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
-from airflow_tfrecord.templated import is_template
+from airflow_tfrecord.spec.templates import is_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read

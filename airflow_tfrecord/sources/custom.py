@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from airflow_tfrecord.arguments import TEXT, require
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
+from airflow_tfrecord.spec.arguments import TEXT, require
 
 if TYPE_CHECKING:
     import pyarrow as pa

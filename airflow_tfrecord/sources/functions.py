@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow_tfrecord.arguments import TEXT, require
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.payloads import RECORD
-from airflow_tfrecord.templated import is_template
+from airflow_tfrecord.spec.arguments import TEXT, require
+from airflow_tfrecord.spec.templates import is_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read

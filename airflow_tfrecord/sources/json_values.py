@@ -8,8 +8,8 @@ from typing import IO, Any
 import ijson
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.schema.misfits import MisfitError, show
+from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 _CHUNK_CHARACTERS = 1 << 16
 _TEXT_OR_CONSTANT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity')

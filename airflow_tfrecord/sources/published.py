@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.sources.base import InputFile, Output
-from airflow_tfrecord.spec import VERSION
+from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.storage.location import Location
 
 

@@ -9,11 +9,11 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import date, datetime, timedelta
 from typing import ClassVar
 
-from airflow_tfrecord.arguments import FLAG, PATH, require
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from airflow_tfrecord.sources.base import InputFile
+from airflow_tfrecord.spec.arguments import FLAG, PATH, require
+from airflow_tfrecord.spec.templates import Templated, is_template
 from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.templated import Templated, is_template
 
 _DATE = re.compile(r"\{date(?::([^{}]+))?\}")
 

@@ -16,7 +16,7 @@ from airflow_tfrecord.errors import (
     VersionExistsError,
 )
 from airflow_tfrecord.sources.beam import Collected
-from airflow_tfrecord.spec import DatasetSpec
+from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.analyze import analyze_dataset
 from airflow_tfrecord.stages.encode import encode_split

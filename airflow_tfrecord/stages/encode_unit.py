@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.records.binary import lengths_of
 from airflow_tfrecord.records.tfrecord import frame
 from airflow_tfrecord.schema.findings import Findings
@@ -22,6 +21,7 @@ from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, shuffled_ranks
 from airflow_tfrecord.shuffle.runs import Run, write_run
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.stages.bad_records import SetAside, check_limit, set_aside
 from airflow_tfrecord.stages.fitting import StagedTransform
 from airflow_tfrecord.stages.gathering import Gatherer

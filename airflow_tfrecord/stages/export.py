@@ -9,7 +9,7 @@ from airflow_tfrecord.catalog.manifest import MARKER, read_manifest
 from airflow_tfrecord.catalog.versions import STAGING
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import EmptySplitError, VersionExistsError
-from airflow_tfrecord.export_spec import SPLIT, ExportSpec
+from airflow_tfrecord.spec.export import SPLIT, ExportSpec
 from airflow_tfrecord.stages.build import restarting
 from airflow_tfrecord.stages.commit_export import check_not_its_own_input, commit_export
 from airflow_tfrecord.stages.encode import encode_split

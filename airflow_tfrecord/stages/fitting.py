@@ -10,7 +10,7 @@ from airflow_tfrecord.schema.labels import meanings
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated, leaves
 from airflow_tfrecord.schema.profile import Profile
 from airflow_tfrecord.schema.traits import Trait
-from airflow_tfrecord.spec import SHORT_NAMES
+from airflow_tfrecord.spec.dataset import SHORT_NAMES
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.fitted import FittedTransform, from_files

@@ -17,7 +17,7 @@ from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, key_bytes, shu
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.spec import only_for_export
+from airflow_tfrecord.spec.dataset import only_for_export
 from airflow_tfrecord.stages.row_keys import place_keys
 from airflow_tfrecord.stages.staging import Exporting
 

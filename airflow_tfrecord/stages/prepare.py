@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from airflow_tfrecord import __version__
 from airflow_tfrecord.catalog.cache import DatasetCache
-from airflow_tfrecord.checks import Checks
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.engine.workplace import Workplace
@@ -23,7 +22,8 @@ from airflow_tfrecord.schema.profile import Profile
 from airflow_tfrecord.schema.traits import Trait
 from airflow_tfrecord.sources.base import Listing, Output, Source, Unit
 from airflow_tfrecord.sources.description import describe_source
-from airflow_tfrecord.spec import DatasetSpec
+from airflow_tfrecord.spec.checks import Checks
+from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.stages import existing, payloads, staging
 from airflow_tfrecord.stages.bad_records import check_limit
 from airflow_tfrecord.stages.checking import check_names

@@ -10,9 +10,9 @@ import msgspec
 
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.runner import Runner
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.shards import shard_lengths
+from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.storage.checked import FORMAT, check_format
 from airflow_tfrecord.storage.location import Location
 

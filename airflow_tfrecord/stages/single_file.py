@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, VersionExistsError
-from airflow_tfrecord.export_names import compression_named
 from airflow_tfrecord.records import binary
 from airflow_tfrecord.records.files import compressed
 from airflow_tfrecord.records.tfrecord import frame
+from airflow_tfrecord.spec.shard_names import compression_named
 from airflow_tfrecord.storage.checked import checksum_of
 from airflow_tfrecord.storage.location import Location
 

@@ -18,11 +18,11 @@ from typing import Any, TypeVar
 import msgspec
 
 from airflow_tfrecord.catalog.versions import STAGING, dataset_folder
-from airflow_tfrecord.checks import Checks
 from airflow_tfrecord.errors import InvalidSpecError, StagingError
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.base import Unit
-from airflow_tfrecord.spec import DatasetSpec
+from airflow_tfrecord.spec.checks import Checks
+from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.stages.bad_records import SetAside
 from airflow_tfrecord.stages.results import Build
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal

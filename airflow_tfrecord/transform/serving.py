@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from airflow_tfrecord.arguments import NAMES
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated
+from airflow_tfrecord.spec.arguments import NAMES
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.scratch import scratch_folder
 from airflow_tfrecord.transform.arrays import Arrays

@@ -18,7 +18,7 @@ from airflow_tfrecord.catalog import display
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.hooks import use_connections
 from airflow_tfrecord.page_urls import PAGE_PREFIX, airflow_path
-from airflow_tfrecord.spec import VERSION
+from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.ui import pages
 from airflow_tfrecord.ui.library import Dataset
 

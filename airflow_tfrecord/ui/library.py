@@ -14,7 +14,7 @@ from airflow_tfrecord.catalog.versions import version_folders
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from airflow_tfrecord.page_urls import page_key
 from airflow_tfrecord.site_defaults import data_dir_and_connection, setting
-from airflow_tfrecord.spec import check_dataset, check_version
+from airflow_tfrecord.spec.dataset import check_dataset, check_version
 from airflow_tfrecord.storage.location import Location
 
 # A key that is spelled with escapes matches too, and so counts as a class that is not stock.

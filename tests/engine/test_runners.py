@@ -2,7 +2,7 @@ import pytest
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.runner import Runner
+from airflow_tfrecord.spec.runner import Runner
 from tests.support.dag_run import Run, grouped
 
 

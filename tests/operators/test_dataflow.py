@@ -11,7 +11,7 @@ from airflow.providers.common.compat.sdk import AirflowFailException, TaskDeferr
 from airflow_tfrecord import hooks, sources
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
-from airflow_tfrecord.runner import Runner
+from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.storage.access import Access
 from airflow_tfrecord.triggers import DataflowJobTrigger
 from tests.support.buckets import new_bucket, wait_until

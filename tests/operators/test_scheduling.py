@@ -13,7 +13,7 @@ from airflow_tfrecord.dag_factory import dags_from_folder
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sensors import DatasetVersionSensor
 from airflow_tfrecord.site_defaults import with_site_defaults
-from airflow_tfrecord.spec import VERSION
+from airflow_tfrecord.spec.dataset import VERSION
 
 MOMENTS = st.datetimes(datetime(1970, 1, 2), datetime(9000, 1, 1), timezones=st.just(UTC))
 

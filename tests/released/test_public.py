@@ -53,6 +53,7 @@ def arguments(name, function):
 
 def offered():
     from airflow_tfrecord.export_spec import ExportSpec
+
     from airflow_tfrecord.transform.fitted import FittedTransform
 
     for suffix in MODULES:

@@ -11,7 +11,7 @@ import tensorflow_datasets as tfds
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.limits import MAX_COLUMNS, MAX_DEPTH
+from airflow_tfrecord.spec.limits import MAX_COLUMNS, MAX_DEPTH
 from airflow_tfrecord.stages import encode_unit
 from tests.support.building import MISSING_INT, head, load, types
 

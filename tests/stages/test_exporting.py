@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from airflow_tfrecord import SplitInfo, export, sources
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.errors import InvalidSpecError, VersionExistsError
-from airflow_tfrecord.export_spec import ExportSpec
 from airflow_tfrecord.operators import ExportTFRecordOperator
+from airflow_tfrecord.spec.export import ExportSpec
 from airflow_tfrecord.storage.location import Location
 from tests.support.building import files_of
 from tests.support.dag_run import Run

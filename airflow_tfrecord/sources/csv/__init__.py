@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from airflow_tfrecord.arguments import FLAG, LIST, NAMES, TEXT, require
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource
-from airflow_tfrecord.templated import is_template
+from airflow_tfrecord.spec.arguments import FLAG, LIST, NAMES, TEXT, require
+from airflow_tfrecord.spec.templates import is_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.misfits import BadRecord, show
 from airflow_tfrecord.schema.spelling import Spelling
@@ -23,6 +22,7 @@ from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quot
 from airflow_tfrecord.sources.files import byte_ranges
 from airflow_tfrecord.sources.opening import codec_of, is_utf8, open_text
 from airflow_tfrecord.sources.rows import Read, Rows
+from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.csv import CSV

@@ -6,11 +6,11 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.schema.arrays import is_list
 from airflow_tfrecord.schema.extensions import marked_periods, needs_interpreting
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.parquet.reading import row_groups
+from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 
 def check_record_sizes(file: Any, path: str, wants: Callable[[str], bool]) -> None:

@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from airflow_tfrecord.arguments import BY_NAME, FILL, NAMES, PATH, TEXT, require
-from airflow_tfrecord.checks import BY_FEATURE, BY_SPLIT, Checks
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.limits import LEAST_WORKER_MEMORY
-from airflow_tfrecord.runner import Runner
-from airflow_tfrecord.templated import Templated, holds_template, is_path, is_template
+from airflow_tfrecord.spec.arguments import BY_NAME, FILL, NAMES, PATH, TEXT, require
+from airflow_tfrecord.spec.checks import BY_FEATURE, BY_SPLIT, Checks
+from airflow_tfrecord.spec.limits import LEAST_WORKER_MEMORY
+from airflow_tfrecord.spec.runner import Runner
+from airflow_tfrecord.spec.templates import Templated, holds_template, is_path, is_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source

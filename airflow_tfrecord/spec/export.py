@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow_tfrecord.arguments import NAMES, PATH, TEXT, require
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.export_names import ShardNames, compression_named
-from airflow_tfrecord.spec import DatasetSpec
-from airflow_tfrecord.templated import Templated, holds_template
+from airflow_tfrecord.spec.arguments import NAMES, PATH, TEXT, require
+from airflow_tfrecord.spec.dataset import DatasetSpec
+from airflow_tfrecord.spec.shard_names import ShardNames, compression_named
+from airflow_tfrecord.spec.templates import Templated, holds_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.templated import is_path, is_template
+from airflow_tfrecord.spec.templates import is_path, is_template
 
 
 class Kind(NamedTuple):
