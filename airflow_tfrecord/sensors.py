@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.providers.common.compat.sdk import AirflowFailException, BaseSensorOperator, conf
 
 from airflow_tfrecord.operators.base import airflow_errors
-from airflow_tfrecord.site_defaults import locate_dataset
+from airflow_tfrecord.provider.site_defaults import locate_dataset
 from airflow_tfrecord.spec.dataset import check_version
 from airflow_tfrecord.triggers import DatasetVersionTrigger
 

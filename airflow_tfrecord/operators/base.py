@@ -20,7 +20,7 @@ from airflow_tfrecord.errors import (
     StagingError,
     WorkerError,
 )
-from airflow_tfrecord.hooks import use_connections
+from airflow_tfrecord.provider.hooks import use_connections
 from airflow_tfrecord.spec.templates import Templated
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class StageOperator(BaseOperator):
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
         """Tell OpenLineage what the build read and, from the publish task, what it wrote."""
-        from airflow_tfrecord.operators.lineage import lineage_of
+        from airflow_tfrecord.provider.lineage import lineage_of
 
         return lineage_of(self._build, self.stage) if self._build else None
 

@@ -12,7 +12,7 @@ from airflow.providers.common.compat.sdk import BaseOperator
 from airflow_tfrecord.catalog.cache import DatasetCache
 from airflow_tfrecord.catalog.retention import ABANDONED_AFTER, Cleaning
 from airflow_tfrecord.operators.base import airflow_errors
-from airflow_tfrecord.site_defaults import locate_dataset, setting
+from airflow_tfrecord.provider.site_defaults import locate_dataset, setting
 from airflow_tfrecord.storage.checked import FORMAT
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from airflow.providers.common.compat.sdk import AssetAlias, BaseOperatorLink
 from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.operators.jobs import BeamStageOperator
-from airflow_tfrecord.page_urls import page_of
+from airflow_tfrecord.provider.page_urls import page_of
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg

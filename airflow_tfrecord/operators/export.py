@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.operators.jobs import BeamStageOperator, attempt_of, run_of, skipping_if_empty
-from airflow_tfrecord.site_defaults import data_dir_and_connection, site_number
+from airflow_tfrecord.provider.site_defaults import data_dir_and_connection, site_number
 from airflow_tfrecord.spec.export import ExportSpec
 from airflow_tfrecord.spec.runner import Runner
 

@@ -16,8 +16,8 @@ from starlette.exceptions import HTTPException
 
 from airflow_tfrecord.catalog import display
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.hooks import use_connections
-from airflow_tfrecord.page_urls import PAGE_PREFIX, airflow_path
+from airflow_tfrecord.provider.hooks import use_connections
+from airflow_tfrecord.provider.page_urls import PAGE_PREFIX, airflow_path
 from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.ui import pages
 from airflow_tfrecord.ui.library import Dataset

@@ -12,8 +12,8 @@ from airflow_tfrecord.catalog.origin import Origin, origin_file, origin_of
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import version_folders
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
-from airflow_tfrecord.page_urls import page_key
-from airflow_tfrecord.site_defaults import data_dir_and_connection, setting
+from airflow_tfrecord.provider.page_urls import page_key
+from airflow_tfrecord.provider.site_defaults import data_dir_and_connection, setting
 from airflow_tfrecord.spec.dataset import check_dataset, check_version
 from airflow_tfrecord.storage.location import Location
 

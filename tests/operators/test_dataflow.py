@@ -8,9 +8,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from airflow.providers.common.compat.sdk import AirflowFailException, TaskDeferred
 
-from airflow_tfrecord import hooks, sources
+from airflow_tfrecord import sources
 from airflow_tfrecord.engine.workplace import Workplace
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
+from airflow_tfrecord.provider import hooks
 from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.storage.access import Access
 from airflow_tfrecord.triggers import DataflowJobTrigger

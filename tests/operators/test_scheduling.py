@@ -7,12 +7,12 @@ from airflow.providers.common.compat.sdk import AirflowFailException, TaskDeferr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_tfrecord import plugin
 from airflow_tfrecord.assets import dataset_asset
 from airflow_tfrecord.dag_factory import dags_from_folder
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.provider import plugin
+from airflow_tfrecord.provider.site_defaults import with_site_defaults
 from airflow_tfrecord.sensors import DatasetVersionSensor
-from airflow_tfrecord.site_defaults import with_site_defaults
 from airflow_tfrecord.spec.dataset import VERSION
 
 MOMENTS = st.datetimes(datetime(1970, 1, 2), datetime(9000, 1, 1), timezones=st.just(UTC))

@@ -4,9 +4,10 @@ import importlib
 import inspect
 from pathlib import Path
 
-from airflow_tfrecord.cli import main
 from airflow_tfrecord.plugin import TFRecordPlugin
 from airflow_tfrecord.provider_info import get_provider_info
+
+from airflow_tfrecord.cli import main
 
 MODULES = [
     "",

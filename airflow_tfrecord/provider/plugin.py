@@ -6,7 +6,7 @@ from typing import Any
 from airflow.providers.common.compat.sdk import AirflowPlugin
 from jinja2 import pass_context
 
-from airflow_tfrecord.page_urls import PAGE_PREFIX, airflow_path
+from airflow_tfrecord.provider.page_urls import PAGE_PREFIX, airflow_path
 
 
 @pass_context
