@@ -10,7 +10,7 @@ from typing import Any, Self
 import apache_beam as beam
 
 from airflow_tfrecord.engine.engine import Engine
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec

@@ -9,7 +9,7 @@ import msgspec
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_tfrecord.catalog.versions import is_complete, latest_in
-from airflow_tfrecord.engine.dataflow_job import DataflowJob
+from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob
 from airflow_tfrecord.errors import DatasetError
 from airflow_tfrecord.provider.hooks import use_connections
 from airflow_tfrecord.storage.checked import FORMAT

@@ -13,7 +13,7 @@ from airflow_tfrecord.cli.describe import diff, inspect
 from airflow_tfrecord.cli.export import export
 from airflow_tfrecord.cli.read import head, verify
 from airflow_tfrecord.cli.terminal import printable
-from airflow_tfrecord.engine.lean import make_lean
+from airflow_tfrecord.engine.local.lean import make_lean
 from airflow_tfrecord.errors import DatasetError
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from airflow_tfrecord.engine.dataflow_job import DataflowJob
+from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob
 from airflow_tfrecord.errors import WorkerError
 
 

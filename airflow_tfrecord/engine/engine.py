@@ -15,11 +15,11 @@ from typing import Any, Self
 
 from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.caller import Caller
-from airflow_tfrecord.engine.cluster import Expand, RemoteJob, follow
+from airflow_tfrecord.engine.local.supervisor import ChildProcess
 from airflow_tfrecord.engine.progress import Progress
+from airflow_tfrecord.engine.remote.job import Expand, RemoteJob, follow
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listening
-from airflow_tfrecord.engine.supervisor import ChildProcess
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.runner import DATAFLOW, Runner
@@ -167,7 +167,7 @@ class Engine:
             )
             return
         with _in_this_thread(advance), _without_beams_chatter():
-            from airflow_tfrecord.engine.local import run_locally
+            from airflow_tfrecord.engine.local.run import run_locally
 
             run_locally(pickling.dumps(expand), self._runner.options)
 
@@ -177,11 +177,11 @@ class Engine:
         workplace = self._workplace.for_job(fingerprint(self._workplace.folder, title, key))
         started: AbstractContextManager[RemoteJob]
         if self._runner.name == DATAFLOW:
-            from airflow_tfrecord.engine.dataflow import dataflow_job
+            from airflow_tfrecord.engine.remote.dataflow import dataflow_job
 
             started = dataflow_job(self._runner, title, expand, workplace, self._caller)
         else:
-            from airflow_tfrecord.engine.attached import attached_job
+            from airflow_tfrecord.engine.remote.attached import attached_job
 
             log.info("%s: starting a job with %s", title, self._runner.name)
             started = attached_job(

@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 
 from airflow_tfrecord.engine.reporting import Advanced, report
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.worker_context import Workplace
 
 # A pickled and compressed item, and its size.
 Item = tuple[bytes, int]

@@ -23,8 +23,8 @@ from airflow_tfrecord.spec.runner import Runner
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_tfrecord.engine.dataflow_job import DataflowJob
     from airflow_tfrecord.engine.engine import Engine
+    from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob
     from airflow_tfrecord.stages.results import Build
 
 

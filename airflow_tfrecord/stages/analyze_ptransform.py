@@ -7,7 +7,7 @@ import apache_beam as beam
 import msgspec
 import pyarrow as pa
 
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import BATCH_ROWS
 from airflow_tfrecord.storage.checked import Stored, read_checked, seal

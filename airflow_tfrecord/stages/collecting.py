@@ -13,7 +13,7 @@ import apache_beam as beam
 import msgspec
 from apache_beam.transforms.window import GlobalWindows
 
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.base import Unit

@@ -12,7 +12,7 @@ from airflow_tfrecord import __version__
 from airflow_tfrecord.catalog.cache import DatasetCache
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.infer import infer_layout, no_such_column
 from airflow_tfrecord.schema.labels import set_unlabelled_apart

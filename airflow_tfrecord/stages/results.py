@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.shards import shard_lengths

@@ -4,7 +4,7 @@ import sys
 # Each threshold starts the collection at another allocation, and some of them inside the call.
 PROFILED_WORKER = """
 import gc, sys, threading
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.storage.location import Location
 
 Workplace(folder=Location(sys.argv[1])).open().enter()

@@ -10,8 +10,9 @@ import psutil
 import pytest
 
 from airflow_tfrecord import sources
-from airflow_tfrecord.engine import progress, supervisor
+from airflow_tfrecord.engine import progress
 from airflow_tfrecord.engine.engine import Engine, Job
+from airflow_tfrecord.engine.local import supervisor
 from airflow_tfrecord.engine.reporting import Advanced
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
 from tests.support.buckets import wait_until

@@ -9,7 +9,7 @@ import pytest
 from airflow.providers.common.compat.sdk import AirflowFailException, TaskDeferred
 
 from airflow_tfrecord import sources
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
 from airflow_tfrecord.provider import hooks
 from airflow_tfrecord.spec.runner import Runner
@@ -96,7 +96,8 @@ def test_build_gives_the_local_bytes_with_valid_names_labels_and_a_link(prepared
 
 @pytest.mark.parametrize("name", ["9 Ünï_côde." * 20, "___", "x"])
 def test_dry_run_validates_the_job_whatever_it_is_called(service, root, name):
-    from airflow_tfrecord.engine import dataflow, pipeline
+    from airflow_tfrecord.engine import pipeline
+    from airflow_tfrecord.engine.remote import dataflow
 
     workplace = Workplace.of(root / "shop/1.0.0", root / "staging", ()).for_job("0123456789abcdef")
     given = service.options(root) | {"job_name": name, "dry_run": "true", "no_auth": "true"}

@@ -13,14 +13,16 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
-from airflow_tfrecord.engine.child import Finished
+from airflow_tfrecord.engine.local.child import Finished
 from airflow_tfrecord.engine.reporting import Advanced, Failed
 from airflow_tfrecord.errors import WorkerError
 from airflow_tfrecord.storage import access
 
 log = logging.getLogger(__name__)
 
-_BOOT = "import sys; sys.path[0] = sys.argv.pop(1); from airflow_tfrecord.engine.child import main; main()"
+_BOOT = (
+    "import sys; sys.path[0] = sys.argv.pop(1); from airflow_tfrecord.engine.local.child import main; main()"
+)
 _ENVIRONMENT = {
     # A proxy set for the machine must not come between the runner and its workers.
     "no_grpc_proxy": "127.0.0.1",
@@ -42,7 +44,7 @@ class ChildProcess:
         self._runner, self._connections = ours[0], list(ours)
         descriptors = [connection.fileno() for connection in theirs]
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, str(Path(__file__).parents[2]), *map(str, descriptors)],
+            [sys.executable, "-c", _BOOT, str(Path(__file__).parents[3]), *map(str, descriptors)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -19,10 +19,10 @@ from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 from airflow_tfrecord import __version__
 from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.caller import Caller, StillRunningError
-from airflow_tfrecord.engine.cluster import Expand
-from airflow_tfrecord.engine.dataflow_job import DataflowJob, DataflowService
 from airflow_tfrecord.engine.options import pipeline_options
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob, DataflowService
+from airflow_tfrecord.engine.remote.job import Expand
+from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
 from airflow_tfrecord.spec.runner import DATAFLOW, Runner
 from airflow_tfrecord.storage.checked import read_sealed, seal

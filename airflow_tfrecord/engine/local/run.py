@@ -8,7 +8,7 @@ import apache_beam as beam
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from airflow_tfrecord.engine.options import pipeline_options
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.worker_context import Workplace
 
 
 def run_locally(expand: bytes, options: Mapping[str, Any], workers: int | None = None) -> None:

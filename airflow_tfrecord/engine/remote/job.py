@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from airflow_tfrecord.engine.progress import LOG_EVERY_SECONDS
-from airflow_tfrecord.engine.workplace import UNFIT, Workplace
+from airflow_tfrecord.engine.worker_context import UNFIT, Workplace
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
 
 log = logging.getLogger(__name__)

@@ -11,9 +11,9 @@ from typing import Any
 import apache_beam as beam
 
 from airflow_tfrecord.engine import pickling
-from airflow_tfrecord.engine.cluster import Expand
 from airflow_tfrecord.engine.options import pipeline_options
-from airflow_tfrecord.engine.workplace import Workplace
+from airflow_tfrecord.engine.remote.job import Expand
+from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
 from airflow_tfrecord.spec.runner import DASK, Runner
 

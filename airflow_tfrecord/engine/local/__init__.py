@@ -1,0 +1,1 @@
+"""Beam's local runner, in this process or in a child with forked workers."""

@@ -1,0 +1,1 @@
+"""Jobs on Dask, on a portable job service and on Dataflow."""
