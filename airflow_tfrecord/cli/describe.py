@@ -14,10 +14,10 @@ from airflow_tfrecord.cli.terminal import print_table, printable
 from airflow_tfrecord.errors import DatasetError
 
 if TYPE_CHECKING:
-    from airflow_tfrecord.catalog.compare import Outline
     from airflow_tfrecord.catalog.manifest import Manifest
-    from airflow_tfrecord.catalog.statistics import Feature, SplitStatistics
     from airflow_tfrecord.catalog.version import SplitEntry, Version
+    from airflow_tfrecord.statistics.compare import Outline
+    from airflow_tfrecord.statistics.model import Feature, SplitStatistics
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _BARS = 12
@@ -32,8 +32,8 @@ def inspect(version: Version, split: str | None, as_json: bool) -> None:
     """Show a version's splits, shards, features and statistics."""
     from rich.filesize import decimal
 
-    from airflow_tfrecord.catalog.compare import feature_types
-    from airflow_tfrecord.catalog.statistics import statistics_of
+    from airflow_tfrecord.statistics.compare import feature_types
+    from airflow_tfrecord.statistics.model import statistics_of
 
     info, manifest, statistics = version.info, version.manifest, statistics_of(version)
     if as_json:
@@ -69,7 +69,7 @@ def inspect(version: Version, split: str | None, as_json: bool) -> None:
 @click.pass_context
 def diff(context: click.Context, before: str, after: str) -> None:
     """Compare the schemas, counts and distributions. Exit with 1 if they differ, or 2 on an error."""
-    from airflow_tfrecord.catalog.compare import Outline, schema_changes
+    from airflow_tfrecord.statistics.compare import Outline, schema_changes
 
     try:
         versions = open_version(before), open_version(after)
@@ -147,7 +147,7 @@ def _shards(version: Version, split: SplitEntry) -> list[list[str]]:
 
 
 def _feature_row(split: SplitStatistics, name: str) -> list[str]:
-    from airflow_tfrecord.catalog import display
+    from airflow_tfrecord.statistics import display
 
     feature = split.features[name]
     common = [] if feature.numbers else display.most_common(feature, 3)
@@ -155,14 +155,14 @@ def _feature_row(split: SplitStatistics, name: str) -> list[str]:
 
 
 def _values(split: SplitStatistics, name: str) -> list[str]:
-    from airflow_tfrecord.catalog import display
+    from airflow_tfrecord.statistics import display
 
     feature = split.features[name]
     return [display.share(split.missing_share(name)), ", ".join(display.summary(feature)), _chart(feature)]
 
 
 def _chart(feature: Feature) -> str:
-    from airflow_tfrecord.catalog import display
+    from airflow_tfrecord.statistics import display
 
     counts = [bar.examples for bar in display.bars(feature, _BARS)]
     return "".join(_BLOCKS[math.ceil(8 * count / max(counts))] for count in counts)
@@ -176,7 +176,7 @@ def _counts(old: Outline, new: Outline) -> Iterator[Sequence[str]]:
 
 
 def _distributions(old: Outline, new: Outline) -> Iterator[Sequence[str]]:
-    from airflow_tfrecord.catalog.compare import drift
+    from airflow_tfrecord.statistics.compare import drift
 
     changed = [
         (

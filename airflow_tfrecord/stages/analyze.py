@@ -25,8 +25,9 @@ from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.results import Build
 from airflow_tfrecord.stages.staging import Prepared
 from airflow_tfrecord.stages.unit_rows import UnitReader
+from airflow_tfrecord.statistics import accumulators
 from airflow_tfrecord.storage.checked import Stored, fingerprint, read_checked
-from airflow_tfrecord.transform import accumulators, own
+from airflow_tfrecord.transform import own
 from airflow_tfrecord.transform.evaluation import Evaluator, Results
 from airflow_tfrecord.transform.fitted import FittedTransform
 from airflow_tfrecord.transform.graph import Graph

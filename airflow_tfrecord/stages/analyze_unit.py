@@ -12,9 +12,10 @@ from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.stages.fitting import StagedTransform
 from airflow_tfrecord.stages.unit_rows import UnitReader
+from airflow_tfrecord.statistics import accumulators
 from airflow_tfrecord.storage.checked import Stored, fingerprint, read_sealed, seal, write_checked
 from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.transform import accumulators, own
+from airflow_tfrecord.transform import own
 from airflow_tfrecord.transform.arrays import Arrays
 from airflow_tfrecord.transform.evaluation import Evaluator, Values, lined_up
 from airflow_tfrecord.transform.graph import Graph

@@ -6,7 +6,6 @@ import msgspec
 import numpy as np
 
 from airflow_tfrecord.catalog.cache import DatasetCache
-from airflow_tfrecord.catalog.statistics import SplitStatistics
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
@@ -23,7 +22,6 @@ from airflow_tfrecord.stages.bad_records import SetAside, check_limit, in_fixed_
 from airflow_tfrecord.stages.cache import cache_keys
 from airflow_tfrecord.stages.encode_unit import ROWS_OF_A_UNIT, EncodedUnit, UnitEncoder
 from airflow_tfrecord.stages.fitting import StagedTransform
-from airflow_tfrecord.stages.gathering import Gatherer
 from airflow_tfrecord.stages.merge import are_intact, merge_runs
 from airflow_tfrecord.stages.packing import packs_of
 from airflow_tfrecord.stages.plan import check_shardable
@@ -31,6 +29,8 @@ from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.results import Build, EncodedSplit
 from airflow_tfrecord.stages.staging import PinnedSource
 from airflow_tfrecord.stages.unit_rows import UnitReader
+from airflow_tfrecord.statistics.model import SplitStatistics
+from airflow_tfrecord.statistics.split_accumulator import Gatherer
 from airflow_tfrecord.storage.checked import Stored, read_checked
 from airflow_tfrecord.storage.location import Location
 

@@ -26,7 +26,6 @@ from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.stages import existing, payloads, staging
 from airflow_tfrecord.stages.bad_records import check_limit
-from airflow_tfrecord.stages.checking import check_names
 from airflow_tfrecord.stages.declarations import Declarations, check_fill, fill_as_text
 from airflow_tfrecord.stages.fitting import StagedTransform, features_for, labels_named_by_numbers
 from airflow_tfrecord.stages.plan import check_shardable
@@ -35,6 +34,7 @@ from airflow_tfrecord.stages.row_keys import key_layout
 from airflow_tfrecord.stages.shared_keys import check_disjoint
 from airflow_tfrecord.stages.staging import Exporting, PinnedSource, Prepared, Settings
 from airflow_tfrecord.stages.survey import Survey, Surveyor
+from airflow_tfrecord.statistics.checks import check_names
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.fitted import FittedTransform, published_in

@@ -22,9 +22,9 @@ from airflow_tfrecord.schema.extensions import interpreted_batches
 from airflow_tfrecord.schema.infer import no_such_column
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
 from airflow_tfrecord.schema.misfits import MisfitError
+from airflow_tfrecord.statistics.accumulators import from_bytes, to_bytes
 from airflow_tfrecord.storage.checked import check_format, checksum_of
 from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.transform.accumulators import from_bytes, to_bytes
 from airflow_tfrecord.transform.evaluation import Evaluator, Results, Values
 from airflow_tfrecord.transform.graph import Graph
 from airflow_tfrecord.transform.kinds import STRINGS, Kind

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records.binary import BINARY
-from airflow_tfrecord.transform.accumulators import in_order, merge, totals
+from airflow_tfrecord.statistics.accumulators import in_order, merge, totals
 
 # tf.Transform keeps a label's share of a token this far from 0 and 1.
 _LEAST_SHARE = 1e-6

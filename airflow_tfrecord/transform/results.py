@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records.binary import BINARY
-from airflow_tfrecord.transform.accumulators import in_order, ranked, totals
+from airflow_tfrecord.statistics.accumulators import in_order, ranked, totals
 from airflow_tfrecord.transform.evaluation import Results
 from airflow_tfrecord.transform.ranking import ranked_tokens
 

@@ -14,11 +14,11 @@ from markupsafe import Markup
 from rich.filesize import decimal
 from starlette.exceptions import HTTPException
 
-from airflow_tfrecord.catalog import display
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.provider.hooks import use_connections
 from airflow_tfrecord.provider.page_urls import PAGE_PREFIX, airflow_path
 from airflow_tfrecord.spec.dataset import VERSION
+from airflow_tfrecord.statistics import display
 from airflow_tfrecord.ui import pages
 from airflow_tfrecord.ui.library import Dataset
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from airflow_tfrecord.catalog.display import number, shortened
 from airflow_tfrecord.catalog.examples import read_examples
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated
 from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS
+from airflow_tfrecord.statistics.display import number, shortened
 
 _EXAMPLES, _PICTURES_IN_A_CELL, _LONGEST_CELL = 6, 3, 120
 _THUMBNAIL = (160, 160)

@@ -16,8 +16,9 @@ from airflow_tfrecord.sources.base import BATCH_BYTES, MOST_BATCH_BYTES
 from airflow_tfrecord.sources.csv import reader
 from airflow_tfrecord.sources.parquet import footer
 from airflow_tfrecord.sources.rows import numbered
-from airflow_tfrecord.stages import encode, gathering
+from airflow_tfrecord.stages import encode
 from airflow_tfrecord.stages.publish import publish_dataset
+from airflow_tfrecord.statistics import split_accumulator as gathering
 from tests.support.building import files_of
 from tests.support.reference import assert_same_as_tfds
 from tests.support.stages import everything_in, finalized, use_budget

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_tfrecord import sources
-from airflow_tfrecord.stages.tally import Tally
+from airflow_tfrecord.statistics.value_accumulator import Tally
 from tests.support.building import files_of
 from tests.support.images import picture
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airflow_tfrecord.transform.accumulators import accumulate, compress, merge
+from airflow_tfrecord.statistics.accumulators import accumulate, compress, merge
 from airflow_tfrecord.transform.results import results_of
 
 NUMBERS = st.one_of(

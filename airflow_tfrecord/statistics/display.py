@@ -4,7 +4,7 @@ import math
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from airflow_tfrecord.catalog.statistics import Feature, Histogram
+from airflow_tfrecord.statistics.model import Feature, Histogram
 
 _LONGEST_VALUE = 40
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-from airflow_tfrecord.catalog.statistics import Feature, Numbers, SplitStatistics, statistics_of
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.schema.layout import Leaf, Lengths, Node, describe, leaves
+from airflow_tfrecord.statistics.model import Feature, Numbers, SplitStatistics, statistics_of
 
 
 @dataclass(frozen=True)

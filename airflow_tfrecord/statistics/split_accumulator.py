@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_tfrecord.catalog.statistics import Feature, SplitStatistics
 from airflow_tfrecord.records import binary, coded
 from airflow_tfrecord.records.example import MANY_VALUES
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested
-from airflow_tfrecord.stages.tally import Saved, Tally
+from airflow_tfrecord.statistics.model import Feature, SplitStatistics
+from airflow_tfrecord.statistics.value_accumulator import Saved, Tally
 
 _MOST_STRINGS, _MOST_NUMBERS, _MOST_IN_ALL = 65_536, 2048, 2_000_000
 _COMMON, _CLASSES = 50, 1000

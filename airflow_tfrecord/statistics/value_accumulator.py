@@ -18,9 +18,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from airflow_tfrecord.catalog.statistics import Histogram, Numbers
 from airflow_tfrecord.records import coded
-from airflow_tfrecord.transform import accumulators
+from airflow_tfrecord.statistics import accumulators
+from airflow_tfrecord.statistics.model import Histogram, Numbers
 
 _BINS = 256
 # Of a float32, this leaves the sign, the exponent and five more bits: 32 bins for each doubling.

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from airflow_tfrecord.catalog.compare import Outline, drift, feature_types, schema_changes
-from airflow_tfrecord.catalog.display import share
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import previous_of
 from airflow_tfrecord.errors import CheckFailedError, CorruptDatasetError, InvalidSpecError
 from airflow_tfrecord.schema.infer import no_such_column
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.spec.checks import BY_FEATURE, Checks
+from airflow_tfrecord.statistics.compare import Outline, drift, feature_types, schema_changes
+from airflow_tfrecord.statistics.display import share
 from airflow_tfrecord.storage.location import Location
 
 log = logging.getLogger(__name__)
