@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_tfrecord import errors, sources, transform
     from airflow_tfrecord.catalog.versions import latest_version
+    from airflow_tfrecord.exporting.files import ExportInfo, export
+    from airflow_tfrecord.exporting.single_file import write_tf_dataset
     from airflow_tfrecord.readers.indexed import RecordReader
     from airflow_tfrecord.readers.tf_data import load_tf_dataset
     from airflow_tfrecord.spec.checks import Checks
     from airflow_tfrecord.spec.dataset import DatasetSpec
     from airflow_tfrecord.stages.build import build
-    from airflow_tfrecord.stages.export import ExportInfo, export
-    from airflow_tfrecord.stages.results import PublishedDataset, SplitInfo
-    from airflow_tfrecord.stages.single_file import write_tf_dataset
+    from airflow_tfrecord.staging.results import PublishedDataset, SplitInfo
     from airflow_tfrecord.yaml_spec import load_spec
 
 __version__ = "0.1.0"
@@ -41,16 +41,16 @@ __all__ = [
 _HOMES = {
     "Checks": "spec.checks",
     "DatasetSpec": "spec.dataset",
-    "ExportInfo": "stages.export",
-    "PublishedDataset": "stages.results",
+    "ExportInfo": "exporting.files",
+    "PublishedDataset": "staging.results",
     "RecordReader": "readers.indexed",
-    "SplitInfo": "stages.results",
+    "SplitInfo": "staging.results",
     "build": "stages.build",
-    "export": "stages.export",
+    "export": "exporting.files",
     "latest_version": "catalog.versions",
     "load_spec": "yaml_spec",
     "load_tf_dataset": "readers.tf_data",
-    "write_tf_dataset": "stages.single_file",
+    "write_tf_dataset": "exporting.single_file",
 }
 
 

@@ -12,17 +12,17 @@ import apache_beam as beam
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.exporting.files import ExportInfo, export_area, export_on
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.export import SPLIT, ExportSpec
-from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.build import build_on
 from airflow_tfrecord.stages.collecting import keep
 from airflow_tfrecord.stages.declarations import Declarations
-from airflow_tfrecord.stages.export import ExportInfo, export_area, export_on
-from airflow_tfrecord.stages.results import PublishedDataset, SplitInfo
 from airflow_tfrecord.stages.survey import collected_name
 from airflow_tfrecord.stages.survey_unit import Reading
+from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.results import PublishedDataset, SplitInfo
 from airflow_tfrecord.storage.location import Location
 
 __all__ = ["ExportTFRecord", "WriteSplit"]

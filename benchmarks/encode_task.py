@@ -5,7 +5,7 @@ import sys
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.stages.encode import encode_split
-from airflow_tfrecord.stages.results import Build
+from airflow_tfrecord.staging.results import Build
 
 if __name__ == "__main__":
     with Engine() as engine:

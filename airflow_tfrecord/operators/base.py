@@ -26,7 +26,7 @@ from airflow_tfrecord.spec.templates import Templated
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_tfrecord.stages.results import Build
+    from airflow_tfrecord.staging.results import Build
 
 
 @contextmanager

@@ -104,8 +104,8 @@ class PublishDatasetOperator(StageOperator):
     def run_stage(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.catalog.origin import Origin, note_origin
         from airflow_tfrecord.stages.publish import content_of, publish_dataset
-        from airflow_tfrecord.stages.results import FinalizedSplit
         from airflow_tfrecord.stages.summary import summary_event, summary_lines, summary_xcom
+        from airflow_tfrecord.staging.results import FinalizedSplit
 
         outputs: Any = [self.splits] if isinstance(self.splits, dict) else self.splits
         splits = [FinalizedSplit.from_xcom(output) for output in outputs]
@@ -124,7 +124,7 @@ class PublishDatasetOperator(StageOperator):
 
 def _acknowledge(context: Context) -> None:
     """Once the task has succeeded, Airflow has its event."""
-    from airflow_tfrecord.stages.announcement import acknowledge
+    from airflow_tfrecord.commit.pending_event import acknowledge
 
     if build := getattr(context["task"], "_build", None):
         acknowledge(build.version_dir)

@@ -89,7 +89,7 @@ class ExportTFRecordOperator(BeamStageOperator):
         self._follow_tasks_in(source)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.stages.export import export_area, run_export
+        from airflow_tfrecord.exporting.files import export_area, run_export
         from airflow_tfrecord.stages.summary import export_lines
 
         spec = self._spec(context)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from airflow_tfrecord.engine.engine import Engine
     from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob
-    from airflow_tfrecord.stages.results import Build
+    from airflow_tfrecord.staging.results import Build
 
 
 class DataflowJobLink(BaseOperatorLink):
@@ -106,7 +106,7 @@ class BeamStageOperator(StageOperator):
     ) -> Iterator[tuple[Build, Engine]]:
         """Yield the build and a running engine, from a spec or from the output of an earlier task."""
         from airflow_tfrecord.stages.prepare import prepare_dataset
-        from airflow_tfrecord.stages.results import Build
+        from airflow_tfrecord.staging.results import Build
 
         if not isinstance(dataset, DatasetSpec):
             self._build = Build.from_xcom(dataset)

@@ -64,7 +64,7 @@ class ShardPlanOperator(StageOperator):
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.stages.plan import plan_shards
-        from airflow_tfrecord.stages.results import EncodedSplit
+        from airflow_tfrecord.staging.results import EncodedSplit
 
         return plan_shards(EncodedSplit.from_xcom(self.encoded)).to_xcom()
 
@@ -84,8 +84,8 @@ class WriteShardsOperator(BeamStageOperator):
         self.plan = plan
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.stages.results import PlannedSplit
         from airflow_tfrecord.stages.write import write_shards
+        from airflow_tfrecord.staging.results import PlannedSplit
 
         planned = PlannedSplit.from_xcom(self.plan)
         with self._start_engine(context, planned.build.workers, planned.build.runner) as engine:
@@ -110,6 +110,6 @@ class FinalizeSplitOperator(StageOperator):
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.stages.finalize import finalize_split
-        from airflow_tfrecord.stages.results import WrittenSplit
+        from airflow_tfrecord.staging.results import WrittenSplit
 
         return finalize_split(WrittenSplit.from_xcom(self.written)).to_xcom()

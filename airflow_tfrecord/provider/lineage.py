@@ -11,7 +11,7 @@ from airflow.providers.openlineage.extractors import OperatorLineage
 
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.schema.layout import Group, describe
-from airflow_tfrecord.stages.results import Build
+from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.storage.bucket import split_url
 from airflow_tfrecord.storage.location import Location
 

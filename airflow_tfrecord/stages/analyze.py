@@ -11,20 +11,20 @@ import msgspec
 from msgspec.structs import replace
 
 from airflow_tfrecord import __version__
-from airflow_tfrecord.catalog.cache import DatasetCache
 from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError, StagingError
 from airflow_tfrecord.sources.base import Unit
-from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.analyze_unit import Accumulated, UnitAnalyzer, entry_key
 from airflow_tfrecord.stages.cache import note_use, unit_contents
-from airflow_tfrecord.stages.fitting import StagedTransform
-from airflow_tfrecord.stages.packing import packs_of
-from airflow_tfrecord.stages.receipts import Receipts, Task
-from airflow_tfrecord.stages.results import Build
-from airflow_tfrecord.stages.staging import Prepared
-from airflow_tfrecord.stages.unit_rows import UnitReader
+from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.cache import DatasetCache
+from airflow_tfrecord.staging.fitted import StagedTransform
+from airflow_tfrecord.staging.packing import packs_of
+from airflow_tfrecord.staging.prepared import Prepared
+from airflow_tfrecord.staging.receipts import Receipts, Task
+from airflow_tfrecord.staging.results import Build
+from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics import accumulators
 from airflow_tfrecord.storage.checked import Stored, fingerprint, read_checked
 from airflow_tfrecord.transform import own

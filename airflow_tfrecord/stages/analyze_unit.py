@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.sources.base import Unit
-from airflow_tfrecord.stages.fitting import StagedTransform
-from airflow_tfrecord.stages.unit_rows import UnitReader
+from airflow_tfrecord.staging.fitted import StagedTransform
+from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics import accumulators
 from airflow_tfrecord.storage.checked import Stored, fingerprint, read_sealed, seal, write_checked
 from airflow_tfrecord.storage.location import Location

@@ -17,15 +17,15 @@ from airflow_tfrecord.errors import (
 )
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec
-from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.analyze import analyze_dataset
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
 from airflow_tfrecord.stages.prepare import prepare_dataset
 from airflow_tfrecord.stages.publish import publish_dataset
-from airflow_tfrecord.stages.results import PublishedDataset
 from airflow_tfrecord.stages.write import write_shards
+from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.results import PublishedDataset
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 

@@ -11,13 +11,13 @@ import msgspec
 import xxhash
 
 from airflow_tfrecord import __version__
-from airflow_tfrecord.catalog.cache import CacheUse, DatasetCache
 from airflow_tfrecord.schema.layout import leaves
 from airflow_tfrecord.sources.base import InputFile, Unit
 from airflow_tfrecord.sources.spool import input_changed
 from airflow_tfrecord.stages.encode_unit import UnitEncoder
-from airflow_tfrecord.stages.results import Build
-from airflow_tfrecord.stages.staging import PinnedSource
+from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
+from airflow_tfrecord.staging.prepared import PinnedSource
+from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import CHUNK_BYTES, NotFoundError

@@ -5,7 +5,6 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from airflow_tfrecord.catalog.cache import DatasetCache
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
@@ -17,18 +16,19 @@ from airflow_tfrecord.shuffle.repeats import DifferenceCounter
 from airflow_tfrecord.shuffle.runs import ENTRY, Run
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.spool import input_changed
-from airflow_tfrecord.stages import staging
-from airflow_tfrecord.stages.bad_records import SetAside, check_limit, in_fixed_order
 from airflow_tfrecord.stages.cache import cache_keys
 from airflow_tfrecord.stages.encode_unit import ROWS_OF_A_UNIT, EncodedUnit, UnitEncoder
-from airflow_tfrecord.stages.fitting import StagedTransform
-from airflow_tfrecord.stages.merge import are_intact, merge_runs
-from airflow_tfrecord.stages.packing import packs_of
 from airflow_tfrecord.stages.plan import check_shardable
-from airflow_tfrecord.stages.receipts import Receipts, Task
-from airflow_tfrecord.stages.results import Build, EncodedSplit
-from airflow_tfrecord.stages.staging import PinnedSource
-from airflow_tfrecord.stages.unit_rows import UnitReader
+from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order
+from airflow_tfrecord.staging.cache import DatasetCache
+from airflow_tfrecord.staging.fitted import StagedTransform
+from airflow_tfrecord.staging.merge import are_intact, merge_runs
+from airflow_tfrecord.staging.packing import packs_of
+from airflow_tfrecord.staging.prepared import PinnedSource
+from airflow_tfrecord.staging.receipts import Receipts, Task
+from airflow_tfrecord.staging.results import Build, EncodedSplit
+from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics.model import SplitStatistics
 from airflow_tfrecord.statistics.split_accumulator import Gatherer
 from airflow_tfrecord.storage.checked import Stored, read_checked

@@ -3,10 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from airflow_tfrecord.errors import StagingError
-from airflow_tfrecord.stages import staging
 from airflow_tfrecord.stages.plan import load_plan
-from airflow_tfrecord.stages.results import MOST_LISTED_SHARDS, FinalizedSplit, WrittenSplit
 from airflow_tfrecord.stages.write import WrittenShard, shard_packs, shard_receipts
+from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.results import MOST_LISTED_SHARDS, FinalizedSplit, WrittenSplit
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
 

@@ -18,12 +18,12 @@ from airflow_tfrecord.catalog.manifest import (
     Split,
 )
 from airflow_tfrecord.schema.findings import notes_on, total_of
-from airflow_tfrecord.stages.bad_records import check_limit
 from airflow_tfrecord.stages.encode import load_runs
-from airflow_tfrecord.stages.fitting import StagedTransform
-from airflow_tfrecord.stages.results import FinalizedSplit, SplitInfo
-from airflow_tfrecord.stages.staging import Prepared, Settings
 from airflow_tfrecord.stages.write import WrittenShard
+from airflow_tfrecord.staging.bad_records import check_limit
+from airflow_tfrecord.staging.fitted import StagedTransform
+from airflow_tfrecord.staging.prepared import Prepared, Settings
+from airflow_tfrecord.staging.results import FinalizedSplit, SplitInfo
 from airflow_tfrecord.statistics.model import STATISTICS, SplitStatistics, Statistics
 from airflow_tfrecord.storage.checked import FORMAT, checksum_of, fingerprint
 

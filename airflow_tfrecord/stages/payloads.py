@@ -18,8 +18,8 @@ from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.spec.dataset import only_for_export
-from airflow_tfrecord.stages.row_keys import place_keys
-from airflow_tfrecord.stages.staging import Exporting
+from airflow_tfrecord.staging.prepared import Exporting
+from airflow_tfrecord.staging.row_keys import place_keys
 
 
 def settled(export: Exporting | None, profile: Profile) -> Exporting | None:

@@ -6,8 +6,8 @@ import msgspec
 
 from airflow_tfrecord.errors import BadInputError, EmptySplitError
 from airflow_tfrecord.shuffle.shards import BucketSlice, shard_count, shard_lengths, shard_name, slice_buckets
-from airflow_tfrecord.stages import staging
-from airflow_tfrecord.stages.results import EncodedSplit, PlannedSplit
+from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.results import EncodedSplit, PlannedSplit
 
 
 class PlannedShard(msgspec.Struct, frozen=True):

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from airflow_tfrecord import __version__
-from airflow_tfrecord.catalog.cache import DatasetCache
+from airflow_tfrecord.commit import existing
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.engine.worker_context import Workplace
@@ -24,16 +24,18 @@ from airflow_tfrecord.sources.base import Listing, Output, Source, Unit
 from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.dataset import DatasetSpec
-from airflow_tfrecord.stages import existing, payloads, staging
-from airflow_tfrecord.stages.bad_records import check_limit
+from airflow_tfrecord.stages import payloads
 from airflow_tfrecord.stages.declarations import Declarations, check_fill, fill_as_text
-from airflow_tfrecord.stages.fitting import StagedTransform, features_for, labels_named_by_numbers
 from airflow_tfrecord.stages.plan import check_shardable
-from airflow_tfrecord.stages.results import Build
-from airflow_tfrecord.stages.row_keys import key_layout
 from airflow_tfrecord.stages.shared_keys import check_disjoint
-from airflow_tfrecord.stages.staging import Exporting, PinnedSource, Prepared, Settings
 from airflow_tfrecord.stages.survey import Survey, Surveyor
+from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.bad_records import check_limit
+from airflow_tfrecord.staging.cache import DatasetCache
+from airflow_tfrecord.staging.fitted import StagedTransform, features_for, labels_named_by_numbers
+from airflow_tfrecord.staging.prepared import Exporting, PinnedSource, Prepared, Settings
+from airflow_tfrecord.staging.results import Build
+from airflow_tfrecord.staging.row_keys import key_layout
 from airflow_tfrecord.statistics.checks import check_names
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location

@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.commit import existing
+from airflow_tfrecord.commit import pending_event as announcement
+from airflow_tfrecord.commit.disk import commit_on_disk
+from airflow_tfrecord.commit.object_store import commit_in_bucket
 from airflow_tfrecord.errors import InvalidSpecError, StagingError, VersionExistsError
-from airflow_tfrecord.stages import announcement, existing, staging
-from airflow_tfrecord.stages.commit_bucket import commit_in_bucket
-from airflow_tfrecord.stages.commit_disk import commit_on_disk
 from airflow_tfrecord.stages.encode import load_runs
 from airflow_tfrecord.stages.finalize import load_shards
 from airflow_tfrecord.stages.metadata import metadata_files
-from airflow_tfrecord.stages.results import Build, FinalizedSplit, PublishedDataset
 from airflow_tfrecord.stages.write import WrittenShard, shards_folder
+from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.results import Build, FinalizedSplit, PublishedDataset
 from airflow_tfrecord.statistics.checks import check_version
 from airflow_tfrecord.statistics.compare import Outline
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked

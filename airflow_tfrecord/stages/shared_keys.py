@@ -15,12 +15,12 @@ from airflow_tfrecord.shuffle.buckets import Buckets, bucket_count, bucket_start
 from airflow_tfrecord.shuffle.keys import key_bytes, shuffled_ranks
 from airflow_tfrecord.shuffle.runs import ENTRY, Run, write_run
 from airflow_tfrecord.sources.base import Unit
-from airflow_tfrecord.stages.merge import are_intact, merge_runs
-from airflow_tfrecord.stages.packing import packs_of
-from airflow_tfrecord.stages.receipts import Receipts, Task
-from airflow_tfrecord.stages.results import Build
-from airflow_tfrecord.stages.staging import Prepared
-from airflow_tfrecord.stages.unit_rows import UnitReader
+from airflow_tfrecord.staging.merge import are_intact, merge_runs
+from airflow_tfrecord.staging.packing import packs_of
+from airflow_tfrecord.staging.prepared import Prepared
+from airflow_tfrecord.staging.receipts import Receipts, Task
+from airflow_tfrecord.staging.results import Build
+from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics.checks import refuse
 from airflow_tfrecord.storage.location import Location
 

@@ -5,8 +5,8 @@ from typing import Any
 from rich.filesize import decimal
 
 from airflow_tfrecord.catalog.manifest import BAD_RECORDS
-from airflow_tfrecord.stages.export import ExportInfo
-from airflow_tfrecord.stages.results import PublishedDataset, SplitInfo
+from airflow_tfrecord.exporting.files import ExportInfo
+from airflow_tfrecord.staging.results import PublishedDataset, SplitInfo
 from airflow_tfrecord.storage.checked import FORMAT
 
 

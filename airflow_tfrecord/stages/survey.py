@@ -15,11 +15,11 @@ from airflow_tfrecord.schema.profile import Profile
 from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.beam import Beam, Collected
 from airflow_tfrecord.sources.mapped import Mapped
-from airflow_tfrecord.stages.bad_records import SetAside, check_limit, in_fixed_order, set_aside
 from airflow_tfrecord.stages.declarations import Declarations
-from airflow_tfrecord.stages.packing import packs_of
-from airflow_tfrecord.stages.receipts import Receipts, Task
 from airflow_tfrecord.stages.survey_unit import Reading, Surveyed
+from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside
+from airflow_tfrecord.staging.packing import packs_of
+from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 

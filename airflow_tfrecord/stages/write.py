@@ -15,10 +15,10 @@ from airflow_tfrecord.records.windows import Window, cut_windows
 from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
 from airflow_tfrecord.stages.encode import load_runs
-from airflow_tfrecord.stages.packing import packs_of
 from airflow_tfrecord.stages.plan import FileKind, PlannedShard, ShardPlan, load_plan
-from airflow_tfrecord.stages.receipts import Receipts, Task
-from airflow_tfrecord.stages.results import Build, PlannedSplit, WrittenSplit
+from airflow_tfrecord.staging.packing import packs_of
+from airflow_tfrecord.staging.receipts import Receipts, Task
+from airflow_tfrecord.staging.results import Build, PlannedSplit, WrittenSplit
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
 from airflow_tfrecord.storage.location import Location
 

@@ -9,8 +9,8 @@ from airflow_tfrecord.shuffle import merging, runs
 from airflow_tfrecord.shuffle.buckets import Buckets, bucket_starts, depth_of, store_buckets
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
-from airflow_tfrecord.stages.merge import merge_runs
-from airflow_tfrecord.stages.packing import packs_of
+from airflow_tfrecord.staging.merge import merge_runs
+from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.storage.location import Location
 
 

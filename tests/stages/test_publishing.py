@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from airflow_tfrecord import build, sources
+from airflow_tfrecord.commit import lease as claim
 from airflow_tfrecord.errors import CorruptDatasetError, StorageError, VersionExistsError
-from airflow_tfrecord.stages import claim
 from airflow_tfrecord.stages.publish import publish_dataset
 from tests.support.building import files_of, head, load
 from tests.support.faults import interrupted

@@ -14,8 +14,8 @@ from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
 from airflow_tfrecord.stages.prepare import prepare_dataset
 from airflow_tfrecord.stages.publish import publish_dataset
-from airflow_tfrecord.stages.staging import load_prepared
 from airflow_tfrecord.stages.write import write_shards
+from airflow_tfrecord.staging.prepared import load_prepared
 from airflow_tfrecord.storage.store import CHUNK_BYTES
 from tests.support.building import files_of, head
 from tests.support.faults import interrupted

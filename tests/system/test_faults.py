@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from airflow_tfrecord import build
-from airflow_tfrecord.stages import claim
+from airflow_tfrecord.commit import lease as claim
 from airflow_tfrecord.stages.publish import publish_dataset
 from tests.support.building import files_of
 from tests.support.faults import KINDS, interrupted

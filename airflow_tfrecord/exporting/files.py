@@ -9,16 +9,16 @@ from airflow_tfrecord.catalog.manifest import MARKER, read_manifest
 from airflow_tfrecord.catalog.versions import STAGING
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import EmptySplitError, VersionExistsError
+from airflow_tfrecord.exporting.commit import check_not_its_own_input, commit_export
 from airflow_tfrecord.spec.export import SPLIT, ExportSpec
 from airflow_tfrecord.stages.build import restarting
-from airflow_tfrecord.stages.commit_export import check_not_its_own_input, commit_export
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
 from airflow_tfrecord.stages.prepare import prepare_input
-from airflow_tfrecord.stages.results import FinalizedSplit, SplitInfo
-from airflow_tfrecord.stages.staging import Exporting
 from airflow_tfrecord.stages.write import write_shards
+from airflow_tfrecord.staging.prepared import Exporting
+from airflow_tfrecord.staging.results import FinalizedSplit, SplitInfo
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 

@@ -18,7 +18,7 @@ from airflow_tfrecord.records import binary
 from airflow_tfrecord.shuffle.buckets import Buckets, bucket_starts, depth_of, store_buckets
 from airflow_tfrecord.shuffle.budget import LARGEST_RUN, Budget
 from airflow_tfrecord.shuffle.runs import Run, write_sorted
-from airflow_tfrecord.stages.receipts import Receipts, Task
+from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.storage.location import Location
 
 _TASK_BYTES = LARGEST_RUN // 2

@@ -12,15 +12,15 @@ from pathlib import PurePosixPath
 
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MARKER, Manifest, read_manifest
 from airflow_tfrecord.catalog.versions import STAGING
+from airflow_tfrecord.commit.disk import locked
+from airflow_tfrecord.commit.lease import claimed
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, VersionExistsError
-from airflow_tfrecord.stages import staging
-from airflow_tfrecord.stages.claim import claimed
-from airflow_tfrecord.stages.commit_disk import locked
 from airflow_tfrecord.stages.finalize import load_shards
 from airflow_tfrecord.stages.metadata import as_json, export_files
 from airflow_tfrecord.stages.publish import staged_files
-from airflow_tfrecord.stages.results import Build, FinalizedSplit
-from airflow_tfrecord.stages.staging import Prepared
+from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.prepared import Prepared
+from airflow_tfrecord.staging.results import Build, FinalizedSplit
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader

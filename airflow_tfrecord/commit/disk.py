@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from airflow_tfrecord.errors import StorageUnavailableError
-from airflow_tfrecord.stages.results import Build
-from airflow_tfrecord.stages.staging import staging_root
+from airflow_tfrecord.staging.prepared import staging_root
+from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.storage.local import LocalStore
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST
+from airflow_tfrecord.commit.lease import Claim, claimed
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
-from airflow_tfrecord.stages.claim import Claim, claimed
-from airflow_tfrecord.stages.results import Build
-from airflow_tfrecord.stages.staging import staging_root
+from airflow_tfrecord.staging.prepared import staging_root
+from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 

@@ -23,8 +23,8 @@ from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.dataset import DatasetSpec
-from airflow_tfrecord.stages.bad_records import SetAside
-from airflow_tfrecord.stages.results import Build
+from airflow_tfrecord.staging.bad_records import SetAside
+from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.graph import Graph

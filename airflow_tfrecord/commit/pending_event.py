@@ -5,7 +5,7 @@ It is written before the version becomes visible, and deleted once Airflow has t
 dies between the two leaves the note for its retry, and a rebuild that changed nothing finds none.
 """
 
-from airflow_tfrecord.stages.staging import staging_root
+from airflow_tfrecord.staging.prepared import staging_root
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 

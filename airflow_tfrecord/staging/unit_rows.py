@@ -18,10 +18,10 @@ from airflow_tfrecord.sources.description import source_from
 from airflow_tfrecord.sources.parquet import Parquet
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.spool import input_changed, read_surveyed
-from airflow_tfrecord.stages.bad_records import MOST_SHOWN, check_limit, set_aside
-from airflow_tfrecord.stages.results import Build
-from airflow_tfrecord.stages.row_keys import key_group, keys_of
-from airflow_tfrecord.stages.staging import PinnedSource, Prepared, Settings
+from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
+from airflow_tfrecord.staging.prepared import PinnedSource, Prepared, Settings
+from airflow_tfrecord.staging.results import Build
+from airflow_tfrecord.staging.row_keys import key_group, keys_of
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from airflow_tfrecord.catalog.cache import CacheUse, DatasetCache
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST, read_manifest
 from airflow_tfrecord.catalog.origin import origin_file
 from airflow_tfrecord.catalog.versions import STAGING, is_complete, version_folders
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.spec.dataset import VERSION
+from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
