@@ -17,10 +17,10 @@ from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.export import SPLIT, ExportSpec
 from airflow_tfrecord.stages.build import build_on
-from airflow_tfrecord.stages.collecting import keep
-from airflow_tfrecord.stages.declarations import Declarations
-from airflow_tfrecord.stages.survey import collected_name
-from airflow_tfrecord.stages.survey_unit import Reading
+from airflow_tfrecord.stages.prepare.collecting import keep
+from airflow_tfrecord.stages.prepare.declarations import Declarations
+from airflow_tfrecord.stages.prepare.scan import collected_name
+from airflow_tfrecord.stages.prepare.scan_unit import Reading
 from airflow_tfrecord.staging import prepared as staging
 from airflow_tfrecord.staging.results import PublishedDataset, SplitInfo
 from airflow_tfrecord.storage.location import Location

@@ -98,7 +98,7 @@ def build(*, spec_file: str | None, compression: str | None, **given: Any) -> No
 
     with early_engine(spec) as engine:
         from airflow_tfrecord.stages.build import build_on
-        from airflow_tfrecord.stages.summary import summary_lines
+        from airflow_tfrecord.stages.publish.summary import summary_lines
 
         click.echo(printable("\n".join(summary_lines(build_on(engine, spec)))))
 

@@ -16,8 +16,8 @@ from airflow_tfrecord.commit.disk import locked
 from airflow_tfrecord.commit.lease import claimed
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, VersionExistsError
 from airflow_tfrecord.stages.finalize import load_shards
-from airflow_tfrecord.stages.metadata import as_json, export_files
 from airflow_tfrecord.stages.publish import staged_files
+from airflow_tfrecord.stages.publish.metadata import as_json, export_files
 from airflow_tfrecord.staging import prepared as staging
 from airflow_tfrecord.staging.prepared import Prepared
 from airflow_tfrecord.staging.results import Build, FinalizedSplit

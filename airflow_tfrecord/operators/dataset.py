@@ -104,7 +104,7 @@ class PublishDatasetOperator(StageOperator):
     def run_stage(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.catalog.origin import Origin, note_origin
         from airflow_tfrecord.stages.publish import content_of, publish_dataset
-        from airflow_tfrecord.stages.summary import summary_event, summary_lines, summary_xcom
+        from airflow_tfrecord.stages.publish.summary import summary_event, summary_lines, summary_xcom
         from airflow_tfrecord.staging.results import FinalizedSplit
 
         outputs: Any = [self.splits] if isinstance(self.splits, dict) else self.splits

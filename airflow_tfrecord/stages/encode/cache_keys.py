@@ -14,7 +14,7 @@ from airflow_tfrecord import __version__
 from airflow_tfrecord.schema.layout import leaves
 from airflow_tfrecord.sources.base import InputFile, Unit
 from airflow_tfrecord.sources.spool import input_changed
-from airflow_tfrecord.stages.encode_unit import UnitEncoder
+from airflow_tfrecord.stages.encode.unit import UnitEncoder
 from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
 from airflow_tfrecord.staging.prepared import PinnedSource
 from airflow_tfrecord.staging.results import Build

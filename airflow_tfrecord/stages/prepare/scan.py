@@ -15,8 +15,8 @@ from airflow_tfrecord.schema.profile import Profile
 from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.beam import Beam, Collected
 from airflow_tfrecord.sources.mapped import Mapped
-from airflow_tfrecord.stages.declarations import Declarations
-from airflow_tfrecord.stages.survey_unit import Reading, Surveyed
+from airflow_tfrecord.stages.prepare.declarations import Declarations
+from airflow_tfrecord.stages.prepare.scan_unit import Reading, Surveyed
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside
 from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.staging.receipts import Receipts, Task
@@ -94,7 +94,7 @@ class Surveyor:
                     f'Nothing was written for "{title}". Finalize only after its pipeline has run to its end.'
                 )
             return found
-        from airflow_tfrecord.stages.collecting import collect_source
+        from airflow_tfrecord.stages.prepare.collecting import collect_source
 
         name = fingerprint(__version__, title, self.attempt)
         if receipts.read_valid(name) is None:

@@ -17,8 +17,8 @@ from airflow_tfrecord.sources.batching import encode_columns
 from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.rows import Doubt, Read, Rows
 from airflow_tfrecord.sources.spool import Spooler
-from airflow_tfrecord.stages.declarations import encoders_for
-from airflow_tfrecord.stages.screening import screen, screened_types
+from airflow_tfrecord.stages.prepare.declarations import encoders_for
+from airflow_tfrecord.stages.prepare.screening import screen, screened_types
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError

@@ -19,8 +19,8 @@ from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.batching import Batcher
 from airflow_tfrecord.sources.beam import Beam
-from airflow_tfrecord.stages.declarations import encoders_for
-from airflow_tfrecord.stages.survey_unit import Keeper, Reading, Surveyed, UnitSurvey
+from airflow_tfrecord.stages.prepare.declarations import encoders_for
+from airflow_tfrecord.stages.prepare.scan_unit import Keeper, Reading, Surveyed, UnitSurvey
 from airflow_tfrecord.staging.bad_records import check_limit, set_aside
 from airflow_tfrecord.storage.checked import seal
 from airflow_tfrecord.storage.location import Location

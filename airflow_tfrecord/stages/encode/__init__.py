@@ -16,8 +16,8 @@ from airflow_tfrecord.shuffle.repeats import DifferenceCounter
 from airflow_tfrecord.shuffle.runs import ENTRY, Run
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.spool import input_changed
-from airflow_tfrecord.stages.cache import cache_keys
-from airflow_tfrecord.stages.encode_unit import ROWS_OF_A_UNIT, EncodedUnit, UnitEncoder
+from airflow_tfrecord.stages.encode.cache_keys import cache_keys
+from airflow_tfrecord.stages.encode.unit import ROWS_OF_A_UNIT, EncodedUnit, UnitEncoder
 from airflow_tfrecord.stages.plan import check_shardable
 from airflow_tfrecord.staging import prepared as staging
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order

@@ -24,11 +24,11 @@ from airflow_tfrecord.sources.base import Listing, Output, Source, Unit
 from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.dataset import DatasetSpec
-from airflow_tfrecord.stages import payloads
-from airflow_tfrecord.stages.declarations import Declarations, check_fill, fill_as_text
+from airflow_tfrecord.stages.encode import records as payloads
 from airflow_tfrecord.stages.plan import check_shardable
-from airflow_tfrecord.stages.shared_keys import check_disjoint
-from airflow_tfrecord.stages.survey import Survey, Surveyor
+from airflow_tfrecord.stages.prepare.declarations import Declarations, check_fill, fill_as_text
+from airflow_tfrecord.stages.prepare.scan import Survey, Surveyor
+from airflow_tfrecord.stages.prepare.shared_keys import check_disjoint
 from airflow_tfrecord.staging import prepared as staging
 from airflow_tfrecord.staging.bad_records import check_limit
 from airflow_tfrecord.staging.cache import DatasetCache

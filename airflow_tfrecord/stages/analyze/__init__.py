@@ -15,8 +15,8 @@ from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError, StagingError
 from airflow_tfrecord.sources.base import Unit
-from airflow_tfrecord.stages.analyze_unit import Accumulated, UnitAnalyzer, entry_key
-from airflow_tfrecord.stages.cache import note_use, unit_contents
+from airflow_tfrecord.stages.analyze.unit import Accumulated, UnitAnalyzer, entry_key
+from airflow_tfrecord.stages.encode.cache_keys import note_use, unit_contents
 from airflow_tfrecord.staging import prepared as staging
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.fitted import StagedTransform
@@ -183,7 +183,7 @@ class _Analysis:
             yield from msgspec.msgpack.decode(read_checked(self.build.folder / "analysis", file, "analyze"))
 
     def _run_ptransform(self, title: str, name: str, files: list[Stored]) -> Results:
-        from airflow_tfrecord.stages.analyze_ptransform import run_ptransform
+        from airflow_tfrecord.stages.analyze.ptransform import run_ptransform
 
         node, kinds = self.graph.nodes[name], self.graph.kinds()
         gathered, folder = node.inputs[0], self.build.folder / "analysis"

@@ -12,7 +12,7 @@ from airflow_tfrecord.commit.object_store import commit_in_bucket
 from airflow_tfrecord.errors import InvalidSpecError, StagingError, VersionExistsError
 from airflow_tfrecord.stages.encode import load_runs
 from airflow_tfrecord.stages.finalize import load_shards
-from airflow_tfrecord.stages.metadata import metadata_files
+from airflow_tfrecord.stages.publish.metadata import metadata_files
 from airflow_tfrecord.stages.write import WrittenShard, shards_folder
 from airflow_tfrecord.staging import prepared as staging
 from airflow_tfrecord.staging.results import Build, FinalizedSplit, PublishedDataset

@@ -22,7 +22,7 @@ from airflow_tfrecord.shuffle.runs import Run, write_run
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
-from airflow_tfrecord.stages.payloads import export_ranks, payloads_of
+from airflow_tfrecord.stages.encode.records import export_ranks, payloads_of
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, set_aside
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.prepared import Settings
