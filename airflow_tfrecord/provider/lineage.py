@@ -12,8 +12,8 @@ from airflow.providers.openlineage.extractors import OperatorLineage
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.schema.layout import Group, describe
 from airflow_tfrecord.staging.results import Build
-from airflow_tfrecord.storage.bucket import split_url
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.object_store import split_url
 
 
 def lineage_of(build: Build, stage: str) -> Any:

@@ -24,7 +24,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from airflow_tfrecord.records import binary, coded
+from airflow_tfrecord.records import binary
+from airflow_tfrecord.records import dictionary as coded
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.records.pieces import Piece, by_length, with_header
 

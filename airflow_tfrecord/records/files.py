@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records import binary
+from airflow_tfrecord.records.chunks import Window
 from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
 from airflow_tfrecord.records.tfrecord import (
     FRAMING_BYTES,
@@ -18,7 +19,6 @@ from airflow_tfrecord.records.tfrecord import (
     read_records,
     starts_with_record,
 )
-from airflow_tfrecord.records.windows import Window
 from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.scratch import scratch_folder
 from airflow_tfrecord.storage.store import CHUNK_BYTES, in_parts

@@ -15,13 +15,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_tfrecord.records import binary, coded
+from airflow_tfrecord.records import binary
+from airflow_tfrecord.records import dictionary as coded
 from airflow_tfrecord.records.example import MANY_VALUES
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.findings import Findings
-from airflow_tfrecord.schema.labels import UNLABELLED
+from airflow_tfrecord.schema.inference.labels import UNLABELLED
+from airflow_tfrecord.schema.invalid import MisfitError
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, describe, nested
-from airflow_tfrecord.schema.misfits import MisfitError
 from airflow_tfrecord.schema.scalars import convert
 from airflow_tfrecord.schema.spelling import Spelling
 
@@ -180,7 +181,7 @@ def _scalars(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
 
 
 def _images(values: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
-    from airflow_tfrecord.schema.images import checked_image
+    from airflow_tfrecord.schema.media.images import checked_image
 
     images = values.to_pylist()
     checked = [(data, []) if data is None else checked_image(data, leaf) for data in images]

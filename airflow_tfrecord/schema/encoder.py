@@ -7,14 +7,14 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from airflow_tfrecord.records import coded
+from airflow_tfrecord.records import dictionary as coded
 from airflow_tfrecord.records.binary import Offsets, join, offsets_for
 from airflow_tfrecord.records.example import encode_examples, encode_feature_lists
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.conform import conform
 from airflow_tfrecord.schema.findings import Findings
+from airflow_tfrecord.schema.invalid import find_misfits, misfit_reason
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested
-from airflow_tfrecord.schema.misfits import find_misfits, misfit_reason
 from airflow_tfrecord.schema.spelling import Spelling
 
 

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.dates import parse_dates
-from airflow_tfrecord.schema.labels import UNLABELLED, Meaning, meanings
+from airflow_tfrecord.schema.inference.evidence import Trait, type_trait
+from airflow_tfrecord.schema.inference.labels import UNLABELLED, Meaning, meanings
+from airflow_tfrecord.schema.invalid import MisfitError, show
 from airflow_tfrecord.schema.layout import FLOATS, TIME_UNITS, Leaf
-from airflow_tfrecord.schema.misfits import MisfitError, show
 from airflow_tfrecord.schema.numbers import INTEGER, parse_numbers
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.schema.traits import Trait, type_trait
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 _NUMBERS = (Trait.BOOL, Trait.INT64, Trait.FLOAT32)

@@ -16,8 +16,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from airflow_tfrecord.schema import arrays
-from airflow_tfrecord.schema.misfits import MisfitError
-from airflow_tfrecord.schema.profile import check_width
+from airflow_tfrecord.schema.inference.profile import check_width
+from airflow_tfrecord.schema.invalid import MisfitError
 from airflow_tfrecord.spec.limits import MAX_DEPTH
 
 # In this order, as a bool is an int, and a datetime is a date.

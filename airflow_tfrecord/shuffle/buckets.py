@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from airflow_tfrecord.errors import StagingError
-from airflow_tfrecord.records.windows import Window
+from airflow_tfrecord.records.chunks import Window
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.merging import Merger
 from airflow_tfrecord.shuffle.runs import Run, RunReader

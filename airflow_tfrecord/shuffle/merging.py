@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
-from airflow_tfrecord.records.windows import Window
+from airflow_tfrecord.records.chunks import Window
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.keys import sort_order
 from airflow_tfrecord.shuffle.runs import ENTRY, FENCE_STEP, Entries, RunReader

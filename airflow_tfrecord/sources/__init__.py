@@ -7,12 +7,12 @@ Naming a source reads nothing and imports nothing heavy, so it is safe at the to
 from airflow_tfrecord.sources.beam import Beam
 from airflow_tfrecord.sources.csv import CSV
 from airflow_tfrecord.sources.custom import CustomSource
+from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.functions import Generator, TFDataset
 from airflow_tfrecord.sources.image_folder import ImageFolder
-from airflow_tfrecord.sources.json_lines import JSONLines
+from airflow_tfrecord.sources.json import JSONLines
 from airflow_tfrecord.sources.parquet import Parquet
 from airflow_tfrecord.sources.tfrecord import TFRecord
-from airflow_tfrecord.sources.window import Window
 
 __all__ = [
     "CSV",

@@ -14,7 +14,7 @@ from airflow_tfrecord.storage.checked import Stored
 from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
-    from airflow_tfrecord.schema.profile import Profile
+    from airflow_tfrecord.schema.inference.profile import Profile
     from airflow_tfrecord.sources.rows import Read
     from airflow_tfrecord.spec.dataset import DatasetSpec
 

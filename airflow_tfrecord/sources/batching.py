@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_tfrecord.schema import arrays
-from airflow_tfrecord.schema.misfits import (
+from airflow_tfrecord.schema.invalid import (
     BadRecord,
     MisfitError,
     find_misfits,

@@ -6,8 +6,8 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources import CSV, ImageFolder, JSONLines, Parquet, TFRecord
 from airflow_tfrecord.sources.base import InputFile, Output, Unit
 from airflow_tfrecord.sources.files import FileSource
-from airflow_tfrecord.sources.finding import check_readable, find_files, is_hidden, is_sidecar
-from airflow_tfrecord.sources.published import without_output
+from airflow_tfrecord.sources.files.finding import check_readable, find_files, is_hidden, is_sidecar
+from airflow_tfrecord.sources.files.published import without_output
 from airflow_tfrecord.storage.location import Location
 
 # A name that fits several formats, such as train-00000-of-00002.parquet, belongs to the first.
@@ -80,7 +80,7 @@ def _by_content(root: Location, file: InputFile, *, is_named_tfrecord: bool) -> 
 
 def _is_prose(unit: Unit) -> bool:
     """Tell whether most lines are sentences, and the first is no row of short names."""
-    from airflow_tfrecord.sources.opening import open_range
+    from airflow_tfrecord.sources.files.opening import open_range
 
     with open_range(unit, None) as file:
         lines = [line for line in file.read(1 << 16).decode(errors="replace").splitlines() if line.strip()]

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, ClassVar
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.sources.base import BATCH_BYTES, UNIT_BYTES, Encoders, InputFile, Listing, Output, Unit
 from airflow_tfrecord.sources.files import FileSource
-from airflow_tfrecord.sources.window import Window
+from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 if TYPE_CHECKING:
-    from airflow_tfrecord.schema.profile import Profile
+    from airflow_tfrecord.schema.inference.profile import Profile
     from airflow_tfrecord.sources.rows import Rows
 
 # Opening and checking a file takes about as long as handling this many bytes of it.
@@ -35,7 +35,7 @@ class ImageFolder(FileSource):
     file_pattern: ClassVar[str] = r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|ppm|pgm)$"
 
     def listing(self, output: Output | None = None) -> Listing:
-        from airflow_tfrecord.sources.finding import is_litter, is_split_name
+        from airflow_tfrecord.sources.files.finding import is_litter, is_split_name
 
         if isinstance(self.path, Window):
             raise InvalidSpecError("An image folder cannot be a Window. List the images in a table instead.")
@@ -81,7 +81,7 @@ class ImageFolder(FileSource):
         return sum(len(file.name) for file in unit.files)
 
     def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
-        from airflow_tfrecord.schema.profile import profile_batch
+        from airflow_tfrecord.schema.inference.profile import profile_batch
 
         rows = _rows(unit.files, [b""] * len(unit.files), 0)
         return profile_batch(rows.batch, unit.path, declared), len(rows)

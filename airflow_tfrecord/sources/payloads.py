@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_tfrecord.schema.misfits import MisfitError, show
+from airflow_tfrecord.schema.invalid import MisfitError, show
 
 # The one column of a source whose rows are whole records.
 RECORD = "__record__"

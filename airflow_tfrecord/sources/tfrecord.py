@@ -96,7 +96,7 @@ class TFRecord(TableSource):
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         from airflow_tfrecord.records.tfrecord import FRAMING_BYTES, HEADER, starts_with_record
-        from airflow_tfrecord.sources.opening import open_range
+        from airflow_tfrecord.sources.files.opening import open_range
 
         if not is_large or _codec(whole):
             return [whole]
@@ -117,8 +117,8 @@ class TFRecord(TableSource):
     def _examples(self, unit: Unit) -> Iterator[Any]:
         from airflow_tfrecord.records.parsing import NotAnExampleError
         from airflow_tfrecord.records.tfrecord import FRAMING_BYTES, DamagedRecordError, read_records
-        from airflow_tfrecord.schema.misfits import MisfitError
-        from airflow_tfrecord.sources.opening import open_range
+        from airflow_tfrecord.schema.invalid import MisfitError
+        from airflow_tfrecord.sources.files.opening import open_range
 
         position = unit.start
         with open_range(unit, _codec(unit)) as file:
@@ -147,6 +147,6 @@ class TFRecord(TableSource):
 
 def _codec(unit: Unit) -> str | None:
     from airflow_tfrecord.records.files import ARROW_CODECS, compression_of
-    from airflow_tfrecord.sources.opening import open_file
+    from airflow_tfrecord.sources.files.opening import open_file
 
     return ARROW_CODECS.get(compression_of(open_file(unit), unit.path))

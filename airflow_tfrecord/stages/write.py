@@ -8,10 +8,10 @@ import msgspec
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.reporting import Advanced, report
+from airflow_tfrecord.records.chunks import Window, cut_windows
 from airflow_tfrecord.records.files import file_chunks
 from airflow_tfrecord.records.index import INDEX_SUFFIX, IndexWriter
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
-from airflow_tfrecord.records.windows import Window, cut_windows
 from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
 from airflow_tfrecord.stages.encode import load_runs

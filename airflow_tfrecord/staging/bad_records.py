@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.misfits import BadRecord
+from airflow_tfrecord.schema.invalid import BadRecord
 from airflow_tfrecord.sources.base import Unit
 
 # Showing several at once spares the user a build for each.

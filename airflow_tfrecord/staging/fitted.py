@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from airflow_tfrecord.errors import StagingError
-from airflow_tfrecord.schema.labels import meanings
+from airflow_tfrecord.schema.inference.evidence import Trait
+from airflow_tfrecord.schema.inference.labels import meanings
+from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated, leaves
-from airflow_tfrecord.schema.profile import Profile
-from airflow_tfrecord.schema.traits import Trait
 from airflow_tfrecord.spec.dataset import SHORT_NAMES
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
 from airflow_tfrecord.schema.findings import Findings
+from airflow_tfrecord.schema.invalid import BadRecord, MisfitError
 from airflow_tfrecord.schema.layout import Group, leaves
-from airflow_tfrecord.schema.misfits import BadRecord, MisfitError
 from airflow_tfrecord.shuffle.keys import in_splits
 from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.description import source_from

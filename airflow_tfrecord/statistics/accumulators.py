@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from airflow_tfrecord.records import coded
+from airflow_tfrecord.records import dictionary as coded
 
 # The columns that are added up, or whose extreme is kept. All others name a row's group.
 _MEASURES = ("count", "amount", "mass", "min", "max")

@@ -7,7 +7,7 @@ from typing import Any
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import previous_of
 from airflow_tfrecord.errors import CheckFailedError, CorruptDatasetError, InvalidSpecError
-from airflow_tfrecord.schema.infer import no_such_column
+from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.spec.checks import BY_FEATURE, Checks
 from airflow_tfrecord.statistics.compare import Outline, drift, feature_types, schema_changes

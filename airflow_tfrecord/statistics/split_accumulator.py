@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_tfrecord.records import binary, coded
+from airflow_tfrecord.records import binary
+from airflow_tfrecord.records import dictionary as coded
 from airflow_tfrecord.records.example import MANY_VALUES
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from airflow_tfrecord.records import coded
+from airflow_tfrecord.records import dictionary as coded
 from airflow_tfrecord.statistics import accumulators
 from airflow_tfrecord.statistics.model import Histogram, Numbers
 

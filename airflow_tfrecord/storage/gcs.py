@@ -20,14 +20,14 @@ from google.oauth2.credentials import Credentials
 
 from airflow_tfrecord.errors import DatasetError, StorageUnavailableError
 from airflow_tfrecord.storage import access
-from airflow_tfrecord.storage.bucket import (
+from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
+from airflow_tfrecord.storage.object_store import (
     TIMEOUT_SECONDS,
     TRANSIENT_STATUSES,
     BucketStore,
     in_bucket,
     split_url,
 )
-from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
 from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo, NotFoundError, in_parts
 
 _NETWORK_ERRORS = (

@@ -10,8 +10,8 @@ from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError, StorageError
 from airflow_tfrecord.storage import access
-from airflow_tfrecord.storage.bucket import TIMEOUT_SECONDS, TRANSIENT_STATUSES, BucketStore, split_url
 from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
+from airflow_tfrecord.storage.object_store import TIMEOUT_SECONDS, TRANSIENT_STATUSES, BucketStore, split_url
 from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo, NotFoundError, in_parts
 
 try:

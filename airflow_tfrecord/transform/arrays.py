@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.records import coded
+from airflow_tfrecord.records import dictionary as coded
 from airflow_tfrecord.records.binary import BINARY, offsets_for
 
 

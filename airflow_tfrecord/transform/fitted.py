@@ -19,9 +19,9 @@ from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError
 from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
 from airflow_tfrecord.schema.extensions import interpreted_batches
-from airflow_tfrecord.schema.infer import no_such_column
+from airflow_tfrecord.schema.inference.infer import no_such_column
+from airflow_tfrecord.schema.invalid import MisfitError
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
-from airflow_tfrecord.schema.misfits import MisfitError
 from airflow_tfrecord.statistics.accumulators import from_bytes, to_bytes
 from airflow_tfrecord.storage.checked import check_format, checksum_of
 from airflow_tfrecord.storage.location import Location

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.records import binary, coded
+from airflow_tfrecord.records import binary
+from airflow_tfrecord.records import dictionary as coded
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.conform import conform
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated

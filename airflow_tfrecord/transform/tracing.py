@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError
-from airflow_tfrecord.schema.infer import no_such_column
+from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.schema.layout import Group, Leaf
 from airflow_tfrecord.transform.columns import (
     Column,

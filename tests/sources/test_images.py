@@ -9,7 +9,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 from airflow_tfrecord import sources
-from airflow_tfrecord.schema import images
+from airflow_tfrecord.schema.media import images
 from tests.support.building import files_of, head, load
 from tests.support.images import picture
 

@@ -11,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_tfrecord import sources
-from airflow_tfrecord.sources import files, json_lines, json_values
+from airflow_tfrecord.sources import files
+from airflow_tfrecord.sources import json as json_lines
+from airflow_tfrecord.sources.json import values as json_values
 from tests.support.building import load, types
 
 RECORDS = [

@@ -6,7 +6,7 @@ import pytest
 
 from airflow_tfrecord import export, sources
 from airflow_tfrecord import transform as tft
-from airflow_tfrecord.records import coded
+from airflow_tfrecord.records import dictionary as coded
 from tests.support.building import files_of, head
 
 TABLE = pa.table(

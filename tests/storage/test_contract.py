@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
-from airflow_tfrecord.storage import bucket, s3
+from airflow_tfrecord.storage import object_store as bucket
+from airflow_tfrecord.storage import s3
 from airflow_tfrecord.storage.checked import read_sealed, seal, write_checked
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import CHUNK_BYTES, NotFoundError

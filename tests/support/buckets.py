@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pytest
 
-from airflow_tfrecord.storage import bucket
+from airflow_tfrecord.storage import object_store as bucket
 from airflow_tfrecord.storage.location import Location
 from tests.support.front import Front, GCSFront, Request, S3Front
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.profile import check_width
+from airflow_tfrecord.schema.inference.profile import check_width
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.csv.header import (
     MOST_TITLE_ROWS,
@@ -25,7 +25,7 @@ from airflow_tfrecord.sources.csv.header import (
 )
 from airflow_tfrecord.sources.csv.odd_rows import doubt_about_units
 from airflow_tfrecord.sources.files import COMPRESSED, check_distinct
-from airflow_tfrecord.sources.opening import not_text, open_text
+from airflow_tfrecord.sources.files.opening import not_text, open_text
 from airflow_tfrecord.sources.rows import Doubt
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.misfits import show
+from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.spelling import NULL_WORDS
 from airflow_tfrecord.sources.base import Unit
 

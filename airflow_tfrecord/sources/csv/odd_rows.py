@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_tfrecord.schema.misfits import show
+from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.spelling import NULL_WORDS
 from airflow_tfrecord.sources.csv.header import Row
 from airflow_tfrecord.sources.rows import Doubt

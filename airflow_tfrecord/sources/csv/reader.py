@@ -13,14 +13,14 @@ import pyarrow.csv
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.arrays import mask_of
-from airflow_tfrecord.schema.misfits import BadRecord, show
+from airflow_tfrecord.schema.invalid import BadRecord, show
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.base import MOST_BATCH_BYTES, UNIT_BYTES, Unit
 from airflow_tfrecord.sources.csv.dialect import Dialect, find_dialect
 from airflow_tfrecord.sources.csv.odd_rows import note_on_totals, repeats_header
 from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges, without_spaces
 from airflow_tfrecord.sources.files import byte_ranges
-from airflow_tfrecord.sources.opening import codec_of, is_utf8, open_text
+from airflow_tfrecord.sources.files.opening import codec_of, is_utf8, open_text
 from airflow_tfrecord.sources.rows import Read, Rows
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 

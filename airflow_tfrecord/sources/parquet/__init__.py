@@ -14,7 +14,7 @@ from airflow_tfrecord.sources.base import UNIT_BYTES, UNIT_ROWS, Listing, Output
 from airflow_tfrecord.sources.files import TableSource
 
 if TYPE_CHECKING:
-    from airflow_tfrecord.schema.profile import Profile
+    from airflow_tfrecord.schema.inference.profile import Profile
     from airflow_tfrecord.sources.rows import Read, Rows
 
 # To reach its part of a row group, a worker decodes all that comes before, so there must be few parts.
@@ -85,7 +85,7 @@ class Parquet(TableSource):
     def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
         import pyarrow as pa
 
-        from airflow_tfrecord.schema.profile import Profile, profile_batch
+        from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
         from airflow_tfrecord.schema.spelling import Spelling
         from airflow_tfrecord.sources.parquet.footer import stand_ins_for
         from airflow_tfrecord.sources.parquet.reading import open_parquet

@@ -9,7 +9,7 @@ from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
 from airflow_tfrecord.schema.findings import total_of
-from airflow_tfrecord.schema.misfits import show
+from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.shuffle.buckets import Buckets, bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.repeats import DifferenceCounter

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.records import binary, coded
+from airflow_tfrecord.records import binary
+from airflow_tfrecord.records import dictionary as coded
 from airflow_tfrecord.schema.encoder import encode_rows, is_feature_list
-from airflow_tfrecord.schema.infer import no_such_column
+from airflow_tfrecord.schema.inference.infer import no_such_column
+from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.layout import Group, Leaf, describe
-from airflow_tfrecord.schema.profile import Profile
 from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, key_bytes, shuffled_ranks
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.payloads import RECORD

@@ -14,8 +14,8 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records.binary import lengths_of
 from airflow_tfrecord.records.tfrecord import frame
 from airflow_tfrecord.schema.findings import Findings
+from airflow_tfrecord.schema.invalid import BadRecord
 from airflow_tfrecord.schema.layout import Group
-from airflow_tfrecord.schema.misfits import BadRecord
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, shuffled_ranks
 from airflow_tfrecord.shuffle.runs import Run, write_run

@@ -14,12 +14,12 @@ from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.engine.worker_context import Workplace
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.schema.infer import infer_layout, no_such_column
-from airflow_tfrecord.schema.labels import set_unlabelled_apart
+from airflow_tfrecord.schema.inference.evidence import Trait
+from airflow_tfrecord.schema.inference.infer import infer_layout, no_such_column
+from airflow_tfrecord.schema.inference.labels import set_unlabelled_apart
+from airflow_tfrecord.schema.inference.missing import notes_on_missing
+from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
-from airflow_tfrecord.schema.missing import notes_on_missing
-from airflow_tfrecord.schema.profile import Profile
-from airflow_tfrecord.schema.traits import Trait
 from airflow_tfrecord.sources.base import Listing, Output, Source, Unit
 from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.spec.checks import Checks

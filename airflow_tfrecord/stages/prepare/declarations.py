@@ -7,8 +7,8 @@ from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.conform import fill_value
+from airflow_tfrecord.schema.invalid import MisfitError, show
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, leaves
-from airflow_tfrecord.schema.misfits import MisfitError, show
 from airflow_tfrecord.sources.base import Encoders, Source, Unit
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.storage.location import Location
@@ -77,7 +77,7 @@ def encoders_for(objects: Mapping[str, Any], unit: Unit) -> Encoders:
     """Return the encoders of a unit's columns. Paths in a table start from its file's folder."""
     if not objects:
         return {}
-    from airflow_tfrecord.schema.objects import encode_object
+    from airflow_tfrecord.schema.media.objects import encode_object
 
     folder = (unit.root / unit.name).parent if unit.root else Location.parse(".")
     return {

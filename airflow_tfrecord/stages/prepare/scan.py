@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from airflow_tfrecord import __version__
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.schema.infer import scalar_columns
-from airflow_tfrecord.schema.profile import Profile
+from airflow_tfrecord.schema.inference.infer import scalar_columns
+from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.beam import Beam, Collected
 from airflow_tfrecord.sources.mapped import Mapped

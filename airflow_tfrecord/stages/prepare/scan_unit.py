@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import BadInputError, MissingInputError
-from airflow_tfrecord.schema.misfits import BadRecord
-from airflow_tfrecord.schema.profile import Profile, profile_batch
+from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
+from airflow_tfrecord.schema.invalid import BadRecord
 from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.batching import encode_columns
 from airflow_tfrecord.sources.files import check_distinct

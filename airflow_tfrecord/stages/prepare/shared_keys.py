@@ -9,8 +9,8 @@ import pyarrow as pa
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.records import binary
+from airflow_tfrecord.schema.invalid import show_key
 from airflow_tfrecord.schema.layout import Group
-from airflow_tfrecord.schema.misfits import show_key
 from airflow_tfrecord.shuffle.buckets import Buckets, bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.keys import key_bytes, shuffled_ranks
 from airflow_tfrecord.shuffle.runs import ENTRY, Run, write_run

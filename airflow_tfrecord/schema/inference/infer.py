@@ -10,12 +10,17 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.labels import infer_label, label_notes
+from airflow_tfrecord.schema.inference.evidence import Trait
+from airflow_tfrecord.schema.inference.labels import infer_label, label_notes
+from airflow_tfrecord.schema.inference.profile import VARYING, Profile, check_width
+from airflow_tfrecord.schema.inference.scalar_types import (
+    DECIMAL_MARKS,
+    decimal_mark,
+    is_day_first,
+    scalar_type,
+)
+from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.layout import FLOATS, Group, Leaf, Node, Repeated, leaves, nested
-from airflow_tfrecord.schema.misfits import show
-from airflow_tfrecord.schema.profile import VARYING, Profile, check_width
-from airflow_tfrecord.schema.scalar_types import DECIMAL_MARKS, decimal_mark, is_day_first, scalar_type
-from airflow_tfrecord.schema.traits import Trait
 
 _NOTES = {
     "rounded": "Stored as float32, which keeps about 7 digits (declare float64 to keep them all)",

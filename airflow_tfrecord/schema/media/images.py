@@ -8,10 +8,10 @@ from contextlib import suppress
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
-from airflow_tfrecord.schema import pixels
 from airflow_tfrecord.schema.findings import Finding
+from airflow_tfrecord.schema.invalid import MisfitError
 from airflow_tfrecord.schema.layout import Leaf
-from airflow_tfrecord.schema.misfits import MisfitError
+from airflow_tfrecord.schema.media import pixels
 from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")

@@ -9,9 +9,9 @@ import numpy as np
 from tensorflow_datasets.core import features as tfds
 
 from airflow_tfrecord.errors import DatasetError
-from airflow_tfrecord.schema.audio import encode_audio
 from airflow_tfrecord.schema.connectors import GROUPS, IMAGES, Connector, is_columnar
-from airflow_tfrecord.schema.misfits import MisfitError
+from airflow_tfrecord.schema.invalid import MisfitError
+from airflow_tfrecord.schema.media.audio import encode_audio
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError

@@ -8,13 +8,13 @@ from itertools import islice
 import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.inference.evidence import FLOAT32_EXACT, Trait
+from airflow_tfrecord.schema.inference.profile import Profile
+from airflow_tfrecord.schema.inference.scalar_types import decimal_mark
+from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.layout import Leaf
-from airflow_tfrecord.schema.misfits import show
 from airflow_tfrecord.schema.numbers import parse_numbers
-from airflow_tfrecord.schema.profile import Profile
-from airflow_tfrecord.schema.scalar_types import decimal_mark
 from airflow_tfrecord.schema.spelling import NULL_WORDS
-from airflow_tfrecord.schema.traits import FLOAT32_EXACT, Trait
 
 # As in TFDS, this stands for "no label".
 UNLABELLED = -1

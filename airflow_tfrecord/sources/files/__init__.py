@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.sources.base import UNIT_BYTES, Encoders, InputFile, Listing, Output, Source, Unit
-from airflow_tfrecord.sources.window import Window
+from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.spec.arguments import NAMES, PATH, TEXT, require
 from airflow_tfrecord.storage.location import Location
 
@@ -50,7 +50,7 @@ class FileSource(Source):
         self, hidden: Callable[[str], bool], output: Output | None
     ) -> tuple[Location, list[InputFile], list[str]]:
         """Return the root, the files, and notes on those that are passed over."""
-        from airflow_tfrecord.sources import finding, published
+        from airflow_tfrecord.sources.files import finding, published
 
         if isinstance(self.path, Window):
             root, found, notes = self.path.find(self.conn_id, hidden)
@@ -99,7 +99,7 @@ class TableSource(FileSource):
             raise InvalidSpecError(f"map_batches must be a function, not {self.map_batches!r}.")
 
     def listing(self, output: Output | None = None) -> Listing:
-        from airflow_tfrecord.sources.finding import is_hidden, note_on_splits
+        from airflow_tfrecord.sources.files.finding import is_hidden, note_on_splits
 
         root, files, notes = self.find(is_hidden, output)
         notes += note_on_splits(files)

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from airflow_tfrecord.schema.findings import Finding
+from airflow_tfrecord.schema.invalid import MisfitError
 from airflow_tfrecord.schema.layout import Leaf
-from airflow_tfrecord.schema.misfits import MisfitError
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _MODE_BY_CHANNELS: dict[int | None, str] = {1: "L", 3: "RGB", 4: "RGBA"}

@@ -52,7 +52,7 @@ class Window(Templated):
         self, conn_id: str | None, hidden: Callable[[str], bool]
     ) -> tuple[Location, list[InputFile], list[str]]:
         """Return the root, the files and a note on any gaps. A file keeps its name as the window moves."""
-        from airflow_tfrecord.sources.finding import find_files
+        from airflow_tfrecord.sources.files.finding import find_files
 
         pattern = Location.parse(self.path, conn_id)
         root = pattern.at(re.split(r"[*?\[]|\{date", pattern.url, maxsplit=1)[0]).parent

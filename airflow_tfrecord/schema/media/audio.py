@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airflow_tfrecord.schema.connectors import Connector
-from airflow_tfrecord.schema.misfits import MisfitError
+from airflow_tfrecord.schema.invalid import MisfitError
 
 
 def encode_audio(connector: Connector, data: bytes, file_format: str | None) -> NDArray[Any] | bytes:

@@ -53,7 +53,7 @@ class JSONLines(TableSource):
         require(self, field=TEXT, encoding=TEXT, date_format=TEXT)
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
-        from airflow_tfrecord.sources.opening import codec_of, is_utf8, open_range
+        from airflow_tfrecord.sources.files.opening import codec_of, is_utf8, open_range
 
         if not is_large or codec_of(whole.name) or not is_utf8(self.encoding) or self._form(whole) != "lines":
             return [whole]
@@ -74,11 +74,11 @@ class JSONLines(TableSource):
         return listing
 
     def read_file(self, unit: Unit) -> Iterator[Read]:
-        from airflow_tfrecord.schema.misfits import show
+        from airflow_tfrecord.schema.invalid import show
         from airflow_tfrecord.schema.spelling import Spelling
-        from airflow_tfrecord.sources import json_values
         from airflow_tfrecord.sources.batching import batch_examples
-        from airflow_tfrecord.sources.opening import open_text
+        from airflow_tfrecord.sources.files.opening import open_text
+        from airflow_tfrecord.sources.json import values as json_values
 
         form = self._form(unit) if unit.stop is None else "lines"
         repeated: set[str] = set()
@@ -103,7 +103,7 @@ class JSONLines(TableSource):
         return {name: item for name, item in value.items() if self.wants(name)}
 
     def _form(self, unit: Unit) -> Literal["lines", "array", "documents"]:
-        from airflow_tfrecord.sources.opening import not_text, open_text
+        from airflow_tfrecord.sources.files.opening import not_text, open_text
 
         with open_text(unit, self.encoding) as text:
             start = text.read(4096).lstrip()
@@ -116,7 +116,7 @@ class JSONLines(TableSource):
 
 def _notes_on_document(document: Any, unit: Unit, *, is_wanted: bool) -> Iterator[str]:
     """Question a file that is one example. It ``is_wanted`` so if the user's function takes it apart."""
-    from airflow_tfrecord.sources.json_values import lists_of_objects
+    from airflow_tfrecord.sources.json.values import lists_of_objects
 
     if is_wanted or not isinstance(document, dict):
         return

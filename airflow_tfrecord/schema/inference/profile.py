@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema import arrays
+from airflow_tfrecord.schema.inference.evidence import TYPES, Trait, traits_of
+from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.layout import FLOATS
-from airflow_tfrecord.schema.misfits import show
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.schema.traits import TYPES, Trait, traits_of
 from airflow_tfrecord.spec.limits import MAX_CLASSES, MAX_COLUMNS, MAX_DEPTH
 
 VARYING = -1

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.traits import TYPES, Trait
+from airflow_tfrecord.schema.inference.evidence import TYPES, Trait
 
 Seen = Mapping[Trait, str]
 

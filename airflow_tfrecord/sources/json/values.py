@@ -8,7 +8,7 @@ from typing import IO, Any
 import ijson
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.misfits import MisfitError, show
+from airflow_tfrecord.schema.invalid import MisfitError, show
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 _CHUNK_CHARACTERS = 1 << 16

@@ -1,0 +1,1 @@
+"""From all values of all splits to one schema."""

@@ -1,0 +1,1 @@
+"""Images, sounds, and other values that are encoded one at a time."""
