@@ -10,7 +10,7 @@ from typing import Any, Self
 import apache_beam as beam
 
 from airflow_tfrecord.engine.engine import Engine
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.exporting.files import ExportInfo, export_area, export_on
 from airflow_tfrecord.sources.beam import Collected
@@ -113,8 +113,8 @@ def _keep(
     reading = Reading(
         source, declared.types, declared.objects_in(source), area / "spool", spec.max_bad_records
     )
-    workplace = Workplace.of(target, area, ()).for_job(split).open()
-    receipt = area / "survey" / f"{collected_name(split)}.json"
+    context = WorkerContext.of(target, area, ()).for_job(split).open()
+    receipt = area / "scan" / f"{collected_name(split)}.json"
     # That of an earlier pipeline must not stand for this one.
     receipt.delete()
-    return keep(elements, workplace, reading, receipt)
+    return keep(elements, context, reading, receipt)

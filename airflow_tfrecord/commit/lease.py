@@ -1,8 +1,8 @@
 """
-The claim: the right to write to one version in a bucket, which has no locks.
+The lease: the right to write to one version in a bucket, which has no locks.
 
-A claim is an object that only one publisher can create. Its holder shows that it is alive by rewriting a
-heartbeat. Another publisher that sees no beat for a whole lease, by its own clock, takes the claim away.
+A lease is an object that only one publisher can create. Its holder shows that it is alive by rewriting a
+heartbeat. Another publisher that sees no beat for ``LEASE_SECONDS``, by its own clock, takes the lease away.
 As the holder may only be paused, it first deletes the files that the holder copies from, so that the holder
 can neither finish nor copy over what is published next.
 """
@@ -38,15 +38,15 @@ class _Holder(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Claim:
-    """A claim that this process holds. Whoever takes it away deletes ``folder``."""
+class Lease:
+    """A lease that this process holds. Whoever takes it away deletes ``folder``."""
 
     location: Location
     holder: _Holder
     folder: Location
 
     def check(self) -> None:
-        """Raise if the claim was taken away."""
+        """Raise if the lease was taken away."""
         if read_sealed(self.location, _Holder) != self.holder:
             raise StorageUnavailableError(
                 f"This publisher stalled, and another one took {self.location} over."
@@ -54,23 +54,23 @@ class Claim:
 
 
 @contextmanager
-def claimed(root: Location, name: str, staged: Location) -> Iterator[Claim]:
-    """Wait for the claim of this name in a staging root, and hold it to copy from ``staged``."""
+def leased(root: Location, name: str, staged: Location) -> Iterator[Lease]:
+    """Wait for the lease of this name in a staging root, and hold it to copy from ``staged``."""
     build = root.relative(staged.url) if staged.url.startswith(f"{root}/") else ""
     holder = _Holder(f"{name}.publisher-{secrets.token_hex(8)}", build)
-    claim = Claim(root / f"{name}.claim", holder, root / holder.attempt)
+    lease = Lease(root / f"{name}.claim", holder, root / holder.attempt)
     deadline = time.monotonic() + LONGEST_WAIT_SECONDS
-    while not claim.location.create(seal(holder)):
-        _outwait(claim.location, holder, deadline)
+    while not lease.location.create(seal(holder)):
+        _outwait(lease.location, holder, deadline)
     stop = threading.Event()
-    heart = threading.Thread(target=_beat, args=(claim.folder / "heartbeat", stop), daemon=True)
+    heart = threading.Thread(target=_beat, args=(lease.folder / "heartbeat", stop), daemon=True)
     heart.start()
     try:
-        yield claim
+        yield lease
     finally:
         stop.set()
         heart.join()
-        _release(claim)
+        _release(lease)
 
 
 def _beat(heartbeat: Location, stop: threading.Event) -> None:
@@ -79,15 +79,15 @@ def _beat(heartbeat: Location, stop: threading.Event) -> None:
             heartbeat.write([secrets.token_bytes(8)])
 
 
-def _release(claim: Claim) -> None:
-    claim.folder.delete_folder()
-    file = claim.location.stat()
-    if file and read_sealed(claim.location, _Holder) == claim.holder:
-        claim.location.delete(file.stamp)
+def _release(lease: Lease) -> None:
+    lease.folder.delete_folder()
+    file = lease.location.stat()
+    if file and read_sealed(lease.location, _Holder) == lease.holder:
+        lease.location.delete(file.identity)
 
 
 def _outwait(location: Location, waiter: _Holder, deadline: float) -> None:
-    """Return once the present claim is gone: given up by its holder, or taken from a silent one."""
+    """Return once the present lease is gone: given up by its holder, or taken from a silent one."""
     root, file, holder = location.parent, location.stat(), read_sealed(location, _Holder)
     log.info("Waiting for another publisher, which holds %s", location)
     last_beat, heard = None, time.monotonic()
@@ -107,5 +107,5 @@ def _outwait(location: Location, waiter: _Holder, deadline: float) -> None:
                 (root / holder.attempt).delete_folder()
                 if holder.build and holder.build != waiter.build:
                     (root / holder.build).delete_folder()
-            location.delete(file.stamp)
+            location.delete(file.identity)
             return

@@ -1,16 +1,16 @@
 """
 Making a version visible in a bucket, which cannot rename a folder.
 
-Under a claim, the files are copied into place: the manifest first, which marks the folder as ours, and
+Under a lease, the files are copied into place: the manifest first, which marks the folder as ours, and
 ``dataset_info.json`` last, which makes it a version. To overwrite, the old version is first copied aside.
-Whoever next holds the claim undoes what an interrupted publisher left.
+Whoever next holds the lease undoes what an interrupted publisher left.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST
-from airflow_tfrecord.commit.lease import Claim, claimed
+from airflow_tfrecord.commit.lease import Lease, leased
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
 from airflow_tfrecord.staging.prepared import staging_root
 from airflow_tfrecord.staging.results import Build
@@ -20,10 +20,10 @@ from airflow_tfrecord.storage.store import FileInfo
 Files = Mapping[str, FileInfo]
 
 
-def commit_in_bucket(build: Build, is_due: Callable[[], bool], files: Callable[[], Files]) -> bool:
+def commit_in_object_store(build: Build, is_due: Callable[[], bool], files: Callable[[], Files]) -> bool:
     """Publish the ``files`` if that ``is_due``, and tell whether it was."""
-    with claimed(staging_root(build.version_dir), build.version_dir.name, build.folder) as claim:
-        folder = _VersionFolder(build.version_dir, claim)
+    with leased(staging_root(build.version_dir), build.version_dir.name, build.folder) as lease:
+        folder = _VersionFolder(build.version_dir, lease)
         folder.settle()
         if not is_due():
             return False
@@ -40,9 +40,9 @@ def commit_in_bucket(build: Build, is_due: Callable[[], bool], files: Callable[[
 
 
 class _VersionFolder:
-    def __init__(self, target: Location, claim: Claim) -> None:
+    def __init__(self, target: Location, lease: Lease) -> None:
         self._target = target
-        self._claim = claim
+        self._lease = lease
         self._backup = staging_root(target) / f"{target.name}.replaced"
         self._backup_is_whole = staging_root(target) / f"{target.name}.replaced-whole"
 
@@ -64,9 +64,9 @@ class _VersionFolder:
 
     def fill(self, files: Files) -> None:
         """Make the folder hold these files and no others."""
-        # The last copy is made from the claim's folder, so a publisher that lost its claim cannot make it.
-        self._copy(_only(files, DATASET_INFO), self._claim.folder)
-        last = _only(self._listed(self._claim.folder), DATASET_INFO)
+        # The last copy is made from the lease's folder, so a publisher that lost its lease cannot make it.
+        self._copy(_only(files, DATASET_INFO), self._lease.folder)
+        last = _only(self._listed(self._lease.folder), DATASET_INFO)
         self._empty(but=_without(files, DATASET_INFO))
         self._copy(_only(files, MANIFEST), self._target)
         self._copy(_without(files, MANIFEST, DATASET_INFO), self._target)
@@ -85,9 +85,9 @@ class _VersionFolder:
         self._delete(_only(present, MANIFEST))
 
     def _listed(self, folder: Location) -> Files:
-        """List a folder, then check the claim, so that what is deleted by its stamp was there under it."""
+        """List a folder, then check the lease, so that what is deleted by its identity was there under it."""
         files = {folder.relative(file.url): file for file in folder.store.walk(folder.url)}
-        self._claim.check()
+        self._lease.check()
         return files
 
     def _copy(self, files: Files, folder: Location) -> None:
@@ -95,9 +95,9 @@ class _VersionFolder:
 
     def _delete(self, files: Files) -> None:
         def delete(file: FileInfo) -> None:
-            # S3's stamp is the same for the same bytes, so alone it would not spare a successor's file.
-            self._claim.check()
-            self._target.store.delete(file.url, file.stamp)
+            # S3's identity is the same for the same bytes, so alone it would not spare a successor's file.
+            self._lease.check()
+            self._target.store.delete(file.url, file.identity)
 
         self._target.each(delete, files.values())
 

@@ -19,7 +19,7 @@ from airflow_tfrecord.engine.local.supervisor import ChildProcess
 from airflow_tfrecord.engine.progress import Progress
 from airflow_tfrecord.engine.remote.job import Expand, RemoteJob, follow
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listening
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.runner import DATAFLOW, Runner
@@ -40,7 +40,7 @@ class Job:
 
     :param sizes: About how many bytes each item holds, or None where the user's code runs.
     :param examples: How many examples the work will report, if that is known.
-    :param is_chore: Whether it is bookkeeping, which is not worth a Beam pipeline when it is small.
+    :param is_bookkeeping: Whether it is bookkeeping, which is not worth a Beam pipeline when it is small.
     :param key: Names the job, the same in every try of its task.
     :param count_done: Counts the finished items, for a cluster, whose workers cannot report.
     """
@@ -50,7 +50,7 @@ class Job:
     items: Sequence[Any]
     sizes: Sequence[int | None]
     examples: int | None = None
-    is_chore: bool = False
+    is_bookkeeping: bool = False
     key: str = ""
     count_done: Callable[[], int] = lambda: 0
 
@@ -64,7 +64,7 @@ class Engine:
         self._runner = runner or Runner()
         self._workers = workers or _direct_workers(self._runner)
         self._caller = caller or Caller()
-        self._workplace = Workplace()
+        self._context = WorkerContext()
         self._child: ChildProcess | None = None
 
     @classmethod
@@ -83,9 +83,9 @@ class Engine:
         if child := self._child:
             child.kill()
 
-    def work_in(self, workplace: Workplace) -> None:
+    def work_in(self, context: WorkerContext) -> None:
         """Say where the jobs that follow have their files."""
-        self._workplace = workplace
+        self._context = context
 
     def expect(self, sizes: Sequence[int | None]) -> None:
         """Start the workers early if items of these sizes will need them, as that takes a while."""
@@ -103,7 +103,7 @@ class Engine:
             return
         sizes = _weights(job.sizes)
         with self._watching(Progress(job.title, job.examples, sum(sizes))) as advance:
-            if job.is_chore and sum(sizes) < SMALL_BYTES:
+            if job.is_bookkeeping and sum(sizes) < SMALL_BYTES:
                 with _in_this_thread(advance):
                     for item in job.items:
                         job.work(item)
@@ -174,21 +174,21 @@ class Engine:
     def _run_on_cluster(
         self, title: str, expand: Expand, key: str, describe: Callable[[], str], *, is_dealt: bool = False
     ) -> None:
-        workplace = self._workplace.for_job(fingerprint(self._workplace.folder, title, key))
+        context = self._context.for_job(fingerprint(self._context.folder, title, key))
         started: AbstractContextManager[RemoteJob]
         if self._runner.name == DATAFLOW:
             from airflow_tfrecord.engine.remote.dataflow import dataflow_job
 
-            started = dataflow_job(self._runner, title, expand, workplace, self._caller)
+            started = dataflow_job(self._runner, title, expand, context, self._caller)
         else:
             from airflow_tfrecord.engine.remote.attached import attached_job
 
             log.info("%s: starting a job with %s", title, self._runner.name)
             started = attached_job(
-                self._runner, f"{workplace.name}: {title}", expand, workplace, is_dealt=is_dealt
+                self._runner, f"{context.name}: {title}", expand, context, is_dealt=is_dealt
             )
         with started as job:
-            follow(job, workplace, lambda: f"{title}: {describe()}", self._caller.check)
+            follow(job, context, lambda: f"{title}: {describe()}", self._caller.check)
 
     def _wants_workers(self, size: int) -> bool:
         return size >= SMALL_BYTES or (self._workers or 0) > 1
@@ -207,12 +207,12 @@ class Engine:
 
 
 def _deal_out(
-    title: str, work: bytes, items: Sequence[tuple[bytes, int]], root: Any, workplace: Workplace
+    title: str, work: bytes, items: Sequence[tuple[bytes, int]], root: Any, context: WorkerContext
 ) -> None:
     # Where the child process runs the job, this one never imports Beam.
     from airflow_tfrecord.engine.pipeline import deal_out
 
-    deal_out(root, workplace, title, work, items)
+    deal_out(root, context, title, work, items)
 
 
 def _direct_workers(runner: Runner) -> int | None:

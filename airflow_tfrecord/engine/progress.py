@@ -28,7 +28,7 @@ class Progress:
             unit=" examples",
             unit_scale=True,
             leave=False,
-            # Work of unknown length is often a chore, over before a bar could be read.
+            # Work of unknown length is often brief, and over before a bar could be read.
             delay=0 if total_examples else 0.5,
             disable=not sys.stderr.isatty(),
         )

@@ -26,7 +26,7 @@ class _Failure(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Workplace:
+class WorkerContext:
     """
     The storage of a build's jobs.
 
@@ -42,16 +42,18 @@ class Workplace:
     release: str = __version__
 
     @classmethod
-    def of(cls, version_dir: Location, staging: Location, places: Iterable[Location | None]) -> "Workplace":
+    def of(
+        cls, version_dir: Location, staging: Location, places: Iterable[Location | None]
+    ) -> "WorkerContext":
         name = f"{version_dir.parent.name} {version_dir.name}"
         return cls(name, staging / "jobs", tuple(dict.fromkeys(filter(None, places))))
 
-    def for_job(self, key: str) -> "Workplace":
+    def for_job(self, key: str) -> "WorkerContext":
         """Give a job a folder of its own."""
         assert self.folder is not None
         return replace(self, folder=self.folder / key)
 
-    def open(self) -> "Workplace":
+    def open(self) -> "WorkerContext":
         """Before a launch, leave the mark that the workers look for, and forget an earlier failure."""
         assert self.folder is not None
         (self.folder / "launched").write([b""])

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MARKER, Manifest, read_manifest
 from airflow_tfrecord.catalog.versions import STAGING
 from airflow_tfrecord.commit.disk import locked
-from airflow_tfrecord.commit.lease import claimed
+from airflow_tfrecord.commit.lease import leased
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, VersionExistsError
 from airflow_tfrecord.stages.finalize import load_shards
 from airflow_tfrecord.stages.publish import staged_files
@@ -111,8 +111,8 @@ def _alone(build: Build) -> Iterator[Callable[[], None]]:
         with locked(output):
             yield lambda: None
     else:
-        with claimed(output / STAGING, "export", build.folder) as claim:
-            yield claim.check
+        with leased(output / STAGING, "export", build.folder) as lease:
+            yield lease.check
 
 
 def _earlier(output: Location, *, overwrite: bool) -> Manifest | None:
@@ -145,10 +145,10 @@ def _copy(source: Location, file: FileInfo, target: Location) -> None:
     if source.store is target.store:
         target.store.copy(file, target.url)
     else:
-        target.write(RangedReader(source, file.size, file.stamp).chunks())
+        target.write(RangedReader(source, file.size, file.identity).chunks())
 
 
 def _delete(output: Location, name: str, file: FileInfo) -> None:
-    (output / name).delete(file.stamp)
+    (output / name).delete(file.identity)
     for folder in PurePosixPath(name).parents[:-1]:
         (output / str(folder)).delete_if_empty()

@@ -109,7 +109,7 @@ class PublishDatasetOperator(StageOperator):
 
         outputs: Any = [self.splits] if isinstance(self.splits, dict) else self.splits
         splits = [FinalizedSplit.from_xcom(output) for output in outputs]
-        published = publish_dataset(splits, announce=True)
+        published = publish_dataset(splits, sends_event=True)
         for line in summary_lines(published):
             self.log.info("%s", line)
         self._build = splits[0].build

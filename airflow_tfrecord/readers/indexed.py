@@ -55,10 +55,10 @@ class RecordReader:
         number = bisect_right(self._starts, position) - 1
         shard, at = self._shards[number], position - self._starts[number]
         start, stop = self._positions_in(number)[at : at + 2].tolist()
-        stamp = None if self._folder.is_local else shard.stamp
+        identity = None if self._folder.is_local else shard.identity
         try:
-            [payload] = read_records(io.BytesIO(self._folder.at(shard.url).read(start, stop, stamp)))
-            # A stamp would also change with a hard link or a new owner.
+            [payload] = read_records(io.BytesIO(self._folder.at(shard.url).read(start, stop, identity)))
+            # An identity would also change with a hard link or a new owner.
             if self._folder.is_local and os.stat(shard.url).st_mtime != shard.modified:
                 raise NotFoundError(shard.url)
         except (DamagedRecordError, ValueError):

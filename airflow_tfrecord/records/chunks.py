@@ -1,4 +1,4 @@
-"""Windows: the pieces in which records stream from runs into files."""
+"""Chunks: the pieces in which records stream from runs into files."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,34 +10,34 @@ from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
-class Window:
-    """Some framed records: the size of each, and their bytes in chunks that end where a record does."""
+class Chunk:
+    """Some framed records: the size of each, and their bytes in buffers that end where a record does."""
 
     sizes: NDArray[np.uint32]
-    chunks: Iterable[Any]
+    buffers: Iterable[Any]
 
 
-def cut_windows(windows: Iterator[Window], lengths: Iterable[int]) -> Iterator[Iterator[Window]]:
+def cut_chunks(chunks: Iterator[Chunk], lengths: Iterable[int]) -> Iterator[Iterator[Chunk]]:
     """Cut a stream of records into streams of these lengths. Each has to be read before the next."""
-    rest: list[Window] = []
+    rest: list[Chunk] = []
 
-    def take(count: int) -> Iterator[Window]:
-        while count and (window := rest.pop() if rest else next(windows, None)):
-            if len(window.sizes) > count:
-                window, after = _divided(window, count)
+    def take(count: int) -> Iterator[Chunk]:
+        while count and (chunk := rest.pop() if rest else next(chunks, None)):
+            if len(chunk.sizes) > count:
+                chunk, after = _divided(chunk, count)
                 rest.append(after)
-            count -= len(window.sizes)
-            yield window
+            count -= len(chunk.sizes)
+            yield chunk
 
     return map(take, lengths)
 
 
-def _divided(window: Window, count: int) -> tuple[Window, Window]:
-    room = int(window.sizes[:count].sum(dtype=np.int64))
+def _divided(chunk: Chunk, count: int) -> tuple[Chunk, Chunk]:
+    room = int(chunk.sizes[:count].sum(dtype=np.int64))
     before, after = [], []
-    for chunk in map(pa.py_buffer, window.chunks):
-        cut = min(room, len(chunk))
-        before += [chunk[:cut]] if cut else []
-        after += [chunk[cut:]] if cut < len(chunk) else []
+    for buffer in map(pa.py_buffer, chunk.buffers):
+        cut = min(room, len(buffer))
+        before += [buffer[:cut]] if cut else []
+        after += [buffer[cut:]] if cut < len(buffer) else []
         room -= cut
-    return Window(window.sizes[:count], before), Window(window.sizes[count:], after)
+    return Chunk(chunk.sizes[:count], before), Chunk(chunk.sizes[count:], after)

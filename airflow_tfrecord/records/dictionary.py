@@ -1,5 +1,5 @@
 """
-Coded text: a column of a few short words, held as a dictionary and an index for each row.
+Dictionary-encoded text: a column of a few short words, held as a dictionary and an index for each row.
 
 Parquet stores most text so. Counting, looking up and encoding are then done for each word, not for each row.
 """
@@ -16,14 +16,14 @@ _LONGEST_WORD = 64
 _ROWS_FOR_A_WORD = 4
 
 
-def is_coded(array: Any) -> bool:
+def is_encoded(array: Any) -> bool:
     """Tell whether this is an Arrow array with a dictionary."""
     return isinstance(array, pa.DictionaryArray)
 
 
 def is_worth_keeping(array: pa.Array) -> bool:
     """Tell whether a column has a dictionary of short texts, which repeat."""
-    if not is_coded(array) or array.type.value_type not in (pa.string(), pa.large_string()):
+    if not is_encoded(array) or array.type.value_type not in (pa.string(), pa.large_string()):
         return False
     words = array.dictionary
     return (
@@ -48,8 +48,8 @@ def as_bytes(array: pa.Array) -> pa.Array:
 
 
 def decoded(array: Any) -> Any:
-    """Spell a column out, if it is coded."""
-    return array.dictionary_decode() if is_coded(array) else array
+    """Spell a column out, if it is dictionary-encoded."""
+    return array.dictionary_decode() if is_encoded(array) else array
 
 
 def filled(array: pa.Array, word: bytes | None, where: Any = None) -> pa.Array:
@@ -63,7 +63,7 @@ def filled(array: pa.Array, word: bytes | None, where: Any = None) -> pa.Array:
 
 def counted(array: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Return the distinct values of any column without nulls, and how often each occurs."""
-    if not is_coded(array):
+    if not is_encoded(array):
         values, counts = pc.value_counts(array).flatten()
         return values, counts
     found = np.bincount(array.indices.to_numpy())

@@ -24,8 +24,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from airflow_tfrecord.records import binary
-from airflow_tfrecord.records import dictionary as coded
+from airflow_tfrecord.records import binary, dictionary
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.records.pieces import Piece, by_length, with_header
 
@@ -42,8 +41,8 @@ def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
     """
     Serialize each row as an Example.
 
-    A column holds int64, float32 or large binary values, or large lists of them, or is coded text.
-    A null is left out. The integers in a list may be narrower.
+    A column holds int64, float32 or large binary values, or large lists of them, or is dictionary-encoded
+    text. A null is left out. The integers in a list may be narrower.
     """
     pieces = [piece for name in sorted(columns) for piece in _entries(name.encode(), columns[name])]
     return with_header(partial(_prefix, b"\x0a"), pieces, num_rows)
@@ -71,8 +70,8 @@ def _entries(name: bytes, column: pa.Array) -> list[Piece]:
     if column.null_count == len(column):
         return []
     # Real columns repeat themselves, and looking an entry up costs less than building it.
-    if coded.is_coded(column):
-        whole = coded.filled(column, None) if column.null_count else column
+    if dictionary.is_encoded(column):
+        whole = dictionary.filled(column, None) if column.null_count else column
         return [Piece(_whole_entries(name, whole.dictionary), whole.indices.to_numpy())]
     if column.type == pa.int64() and column.null_count < len(column):
         low, high = (edge.as_py() // _RANGE_STEP * _RANGE_STEP for edge in pc.min_max(column).values())

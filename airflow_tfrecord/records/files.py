@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records import binary
-from airflow_tfrecord.records.chunks import Window
+from airflow_tfrecord.records.chunks import Chunk
 from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
 from airflow_tfrecord.records.tfrecord import (
     FRAMING_BYTES,
@@ -30,19 +30,19 @@ _ARRAY_RECORD_OPTIONS = "group_size:1"
 ARROW_CODECS = {"gzip": "gzip", "zlib": "gzip", "bzip2": "bz2", "zstd": "zstd"}
 
 
-def file_chunks(windows: Iterable[Window], file_format: str, compression: str = "none") -> Iterator[bytes]:
+def file_bytes(chunks: Iterable[Chunk], file_format: str, compression: str = "none") -> Iterator[bytes]:
     """Yield the bytes of a file with these records."""
     if file_format == "parquet":
-        return _parquet(_payloads(windows))
+        return _parquet(_payloads(chunks))
     if file_format == "array_record":
-        return _array_record(_payloads(windows))
-    return compressed((chunk for window in windows for chunk in window.chunks), compression)
+        return _array_record(_payloads(chunks))
+    return compressed((buffer for chunk in chunks for buffer in chunk.buffers), compression)
 
 
-def compressed(chunks: Iterator[bytes], compression: str) -> Iterator[bytes]:
+def compressed(buffers: Iterator[bytes], compression: str) -> Iterator[bytes]:
     """Compress a stream, at each format's usual level."""
     if compression == "none":
-        yield from chunks
+        yield from buffers
         return
     compressor: Any
     if compression == "bzip2":
@@ -56,7 +56,7 @@ def compressed(chunks: Iterator[bytes], compression: str) -> Iterator[bytes]:
 
         compressor = zlib_ng.compressobj(wbits=31 if compression == "gzip" else 15)
     # What a compressor makes may depend on where its input was cut.
-    yield from map(compressor.compress, in_parts(chunks, 1 << 20))
+    yield from map(compressor.compress, in_parts(buffers, 1 << 20))
     yield compressor.flush()
 
 
@@ -98,12 +98,12 @@ def read_file(file: RangedReader, file_format: str, compression: str = "none") -
         raise DamagedRecordError(f"cannot be read: {' '.join(str(error).split())}") from None
 
 
-def _payloads(windows: Iterable[Window]) -> Iterator[pa.Array]:
+def _payloads(chunks: Iterable[Chunk]) -> Iterator[pa.Array]:
     """Take the framing off."""
-    for window in windows:
-        offsets = binary.offsets_for(window.sizes)
+    for chunk in chunks:
+        offsets = binary.offsets_for(chunk.sizes)
         edges = np.stack([offsets[:-1] + HEADER.size, offsets[1:] - (FRAMING_BYTES - HEADER.size)], axis=1)
-        yield binary.cut(b"".join(window.chunks), edges.ravel()).take(np.arange(0, edges.size, 2))
+        yield binary.cut(b"".join(chunk.buffers), edges.ravel()).take(np.arange(0, edges.size, 2))
 
 
 def _row_groups(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:

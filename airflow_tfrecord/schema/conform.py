@@ -1,5 +1,5 @@
 """
-Fit a column to its layout, or raise MisfitError.
+Fit a column to its layout, or raise InvalidValueError.
 
 The result has the layout's own form: a struct for a group, a large list for a repeated feature, and for a
 leaf its stored type (int64, float32 or large binary), in a flat large list if it is a tensor. Very many
@@ -15,13 +15,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_tfrecord.records import binary
-from airflow_tfrecord.records import dictionary as coded
+from airflow_tfrecord.records import binary, dictionary
 from airflow_tfrecord.records.example import MANY_VALUES
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.inference.labels import UNLABELLED
-from airflow_tfrecord.schema.invalid import MisfitError
+from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, describe, nested
 from airflow_tfrecord.schema.scalars import convert
 from airflow_tfrecord.schema.spelling import Spelling
@@ -59,7 +58,7 @@ def _conform(array: pa.Array, node: Node, place: _Place) -> pa.Array:
         return _group(array, node, place)
     lengths, items = _open_lists(_transposed(array), node)
     if node.length is not None and (lengths != node.length).any():
-        raise MisfitError(f"does not have {node.length} items")
+        raise InvalidValueError(f"does not have {node.length} items")
     return arrays.as_lists(_conform(items, node.item, replace(place, in_list=True)), lengths)
 
 
@@ -86,7 +85,7 @@ def _group(array: pa.Array, node: Group, place: _Place) -> pa.Array:
     fields = arrays.fields_of(array) if pa.types.is_struct(array.type) else {}
     for name in fields.keys() - node.fields.keys():
         if fields[name].null_count < len(array):
-            raise MisfitError(f'has a field "{name}" that its feature lacks')
+            raise InvalidValueError(f'has a field "{name}" that its feature lacks')
     if not node.fields:
         return pa.nulls(len(array), pa.struct([]))
     columns = []
@@ -94,8 +93,8 @@ def _group(array: pa.Array, node: Group, place: _Place) -> pa.Array:
         try:
             values = fields[name] if name in fields else pa.nulls(len(array))
             columns.append(_conform(values, child, replace(place, path=nested(place.path, name))))
-        except MisfitError as error:
-            raise MisfitError(f'has a field "{name}" that {error}') from None
+        except InvalidValueError as error:
+            raise InvalidValueError(f'has a field "{name}" that {error}') from None
     return pa.StructArray.from_arrays(columns, names=list(node.fields))
 
 
@@ -108,7 +107,7 @@ def _transposed(array: pa.Array) -> pa.Array:
         return array
     lengths, *others = (arrays.list_lengths(field) for field in fields.values())
     if any((lengths != other).any() for other in others):
-        raise MisfitError("has lists of different lengths")
+        raise InvalidValueError("has lists of different lengths")
     items = pa.StructArray.from_arrays([field.flatten() for field in fields.values()], names=list(fields))
     return arrays.as_lists(items, lengths)
 
@@ -125,7 +124,7 @@ def _tensors(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
     counts, values = _open_lists(array, leaf)
     present = arrays.mask_of(array.is_valid()) & ((counts > 0) | (place.spelling.origin != "example"))
     if not present.all() and None not in leaf.shape and (place.in_list or not leaf.optional):
-        raise MisfitError("is missing, which its feature does not allow")
+        raise InvalidValueError("is missing, which its feature does not allow")
     counts = counts[present]
     # An Example holds a tensor flat. From any other source, each dimension has to be right.
     if place.spelling.origin != "example":
@@ -172,11 +171,13 @@ def _scalars(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
     if leaf.fill is not None:
         return values.fill_null(fill_value(leaf))
     if place.in_list:
-        raise MisfitError(f"has a null inside a list, which cannot be stored{_fill_hint(place.path, leaf)}")
+        raise InvalidValueError(
+            f"has a null inside a list, which cannot be stored{_fill_hint(place.path, leaf)}"
+        )
     if leaf.type == "label":
         return values.fill_null(UNLABELLED)
     if not leaf.optional:
-        raise MisfitError("is missing, which its feature does not allow")
+        raise InvalidValueError("is missing, which its feature does not allow")
     return values if leaf.encoding == "none" else values.fill_null(math.nan)
 
 
@@ -201,7 +202,7 @@ def converted(array: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array:
     """Convert a column of scalars, however it is encoded, to the leaf's own type."""
     if pa.types.is_dictionary(array.type):
         # Convert each value once. One that no row uses any more must not count.
-        if coded.uses_every_word(array):
+        if dictionary.uses_every_word(array):
             return converted(array.dictionary, leaf, spelling).take(array.indices)
         used = pc.unique(array.indices).drop_null()
         values = converted(array.dictionary.take(used), leaf, spelling)
@@ -234,5 +235,5 @@ def _as_raw(values: pa.Array, leaf: Leaf, offsets: binary.Offsets) -> pa.Array:
     return raw
 
 
-def _is_not(node: Node) -> MisfitError:
-    return MisfitError(f"is not {'a ' * isinstance(node, Repeated)}{describe(node)}")
+def _is_not(node: Node) -> InvalidValueError:
+    return InvalidValueError(f"is not {'a ' * isinstance(node, Repeated)}{describe(node)}")

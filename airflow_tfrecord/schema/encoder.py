@@ -7,13 +7,13 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from airflow_tfrecord.records import dictionary as coded
+from airflow_tfrecord.records import dictionary
 from airflow_tfrecord.records.binary import Offsets, join, offsets_for
 from airflow_tfrecord.records.example import encode_examples, encode_feature_lists
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.conform import conform
 from airflow_tfrecord.schema.findings import Findings
-from airflow_tfrecord.schema.invalid import find_misfits, misfit_reason
+from airflow_tfrecord.schema.invalid import find_invalid_rows, invalid_reason
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested
 from airflow_tfrecord.schema.spelling import Spelling
 
@@ -30,11 +30,11 @@ def conform_column(
 def conform_batch(
     batch: pa.RecordBatch, layout: Group, findings: Findings | None = None
 ) -> dict[str, pa.Array]:
-    """Fit every column to its layout, or raise MisfitError. Coded text that fits as it is stays coded."""
+    """Fit every column to its layout, or raise InvalidValueError. Text that fits keeps its dictionary."""
     found = Findings()
     columns = {
-        name: coded.as_bytes(batch[name])
-        if _stays_coded(batch, name, node)
+        name: dictionary.as_bytes(batch[name])
+        if _keeps_dictionary(batch, name, node)
         else conform_column(batch, name, node, findings=found)
         for name, node in layout.fields.items()
     }
@@ -44,11 +44,11 @@ def conform_batch(
     return columns
 
 
-def _stays_coded(batch: pa.RecordBatch, name: str, node: Node) -> bool:
+def _keeps_dictionary(batch: pa.RecordBatch, name: str, node: Node) -> bool:
     if not isinstance(node, Leaf) or node.type != "text" or node.shape or node.encoding != "none":
         return False
     index = batch.schema.get_field_index(name)
-    if index < 0 or not coded.is_worth_keeping(batch[index]):
+    if index < 0 or not dictionary.is_worth_keeping(batch[index]):
         return False
     return batch[index].null_count == 0 or (node.optional and node.fill is None)
 
@@ -91,7 +91,7 @@ def _steps(array: pa.Array, node: Node, path: str) -> Iterator[tuple[str, pa.Arr
         yield path, arrays.as_lists(steps, arrays.list_lengths(array) // width)
 
 
-def misfits_in(batch: pa.RecordBatch, layout: Group) -> Iterator[tuple[int, str]]:
+def invalid_rows_in(batch: pa.RecordBatch, layout: Group) -> Iterator[tuple[int, str]]:
     """Yield the index of each row that does not fit the layout, once, with the reason."""
     seen = set()
     for name, node in layout.fields.items():
@@ -99,13 +99,13 @@ def misfits_in(batch: pa.RecordBatch, layout: Group) -> Iterator[tuple[int, str]
         def attempt(start: int, stop: int, name: str = name, node: Node = node) -> pa.Array:
             return conform_column(batch, name, node, slice(start, stop))
 
-        for index, problem in find_misfits(attempt, 0, batch.num_rows):
+        for index, problem in find_invalid_rows(attempt, 0, batch.num_rows):
             if index not in seen:
                 seen.add(index)
                 value = None
                 with suppress(KeyError, ValueError, OverflowError):
                     [value] = arrays.python_values(batch.column(name)[index : index + 1])
-                yield index, misfit_reason(None if isinstance(value, bytes) else value, name, problem)
+                yield index, invalid_reason(None if isinstance(value, bytes) else value, name, problem)
 
 
 def _flatten(array: pa.Array, node: Node, path: str, levels: list[Offsets]) -> Iterator[tuple[str, pa.Array]]:

@@ -8,7 +8,7 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 80
 
 
-class MisfitError(Exception):
+class InvalidValueError(Exception):
     """A value does not fit its feature. The message continues a sentence that starts with the value."""
 
 
@@ -20,19 +20,21 @@ class BadRecord(NamedTuple):
     key: str | None = None
 
 
-def find_misfits(attempt: Callable[[int, int], object], start: int, stop: int) -> Iterator[tuple[int, str]]:
+def find_invalid_rows(
+    attempt: Callable[[int, int], object], start: int, stop: int
+) -> Iterator[tuple[int, str]]:
     """Halve a range of rows until ``attempt`` fails on single ones, and yield those with the reason."""
     try:
         attempt(start, stop)
         return
-    except MisfitError as error:
+    except InvalidValueError as error:
         reason = str(error)
     if stop - start == 1:
         yield start, reason
     elif stop > start:
         middle = (start + stop) // 2
-        yield from find_misfits(attempt, start, middle)
-        yield from find_misfits(attempt, middle, stop)
+        yield from find_invalid_rows(attempt, start, middle)
+        yield from find_invalid_rows(attempt, middle, stop)
 
 
 def show(value: object) -> str:
@@ -47,6 +49,6 @@ def show_key(key: object) -> str:
     return show(text.replace("\\", "/"))
 
 
-def misfit_reason(value: object, column: str, problem: str) -> str:
+def invalid_reason(value: object, column: str, problem: str) -> str:
     """Say which value of which column has the problem."""
     return f'{"the value" if value is None else show(value)} in column "{column}" {problem}'

@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.dates import parse_dates
-from airflow_tfrecord.schema.inference.evidence import Trait, type_trait
+from airflow_tfrecord.schema.inference.evidence import Evidence, evidence_of_type
 from airflow_tfrecord.schema.inference.labels import UNLABELLED, Meaning, meanings
-from airflow_tfrecord.schema.invalid import MisfitError, show
+from airflow_tfrecord.schema.invalid import InvalidValueError, show
 from airflow_tfrecord.schema.layout import FLOATS, TIME_UNITS, Leaf
 from airflow_tfrecord.schema.numbers import INTEGER, parse_numbers
 from airflow_tfrecord.schema.spelling import Spelling
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
-_NUMBERS = (Trait.BOOL, Trait.INT64, Trait.FLOAT32)
+_NUMBERS = (Evidence.BOOL, Evidence.INT64, Evidence.FLOAT32)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # Whole numbers past this are not all floats.
 _FLOAT64_EXACT = 2**53
@@ -34,7 +34,7 @@ def arrow_type(leaf: Leaf) -> pa.DataType:
 
 
 def convert(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array:
-    """Convert scalars, or raise MisfitError if any of them would change."""
+    """Convert scalars, or raise InvalidValueError if any of them would change."""
     if leaf.type not in FLOATS:
         values = arrays.nan_as_null(values)
     if values.null_count == len(values):
@@ -47,9 +47,9 @@ def convert(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array:
     if converted is not None:
         return converted
     if leaf.type == "label":
-        raise MisfitError(f"is not one of its classes: {show(leaf.names or range(leaf.num_classes))}")
+        raise InvalidValueError(f"is not one of its classes: {show(leaf.names or range(leaf.num_classes))}")
     article = "" if leaf.type in ("text", "bytes") else "an " if leaf.type[0] == "i" else "a "
-    raise MisfitError(f"is not {article}{leaf.type}")
+    raise InvalidValueError(f"is not {article}{leaf.type}")
 
 
 def _to_integers(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | None:
@@ -68,7 +68,7 @@ def _to_integers(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array |
         return values.cast(pa.float64()).cast(target)
     if pa.types.is_temporal(values.type):
         return _microseconds(values).cast(target)
-    return values.cast(target) if type_trait(values.type) in _NUMBERS else None
+    return values.cast(target) if evidence_of_type(values.type) in _NUMBERS else None
 
 
 def _to_floats(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | None:
@@ -79,7 +79,7 @@ def _to_floats(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | N
     elif pa.types.is_decimal(values.type):
         # Through text, as only that cast gives the nearest float.
         values = values.cast(pa.string())
-    elif type_trait(values.type) not in _NUMBERS:
+    elif evidence_of_type(values.type) not in _NUMBERS:
         return None
     wide = values.cast(pa.float64(), safe=leaf.type == "float64")
     if arrays.is_text(values.type) and not _are_kept(values, wide, exactly=leaf.type == "float64"):
@@ -112,7 +112,7 @@ def _to_bytes(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | No
 
 
 def _to_times(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | None:
-    if type_trait(values.type) == leaf.type:
+    if evidence_of_type(values.type) == leaf.type:
         return _microseconds(values)
     if leaf.type != "timestamp" or not (arrays.is_text(values.type) or spelling.date_format):
         return None
@@ -124,7 +124,9 @@ def _to_times(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | No
 
 def _to_labels(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | None:
     ids = pa.nulls(len(values), pa.int64())
-    if leaf.names and (leaf.numbers_are_names or type_trait(values.type) in (Trait.TEXT, Trait.BYTES)):
+    if leaf.names and (
+        leaf.numbers_are_names or evidence_of_type(values.type) in (Evidence.TEXT, Evidence.BYTES)
+    ):
         values = pc.utf8_trim_whitespace(values.cast(pa.string()))
         ids = pc.index_in(values, _class_names(leaf.names)).cast(pa.int64())
         if ids.null_count == values.null_count:

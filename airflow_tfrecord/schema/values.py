@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.inference.profile import check_width
-from airflow_tfrecord.schema.invalid import MisfitError
+from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.spec.limits import MAX_DEPTH
 
 # In this order, as a bool is an int, and a datetime is a date.
@@ -66,9 +66,9 @@ class Room:
 
 
 def to_array(values: Sequence[Any], room: Room, depth: int = 0) -> pa.Array:
-    """Convert values, or raise MisfitError. Values of several types make a mixed array."""
+    """Convert values, or raise InvalidValueError. Values of several types make a mixed array."""
     if depth > MAX_DEPTH:
-        raise MisfitError(f"is nested more than the limit of {MAX_DEPTH} deep")
+        raise InvalidValueError(f"is nested more than the limit of {MAX_DEPTH} deep")
     types = set(map(type, values))
     if np.ndarray in types:
         values = [value[()] if type(value) is np.ndarray and value.ndim == 0 else value for value in values]
@@ -109,7 +109,7 @@ def to_columns(rows: Sequence[Mapping[Any, Any] | None], room: Room) -> dict[str
     if room.gaps < 0:
         raise TooSparseError
     if not all(isinstance(name, str) for name in names):
-        raise MisfitError("has a key that is not text")
+        raise InvalidValueError("has a key that is not text")
     return {name: [row.get(name) for row in present] for name in names}
 
 
@@ -120,7 +120,7 @@ def _family(kind: Any) -> str:
     for family, members in _FAMILIES.items():
         if issubclass(kind, members):
             return family
-    raise MisfitError(f"is of type {kind.__name__}, which needs a tfds.features connector")
+    raise InvalidValueError(f"is of type {kind.__name__}, which needs a tfds.features connector")
 
 
 def _family_of_value(value: Any) -> str:
@@ -150,9 +150,11 @@ def _of_family(family: str, values: Sequence[Any], room: Room, depth: int) -> pa
     try:
         return pa.array(values, kind)
     except UnicodeEncodeError:
-        raise MisfitError("is not valid Unicode") from None
+        raise InvalidValueError("is not valid Unicode") from None
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-        raise (OverflowError() if family == "int" else MisfitError(f"cannot be stored ({error})")) from None
+        raise (
+            OverflowError() if family == "int" else InvalidValueError(f"cannot be stored ({error})")
+        ) from None
 
 
 def _lists(values: Sequence[Any], room: Room, depth: int) -> pa.Array:

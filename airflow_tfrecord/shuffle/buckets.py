@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from airflow_tfrecord.errors import StagingError
-from airflow_tfrecord.records.chunks import Window
+from airflow_tfrecord.records.chunks import Chunk
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.merging import Merger
 from airflow_tfrecord.shuffle.runs import Run, RunReader
@@ -90,7 +90,7 @@ class Buckets:
         readers = self._readers = {run: self._readers.get(run) or RunReader(page.folder, run) for run in runs}
         return Merger(page.folder, list(readers.values()), first, last, self._budget, page.keeps_repeats)
 
-    def records(self, slices: Iterable[BucketSlice]) -> Iterator[Window]:
+    def records(self, slices: Iterable[BucketSlice]) -> Iterator[Chunk]:
         """Yield the records of slices. Of those with one key, a dataset has only the first."""
         for bucket, skip, take in slices:
             merger = self.merger(bucket)
@@ -99,7 +99,7 @@ class Buckets:
                 picks = distinct[skip:] if take == TO_THE_END else distinct[skip : skip + take]
                 skip = max(0, skip - len(distinct))
                 if len(picks):
-                    yield from merger.windows(merged, picks)
+                    yield from merger.chunks(merged, picks)
                 if take != TO_THE_END and (take := take - len(picks)) == 0:
                     break
 

@@ -18,13 +18,13 @@ class Budget:
     The most that a worker holds at once.
 
     :param run_bytes: Of records to be sorted into a run.
-    :param window_bytes: Of records gathered from runs.
+    :param chunk_bytes: Of records gathered from runs.
     :param entries: Of index entries to be merged.
-    :param fan_in: The most runs that a window is gathered from.
+    :param fan_in: The most runs that a chunk is gathered from.
     """
 
     run_bytes: int
-    window_bytes: int
+    chunk_bytes: int
     entries: int
     fan_in: int
 
@@ -32,5 +32,5 @@ class Budget:
     def of(cls, memory: int | None) -> "Budget":
         # Sorting copies the records, and the allocator gives freed memory back late.
         run_bytes = min(LARGEST_RUN, ((memory or DEFAULT_WORKER_MEMORY) - _FIXED_BYTES) // 4)
-        window_bytes = run_bytes // 4
-        return cls(run_bytes, window_bytes, window_bytes // 64, window_bytes // _SMALLEST_READ + 1)
+        chunk_bytes = run_bytes // 4
+        return cls(run_bytes, chunk_bytes, chunk_bytes // 64, chunk_bytes // _SMALLEST_READ + 1)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
-from airflow_tfrecord.records.chunks import Window
+from airflow_tfrecord.records.chunks import Chunk
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.keys import sort_order
 from airflow_tfrecord.shuffle.runs import ENTRY, FENCE_STEP, Entries, RunReader
@@ -57,13 +57,13 @@ class Merger:
             previous = _order_of(entries[-1])[:2]
             yield Merged(entries, np.repeat(np.arange(len(parts)), list(map(len, parts)))[order], repeats)
 
-    def windows(self, merged: Merged, picks: NDArray[np.intp]) -> Iterator[Window]:
-        """Fetch the records of these entries, a window at a time."""
-        # What lies between the picked records is read too, and so counts towards a window.
+    def chunks(self, merged: Merged, picks: NDArray[np.intp]) -> Iterator[Chunk]:
+        """Fetch the records of these entries, a chunk at a time."""
+        # What lies between the picked records is read too, and so counts towards a chunk.
         offsets = binary.offsets_for(merged.entries["size"])[np.append(picks, picks[-1])]
-        for window in np.split(picks, binary.cuts_every(self.budget.window_bytes, offsets)):
-            entries = merged.entries.take(window)
-            yield Window(entries["size"], self._gather(entries, merged.runs[window]))
+        for chunk in np.split(picks, binary.cuts_every(self.budget.chunk_bytes, offsets)):
+            entries = merged.entries.take(chunk)
+            yield Chunk(entries["size"], self._gather(entries, merged.runs[chunk]))
 
     def _gather(self, entries: Entries, runs: NDArray[np.intp]) -> Iterator[Any]:
         """Fetch records with one read from each run, and yield them in the given order."""

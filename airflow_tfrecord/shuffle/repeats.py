@@ -32,10 +32,10 @@ class DifferenceCounter:
     def _checksums(self, merged: Merged, picks: NDArray[np.intp]) -> NDArray[np.uint32]:
         """Return the checksum of each record's payload, which its last four bytes are."""
         parts = []
-        for window in self.merger.windows(merged, picks):
+        for chunk in self.merger.chunks(merged, picks):
             data, ends = (
-                np.frombuffer(b"".join(window.chunks), np.uint8),
-                binary.offsets_for(window.sizes)[1:],
+                np.frombuffer(b"".join(chunk.buffers), np.uint8),
+                binary.offsets_for(chunk.sizes)[1:],
             )
             parts.append(data[ends[:, None] + np.arange(-4, 0)].view(np.uint32)[:, 0])
         return np.concatenate(parts)

@@ -34,7 +34,7 @@ class InputFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     name: str
     size: int
-    stamp: str
+    identity: str
 
 
 class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -45,7 +45,7 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     :param size: About how many bytes it holds, or None if that cannot be known.
     :param start: With ``stop`` and ``detail``, whatever its source needs to find it.
 
-    The survey fills in the rest:
+    The scan fills in the rest:
 
     :param spool: Where its rows are kept, if they are not to be read from the source again.
     :param is_mapped: Whether its rows are what ``map_batches`` made of the source's.
@@ -138,10 +138,10 @@ class Source(Templated, ABC):
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
         """Yield a unit's rows in batches, the rows that could not be read, and any notes for the user."""
 
-    def skim_size(self, unit: Unit) -> int:
-        """Estimate the work of skimming a unit, in bytes. That reads a fraction of its data."""
+    def scan_cost(self, unit: Unit) -> int:
+        """Estimate the work of scanning a unit's metadata, in bytes. That reads a fraction of its data."""
         return (unit.size or 0) // 16
 
-    def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
+    def scan_metadata(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
         """Return the profile of a rereadable unit and its number of rows, reading as little as will do."""
         raise NotImplementedError

@@ -12,9 +12,9 @@ import pyarrow as pa
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.invalid import (
     BadRecord,
-    MisfitError,
-    find_misfits,
-    misfit_reason,
+    InvalidValueError,
+    find_invalid_rows,
+    invalid_reason,
     show,
     show_key,
 )
@@ -31,7 +31,7 @@ _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
 
 class Batcher:
-    """Batches dicts, or ``(key, dict)`` pairs. A MisfitError among them stands for an unreadable row."""
+    """Batches dicts, or ``(key, dict)`` pairs. An InvalidValueError stands for an unreadable row."""
 
     def __init__(self, spelling: Spelling, encoders: Encoders, *, keyed: bool) -> None:
         self._spelling, self._encoders, self._keyed = spelling, encoders, keyed
@@ -48,7 +48,7 @@ class Batcher:
                 _as_pair(item) if self._takes_payloads and self._keyed else item, self._keyed
             )
             row = _encoded(example, self._encoders) if self._encoders else dict(example)
-        except MisfitError as error:
+        except InvalidValueError as error:
             return [BadRecord(self._number, str(error), None if key in (None, b"") else show_key(key))]
         if _IMMUTABLE.issuperset(map(type, row.values())):
             size = sum(map(length_hint, row.values()))
@@ -114,19 +114,19 @@ def _as_pair(item: Any) -> tuple[Any, Mapping[str, Any]]:
 
 
 def _unpack(item: Any, keyed: bool) -> tuple[Any, Mapping[str, Any]]:
-    if isinstance(item, MisfitError):
+    if isinstance(item, InvalidValueError):
         raise item
     key = None
     if keyed:
         if not isinstance(item, tuple | list) or len(item) != 2:
-            raise MisfitError(f"{show(item)} is not a (key, example) pair{_hint(item)}")
+            raise InvalidValueError(f"{show(item)} is not a (key, example) pair{_hint(item)}")
         key, item = item
         if isinstance(key, np.generic | np.ndarray) and key.size == 1:
             key = key.item()
         if not isinstance(key, int | str | bytes):
-            raise MisfitError(f"the key {show(key)} is not an integer, text or bytes")
+            raise InvalidValueError(f"the key {show(key)} is not an integer, text or bytes")
     if type(item) is not dict and not isinstance(item, Mapping):
-        raise MisfitError(f"{show(item)} is not a dict of features{_hint(item)}")
+        raise InvalidValueError(f"{show(item)} is not a dict of features{_hint(item)}")
     return key, item
 
 
@@ -140,8 +140,8 @@ def _encoded(example: Mapping[str, Any], encoders: Encoders) -> dict[str, Any]:
         if name in row:
             try:
                 row[name] = encoders[name](row[name])
-            except MisfitError as error:
-                raise MisfitError(misfit_reason(row[name], name, str(error))) from None
+            except InvalidValueError as error:
+                raise InvalidValueError(invalid_reason(row[name], name, str(error))) from None
     return row
 
 
@@ -172,22 +172,22 @@ def _to_rows(
         room = Room(_MOST_GAPS) if stop - start > 1 else Room()
         try:
             values = to_columns(rows[start:stop], room)
-        except MisfitError as error:
-            raise MisfitError(f"{show(rows[start])} {error}") from None
+        except InvalidValueError as error:
+            raise InvalidValueError(f"{show(rows[start])} {error}") from None
         columns = {}
         for name, column in values.items():
             try:
                 columns[name] = to_array(column, room)
-            except MisfitError as error:
-                raise MisfitError(misfit_reason(column[0], name, str(error))) from None
+            except InvalidValueError as error:
+                raise InvalidValueError(invalid_reason(column[0], name, str(error))) from None
         return Rows.of_columns(columns, spelling, numbers[start:stop], keys and _key_array(keys[start:stop]))
 
     def converted(start: int, stop: int) -> Iterator[Rows | BadRecord]:
         try:
             yield convert(start, stop)
-        except MisfitError:
-            misfits = list(find_misfits(convert, start, stop))
-            for index, reason in [*misfits, (stop, None)]:
+        except InvalidValueError:
+            invalid = list(find_invalid_rows(convert, start, stop))
+            for index, reason in [*invalid, (stop, None)]:
                 if reason:
                     yield BadRecord(numbers[index], reason, show_key(keys[index]) if keys else None)
                 yield from dense(start, index)
@@ -212,5 +212,5 @@ def _key_array(keys: Sequence[Any]) -> pa.Array:
     try:
         spelled = [key if isinstance(key, bytes) else str(key).replace("\\", "/").encode() for key in keys]
     except UnicodeEncodeError:
-        raise MisfitError(f"the key {show(keys[0])} is not valid Unicode") from None
+        raise InvalidValueError(f"the key {show(keys[0])} is not valid Unicode") from None
     return pa.array(spelled, pa.large_binary())

@@ -73,14 +73,14 @@ class ImageFolder(FileSource):
         assert root is not None
         for files in _grouped(unit.files, BATCH_BYTES):
             yield _rows(
-                files, root.each(lambda file: (root / file.name).read(stamp=file.stamp), files), first
+                files, root.each(lambda file: (root / file.name).read(identity=file.identity), files), first
             )
             first += len(files)
 
-    def skim_size(self, unit: Unit) -> int:
+    def scan_cost(self, unit: Unit) -> int:
         return sum(len(file.name) for file in unit.files)
 
-    def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
+    def scan_metadata(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
         from airflow_tfrecord.schema.inference.profile import profile_batch
 
         rows = _rows(unit.files, [b""] * len(unit.files), 0)

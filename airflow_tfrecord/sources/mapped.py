@@ -10,7 +10,7 @@ from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.rows import Rows, numbered
-from airflow_tfrecord.sources.spool import read_surveyed
+from airflow_tfrecord.sources.spool import read_scanned
 from airflow_tfrecord.storage.location import Location
 
 _ARROW_TYPES = {"text": pa.large_string(), "timestamp": pa.timestamp("us")}
@@ -19,7 +19,7 @@ _ARROW_TYPES = {"text": pa.large_string(), "timestamp": pa.timestamp("us")}
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Mapped(Source):
     """
-    Passes a surveyed source through its function.
+    Passes a scanned source through its function.
 
     The function should see numbers and dates where a file spells them, and the same type in every batch.
     ``types`` has those, from all of the source's data.
@@ -30,12 +30,12 @@ class Mapped(Source):
     types: Mapping[str, Leaf]
 
     def listing(self, output: Output | None = None) -> Listing:
-        raise NotImplementedError("Its units are those that the survey of its source made.")
+        raise NotImplementedError("Its units are those that the scan of its source made.")
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows]:
         function = self.source.batch_function
         assert function is not None
-        batches = map(self._typed, read_surveyed(self.source, unit, self.spool))
+        batches = map(self._typed, read_scanned(self.source, unit, self.spool))
         return numbered(map(function, batches), "map_batches")
 
     def _typed(self, rows: Rows) -> pa.RecordBatch:

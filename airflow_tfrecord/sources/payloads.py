@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_tfrecord.schema.invalid import MisfitError, show
+from airflow_tfrecord.schema.invalid import InvalidValueError, show
 
 # The one column of a source whose rows are whole records.
 RECORD = "__record__"
@@ -27,7 +27,7 @@ def as_row(payload: Any) -> Mapping[str, Any]:
             merged.MergeFromString(example.SerializeToString())
         payload = merged
     if _kind(payload) not in ("Example", "SequenceExample"):
-        raise MisfitError(
+        raise InvalidValueError(
             f"{show(payload)} is not a dict, an Example, a list of them, a SequenceExample or bytes"
         )
     return {RECORD: payload.SerializeToString(deterministic=True)}

@@ -62,8 +62,8 @@ class Spooler:
         self._start_file()
 
 
-def read_surveyed(source: Source | None, unit: Unit, folder: Location) -> Iterator[Rows]:
-    """Read a unit that was surveyed: from the spool in ``folder`` if it was kept, else from its source."""
+def read_scanned(source: Source | None, unit: Unit, folder: Location) -> Iterator[Rows]:
+    """Read a unit that was scanned: from the spool in ``folder`` if it was kept, else from its source."""
     if unit.spool is None:
         assert source is not None
         try:

@@ -117,7 +117,7 @@ class TFRecord(TableSource):
     def _examples(self, unit: Unit) -> Iterator[Any]:
         from airflow_tfrecord.records.parsing import NotAnExampleError
         from airflow_tfrecord.records.tfrecord import FRAMING_BYTES, DamagedRecordError, read_records
-        from airflow_tfrecord.schema.invalid import MisfitError
+        from airflow_tfrecord.schema.invalid import InvalidValueError
         from airflow_tfrecord.sources.files.opening import open_range
 
         position = unit.start
@@ -128,7 +128,7 @@ class TFRecord(TableSource):
                     try:
                         yield self._row(payload)
                     except NotAnExampleError as error:
-                        yield MisfitError(f"the record {error}")
+                        yield InvalidValueError(f"the record {error}")
             except DamagedRecordError as error:
                 raise BadInputError(
                     f"{unit.path}: the record at byte {position:,} {error}. Write or copy the file again."

@@ -8,8 +8,8 @@ import msgspec
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.reporting import Advanced, report
-from airflow_tfrecord.records.chunks import Window, cut_windows
-from airflow_tfrecord.records.files import file_chunks
+from airflow_tfrecord.records.chunks import Chunk, cut_chunks
+from airflow_tfrecord.records.files import file_bytes
 from airflow_tfrecord.records.index import INDEX_SUFFIX, IndexWriter
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
 from airflow_tfrecord.shuffle.buckets import Buckets
@@ -40,7 +40,7 @@ def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
     """Write every shard that an earlier try did not."""
     build, split = planned.build, planned.split
     plan, staged = load_plan(planned), load_runs(build, split)
-    engine.work_in(build.workplace(staged.folder))
+    engine.work_in(build.worker_context(staged.folder))
     written = WrittenSplit(planned, build.folder_of(split) / "receipts")
     # Copying records is several times faster than encoding as many bytes.
     size = plan.total_size // len(plan.shards) // (8 if plan.files == FileKind(index=plan.files.index) else 1)
@@ -78,8 +78,8 @@ def shard_receipts(written: WrittenSplit) -> Receipts[list[WrittenShard]]:
 def _write_pack(
     buckets: Buckets, folder: Location, kind: FileKind, shards: Sequence[PlannedShard]
 ) -> list[WrittenShard]:
-    windows = buckets.records(_joined(part for shard in shards for part in shard.slices))
-    pieces = cut_windows(windows, [shard.length for shard in shards])
+    chunks = buckets.records(_joined(part for shard in shards for part in shard.slices))
+    pieces = cut_chunks(chunks, [shard.length for shard in shards])
     return [_write_shard(folder, kind, shard, own) for shard, own in zip(shards, pieces, strict=True)]
 
 
@@ -91,21 +91,21 @@ def _joined(slices: Iterable[BucketSlice]) -> Iterator[BucketSlice]:
 
 
 def _write_shard(
-    folder: Location, kind: FileKind, shard: PlannedShard, windows: Iterable[Window]
+    folder: Location, kind: FileKind, shard: PlannedShard, chunks: Iterable[Chunk]
 ) -> WrittenShard:
     count = size = 0
     index = IndexWriter() if kind.index else None
 
-    def counted() -> Iterator[Window]:
+    def counted() -> Iterator[Chunk]:
         nonlocal count, size
-        for window in windows:
-            yield window
-            count, size = count + len(window.sizes), size + int(window.sizes.sum(dtype=int))
+        for chunk in chunks:
+            yield chunk
+            count, size = count + len(chunk.sizes), size + int(chunk.sizes.sum(dtype=int))
             if index:
-                index.add(window.sizes)
-            report(Advanced(len(window.sizes)))
+                index.add(chunk.sizes)
+            report(Advanced(len(chunk.sizes)))
 
-    chunks = file_chunks(counted(), kind.file_format, kind.compression)
-    file = write_checked(folder, shard.name, chunks, through=True)
+    buffers = file_bytes(counted(), kind.file_format, kind.compression)
+    file = write_checked(folder, shard.name, buffers, through=True)
     stored_index = write_checked(folder, shard.name + INDEX_SUFFIX, index.chunks()) if index else None
     return WrittenShard(file, count, size - count * FRAMING_BYTES, stored_index)

@@ -120,4 +120,4 @@ class Cleaning:
     def _delete(self, folder: Location, files: list[FileInfo]) -> None:
         self.num_bytes += sum(file.size for file in files)
         if not self.dry_run:
-            folder.each(lambda file: folder.store.delete(file.url, file.stamp), files)
+            folder.each(lambda file: folder.store.delete(file.url, file.identity), files)

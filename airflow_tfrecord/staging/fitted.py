@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from airflow_tfrecord.errors import StagingError
-from airflow_tfrecord.schema.inference.evidence import Trait
+from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.labels import meanings
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated, leaves
@@ -74,7 +74,7 @@ def labels_named_by_numbers(
         name: needed[name]
         for name, column in columns
         if name in needed
-        and (column.item or column.single or column).traits.keys() & {Trait.INT64, Trait.FLOAT32}
+        and (column.item or column.single or column).evidence.keys() & {Evidence.INT64, Evidence.FLOAT32}
         and any(
             leaf.numbers_are_names and meanings(leaf.names) != list(range(leaf.num_classes))
             for _, leaf, _ in leaves(needed[name])

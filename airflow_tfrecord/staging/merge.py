@@ -1,5 +1,5 @@
 """
-The merge within encode: when a window would be gathered from too many runs, in reads too small to pay.
+The merge within encode: when a chunk would be gathered from too many runs, in reads too small to pay.
 
 Each group of runs becomes one chain of runs that do not overlap. A pass reads and writes all data once,
 and divides the number of overlapping runs by up to the budget's ``fan_in``.
@@ -79,7 +79,7 @@ def _merge(folder: Location, budget: Budget, task: tuple[str, Location, int]) ->
     for merged in merger:
         cuts = binary.cuts_every(LARGEST_RUN, binary.offsets_for(merged.entries["size"]))
         for picks in np.split(np.arange(len(merged.entries)), cuts):
-            chunks = chain.from_iterable(window.chunks for window in merger.windows(merged, picks))
-            runs.append(write_sorted(folder, f"{name}-{len(runs)}.run", merged.entries.take(picks), chunks))
+            buffers = chain.from_iterable(chunk.buffers for chunk in merger.chunks(merged, picks))
+            runs.append(write_sorted(folder, f"{name}-{len(runs)}.run", merged.entries.take(picks), buffers))
             report(Advanced(len(picks)))
     return runs

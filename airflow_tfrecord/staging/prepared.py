@@ -4,7 +4,7 @@ The staging area, where stages keep their work until the version is published.
 It lies beside the versions, under a name that TFDS does not take for one::
 
     .staging/VERSION-xxxx/              one for each spec and DAG run
-        survey/  spool/                 prepare's receipts, and the rows that it kept
+        scan/  spool/                 prepare's receipts, and the rows that it kept
         jobs/                           the ids and errors of jobs on a cluster
         BUILD_ID/prepared.json          the pinned input, the schema and the settings
         BUILD_ID/analysis/              accumulators, and the fitted transform

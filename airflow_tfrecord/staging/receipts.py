@@ -51,7 +51,7 @@ class Receipts(Generic[R]):
         tasks: Mapping[str, Task],
         *,
         noun: str = "units",
-        is_chore: bool = False,
+        is_bookkeeping: bool = False,
     ) -> list[R]:
         """Do the tasks that lack a valid receipt, and return the receipts of all, in order."""
         stored = self.folder.files()
@@ -59,7 +59,7 @@ class Receipts(Generic[R]):
         receipts = dict(zip(old, self.folder.each(self.read_valid, old), strict=True))
         for name in old:
             if receipts[name] is None:
-                self.location(name).delete(stored[f"{name}.json"].stamp)
+                self.location(name).delete(stored[f"{name}.json"].identity)
         due = {name: task for name, task in tasks.items() if receipts.get(name) is None}
         if len(due) < len(tasks):
             log.info("%s: kept %d of %d %s", title, len(tasks) - len(due), len(tasks), noun)
@@ -71,7 +71,7 @@ class Receipts(Generic[R]):
                 [(name, task.item) for name, task in due.items()],
                 [task.size for task in due.values()],
                 None if None in examples else sum(filter(None, examples)),
-                is_chore,
+                is_bookkeeping,
                 key=fingerprint(self.folder, list(tasks)),
                 count_done=lambda: len(self.folder.files().keys() & {f"{name}.json" for name in due}),
             )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.shards import shard_lengths
@@ -70,9 +70,9 @@ class Build(Result, frozen=True, tag="prepare"):
     def budget(self) -> Budget:
         return Budget.of(self.worker_memory)
 
-    def workplace(self, *places: Location | None) -> Workplace:
+    def worker_context(self, *places: Location | None) -> WorkerContext:
         """Say where its jobs keep their notes, and what else their workers have to reach."""
-        return Workplace.of(self.version_dir, self.staging, places)
+        return WorkerContext.of(self.version_dir, self.staging, places)
 
     @property
     def folder(self) -> Location:

@@ -28,7 +28,7 @@ def key_group(key: str | None, layout: Group) -> Group:
 
 
 def keys_of(rows: Rows, unit: Unit, group: Group) -> pa.Array:
-    """Return the keys as integers, text or bytes. Raise MisfitError if a row has none."""
+    """Return the keys as integers, text or bytes. Raise InvalidValueError if a row has none."""
     if rows.keys is not None:
         return rows.keys
     for name, leaf in group.fields.items():

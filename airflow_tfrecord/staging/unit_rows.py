@@ -8,16 +8,16 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
+from airflow_tfrecord.schema.encoder import conform_batch, invalid_rows_in
 from airflow_tfrecord.schema.findings import Findings
-from airflow_tfrecord.schema.invalid import BadRecord, MisfitError
+from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError
 from airflow_tfrecord.schema.layout import Group, leaves
 from airflow_tfrecord.shuffle.keys import in_splits
 from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.description import source_from
 from airflow_tfrecord.sources.parquet import Parquet
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.sources.spool import input_changed, read_surveyed
+from airflow_tfrecord.sources.spool import input_changed, read_scanned
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
 from airflow_tfrecord.staging.prepared import PinnedSource, Prepared, Settings
 from airflow_tfrecord.staging.results import Build
@@ -82,7 +82,7 @@ class UnitReader:
 
     def _batches(self, unit: Unit) -> Iterator[Rows]:
         width = len(leaves(self.layout))
-        for rows in read_surveyed(self.source, unit, self.spool):
+        for rows in read_scanned(self.source, unit, self.spool):
             # A feature takes room in each row, whether this batch has it or not.
             yield from rows.in_parts(_ABSENT_BYTES * max(0, width - rows.batch.num_columns))
 
@@ -92,11 +92,11 @@ class UnitReader:
         """Convert the rows that fit a layout, and add the others to ``bad``."""
         try:
             return rows, convert(rows)
-        except MisfitError:
+        except InvalidValueError:
             limit = self.settings.max_bad_records
-            misfits = dict(islice(misfits_in(rows.batch, layout), limit + MOST_SHOWN))
-        bad += [rows.bad_record(index, reason) for index, reason in misfits.items()]
+            invalid = dict(islice(invalid_rows_in(rows.batch, layout), limit + MOST_SHOWN))
+        bad += [rows.bad_record(index, reason) for index, reason in invalid.items()]
         if len(bad) > limit:
             check_limit(set_aside(unit, bad), limit)
-        rows = rows.without(misfits)
+        rows = rows.without(invalid)
         return rows, convert(rows)

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from airflow_tfrecord.records import dictionary as coded
+from airflow_tfrecord.records import dictionary
 
 # The columns that are added up, or whose extreme is kept. All others name a row's group.
 _MEASURES = ("count", "amount", "mass", "min", "max")
@@ -28,8 +28,10 @@ def accumulate(op: str, columns: Mapping[str, Any]) -> pa.Table:
     # Counting one column is many times faster than grouping by it.
     if op == "counts" and len(columns) == 1:
         [(role, column)] = columns.items()
-        return pa.table(coded.counted(column), [role, "count"])
-    table = pa.table({role: coded.decoded(column) for role, column in columns.items() if role != "finite"})
+        return pa.table(dictionary.counted(column), [role, "count"])
+    table = pa.table(
+        {role: dictionary.decoded(column) for role, column in columns.items() if role != "finite"}
+    )
     finite = [np.isfinite(columns[role]) for role in _ROLE_OF_NUMBERS if role in columns]
     if finite and not (keep := np.logical_and.reduce(finite)).all():
         table = table.filter(keep)

@@ -10,19 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_tfrecord.records import binary
-from airflow_tfrecord.records import dictionary as coded
+from airflow_tfrecord.records import binary, dictionary
 from airflow_tfrecord.records.example import MANY_VALUES
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested
 from airflow_tfrecord.statistics.model import Feature, SplitStatistics
-from airflow_tfrecord.statistics.value_accumulator import Saved, Tally
+from airflow_tfrecord.statistics.value_accumulator import Saved, ValueAccumulator
 
 _MOST_STRINGS, _MOST_NUMBERS, _MOST_IN_ALL = 65_536, 2048, 2_000_000
 _COMMON, _CLASSES = 50, 1000
-# Longer text, which is never coded, is counted by its start.
+# Longer text, which is never dictionary-encoded, is counted by its start.
 _TEXT_BYTES = 100
-# Columns are held back until there is this much, as a tally has a cost for each call.
+# Columns are held back until there is this much, as an accumulator has a cost for each call.
 _HELD_BYTES = 24 << 20
 _PARTS_AT_ONCE = 32
 
@@ -31,7 +30,7 @@ class _SavedFeature(msgspec.Struct, frozen=True):
     count: int
     missing: int
     not_finite: int
-    tallies: dict[str, Saved]
+    accumulators: dict[str, Saved] = msgspec.field(name="tallies")
 
 
 @dataclass
@@ -41,18 +40,18 @@ class _Feature:
     count: int = 0
     missing: int = 0
     not_finite: int = 0
-    tallies: dict[str, Tally] = field(default_factory=dict)
+    accumulators: dict[str, ValueAccumulator] = field(default_factory=dict)
     held: dict[str, list[Any]] = field(default_factory=dict)
 
-    def tally(self, name: str) -> Tally:
+    def accumulator(self, name: str) -> ValueAccumulator:
         is_category = name == "values" and self.leaf.type in ("text", "label")
-        return self.tallies.setdefault(
-            name, Tally(self.most if is_category else min(self.most, _MOST_NUMBERS))
+        return self.accumulators.setdefault(
+            name, ValueAccumulator(self.most if is_category else min(self.most, _MOST_NUMBERS))
         )
 
 
-class Gatherer:
-    """Tallies each feature of some rows."""
+class SplitAccumulator:
+    """Accumulates the statistics of each feature of some rows."""
 
     def __init__(self, layout: Group) -> None:
         found = leaves(layout)
@@ -72,14 +71,17 @@ class Gatherer:
         self._flush()
         features = {
             path: _SavedFeature(
-                f.count, f.missing, f.not_finite, {n: f.tallies[n].saved() for n in sorted(f.tallies)}
+                f.count,
+                f.missing,
+                f.not_finite,
+                {n: f.accumulators[n].saved() for n in sorted(f.accumulators)},
             )
             for path, f in self._features.items()
         }
         return msgspec.json.encode((self._examples, features))
 
     def total(self, parts: Iterable[bytes]) -> SplitStatistics:
-        """Add up what other gatherers have saved."""
+        """Add up what other accumulators have saved."""
         rest = (msgspec.json.decode(part, type=tuple[int, dict[str, _SavedFeature]]) for part in parts)
         while some := list(islice(rest, _PARTS_AT_ONCE)):
             self._examples += sum(examples for examples, _ in some)
@@ -88,9 +90,9 @@ class Gatherer:
                 feature.count += sum(each.count for each in saved)
                 feature.missing += sum(each.missing for each in saved)
                 feature.not_finite += sum(each.not_finite for each in saved)
-                for name in {name for each in saved for name in each.tallies}:
-                    feature.tally(name).take_in(
-                        [each.tallies[name] for each in saved if name in each.tallies]
+                for name in {name for each in saved for name in each.accumulators}:
+                    feature.accumulator(name).take_in(
+                        [each.accumulators[name] for each in saved if name in each.accumulators]
                     )
         return SplitStatistics(self._examples, {path: _described(f) for path, f in self._features.items()})
 
@@ -122,14 +124,14 @@ class Gatherer:
     def _add_values(self, feature: _Feature, array: pa.Array, *, is_single: bool) -> int:
         """Take in values, and return how many of them stand for a missing one."""
         leaf, absent = feature.leaf, 0
-        if coded.is_coded(array):
+        if dictionary.is_encoded(array):
             count = len(array)
             self._hold(feature, "sizes", binary.lengths_of(array.dictionary).take(array.indices.to_numpy()))
-            feature.tally("values").add(array)
+            feature.accumulator("values").add(array)
         elif leaf.encoding == "zlib" or (array.type == binary.BINARY and leaf.encoding == "none"):
             count = len(array)
             self._hold(feature, "sizes", binary.lengths_of(array))
-            if leaf.type == "text" and not feature.tally("values").is_full:
+            if leaf.type == "text" and not feature.accumulator("values").is_full:
                 is_long = binary.lengths_of(array).max(initial=0) > _TEXT_BYTES
                 self._hold(feature, "values", pc.binary_slice(array, 0, _TEXT_BYTES) if is_long else array)
         else:
@@ -170,12 +172,12 @@ class Gatherer:
             while feature.held:
                 name, parts = feature.held.popitem()
                 is_arrow = isinstance(parts[0], pa.Array)
-                feature.tally(name).add(pa.chunked_array(parts) if is_arrow else np.concatenate(parts))
+                feature.accumulator(name).add(pa.chunked_array(parts) if is_arrow else np.concatenate(parts))
         self._held_bytes = 0
 
 
 def _described(feature: _Feature) -> Feature:
-    leaf, values = feature.leaf, feature.tallies.get("values")
+    leaf, values = feature.leaf, feature.accumulators.get("values")
 
     def shown(value: Any) -> Any:
         if isinstance(value, bytes):
@@ -184,7 +186,8 @@ def _described(feature: _Feature) -> Feature:
 
     common = values.most_common(_CLASSES if leaf.type == "label" else _COMMON) if values else []
     sizes, lengths = (
-        tally.numbers() if (tally := feature.tallies.get(name)) else None for name in ("sizes", "lengths")
+        accumulator.numbers() if (accumulator := feature.accumulators.get(name)) else None
+        for name in ("sizes", "lengths")
     )
     return Feature(
         type=leaf.type,

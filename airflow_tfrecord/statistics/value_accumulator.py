@@ -1,8 +1,8 @@
 """
-Tallies of values, from which statistics are made.
+Accumulators of values, from which statistics are made.
 
-Whatever a tally keeps follows from the values alone, and not from their order or from how they were cut. So
-the statistics are the same with and without a cache, and on any runner.
+Whatever an accumulator keeps follows from the values alone, and not from their order or from how they were
+cut. So the statistics are the same with and without a cache, and on any runner.
 """
 
 import math
@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from airflow_tfrecord.records import dictionary as coded
+from airflow_tfrecord.records import dictionary
 from airflow_tfrecord.statistics import accumulators
 from airflow_tfrecord.statistics.model import Histogram, Numbers
 
@@ -46,7 +46,7 @@ class Binned(msgspec.Struct, frozen=True):
 
 
 class Saved(msgspec.Struct, frozen=True):
-    """A tally between two processes."""
+    """An accumulator between two processes."""
 
     counts: bytes | None
     binned: Binned | None
@@ -54,7 +54,7 @@ class Saved(msgspec.Struct, frozen=True):
 
 
 @dataclass
-class Tally:
+class ValueAccumulator:
     """Counts each distinct value until there are more than ``most``, and from then on only bins numbers."""
 
     most: int
@@ -63,7 +63,7 @@ class Tally:
     _binned: list[Binned] = field(default_factory=list)
 
     def add(self, values: Any) -> None:
-        """Take in finite numbers from NumPy, or strings from Arrow, which may be coded."""
+        """Take in finite numbers from NumPy, or strings from Arrow, which may be dictionary-encoded."""
         if len(values) == 0:
             return
         is_strings = isinstance(values, pa.Array | pa.ChunkedArray)
@@ -132,7 +132,7 @@ def _counted(values: Any) -> pa.Table:
             counts = np.bincount(values - low)
             found = np.flatnonzero(counts)
             return pa.table({"x": found + low, "count": counts[found]})
-    return pa.table(coded.counted(values), ["x", "count"])
+    return pa.table(dictionary.counted(values), ["x", "count"])
 
 
 def _binned_counts(table: pa.Table) -> Binned:

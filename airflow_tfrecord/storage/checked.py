@@ -23,12 +23,12 @@ class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     size: int
     crc32c: int
-    stamp: str | None = None
+    identity: str | None = msgspec.field(default=None, name="stamp")
 
     def is_untouched_in(self, folder: Location) -> bool:
-        """Tell whether the file of this name in ``folder`` still has the stamp that writing it gave."""
+        """Tell whether the file of this name in ``folder`` still has the identity that writing it gave."""
         file = (folder / self.name).stat()
-        return file is not None and file.stamp == self.stamp
+        return file is not None and file.identity == self.identity
 
     def is_intact_in(self, folder: Location, *, through: bool = False) -> bool:
         """
@@ -37,10 +37,12 @@ class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
         :param through: Whether it was written through, so that the store may vouch for it without reading it.
         """
         file = (folder / self.name).stat()
-        if file and through and folder.store.is_unchanged(file, self.stamp):
+        if file and through and folder.store.is_unchanged(file, self.identity):
             return True
         try:
-            return bool(file and file.size == self.size and folder.store.holds(file, self.crc32c, self.stamp))
+            return bool(
+                file and file.size == self.size and folder.store.holds(file, self.crc32c, self.identity)
+            )
         except NotFoundError:
             return False
 
@@ -57,8 +59,8 @@ def write_checked(folder: Location, name: str, chunks: Iterable[bytes], *, throu
             yield chunk
 
     write = folder.store.write_through if through else folder.store.write
-    stamp = write((folder / name).url, counted())
-    return Stored(name, size, crc32c, stamp)
+    identity = write((folder / name).url, counted())
+    return Stored(name, size, crc32c, identity)
 
 
 def read_checked(folder: Location, file: Stored, stage: str) -> bytes:

@@ -1,4 +1,4 @@
-"""Google Cloud Storage. A stamp is an object's generation."""
+"""Google Cloud Storage. An identity is an object's generation."""
 
 import base64
 import re
@@ -24,7 +24,7 @@ from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
 from airflow_tfrecord.storage.object_store import (
     TIMEOUT_SECONDS,
     TRANSIENT_STATUSES,
-    BucketStore,
+    ObjectStore,
     in_bucket,
     split_url,
 )
@@ -47,7 +47,7 @@ _NETWORK_ERRORS = (
 _ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_SECONDS}
 
 
-class GCSStore(BucketStore):
+class GCSStore(ObjectStore):
     """Reaches ``gs://`` through a Connection, or else with the environment's credentials."""
 
     def __init__(self, conn_id: str | None) -> None:
@@ -57,7 +57,7 @@ class GCSStore(BucketStore):
         blob = self._described(url)
         return blob and _info(blob)
 
-    def read(self, url: str, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
+    def read(self, url: str, start: int = 0, stop: int | None = None, identity: str | None = None) -> bytes:
         def download() -> bytes:
             with suppress(RequestRangeNotSatisfiable):
                 # Raw, or an object with Content-Encoding: gzip would be unpacked and the range ignored.
@@ -65,7 +65,7 @@ class GCSStore(BucketStore):
                     start=start if start or stop else None,
                     end=None if stop is None else stop - 1,
                     raw_download=True,
-                    if_generation_match=int(stamp) if stamp else None,
+                    if_generation_match=int(identity) if identity else None,
                     **_ONCE,
                 )
             return b""
@@ -90,7 +90,7 @@ class GCSStore(BucketStore):
 
     def copy(self, source: FileInfo, url: str) -> None:
         def step(token: str | None) -> str | None:
-            condition = {"if_source_generation_match": int(source.stamp)}
+            condition = {"if_source_generation_match": int(source.identity)}
             return self._blob(url).rewrite(self._blob(source.url), token, **condition, **_ONCE)[0]
 
         # A large copy takes several requests, each of which goes on from the last.
@@ -99,11 +99,13 @@ class GCSStore(BucketStore):
             while token:
                 token = self.retrying(step)(token)
 
-    def delete(self, url: str, stamp: str | None = None) -> None:
+    def delete(self, url: str, identity: str | None = None) -> None:
         with suppress(NotFoundError):
             self.request(
                 url,
-                lambda: self._blob(url).delete(if_generation_match=int(stamp) if stamp else None, **_ONCE),
+                lambda: self._blob(url).delete(
+                    if_generation_match=int(identity) if identity else None, **_ONCE
+                ),
             )
 
     def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:

@@ -53,11 +53,11 @@ class LocalStore(Store):
                 raise StorageError(f"{folder} links to a folder that holds it, so its files never end.")
             yield from self.walk(folder, hidden)
 
-    def read(self, url: str, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
+    def read(self, url: str, start: int = 0, stop: int | None = None, identity: str | None = None) -> bytes:
         with _named(url), open(url, "rb") as file:
             file.seek(start)
             data = file.read(-1 if stop is None else stop - start)
-            if stamp is not None and _stamp(os.fstat(file.fileno())) != stamp:
+            if identity is not None and _identity(os.fstat(file.fileno())) != identity:
                 raise NotFoundError(url)
             return data
 
@@ -72,8 +72,8 @@ class LocalStore(Store):
             return _put_in_place(draft, url)
 
     def is_unchanged(self, file: FileInfo, written_as: str | None) -> bool:
-        # A smaller file may not have reached the disk, and a power cut can leave its stamp as it was.
-        return file.size > CHUNK_BYTES and file.stamp == written_as
+        # A smaller file may not have reached the disk, and a power cut can leave its identity as it was.
+        return file.size > CHUNK_BYTES and file.identity == written_as
 
     def create(self, url: str, data: bytes) -> bool:
         with _draft(url) as draft:
@@ -92,9 +92,9 @@ class LocalStore(Store):
             _sync(draft)
             os.replace(draft, url)
 
-    def delete(self, url: str, stamp: str | None = None) -> None:
+    def delete(self, url: str, identity: str | None = None) -> None:
         with _named(url), suppress(FileNotFoundError):
-            if stamp is None or _stamp(os.stat(url)) == stamp:
+            if identity is None or _identity(os.stat(url)) == identity:
                 os.unlink(url)
 
     def delete_folder(self, url: str) -> None:
@@ -122,10 +122,10 @@ def broken_link_in(url: str) -> str | None:
 
 
 def _info(url: str, found: os.stat_result) -> FileInfo:
-    return FileInfo(url, found.st_size, _stamp(found), found.st_mtime)
+    return FileInfo(url, found.st_size, _identity(found), found.st_mtime)
 
 
-def _stamp(found: os.stat_result) -> str:
+def _identity(found: os.stat_result) -> str:
     # The change time gives away a rewrite that keeps the size and restores the modification time.
     return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
 
@@ -180,7 +180,7 @@ def _write_out(file: BufferedWriter, chunks: Iterable[bytes]) -> None:
 def _put_in_place(draft: str, url: str) -> str:
     with _named(url):
         os.replace(draft, url)
-        return _stamp(os.stat(url))
+        return _identity(os.stat(url))
 
 
 @contextmanager

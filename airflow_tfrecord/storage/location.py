@@ -93,8 +93,8 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
         """List the files that lie directly in this folder, by name."""
         return {self.relative(file.url): file for file in self.store.children(self.url)[0]}
 
-    def read(self, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
-        return self.store.read(self.url, start, stop, stamp)
+    def read(self, start: int = 0, stop: int | None = None, identity: str | None = None) -> bytes:
+        return self.store.read(self.url, start, stop, identity)
 
     def write(self, chunks: Iterable[bytes]) -> str:
         return self.store.write(self.url, chunks)
@@ -102,8 +102,8 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
     def create(self, data: bytes) -> bool:
         return self.store.create(self.url, data)
 
-    def delete(self, stamp: str | None = None) -> None:
-        self.store.delete(self.url, stamp)
+    def delete(self, identity: str | None = None) -> None:
+        self.store.delete(self.url, identity)
 
     def delete_folder(self) -> None:
         """Delete this folder and all that is in it."""

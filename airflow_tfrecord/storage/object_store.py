@@ -25,7 +25,7 @@ class PreconditionFailedError(NotFoundError):
     """The object's state is not the one that the request was made for."""
 
 
-class BucketStore(Store):
+class ObjectStore(Store):
     """A store of objects. Its client's own retries are off, so that those here are the only ones."""
 
     @abstractmethod

@@ -13,10 +13,10 @@ from airflow_tfrecord.storage.store import CHUNK_BYTES
 class RangedReader(io.RawIOBase):
     """Reads one version of a file. If the file changes meanwhile, the next read raises NotFoundError."""
 
-    def __init__(self, location: Location, size: int, stamp: str | None = None) -> None:
+    def __init__(self, location: Location, size: int, identity: str | None = None) -> None:
         self._location = location
         self._size = size
-        self._stamp = stamp
+        self._identity = identity
         self._position = 0
 
     def readable(self) -> bool:
@@ -31,7 +31,7 @@ class RangedReader(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         stop = self._size if size < 0 else min(self._size, self._position + size)
-        data = self._location.read(self._position, stop, self._stamp) if stop > self._position else b""
+        data = self._location.read(self._position, stop, self._identity) if stop > self._position else b""
         self._position += len(data)
         return data
 

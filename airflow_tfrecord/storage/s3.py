@@ -1,4 +1,4 @@
-"""Amazon S3, and the stores that speak its protocol. A stamp is an object's ETag."""
+"""Amazon S3, and the stores that speak its protocol. An identity is an object's ETag."""
 
 import base64
 import hashlib
@@ -11,7 +11,7 @@ from typing import Any
 from airflow_tfrecord.errors import InvalidSpecError, StorageError
 from airflow_tfrecord.storage import access
 from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
-from airflow_tfrecord.storage.object_store import TIMEOUT_SECONDS, TRANSIENT_STATUSES, BucketStore, split_url
+from airflow_tfrecord.storage.object_store import TIMEOUT_SECONDS, TRANSIENT_STATUSES, ObjectStore, split_url
 from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo, NotFoundError, in_parts
 
 try:
@@ -41,7 +41,7 @@ _NETWORK_ERRORS = (
 )
 
 
-class S3Store(BucketStore):
+class S3Store(ObjectStore):
     """Reaches ``s3://`` through a Connection, or else with the environment's credentials."""
 
     def __init__(self, conn_id: str | None) -> None:
@@ -54,8 +54,8 @@ class S3Store(BucketStore):
                 return FileInfo(url, found["ContentLength"], found["ETag"], found["LastModified"].timestamp())
         return None
 
-    def read(self, url: str, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
-        options = {"IfMatch": stamp} if stamp else {}
+    def read(self, url: str, start: int = 0, stop: int | None = None, identity: str | None = None) -> bytes:
+        options = {"IfMatch": identity} if identity else {}
         if start or stop is not None:
             options["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
 
@@ -81,7 +81,7 @@ class S3Store(BucketStore):
         self._client.put_object(**_address(url), **_body(data), IfNoneMatch="*")
 
     def copy(self, source: FileInfo, url: str) -> None:
-        origin = {"CopySource": _address(source.url), "CopySourceIfMatch": source.stamp}
+        origin = {"CopySource": _address(source.url), "CopySourceIfMatch": source.identity}
 
         def copy_part(start: int, **part: Any) -> str:
             span = f"bytes={start}-{min(source.size, start + COPY_PART_BYTES) - 1}"
@@ -97,13 +97,13 @@ class S3Store(BucketStore):
         except NotFoundError:
             raise NotFoundError(source.url) from None
 
-    def delete(self, url: str, stamp: str | None = None) -> None:
+    def delete(self, url: str, identity: str | None = None) -> None:
         with suppress(NotFoundError):
-            self._call("delete_object", url, **({"IfMatch": stamp} if stamp else {}))
+            self._call("delete_object", url, **({"IfMatch": identity} if identity else {}))
 
     def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:
         # S3 checked each part against its MD5 as it came, and an object never changes under one ETag.
-        return file.stamp == written_as or super().holds(file, crc32c, written_as)
+        return file.identity == written_as or super().holds(file, crc32c, written_as)
 
     def list_page(
         self, url: str, *, recursive: bool, token: str | None
@@ -153,8 +153,8 @@ class S3Store(BucketStore):
             except NotFoundError:
                 # If the reply was lost, the repeated request finds the upload gone and the object in place.
                 stored = self.stat(url)
-                if stored and stored.stamp == _multipart_etag([str(part["ETag"]) for part in parts]):
-                    return stored.stamp
+                if stored and stored.identity == _multipart_etag([str(part["ETag"]) for part in parts]):
+                    return stored.identity
                 raise
         except BaseException:
             with suppress(StorageError), self.named(url):

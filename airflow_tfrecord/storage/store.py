@@ -9,12 +9,12 @@ import google_crc32c
 from airflow_tfrecord.errors import StorageError
 
 CHUNK_BYTES = 8 << 20
-# The stamp of a link to nothing.
+# The identity of a link to nothing.
 BROKEN_LINK = "broken link"
 
 
 class NotFoundError(StorageError):
-    """The file is not there, or is no longer the one whose stamp was given."""
+    """The file is not there, or is no longer the one whose identity was given."""
 
     # Another try of the same task may have replaced or cleared it.
     retryable = True
@@ -27,11 +27,11 @@ class NotFoundError(StorageError):
 
 
 class FileInfo(NamedTuple):
-    """A file as it was seen. Its ``stamp`` changes whenever its content does. ``modified`` is a Unix time."""
+    """A file as it was seen. Its ``identity`` changes with its content. ``modified`` is a Unix time."""
 
     url: str
     size: int
-    stamp: str
+    identity: str
     modified: float = 0.0
 
 
@@ -51,12 +51,12 @@ class Store(ABC):
         """List a folder's files at any depth, in no given order, but for ``hidden`` files and folders."""
 
     @abstractmethod
-    def read(self, url: str, start: int = 0, stop: int | None = None, stamp: str | None = None) -> bytes:
-        """Read a range of bytes, which may end past the file's end. With ``stamp``, the file must have it."""
+    def read(self, url: str, start: int = 0, stop: int | None = None, identity: str | None = None) -> bytes:
+        """Read a range of bytes, which may end past the file's end. The file must have any ``identity``."""
 
     @abstractmethod
     def write(self, url: str, chunks: Iterable[bytes]) -> str:
-        """Create or replace a file from a stream, and return its stamp."""
+        """Create or replace a file from a stream, and return its identity."""
 
     @abstractmethod
     def create(self, url: str, data: bytes) -> bool:
@@ -67,19 +67,19 @@ class Store(ABC):
         """Copy a file within the store, without passing its bytes through this process."""
 
     @abstractmethod
-    def delete(self, url: str, stamp: str | None = None) -> None:
-        """Delete a file if it is there and, with ``stamp``, has not changed."""
+    def delete(self, url: str, identity: str | None = None) -> None:
+        """Delete a file if it is there and, with ``identity``, has not changed."""
 
     def write_through(self, url: str, chunks: Iterable[bytes]) -> str:
         """Write a file that will not be read soon. One above ``CHUNK_BYTES`` then outlasts a power cut."""
         return self.write(url, chunks)
 
     def is_unchanged(self, file: FileInfo, written_as: str | None) -> bool:
-        """Tell whether the stamp that ``write_through`` returned is enough to vouch for a file."""
+        """Tell whether the identity that ``write_through`` returned is enough to vouch for a file."""
         return False
 
     def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:
-        """Tell whether a file has this checksum. ``written_as`` is the stamp that writing it returned."""
+        """Tell whether a file has this checksum. ``written_as`` is the identity that writing it returned."""
         found = 0
         for start in range(0, file.size, CHUNK_BYTES):
             found = google_crc32c.extend(found, self.read(file.url, start, start + CHUNK_BYTES))

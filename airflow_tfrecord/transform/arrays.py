@@ -8,21 +8,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.records import dictionary as coded
+from airflow_tfrecord.records import dictionary
 from airflow_tfrecord.records.binary import BINARY, offsets_for
 
 
 class Arrays:
-    """The array operations, in NumPy. A column of strings is Arrow's, maybe coded, and a constant NumPy's."""
+    """The array operations, in NumPy. A column of strings is an Arrow array, and a constant is NumPy's."""
 
     def __init__(self) -> None:
         self._tables: dict[str, dict[bytes, int]] = {}
 
     def call(self, op: str, *arrays: Any) -> Any:
         if any(isinstance(array, pa.Array) for array in arrays):
-            if op == "where" and coded.is_coded(arrays[1]) and _is_constant(arrays[2]) and np.ndim(arrays[0]):
-                return coded.filled(arrays[1], arrays[2].item(), ~arrays[0])
-            typed = [_scalar(a.item()) if _is_constant(a) else coded.decoded(a) for a in arrays]
+            if (
+                op == "where"
+                and dictionary.is_encoded(arrays[1])
+                and _is_constant(arrays[2])
+                and np.ndim(arrays[0])
+            ):
+                return dictionary.filled(arrays[1], arrays[2].item(), ~arrays[0])
+            typed = [_scalar(a.item()) if _is_constant(a) else dictionary.decoded(a) for a in arrays]
             return (
                 pc.if_else(*typed)
                 if op == "where"

@@ -17,10 +17,10 @@ import pyarrow as pa
 
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError
-from airflow_tfrecord.schema.encoder import conform_batch, misfits_in
+from airflow_tfrecord.schema.encoder import conform_batch, invalid_rows_in
 from airflow_tfrecord.schema.extensions import interpreted_batches
 from airflow_tfrecord.schema.inference.infer import no_such_column
-from airflow_tfrecord.schema.invalid import MisfitError
+from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
 from airflow_tfrecord.statistics.accumulators import from_bytes, to_bytes
 from airflow_tfrecord.storage.checked import check_format, checksum_of
@@ -60,8 +60,8 @@ class FittedTransform:
         batch = pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
         try:
             columns = conform_batch(batch, needed)
-        except MisfitError:
-            row, reason = next(misfits_in(batch, needed))
+        except InvalidValueError:
+            row, reason = next(invalid_rows_in(batch, needed))
             raise BadInputError(f"Row {row + 1}: {reason}.") from None
         kinds, found = self._evaluator.kinds, self._outputs(columns, len(table))
         return pa.table(

@@ -4,8 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.records import binary
-from airflow_tfrecord.records import dictionary as coded
+from airflow_tfrecord.records import binary, dictionary
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.conform import conform
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated
@@ -29,14 +28,16 @@ def values_of(array: pa.Array, node: Node) -> Values:
     valid = arrays.mask_of(array.is_valid()) if kind.optional else None
     if kind.dtype in STRINGS:
         return Values(
-            coded.filled(array, b"") if coded.is_coded(array) else array.fill_null(b""), valid, lengths
+            dictionary.filled(array, b"") if dictionary.is_encoded(array) else array.fill_null(b""),
+            valid,
+            lengths,
         )
     return Values(array.fill_null(0).to_numpy().astype(kind.dtype, copy=False), valid, lengths)
 
 
 def as_arrow(values: Values, kind: Kind) -> pa.Array:
     """Return values as a plain column. A tensor is a flat list."""
-    data, mask = coded.decoded(values.data), None if values.valid is None else ~values.valid
+    data, mask = dictionary.decoded(values.data), None if values.valid is None else ~values.valid
     if not isinstance(data, pa.Array):
         data = pa.array(data, mask=mask)
     elif mask is not None:

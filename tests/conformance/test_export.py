@@ -143,7 +143,7 @@ def test_each_compression_is_read_by_its_readers_and_repeatable(
         assert read(info.files, compression.upper()) == RECORDS
     assert list(load_tf_dataset(info.path).as_numpy_iterator()) == RECORDS
     assert read(exported(sources.TFRecord(info.path), "again").files) == RECORDS
-    use_budget(monkeypatch, window_bytes=50)
+    use_budget(monkeypatch, chunk_bytes=50)
     assert files_of(exported(source, "same", **settings)) == files_of(info)
 
 

@@ -36,7 +36,7 @@ def test_tfds_and_grain_read_every_example_in_the_usual_order(project, source, m
     assert [row["id"] for row in load_tf_dataset(dataset.path).as_numpy_iterator()] == ids
     assert head(dataset) == expected
 
-    use_budget(monkeypatch, window_bytes=700)
+    use_budget(monkeypatch, chunk_bytes=700)
     again = project.build(
         source, version="1.0.0", num_shards=3, file_format=file_format, data_dir=project.folder / "b"
     )

@@ -61,10 +61,10 @@ def test_any_table_is_written_as_tfds_writes_it(tmp_path_factory, table, data):
 
 @pytest.mark.parametrize("shuffle", [True, False])
 @pytest.mark.parametrize("fan_in", [2, 100])
-def test_many_units_runs_buckets_and_windows_merge_into_tfds_order(project, monkeypatch, shuffle, fan_in):
+def test_many_units_runs_buckets_and_chunks_merge_into_tfds_order(project, monkeypatch, shuffle, fan_in):
     monkeypatch.setattr(parquet, "UNIT_ROWS", 900)
     monkeypatch.setattr(reading, "BATCH_ROWS", 300)
-    use_budget(monkeypatch, run_bytes=60_000, window_bytes=20_000, entries=300, fan_in=fan_in)
+    use_budget(monkeypatch, run_bytes=60_000, chunk_bytes=20_000, entries=300, fan_in=fan_in)
     monkeypatch.setattr(buckets, "_BUCKET_EXAMPLES", 700)
     random = np.random.default_rng(1)
     # Skewed keys: half are small and dense, and half are spread over a huge range.

@@ -4,10 +4,10 @@ import sys
 # Each threshold starts the collection at another allocation, and some of them inside the call.
 PROFILED_WORKER = """
 import gc, sys, threading
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.storage.location import Location
 
-Workplace(folder=Location(sys.argv[1])).open().enter()
+WorkerContext(folder=Location(sys.argv[1])).open().enter()
 for _ in range(20):
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 for threshold in range(1, 40):

@@ -9,7 +9,7 @@ import pytest
 from airflow.providers.common.compat.sdk import AirflowFailException, TaskDeferred
 
 from airflow_tfrecord import sources
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
 from airflow_tfrecord.provider import hooks
 from airflow_tfrecord.spec.runner import Runner
@@ -99,10 +99,10 @@ def test_dry_run_validates_the_job_whatever_it_is_called(service, root, name):
     from airflow_tfrecord.engine import pipeline
     from airflow_tfrecord.engine.remote import dataflow
 
-    workplace = Workplace.of(root / "shop/1.0.0", root / "staging", ()).for_job("0123456789abcdef")
+    context = WorkerContext.of(root / "shop/1.0.0", root / "staging", ()).for_job("0123456789abcdef")
     given = service.options(root) | {"job_name": name, "dry_run": "true", "no_auth": "true"}
-    options = dataflow.job_options(Runner.of("dataflow", given), "Writing val_hard", workplace, {"dag": name})
-    job = dataflow.launch(options, lambda *at: pipeline.deal_out(*at, "Work", b"", [(b"", 1)]), workplace).job
+    options = dataflow.job_options(Runner.of("dataflow", given), "Writing val_hard", context, {"dag": name})
+    job = dataflow.launch(options, lambda *at: pipeline.deal_out(*at, "Work", b"", [(b"", 1)]), context).job
 
     assert re.fullmatch("[a-z][-a-z0-9]{0,61}[a-z0-9]", job.proto.name)
     assert all(re.fullmatch("[a-z0-9_-]{0,63}", value) for value in job.proto.labels.values())

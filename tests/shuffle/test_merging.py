@@ -26,8 +26,8 @@ def stored(folder, key_lists):
 
 
 def rows_in(buckets, count):
-    windows = buckets.records(BucketSlice(bucket, 0, TO_THE_END) for bucket in range(count))
-    data = b"".join(bytes(chunk) for window in windows for chunk in window.chunks)
+    chunks = buckets.records(BucketSlice(bucket, 0, TO_THE_END) for bucket in range(count))
+    data = b"".join(bytes(buffer) for chunk in chunks for buffer in chunk.buffers)
     return [int(data[at : at + 8]) for at in range(0, len(data), 8)]
 
 
@@ -42,7 +42,7 @@ def test_any_number_of_passes_gives_the_first_row_of_each_key_in_order(
 ):
 
     folder = Location(str(tmp_path_factory.mktemp("runs")))
-    budget = Budget(run_bytes=0, window_bytes=40, entries=16, fan_in=fan_in)
+    budget = Budget(run_bytes=0, chunk_bytes=40, entries=16, fan_in=fan_in)
     with pytest.MonkeyPatch.context() as patch, Engine() as engine:
         for module in (runs, merging):
             patch.setattr(module, "FENCE_STEP", 2)
@@ -56,7 +56,7 @@ def test_any_number_of_passes_gives_the_first_row_of_each_key_in_order(
 
 def test_bucket_of_one_repeated_key_is_merged_in_bounded_pieces(tmp_path):
     folder = Location(str(tmp_path))
-    budget = Budget(run_bytes=0, window_bytes=1000, entries=4000, fan_in=9)
+    budget = Budget(run_bytes=0, chunk_bytes=1000, entries=4000, fan_in=9)
     buckets = Buckets(
         store_buckets(folder, folder, stored(folder, [[5] * 30_000] * 3 + [[4, 6]]), [0]), budget
     )

@@ -211,7 +211,7 @@ MEASURED = "".join(f"{n}.5,{n}\n" for n in range(5))
     "top",
     [
         "depth,weight\nm,kg\n",
-        "Survey\n\ndepth,weight\n[m],\n",
+        "Scan\n\ndepth,weight\n[m],\n",
         "depth,weight\nHow deep,How heavy\nreal,whole\n",
     ],
 )

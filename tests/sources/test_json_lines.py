@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.sources import files
-from airflow_tfrecord.sources import json as json_lines
+from airflow_tfrecord.sources import json as json_source
 from airflow_tfrecord.sources.json import values as json_values
 from tests.support.building import load, types
 
@@ -84,7 +84,7 @@ def test_other_encoding_needs_the_option(project):
 
 def test_large_file_is_divided_between_lines(project, monkeypatch):
     monkeypatch.setattr(files, "UNIT_BYTES", 500)
-    monkeypatch.setattr(json_lines, "UNIT_BYTES", 500)
+    monkeypatch.setattr(json_source, "UNIT_BYTES", 500)
     source = project.jsonl("".join(f'{{"x": {n}}}\n' for n in range(300)))
     assert len(source.listing().units) > 5
     assert project.column(source)[1] == list(range(300))

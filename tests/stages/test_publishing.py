@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from airflow_tfrecord import build, sources
-from airflow_tfrecord.commit import lease as claim
+from airflow_tfrecord.commit import lease
 from airflow_tfrecord.errors import CorruptDatasetError, StorageError, VersionExistsError
 from airflow_tfrecord.stages.publish import publish_dataset
 from tests.support.building import files_of, head, load
@@ -134,16 +134,16 @@ def test_dataset_info_is_written_last(bucket_site, spec_of):
 def test_publisher_that_died_does_not_block_the_version(bucket_site, spec_of, monkeypatch):
     with interrupted(bucket_site.root, lambda _, method, url: url.endswith("1.0.0/dataset_info.json")):
         build(spec_of(bucket_site, "a", num_shards=5))
-    monkeypatch.setattr(claim, "LEASE_SECONDS", 0.5)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.5)
     assert len(files_of(build(spec_of(bucket_site, "b")))) == 7
     assert letters(bucket_site) == {"b"}
 
 
 @pytest.mark.parametrize("is_silent", [True, False])
-def test_slow_publisher_keeps_its_claim_and_a_silent_one_is_fenced_off(
+def test_slow_publisher_keeps_its_lease_and_a_silent_one_is_fenced_off(
     bucket_site, spec_of, monkeypatch, is_silent
 ):
-    monkeypatch.setattr(claim, "LEASE_SECONDS", 2)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 2)
     slow, other = (finalized(spec_of(bucket_site, letter)) for letter in "ab")
     stalled, resume = threading.Event(), threading.Event()
 
@@ -173,7 +173,7 @@ def test_slow_publisher_keeps_its_claim_and_a_silent_one_is_fenced_off(
 
 
 def test_paused_overwriter_deletes_nothing_of_its_successor(bucket_site, spec_of, monkeypatch):
-    monkeypatch.setattr(claim, "LEASE_SECONDS", 1)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 1)
     build(spec_of(bucket_site, "a", num_shards=3))
     paused, successor = (finalized(spec_of(bucket_site, letter, overwrite=True)) for letter in "bc")
     stalled, resume = threading.Event(), threading.Event()

@@ -41,7 +41,7 @@ def test_retry_keeps_finished_units_and_shards(site, spec_in, project, caplog):
     spec, clean = spec_in(site.root), files_of(build(spec_in(project.data_dir)))
     with interrupted(site.root, lambda index, method, url: index > 9 and url.endswith(".run")):
         build(spec)
-    runs = {name: stamp for name, stamp in everything_in(site.root).items() if name.endswith(".run")}
+    runs = {name: identity for name, identity in everything_in(site.root).items() if name.endswith(".run")}
     with interrupted(site.root, lambda index, method, url: url.endswith("00003-of-00004"), "dies during"):
         build(spec)
     assert 0 < len(runs) < 4

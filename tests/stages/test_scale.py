@@ -18,7 +18,7 @@ from airflow_tfrecord.sources.parquet import footer
 from airflow_tfrecord.sources.rows import numbered
 from airflow_tfrecord.stages import encode
 from airflow_tfrecord.stages.publish import publish_dataset
-from airflow_tfrecord.statistics import split_accumulator as gathering
+from airflow_tfrecord.statistics import split_accumulator
 from tests.support.building import files_of
 from tests.support.reference import assert_same_as_tfds
 from tests.support.stages import everything_in, finalized, use_budget
@@ -30,7 +30,7 @@ def test_many_files_and_shards_make_few_runs_and_receipts(project):
     source = sources.Parquet(project.folder / "in/t", key="id")
     [split] = finalized(project.spec(source, num_shards=300))
     staged = everything_in(split.build.staging)
-    for kind in ("survey/", ".run", "receipts/"):
+    for kind in ("scan/", ".run", "receipts/"):
         assert 0 < sum(kind in name for name in staged) < 100
     examples = [(n, {"id": n}) for n in range(800)]
     assert_same_as_tfds(publish_dataset([split]), examples, project.folder / "tfds", num_shards=300)
@@ -116,7 +116,7 @@ def test_very_long_lists_are_encoded_in_parts_to_the_same_bytes(project, monkeyp
     kinds = {"narrow": pa.int8(), "wide": pa.int64(), "float": pa.float32(), "text": pa.string()}
     source = project.parquet({name: pa.array(lists).cast(pa.list_(kind)) for name, kind in kinds.items()})
     whole = project.build(source, version="1.0.0", data_dir=project.folder / "whole")
-    for module in (conform, example, gathering):
+    for module in (conform, example, split_accumulator):
         monkeypatch.setattr(module, "MANY_VALUES", 7)
     assert files_of(project.build(source, version="1.0.0")) == files_of(whole)
 

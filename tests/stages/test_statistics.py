@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_tfrecord import sources
-from airflow_tfrecord.statistics.value_accumulator import Tally
+from airflow_tfrecord.statistics.value_accumulator import ValueAccumulator
 from tests.support.building import files_of
 from tests.support.images import picture
 
@@ -31,11 +31,11 @@ def statistics(dataset, split="train"):
 
 
 @given(NUMBERS, st.integers(1, 4), st.integers(1, 6))
-def test_tally_is_exact_and_the_same_however_the_values_are_cut(values, parts, most):
-    whole, merged = Tally(most), Tally(most)
+def test_accumulator_is_exact_and_the_same_however_the_values_are_cut(values, parts, most):
+    whole, merged = ValueAccumulator(most), ValueAccumulator(most)
     whole.add(values)
     for piece in np.array_split(values[::-1], parts):
-        part = Tally(most)
+        part = ValueAccumulator(most)
         part.add(piece)
         merged.take_in([part.saved()])
     assert (merged.numbers(), merged.most_common(9)) == (whole.numbers(), whole.most_common(9))

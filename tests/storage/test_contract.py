@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
-from airflow_tfrecord.storage import object_store as bucket
-from airflow_tfrecord.storage import s3
+from airflow_tfrecord.storage import object_store, s3
 from airflow_tfrecord.storage.checked import read_sealed, seal, write_checked
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import CHUNK_BYTES, NotFoundError
@@ -26,7 +25,7 @@ def test_stream_is_stored_whole_with_its_checksum(site, size, through):
     stored = write_checked(site.root, "a/é +%20.bin", in_chunks(LARGE[:size]), through=through)
     file = site.root / stored.name
     assert file.read() == LARGE[:size]
-    assert (file.stat().size, file.stat().stamp) == (size, stored.stamp)
+    assert (file.stat().size, file.stat().identity) == (size, stored.identity)
     assert stored.is_intact_in(site.root)
 
 
@@ -61,22 +60,22 @@ def test_missing_file_and_folder(site):
         (site.root / "gone").read()
 
 
-def test_stamp_guards_reads_and_deletes(site):
+def test_identity_guards_reads_and_deletes(site):
     file = site.root / "file"
     first = write_checked(site.root, "file", [b"one"])
-    assert file.read(stamp=first.stamp) == b"one"
+    assert file.read(identity=first.identity) == b"one"
     second = file.write([b"two"])
     assert not first.is_intact_in(site.root)
     with pytest.raises(NotFoundError):
-        file.read(stamp=first.stamp)
-    file.delete(first.stamp)
+        file.read(identity=first.identity)
+    file.delete(first.identity)
     assert file.read() == b"two"
     file.delete(second)
     assert file.stat() is None
 
 
 def test_of_many_who_create_one_file_exactly_one_does(site):
-    file = site.root / "claim"
+    file = site.root / "lease"
     with ThreadPoolExecutor(8) as pool:
         created = list(pool.map(lambda n: file.create(b"%d" % n), range(8)))
     assert sum(created) == 1
@@ -138,15 +137,15 @@ def test_every_request_may_fail_once(bucket_site, fault):
         root.store.copy((root / name).stat(), f"{root}/copy")
         assert (root / "copy").read() == data
         assert (root / "copy").read(1, 3) == data[1:3]
-    assert (root / "claim").create(b"mine")
-    assert not (root / "claim").create(b"theirs")
-    (root / "copy").delete((root / "copy").stat().stamp)
-    assert sorted(root.files()) == ["claim", "large", "small"]
+    assert (root / "lease").create(b"mine")
+    assert not (root / "lease").create(b"theirs")
+    (root / "copy").delete((root / "copy").stat().identity)
+    assert sorted(root.files()) == ["lease", "large", "small"]
 
 
 def test_retries_are_in_one_layer_and_end_at_the_deadline(bucket_site, monkeypatch, caplog):
     root, front = bucket_site
-    monkeypatch.setattr(bucket, "DEADLINE_SECONDS", 0.5)
+    monkeypatch.setattr(object_store, "DEADLINE_SECONDS", 0.5)
     front.fault = lambda request: 503
     with pytest.raises(StorageUnavailableError, match="root/file was unavailable"):
         (root / "file").write([b"x"])
@@ -194,13 +193,13 @@ def test_upload_outlasts_a_broken_reply_to_any_one_of_its_requests(bucket_site, 
         front.fault = lambda request, faults=faults: next(faults, None)
         stored = write_checked(root, str(index), [data])
         front.reset()
-        assert (root / stored.name).read(stamp=stored.stamp) == data
+        assert (root / stored.name).read(identity=stored.identity) == data
 
 
 def test_store_that_denies_an_object_and_refuses_to_create_it_is_given_up_on(bucket_site, monkeypatch):
     root, front = bucket_site
-    monkeypatch.setattr(bucket, "FIRST_WAIT_SECONDS", 0.05)
-    monkeypatch.setattr(bucket, "DEADLINE_SECONDS", 1)
+    monkeypatch.setattr(object_store, "FIRST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(object_store, "DEADLINE_SECONDS", 1)
     front.fault = lambda request: None if request.method == "GET" else 412
     with pytest.raises(StorageUnavailableError, match="root/file"):
         (root / "file").create(b"x")

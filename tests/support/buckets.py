@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pytest
 
-from airflow_tfrecord.storage import object_store as bucket
+from airflow_tfrecord.storage import object_store
 from airflow_tfrecord.storage.location import Location
 from tests.support.front import Front, GCSFront, Request, S3Front
 
@@ -104,7 +104,7 @@ class Site(NamedTuple):
 def _site(request, tmp_path, monkeypatch):
     if request.param == "disk":
         return Site(Location(str(tmp_path / "root")), None)
-    monkeypatch.setattr(bucket, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(object_store, "FIRST_WAIT_SECONDS", 0.001)
     front = request.getfixturevalue(request.param)
     front.reset()
     if request.param == "gcs":

@@ -20,7 +20,7 @@ def finalized(spec, run=""):
 
 
 def everything_in(folder):
-    return {folder.relative(file.url): file.stamp for file in folder.store.walk(folder.url)}
+    return {folder.relative(file.url): file.identity for file in folder.store.walk(folder.url)}
 
 
 def flip_a_byte(location):

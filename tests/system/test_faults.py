@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from airflow_tfrecord import build
-from airflow_tfrecord.commit import lease as claim
+from airflow_tfrecord.commit import lease
 from airflow_tfrecord.stages.publish import publish_dataset
 from tests.support.building import files_of
 from tests.support.faults import KINDS, interrupted
@@ -15,11 +15,11 @@ from tests.support.stages import everything_in, finalized
 
 @pytest.fixture
 def retry(monkeypatch):
-    """Build again, without waiting long for the claim of the publisher that died."""
+    """Build again, without waiting long for the lease of the publisher that died."""
 
     def run(spec):
         with monkeypatch.context() as patch:
-            patch.setattr(claim, "LEASE_SECONDS", 0.3)
+            patch.setattr(lease, "LEASE_SECONDS", 0.3)
             return build(spec)
 
     return run

@@ -92,7 +92,7 @@ def test_retry_after_sigkill_in_the_middle_of_writing_keeps_the_finished_shards(
             release.wait(300)
 
     def shards():
-        return {name: stamp for name, stamp in everything_in(root).items() if "/receipts/" in name}
+        return {name: identity for name, identity in everything_in(root).items() if "/receipts/" in name}
 
     s3.fault = hold_the_later_shards
     path = project.file("t.csv", TABLE)

@@ -68,11 +68,11 @@ def test_quantiles_stay_within_their_error_in_rank(seed, parts, num_buckets, is_
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(-2, 2))), st.booleans(), st.integers(1, 3))
-def test_counts_of_text_and_of_pairs_are_pythons(rows, is_coded, parts):
+def test_counts_of_text_and_of_pairs_are_pythons(rows, is_encoded, parts):
     words = [b"a", b"", b"a", b"b"]
     indexes, labels = np.array(rows, np.int64).reshape(-1, 2).T
     text = pa.DictionaryArray.from_arrays(pa.array(indexes, pa.int32()), pa.array(words, pa.large_binary()))
-    text = text if is_coded else text.dictionary_decode()
+    text = text if is_encoded else text.dictionary_decode()
     pieces = np.array_split(np.arange(len(rows)), parts)
 
     def counts(**columns):

@@ -47,7 +47,8 @@ def main() -> None:
     if is_lean:
         make_lean()
     with without_connectors() if is_lean else nullcontext():
-        from airflow_tfrecord.engine import local, pipeline  # noqa: F401
+        from airflow_tfrecord.engine import pipeline  # noqa: F401
+        from airflow_tfrecord.engine.local.run import run_locally
 
     _hide_lost_connections()
     gc.freeze()
@@ -63,7 +64,7 @@ def main() -> None:
         expand, options, most_workers = launcher.recv()
         idle[:] = workers
         try:
-            local.run_locally(expand, options, min(len(workers), most_workers))
+            run_locally(expand, options, min(len(workers), most_workers))
         except DatasetError as error:
             launcher.send(Failed(error))
         except Exception as error:

@@ -8,7 +8,7 @@ import apache_beam as beam
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from airflow_tfrecord.engine.options import pipeline_options
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 
 
 def run_locally(expand: bytes, options: Mapping[str, Any], workers: int | None = None) -> None:
@@ -23,4 +23,4 @@ def run_locally(expand: bytes, options: Mapping[str, Any], workers: int | None =
     }
     # DirectRunner, the default, would try to download a binary.
     with beam.Pipeline(FnApiRunner(), pipeline_options(given, own)) as pipeline:
-        pickle.loads(expand)(pipeline, Workplace())
+        pickle.loads(expand)(pipeline, WorkerContext())

@@ -13,7 +13,7 @@ import apache_beam as beam
 from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.options import pipeline_options
 from airflow_tfrecord.engine.remote.job import Expand
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
 from airflow_tfrecord.spec.runner import DASK, Runner
 
@@ -49,14 +49,14 @@ class AttachedJob:
 
 @contextmanager
 def attached_job(
-    runner: Runner, name: str, expand: Expand, workplace: Workplace, *, is_dealt: bool
+    runner: Runner, name: str, expand: Expand, context: WorkerContext, *, is_dealt: bool
 ) -> Iterator[AttachedJob]:
     """Start a job, and cancel it if it is left early. In one that ``is_dealt``, each element is much work."""
     beam_runner, options = _dask(runner, is_dealt) if runner.name == DASK else _portable(runner, name)
     try:
         with pickling.by_value(expand):
             pipeline = beam.Pipeline(beam_runner, options)
-            expand(pipeline, workplace.open())
+            expand(pipeline, context.open())
             result = pipeline.run()
     except DatasetError:
         raise

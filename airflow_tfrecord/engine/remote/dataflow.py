@@ -22,7 +22,7 @@ from airflow_tfrecord.engine.caller import Caller, StillRunningError
 from airflow_tfrecord.engine.options import pipeline_options
 from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob, DataflowService
 from airflow_tfrecord.engine.remote.job import Expand
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
 from airflow_tfrecord.spec.runner import DATAFLOW, Runner
 from airflow_tfrecord.storage.checked import read_sealed, seal
@@ -43,13 +43,13 @@ _CANCELLING_SECONDS = 3600
 
 @contextmanager
 def dataflow_job(
-    runner: Runner, title: str, expand: Expand, workplace: Workplace, caller: Caller
+    runner: Runner, title: str, expand: Expand, context: WorkerContext, caller: Caller
 ) -> Iterator[DataflowJob]:
     """Attach to the job or start it. Only a kill cancels it: after any other failure, a retry attaches."""
-    assert workplace.folder is not None
-    service = service_of(runner, workplace)
-    options = job_options(runner, title, workplace, caller.labels)
-    note = workplace.folder / "dataflow.json"
+    assert context.folder is not None
+    service = service_of(runner, context)
+    options = job_options(runner, title, context, caller.labels)
+    note = context.folder / "dataflow.json"
     job = read_sealed(note, DataflowJob)
     try:
         if job is None or job.id != caller.awaited:
@@ -60,7 +60,7 @@ def dataflow_job(
             job = _unless_over(job or service.active_job(options["job_name"]), caller)
             if job:
                 log.info("%s: attaching to the Dataflow job that is already running", title)
-            job = job or _submit(service, options, expand, workplace)
+            job = job or _submit(service, options, expand, context)
             note.write([seal(job)])
         log.info("%s: %s", title, job.url)
         caller.on_start(job)
@@ -75,11 +75,11 @@ def dataflow_job(
         raise
 
 
-def service_of(runner: Runner, workplace: Workplace) -> DataflowService:
+def service_of(runner: Runner, context: WorkerContext) -> DataflowService:
     """Check all that can be checked before a job is paid for."""
-    assert workplace.folder is not None
+    assert context.folder is not None
     options = runner.options
-    for place in (workplace.folder.parent.parent, *workplace.places):
+    for place in (context.folder.parent.parent, *context.places):
         if place.is_local:
             raise InvalidSpecError(
                 f"Dataflow's workers cannot see {place}. Keep data_dir, cache_dir and the input in a bucket."
@@ -100,24 +100,24 @@ def service_of(runner: Runner, workplace: Workplace) -> DataflowService:
         options["project"],
         options["region"],
         options.get("dataflow_endpoint"),
-        workplace.folder.conn_id if workplace.folder.url.startswith("gs://") else None,
+        context.folder.conn_id if context.folder.url.startswith("gs://") else None,
         str(options.get("no_auth")).lower() == "true",
     )
 
 
 def job_options(
-    runner: Runner, title: str, workplace: Workplace, labels: Mapping[str, str]
+    runner: Runner, title: str, context: WorkerContext, labels: Mapping[str, str]
 ) -> dict[str, Any]:
     """Add a name and labels that Dataflow takes, which Airflow's ids are not."""
-    assert workplace.folder is not None
-    ending = f"-{workplace.folder.name[:12]}"
-    words = re.findall("[a-z0-9]+", f"{runner.options.get('job_name', workplace.name)} {title}".lower())
+    assert context.folder is not None
+    ending = f"-{context.folder.name[:12]}"
+    words = re.findall("[a-z0-9]+", f"{runner.options.get('job_name', context.name)} {title}".lower())
     name = "-".join(words if words[0][0].isalpha() else ["job", *words])
 
     given = runner.options.get("labels") or {}
     if not isinstance(given, dict):
         given = dict(label.partition("=")[::2] for label in ([given] if isinstance(given, str) else given))
-    own = {"airflow-tfrecord": __version__, "dataset": workplace.name, **labels}
+    own = {"airflow-tfrecord": __version__, "dataset": context.name, **labels}
     valid = {key: re.sub("[^a-z0-9_-]", "-", value.lower())[:_LONGEST_NAME] for key, value in own.items()}
     return runner.options | {
         "job_name": name[: _LONGEST_NAME - len(ending)].rstrip("-") + ending,
@@ -125,14 +125,14 @@ def job_options(
     }
 
 
-def launch(options: Mapping[str, Any], expand: Expand, workplace: Workplace) -> Any:
+def launch(options: Mapping[str, Any], expand: Expand, context: WorkerContext) -> Any:
     """Have Beam build the job, validate it and, unless it is a dry run, submit it."""
     with pickling.by_value(expand):
         try:
             pipeline = beam.Pipeline(DataflowRunner(), pipeline_options(options, {}))
         except ValueError as error:
             raise InvalidSpecError(" ".join(str(error).split())) from None
-        expand(pipeline, workplace.open())
+        expand(pipeline, context.open())
         return pipeline.run()
 
 
@@ -148,13 +148,13 @@ def _unless_over(job: DataflowJob | None, caller: Caller) -> DataflowJob | None:
 
 
 def _submit(
-    service: DataflowService, options: dict[str, Any], expand: Expand, workplace: Workplace
+    service: DataflowService, options: dict[str, Any], expand: Expand, context: WorkerContext
 ) -> DataflowJob:
     # It would log the whole job, with every option.
     logging.getLogger("apache_beam.runners.dataflow.internal.apiclient").setLevel(logging.WARNING)
     try:
         with _signed_in(service.conn_id):
-            result = launch(options, expand, workplace)
+            result = launch(options, expand, context)
     except DatasetError:
         raise
     except Exception as error:

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from airflow_tfrecord.engine.progress import LOG_EVERY_SECONDS
-from airflow_tfrecord.engine.worker_context import UNFIT, Workplace
+from airflow_tfrecord.engine.worker_context import UNFIT, WorkerContext
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
 
 log = logging.getLogger(__name__)
 
 # Adds a job's transforms to a pipeline.
-Expand = Callable[[Any, Workplace], None]
+Expand = Callable[[Any, WorkerContext], None]
 
 _LONGEST_WAIT_SECONDS = 30.0
 _MOST_CHARACTERS = 6000
@@ -30,7 +30,7 @@ class RemoteJob(Protocol):
 
 
 def follow(
-    job: RemoteJob, workplace: Workplace, describe: Callable[[], str], check: Callable[[], None]
+    job: RemoteJob, context: WorkerContext, describe: Callable[[], str], check: Callable[[], None]
 ) -> None:
     """
     Wait for a job to end, and raise its error if it has one.
@@ -42,7 +42,7 @@ def follow(
     while (report := job.outcome()) is None:
         now = time.monotonic()
         # The runner would try again, several times, what cannot succeed.
-        if (failure := workplace.failure()) and not failure.retryable:
+        if (failure := context.failure()) and not failure.retryable:
             job.cancel()
             raise failure
         # A long job is asked about less often.
@@ -54,13 +54,13 @@ def follow(
             check()
             time.sleep(0.1)
     if report:
-        raise _error_in(report, workplace)
+        raise _error_in(report, context)
 
 
-def _error_in(report: str, workplace: Workplace) -> DatasetError:
+def _error_in(report: str, context: WorkerContext) -> DatasetError:
     if unfit := re.search(rf"{UNFIT}a worker.*?(every worker|on both)\.", report):
         return InvalidSpecError(unfit[0])
-    if failure := workplace.failure():
+    if failure := context.failure():
         return failure
     hint = ""
     if "No module named" in report or "deserialization of the task graph" in report:

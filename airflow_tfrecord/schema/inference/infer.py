@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.inference.evidence import Trait
+from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.labels import infer_label, label_notes
 from airflow_tfrecord.schema.inference.profile import VARYING, Profile, check_width
 from airflow_tfrecord.schema.inference.scalar_types import (
@@ -29,8 +29,14 @@ _NOTES = {
     "nan": 'NaN is stored as a value and not as a missing one, which "null" is',
     "cut": "Cut from nanoseconds to microseconds",
 }
-_QUOTED_TYPES = {Trait.QUOTED_FLOAT: "float32", Trait.QUOTED_INT: "int64", Trait.QUOTED_BOOL: "bool"}
-_ALMOST_TYPED = {Trait.CELL_BOOL, Trait.CELL_INT, Trait.CELL_FLOAT, Trait.CELL_DATE, Trait.AMOUNT}
+_QUOTED_TYPES = {Evidence.QUOTED_FLOAT: "float32", Evidence.QUOTED_INT: "int64", Evidence.QUOTED_BOOL: "bool"}
+_ALMOST_TYPED = {
+    Evidence.CELL_BOOL,
+    Evidence.CELL_INT,
+    Evidence.CELL_FLOAT,
+    Evidence.CELL_DATE,
+    Evidence.AMOUNT,
+}
 
 
 def infer_layout(
@@ -73,11 +79,11 @@ def scalar_columns(profile: Profile, as_text: set[str]) -> dict[str, Leaf]:
 
 def _decimal_marks(columns: Mapping[str, Profile], declared: Container[str]) -> set[str]:
     """Return the marks that the columns which are surely numbers show."""
-    not_numbers = {Trait.CELL_TEXT, Trait.CELL_DATE}
+    not_numbers = {Evidence.CELL_TEXT, Evidence.CELL_DATE}
     numbers = [
-        c.traits for n, c in columns.items() if n not in declared and not c.traits.keys() & not_numbers
+        c.evidence for n, c in columns.items() if n not in declared and not c.evidence.keys() & not_numbers
     ]
-    return {mark for trait, mark in DECIMAL_MARKS.items() if any(trait in seen for seen in numbers)}
+    return {mark for sign, mark in DECIMAL_MARKS.items() if any(sign in seen for seen in numbers)}
 
 
 def no_such_column(name: str, columns: Iterable[str], setting: str, file: str = "The input") -> BadInputError:
@@ -119,11 +125,11 @@ class _Inference:
             return replace(node, item=self._complete(path, node.item, profile.item or Profile()))
         node = replace(node, fill=self._fill(path))
         if node.is_integer or node.type in FLOATS:
-            return replace(node, decimal=decimal_mark(path, profile.traits, self.marks))
+            return replace(node, decimal=decimal_mark(path, profile.evidence, self.marks))
         if node.type == "label":
             self.label_notes += label_notes(path, node, profile)
         if node.type == "timestamp":
-            return replace(node, day_first=is_day_first(path, profile.traits))
+            return replace(node, day_first=is_day_first(path, profile.evidence))
         return node
 
     def _infer(self, path: str, profile: Profile, kind: str | None, *, missing: bool, in_list: bool) -> Node:
@@ -133,7 +139,7 @@ class _Inference:
             profile = proven
         missing |= profile.missing
         if len(found := _shapes(profile)) > 1:
-            shown = [text for trait, text in profile.traits.items() if trait is not Trait.QUOTED_TEXT]
+            shown = [text for sign, text in profile.evidence.items() if sign is not Evidence.QUOTED_TEXT]
             example = "".join(f" (such as {text})" for text in shown[-1:])
             raise BadInputError(
                 f'Column "{path}" mixes {" and ".join(found)}{example}. '
@@ -153,7 +159,7 @@ class _Inference:
                 return replace(item, shape=(profile.length, *item.shape))
             return Repeated(item)
         leaf = self._scalar(path, profile, kind)
-        missing |= Trait.NULL_WORD in profile.traits and leaf.type not in ("text", "bytes")
+        missing |= Evidence.NULL_WORD in profile.evidence and leaf.type not in ("text", "bytes")
         can_be_left_out = not in_list and self._fill(path) is None and leaf.type != "image"
         return self._complete(path, replace(leaf, optional=missing and can_be_left_out), profile)
 
@@ -161,7 +167,7 @@ class _Inference:
         """Tell whether one type fits all that was seen of a column, without looking into its parts."""
         try:
             return len(_shapes(profile)) < 2 and bool(
-                declared or scalar_type(path, profile.traits, self.marks)
+                declared or scalar_type(path, profile.evidence, self.marks)
             )
         except BadInputError:
             return False
@@ -169,25 +175,25 @@ class _Inference:
     def _scalar(self, path: str, profile: Profile, declared: str | None) -> Leaf:
         if declared == "label":
             return infer_label(path, profile, self._fill(path))
-        seen = profile.traits
+        seen = profile.evidence
         kind = declared or scalar_type(path, seen, self.marks)
-        if kind == "float32" and not declared and (Trait.ROUNDED in seen or Trait.FLOAT32 not in seen):
+        if kind == "float32" and not declared and (Evidence.ROUNDED in seen or Evidence.FLOAT32 not in seen):
             self.notes.setdefault("rounded", []).append(path)
         if kind == "text" and not declared and seen.keys() & _ALMOST_TYPED:
-            culprit = seen.get(Trait.CELL_TEXT) or seen.get(Trait.TEXT) or ""
+            culprit = seen.get(Evidence.CELL_TEXT) or seen.get(Evidence.TEXT) or ""
             self.notes.setdefault("text", []).append(f"{path} ({culprit.partition(' in ')[0] or 'mixed'})")
-        if kind == "text" and not declared and Trait.QUOTED_TEXT not in seen:
+        if kind == "text" and not declared and Evidence.QUOTED_TEXT not in seen:
             self._note_quoted(path, seen.keys())
-        if kind == "float32" and Trait.JSON_NAN in seen:
+        if kind == "float32" and Evidence.JSON_NAN in seen:
             self.notes.setdefault("nan", []).append(path)
         if kind == "float64" and not declared:
             self.notes.setdefault("exact", []).append(path)
-        if kind in ("timestamp", "time", "duration") and Trait.NANOSECONDS in seen:
+        if kind in ("timestamp", "time", "duration") and Evidence.NANOSECONDS in seen:
             self.notes.setdefault("cut", []).append(path)
         return Leaf(kind, encoding="bytes" if kind == "float64" else "none")
 
-    def _note_quoted(self, path: str, seen: Container[Trait]) -> None:
-        kinds = [kind for trait, kind in _QUOTED_TYPES.items() if trait in seen]
+    def _note_quoted(self, path: str, seen: Container[Evidence]) -> None:
+        kinds = [kind for sign, kind in _QUOTED_TYPES.items() if sign in seen]
         if kinds and (kinds == ["bool"] or "bool" not in kinds):
             self.quoted[path] = kinds[0]
 
@@ -199,7 +205,7 @@ class _Inference:
 
 
 def _shapes(profile: Profile) -> list[str]:
-    shapes = {"lists": profile.item, "structs": profile.fields, "single values": profile.traits or None}
+    shapes = {"lists": profile.item, "structs": profile.fields, "single values": profile.evidence or None}
     return [shape for shape, seen in shapes.items() if seen is not None]
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.inference.evidence import FLOAT32_EXACT, Trait
+from airflow_tfrecord.schema.inference.evidence import FLOAT32_EXACT, Evidence
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.inference.scalar_types import decimal_mark
 from airflow_tfrecord.schema.invalid import show
@@ -18,13 +18,13 @@ from airflow_tfrecord.schema.spelling import NULL_WORDS
 
 # As in TFDS, this stands for "no label".
 UNLABELLED = -1
-_INTEGERS = {Trait.INT64, Trait.CELL_INT, Trait.NULL_WORD, Trait.SEMICOLONS}
-_BOOLEANS = {Trait.BOOL, Trait.CELL_BOOL}
-_TYPED_NUMBERS = {Trait.INT64, Trait.FLOAT32}
+_INTEGERS = {Evidence.INT64, Evidence.CELL_INT, Evidence.NULL_WORD, Evidence.SEMICOLONS}
+_BOOLEANS = {Evidence.BOOL, Evidence.CELL_BOOL}
+_TYPED_NUMBERS = {Evidence.INT64, Evidence.FLOAT32}
 _NOT_NUMBERS = {
     *_BOOLEANS,
-    *(Trait.TEXT, Trait.BYTES, Trait.CELL_TEXT, Trait.DOTTED, Trait.UNSUPPORTED),
-    *(Trait.TIMESTAMP, Trait.TIME, Trait.DURATION, Trait.CELL_DATE, Trait.DATE_OR_INT),
+    *(Evidence.TEXT, Evidence.BYTES, Evidence.CELL_TEXT, Evidence.DOTTED, Evidence.UNSUPPORTED),
+    *(Evidence.TIMESTAMP, Evidence.TIME, Evidence.DURATION, Evidence.CELL_DATE, Evidence.DATE_OR_INT),
 }
 _MOST_SHOWN = 6
 
@@ -55,12 +55,12 @@ def set_unlabelled_apart(split: Profile) -> Profile:
 
 def infer_label(path: str, profile: Profile, fill: str | None) -> Leaf:
     """Find the classes. Whole numbers are their own ids, and other values get theirs in sorted order."""
-    are_integers = profile.traits.keys() <= _INTEGERS
+    are_integers = profile.evidence.keys() <= _INTEGERS
     profile = profile.without_blanks()
-    seen = profile.traits.keys()
+    seen = profile.evidence.keys()
     decimal = _decimal_mark(path, profile)
-    is_typed = bool(seen - {Trait.NULL_WORD}) and (
-        decimal is not None or seen <= {*_BOOLEANS, Trait.NULL_WORD}
+    is_typed = bool(seen - {Evidence.NULL_WORD}) and (
+        decimal is not None or seen <= {*_BOOLEANS, Evidence.NULL_WORD}
     )
     values = {value for value in profile.distinct if not is_typed or value.lower() not in NULL_WORDS}
     # Beside 1 alone, -1 is the other class of a binary problem.
@@ -92,7 +92,7 @@ def label_notes(path: str, leaf: Leaf, profile: Profile) -> Iterator[str]:
     are_numbers = all(isinstance(meaning, Decimal) for meaning in meant)
     pairs = _some(f"{show(name)} is {index}" for index, name in enumerate(leaf.names))
     if not leaf.numbers_are_names:
-        if are_numbers and differ and profile.traits.keys() & _TYPED_NUMBERS:
+        if are_numbers and differ and profile.evidence.keys() & _TYPED_NUMBERS:
             yield f'The numbers in "{path}" are taken for class ids, as in TFDS, and not for names: {pairs}.'
         return
     if UNLABELLED in meant:
@@ -117,10 +117,10 @@ def _with_items(profile: Profile) -> Iterator[Profile]:
 
 def _decimal_mark(path: str, profile: Profile) -> str | None:
     """Return the decimal mark of a column of numbers, or None if it is not clearly one."""
-    if profile.traits.keys() & _NOT_NUMBERS:
+    if profile.evidence.keys() & _NOT_NUMBERS:
         return None
     try:
-        return decimal_mark(path, profile.traits, set())
+        return decimal_mark(path, profile.evidence, set())
     except BadInputError:
         return None
 

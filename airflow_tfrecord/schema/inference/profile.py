@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema import arrays
-from airflow_tfrecord.schema.inference.evidence import TYPES, Trait, traits_of
+from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence, evidence_in
 from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.layout import FLOATS
 from airflow_tfrecord.schema.spelling import Spelling
@@ -23,7 +23,7 @@ class Profile(msgspec.Struct, omit_defaults=True):
     """
     What was seen in a column.
 
-    :param traits: For scalars, each trait with a value that has it and that value's file.
+    :param evidence: For scalars, each sign with a value that has it and that value's file.
     :param fields: For structs, the profile of each field.
     :param item: For lists, the profile of their items. ``length`` is their fixed length, or ``VARYING``.
     :param single: For Example features that never had two values here, the profile of their values.
@@ -33,7 +33,7 @@ class Profile(msgspec.Struct, omit_defaults=True):
     """
 
     missing: bool = False
-    traits: dict[Trait, str] = {}
+    evidence: dict[Evidence, str] = {}
     fields: dict[str, Profile] | None = None
     item: Profile | None = None
     length: int | None = None
@@ -45,7 +45,7 @@ class Profile(msgspec.Struct, omit_defaults=True):
     def add(self, other: Profile) -> Profile:
         """Take in what another part of the same column showed, and return this profile."""
         self.missing |= other.missing
-        self.traits = other.traits | self.traits
+        self.evidence = other.evidence | self.evidence
         self.distinct |= other.distinct
         self.unlabelled |= other.unlabelled
         self.proven |= other.proven
@@ -62,15 +62,15 @@ class Profile(msgspec.Struct, omit_defaults=True):
 
     def without_blanks(self) -> Profile:
         """Leave out the types that only missing values have, if any value has a type."""
-        blanks = {trait for trait in self.traits if trait in (*TYPES, Trait.UNSUPPORTED)} - self.proven
+        blanks = {sign for sign in self.evidence if sign in (*TYPES, Evidence.UNSUPPORTED)} - self.proven
         if not self.proven:
             return self
         has_scalars = not self.proven <= {"lists", "structs"}
         return msgspec.structs.replace(
             self,
             missing=self.missing or bool(blanks),
-            traits={
-                trait: seen for trait, seen in self.traits.items() if has_scalars and trait not in blanks
+            evidence={
+                sign: seen for sign, seen in self.evidence.items() if has_scalars and sign not in blanks
             },
             item=self.item if "lists" in self.proven else None,
             fields=self.fields if "structs" in self.proven else None,
@@ -144,10 +144,10 @@ class _Profiler:
 
     def _add_scalars(self, found: Profile, values: pa.Array) -> None:
         is_read = self._declared not in (None, "text", "bytes", "image", "label")
-        for trait, value in traits_of(values, self._spelling, declared=is_read).items():
-            found.traits[trait] = f"{show(value)} in {self._file}"
+        for sign, value in evidence_in(values, self._spelling, declared=is_read).items():
+            found.evidence[sign] = f"{show(value)} in {self._file}"
         if arrays.has_values(values):
-            found.proven = set(found.traits)
+            found.proven = set(found.evidence)
         if self._declared == "label":
             try:
                 names = pc.utf8_trim_whitespace(pc.unique(values).cast(pa.string()))

@@ -1,77 +1,77 @@
-"""From the traits of a column's scalars to one type, and one way to read what could be read in two."""
+"""From the evidence of a column's scalars to one type, and one way to read what could be read in two."""
 
 from collections.abc import Mapping
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.inference.evidence import TYPES, Trait
+from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence
 
-Seen = Mapping[Trait, str]
+Seen = Mapping[Evidence, str]
 
 _CELLS = {
-    Trait.CELL_BOOL: "bool",
-    Trait.CELL_INT: "int64",
-    Trait.CELL_FLOAT: "float32",
-    Trait.CELL_DATE: "timestamp",
-    Trait.CELL_TEXT: "text",
-    Trait.POINT_OR_THOUSANDS: "int64",
-    Trait.COMMA_OR_THOUSANDS: "int64",
+    Evidence.CELL_BOOL: "bool",
+    Evidence.CELL_INT: "int64",
+    Evidence.CELL_FLOAT: "float32",
+    Evidence.CELL_DATE: "timestamp",
+    Evidence.CELL_TEXT: "text",
+    Evidence.POINT_OR_THOUSANDS: "int64",
+    Evidence.COMMA_OR_THOUSANDS: "int64",
 }
-DECIMAL_MARKS = {Trait.DECIMAL_POINT: ".", Trait.DECIMAL_COMMA: ","}
+DECIMAL_MARKS = {Evidence.DECIMAL_POINT: ".", Evidence.DECIMAL_COMMA: ","}
 
 
 def scalar_type(column: str, seen: Seen, marks_elsewhere: set[str]) -> str:
     """Choose the one type that holds every value. ``marks_elsewhere`` are other columns' decimal marks."""
-    if Trait.UNSUPPORTED in seen:
+    if Evidence.UNSUPPORTED in seen:
         raise BadInputError(
-            f'Column "{column}" has a type that an Example cannot hold: {seen[Trait.UNSUPPORTED]}. '
+            f'Column "{column}" has a type that an Example cannot hold: {seen[Evidence.UNSUPPORTED]}. '
             "Leave it out with columns, or convert it with map_batches."
         )
-    types = {str(trait): seen[trait] for trait in TYPES if trait in seen}
+    types = {str(sign): seen[sign] for sign in TYPES if sign in seen}
     if not types.keys() & {"text", "bytes"}:
         types |= _cell_type(column, seen, marks_elsewhere, alone=not types)
-    elif Trait.CELL_TEXT in seen:
-        types.setdefault("text", seen[Trait.CELL_TEXT])
+    elif Evidence.CELL_TEXT in seen:
+        types.setdefault("text", seen[Evidence.CELL_TEXT])
     for narrow, wide in (("int64", "float32"), ("text", "bytes")):
         if wide in types:
             types.pop(narrow, None)
     if len(types) > 1:
         raise _mixed(column, [f"{kind} ({example})" for kind, example in types.items()])
     kind = next(iter(types), "text")
-    if kind == "float32" and Trait.PAST_FLOAT32 in seen:
+    if kind == "float32" and Evidence.PAST_FLOAT32 in seen:
         return "float64"
-    if kind == "int64" and Trait.PAST_INT64 in seen:
-        if Trait.NEGATIVE not in seen:
+    if kind == "int64" and Evidence.PAST_INT64 in seen:
+        if Evidence.NEGATIVE not in seen:
             return "uint64"
-        if Trait.INT64 in seen:
-            raise _mixed(column, [seen[Trait.NEGATIVE], seen[Trait.PAST_INT64]])
+        if Evidence.INT64 in seen:
+            raise _mixed(column, [seen[Evidence.NEGATIVE], seen[Evidence.PAST_INT64]])
         return "text"
     return kind
 
 
 def _cell_type(column: str, seen: Seen, marks_elsewhere: set[str], *, alone: bool) -> dict[str, str]:
-    types = {kind: seen[trait] for trait, kind in _CELLS.items() if trait in seen}
-    if Trait.DATE_OR_INT in seen:
-        types["int64" if types.keys() & {"int64", "float32"} else "timestamp"] = seen[Trait.DATE_OR_INT]
+    types = {kind: seen[sign] for sign, kind in _CELLS.items() if sign in seen}
+    if Evidence.DATE_OR_INT in seen:
+        types["int64" if types.keys() & {"int64", "float32"} else "timestamp"] = seen[Evidence.DATE_OR_INT]
     if not types:
-        return {"text": seen[Trait.NULL_WORD]} if alone and Trait.NULL_WORD in seen else {}
+        return {"text": seen[Evidence.NULL_WORD]} if alone and Evidence.NULL_WORD in seen else {}
     example = types.get("text") or next(iter(types.values()))
     if not types.keys() <= {"int64", "float32"}:
         return types if len(types) == 1 else {"text": example}
     mark = decimal_mark(column, seen, marks_elsewhere)
-    if Trait.DOTTED in seen and mark != ",":
-        return {"text": seen[Trait.DOTTED]}
-    fraction = Trait.POINT_OR_THOUSANDS if mark == "." else Trait.COMMA_OR_THOUSANDS
+    if Evidence.DOTTED in seen and mark != ",":
+        return {"text": seen[Evidence.DOTTED]}
+    fraction = Evidence.POINT_OR_THOUSANDS if mark == "." else Evidence.COMMA_OR_THOUSANDS
     return {"float32" if fraction in seen or "float32" in types else "int64": example}
 
 
 def decimal_mark(column: str, seen: Seen, marks_elsewhere: set[str]) -> str:
     """Decide whether 1.234 and 1,234 are fractions or thousands: by this column, else by the others."""
-    own = {mark for trait, mark in DECIMAL_MARKS.items() if trait in seen}
+    own = {mark for sign, mark in DECIMAL_MARKS.items() if sign in seen}
     marks = own or marks_elsewhere
-    unclear = seen.get(Trait.COMMA_OR_THOUSANDS) or seen.get(Trait.POINT_OR_THOUSANDS)
+    unclear = seen.get(Evidence.COMMA_OR_THOUSANDS) or seen.get(Evidence.POINT_OR_THOUSANDS)
     # Outside semicolon files decimal commas are rare, so neither another column nor such a file settles it.
-    if Trait.UNCLEAR_WITHOUT_SEMICOLONS in seen and (not own or Trait.SEMICOLONS in seen):
-        marks = marks | {"."} if marks or Trait.COMMA_OR_THOUSANDS not in seen else marks
+    if Evidence.UNCLEAR_WITHOUT_SEMICOLONS in seen and (not own or Evidence.SEMICOLONS in seen):
+        marks = marks | {"."} if marks or Evidence.COMMA_OR_THOUSANDS not in seen else marks
     if len(marks) == 1:
         return next(iter(marks))
     if unclear:
@@ -84,13 +84,13 @@ def decimal_mark(column: str, seen: Seen, marks_elsewhere: set[str]) -> str:
 
 def is_day_first(column: str, seen: Seen) -> bool:
     """Decide whether 01/02/2024 is in February, by the column's other dates."""
-    day_first, month_first = seen.get(Trait.DAY_FIRST), seen.get(Trait.MONTH_FIRST)
-    if Trait.DAY_OR_YEAR_FIRST in seen:
-        problem = f"{seen[Trait.DAY_OR_YEAR_FIRST]} could have the year first or last"
+    day_first, month_first = seen.get(Evidence.DAY_FIRST), seen.get(Evidence.MONTH_FIRST)
+    if Evidence.DAY_OR_YEAR_FIRST in seen:
+        problem = f"{seen[Evidence.DAY_OR_YEAR_FIRST]} could have the year first or last"
     elif day_first and month_first:
         problem = f"{day_first} has the day first, but {month_first} has the month first"
-    elif not (day_first or month_first) and Trait.DAY_OR_MONTH_FIRST in seen:
-        problem = f"{seen[Trait.DAY_OR_MONTH_FIRST]} could have the day or the month first"
+    elif not (day_first or month_first) and Evidence.DAY_OR_MONTH_FIRST in seen:
+        problem = f"{seen[Evidence.DAY_OR_MONTH_FIRST]} could have the day or the month first"
     else:
         return bool(day_first)
     raise BadInputError(

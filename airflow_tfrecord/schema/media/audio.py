@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airflow_tfrecord.schema.connectors import Connector
-from airflow_tfrecord.schema.invalid import MisfitError
+from airflow_tfrecord.schema.invalid import InvalidValueError
 
 
 def encode_audio(connector: Connector, data: bytes, file_format: str | None) -> NDArray[Any] | bytes:
@@ -23,7 +23,7 @@ def encode_audio(connector: Connector, data: bytes, file_format: str | None) -> 
         io.BytesIO(data), "wav" if is_wav else declared.file_format or file_format
     )
     if connector.sample_rate not in (None, 0, sound.frame_rate):
-        raise MisfitError(
+        raise InvalidValueError(
             f"has {sound.frame_rate:,} samples a second, but its feature's sample_rate is "
             f"{connector.sample_rate:,}. Resample it, or declare the rate that it has"
         )
@@ -33,5 +33,7 @@ def encode_audio(connector: Connector, data: bytes, file_format: str | None) -> 
     samples = np.array(sound.set_channels(channels).get_array_of_samples())
     stored = samples.astype(connector.np_dtype)
     if stored.dtype.kind != "f" and (stored != samples).any():
-        raise MisfitError(f"has samples of {8 * sound.sample_width} bits, which do not fit {stored.dtype}")
+        raise InvalidValueError(
+            f"has samples of {8 * sound.sample_width} bits, which do not fit {stored.dtype}"
+        )
     return stored.reshape(-1, *connector.shape[1:])

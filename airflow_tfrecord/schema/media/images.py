@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
 from airflow_tfrecord.schema.findings import Finding
-from airflow_tfrecord.schema.invalid import MisfitError
+from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.schema.media import pixels
 from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS
@@ -19,9 +19,9 @@ _PNG_DEPTH_AT = 24
 
 
 def checked_image(data: bytes, leaf: Leaf) -> tuple[bytes, list[Finding]]:
-    """Return a JPEG or PNG as it is if TFDS reads it right, and else a PNG, or raise MisfitError."""
+    """Return a JPEG or PNG as it is if TFDS reads it right, and else a PNG, or raise InvalidValueError."""
     if not data:
-        raise MisfitError("is an empty file, not an image")
+        raise InvalidValueError("is an empty file, not an image")
     try:
         with (
             warnings.catch_warnings(action="ignore"),
@@ -32,20 +32,20 @@ def checked_image(data: bytes, leaf: Leaf) -> tuple[bytes, list[Finding]]:
             return _checked(data, image, leaf)
     except UnidentifiedImageError:
         if what := described(data[:SIGNATURE_BYTES]):
-            raise MisfitError(
+            raise InvalidValueError(
                 f"is {what}, which cannot be read as a picture. Make it a JPEG or PNG"
             ) from None
-        raise MisfitError("is not an image") from None
+        raise InvalidValueError("is not an image") from None
     except Image.DecompressionBombError:
-        raise MisfitError(f"has more than the limit of {MAX_IMAGE_PIXELS:,} pixels") from None
+        raise InvalidValueError(f"has more than the limit of {MAX_IMAGE_PIXELS:,} pixels") from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise MisfitError(f"is a damaged image ({error})") from None
+        raise InvalidValueError(f"is a damaged image ({error})") from None
 
 
 def _checked(data: bytes, file: ImageFile.ImageFile, leaf: Leaf) -> tuple[bytes, list[Finding]]:
     is_native, orientation, bits = _tensorflow_decodes(file, leaf), _orientation(file), _bits(data, file)
     if leaf.image_dtype == "float32" and (file.format, file.mode, bits) != ("PNG", "RGBA", 8):
-        raise MisfitError("is a picture, but a float32 Image takes only arrays of floats")
+        raise InvalidValueError("is a picture, but a float32 Image takes only arrays of floats")
     if is_native:
         _check_whole(data, file, leaf)
     image = file if is_native else pixels.fit_for_png(file, orientation)
@@ -68,7 +68,7 @@ def _checked(data: bytes, file: ImageFile.ImageFile, leaf: Leaf) -> tuple[bytes,
 def _check_size(image: Image.Image, leaf: Leaf) -> None:
     height, width = leaf.image_shape[:2]
     if height not in (None, image.height) or width not in (None, image.width):
-        raise MisfitError(
+        raise InvalidValueError(
             f"is {image.height} high and {image.width} wide, but its feature's shape is {leaf.image_shape}"
         )
 
@@ -85,7 +85,7 @@ def _check_whole(data: bytes, image: ImageFile.ImageFile, leaf: Leaf) -> None:
     # A JPEG's thumbnail has an end marker of its own, which lies before the scan at which Pillow stopped.
     end, start = (b"IEND", 0) if image.format == "PNG" else (b"\xff\xd9", image.fp.tell() if image.fp else 0)
     if data.rfind(end, start) < 0:
-        raise MisfitError("is an image that is cut off")
+        raise InvalidValueError("is an image that is cut off")
     if image.format == "PNG":
         # This checks the checksums, as TensorFlow will, and leaves its image unfit for loading.
         with Image.open(io.BytesIO(data), formats=["PNG"]) as again:

@@ -10,7 +10,7 @@ from tensorflow_datasets.core import features as tfds
 
 from airflow_tfrecord.errors import DatasetError
 from airflow_tfrecord.schema.connectors import GROUPS, IMAGES, Connector, is_columnar
-from airflow_tfrecord.schema.invalid import MisfitError
+from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.media.audio import encode_audio
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.storage.location import Location
@@ -25,11 +25,11 @@ def encode_object(connector: Connector | str, value: Any, folder: Location) -> A
         return [encode_object(connector, item, folder) for item in value]
     try:
         return _encode(tfds.Image() if connector == "image" else connector, value, folder)
-    except (DatasetError, MisfitError, ImportError, MemoryError):
+    except (DatasetError, InvalidValueError, ImportError, MemoryError):
         raise
     except Exception as error:
         # A connector may refuse a value with an exception of any kind.
-        raise MisfitError(f"was refused by its connector ({type(error).__name__}: {error})") from None
+        raise InvalidValueError(f"was refused by its connector ({type(error).__name__}: {error})") from None
 
 
 def _encode(connector: Connector, value: Any, folder: Location) -> Any:
@@ -84,7 +84,7 @@ def _read(path: str | os.PathLike[str], folder: Location) -> bytes:
     try:
         data = location.read(0, MAX_RECORD_BYTES + 1)
     except NotFoundError:
-        raise MisfitError(f"names a file that does not exist, {location}") from None
+        raise InvalidValueError(f"names a file that does not exist, {location}") from None
     if len(data) > MAX_RECORD_BYTES:
-        raise MisfitError(f"names a file larger than the limit of {MAX_RECORD_BYTES:,} bytes")
+        raise InvalidValueError(f"names a file larger than the limit of {MAX_RECORD_BYTES:,} bytes")
     return data

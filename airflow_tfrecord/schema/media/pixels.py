@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from airflow_tfrecord.schema.findings import Finding
-from airflow_tfrecord.schema.invalid import MisfitError
+from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.layout import Leaf
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
@@ -29,7 +29,7 @@ _IGNORED = 255
 def fit_for_png(image: Image.Image, orientation: int) -> Image.Image:
     """Return the pixels as the file stores them, in a mode that a PNG has."""
     if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
-        raise MisfitError("has several frames, of which all but one would be lost")
+        raise InvalidValueError("has several frames, of which all but one would be lost")
     if image.format == "TIFF" and orientation in _BACK_TO_STORED:
         # Pillow turns a TIFF upright as it loads it, and no other format.
         image.load()
@@ -37,7 +37,7 @@ def fit_for_png(image: Image.Image, orientation: int) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         pixels = np.asarray(image)
         if image.mode == "F" or pixels.min() < 0 or pixels.max() >= 1 << 16:
-            raise MisfitError("has more than 16 bits to a channel, which a PNG cannot hold")
+            raise InvalidValueError("has more than 16 bits to a channel, which a PNG cannot hold")
         image = Image.fromarray(pixels.astype(np.uint16))
     return image if image.mode in _PNG_MODES else image.convert("RGB")
 
@@ -66,7 +66,7 @@ def mask_as_ids(image: Image.Image, bits: int, leaf: Leaf) -> Image.Image:
     if image.mode in ("RGB", "RGBA"):
         colours = np.asarray(image)[..., :3]
         if bits > 8 or (colours != colours[..., :1]).any():
-            raise MisfitError(
+            raise InvalidValueError(
                 "is in colour, but a mask needs a class id in each pixel, as a grey level or index"
             )
     if bits == np.dtype(leaf.image_dtype).itemsize * 8:
@@ -75,7 +75,9 @@ def mask_as_ids(image: Image.Image, bits: int, leaf: Leaf) -> Image.Image:
     if bits < 8:
         levels = levels // (255 // (2**bits - 1))
     if levels.max() > np.iinfo(leaf.image_dtype).max:
-        raise MisfitError(f"has the class id {levels.max()}, which needs a LabeledImage with dtype=np.uint16")
+        raise InvalidValueError(
+            f"has the class id {levels.max()}, which needs a LabeledImage with dtype=np.uint16"
+        )
     return _ids(levels, leaf)
 
 

@@ -57,7 +57,7 @@ def find_files(path: Location, hidden: Callable[[str], bool]) -> tuple[Location,
             raise BadInputError(
                 f"The name of {file.url!a} is not text here. Rename it, or use a UTF-8 locale."
             )
-    files = {InputFile(root.relative(file.url), file.size, file.stamp) for file in found}
+    files = {InputFile(root.relative(file.url), file.size, file.identity) for file in found}
     return root, sorted(files, key=lambda file: file.name)
 
 
@@ -66,14 +66,14 @@ def check_readable(root: Location, files: list[InputFile]) -> None:
     if not files:
         raise MissingInputError(f"No input file was found at {root}, but the build's own.", is_absent=True)
     for file in files:
-        if file.stamp == BROKEN_LINK:
+        if file.identity == BROKEN_LINK:
             raise MissingInputError(f"{root / file.name} is a broken link. Restore its file, or delete it.")
 
 
 def note_on_others(found: list[InputFile], chosen: list[InputFile], kind: str) -> str:
     """Name the files that are passed over, and first any broken links, which may have led to folders."""
-    others = sorted(set(found) - set(chosen), key=lambda file: (file.stamp != BROKEN_LINK, file.name))
-    names = ", ".join(file.name + " (a broken link)" * (file.stamp == BROKEN_LINK) for file in others[:5])
+    others = sorted(set(found) - set(chosen), key=lambda file: (file.identity != BROKEN_LINK, file.name))
+    names = ", ".join(file.name + " (a broken link)" * (file.identity == BROKEN_LINK) for file in others[:5])
     return f"Passed over {len(others):,} not named like {kind} files: {names}{', ...' if others[5:] else '.'}"
 
 
@@ -113,6 +113,6 @@ def _glob(folder: Location, patterns: list[str], hidden: Callable[[str], bool]) 
         yield from _glob(folder, rest, hidden)
         rest = patterns
     # A broken link may have led to a folder.
-    yield from (f for f in files if (not rest or f.stamp == BROKEN_LINK) and matches(f.url))
+    yield from (f for f in files if (not rest or f.identity == BROKEN_LINK) and matches(f.url))
     for url in filter(matches, folders):
         yield from _glob(folder.at(url), rest, hidden)

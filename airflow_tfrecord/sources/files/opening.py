@@ -27,7 +27,7 @@ def open_file(unit: Unit, stop: int | None = None) -> RangedReader:
     """Open the unit's file, as if it ended at ``stop``."""
     assert unit.root is not None
     file = unit.files[0]
-    return RangedReader(unit.root / file.name, file.size if stop is None else stop, file.stamp)
+    return RangedReader(unit.root / file.name, file.size if stop is None else stop, file.identity)
 
 
 def codec_of(name: str) -> str | None:

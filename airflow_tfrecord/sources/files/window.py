@@ -66,7 +66,7 @@ class Window(Templated):
                 folder, files = find_files(root.at(path), hidden)
             except MissingInputError:
                 return []
-            return [InputFile(root.relative((folder / f.name).url), f.size, f.stamp) for f in files]
+            return [InputFile(root.relative((folder / f.name).url), f.size, f.identity) for f in files]
 
         # With monthly partitions, several days have one path.
         paths = list(dict.fromkeys(map(path_of, days)))

@@ -8,7 +8,7 @@ from typing import IO, Any
 import ijson
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.invalid import MisfitError, show
+from airflow_tfrecord.schema.invalid import InvalidValueError, show
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 _CHUNK_CHARACTERS = 1 << 16
@@ -18,7 +18,7 @@ _TO_FIELD = "If it holds the examples in a list, name that with the source's fie
 
 
 def by_lines(text: IO[str], path: str, repeated: set[str]) -> Iterator[Any]:
-    """Yield each line's value, or a MisfitError. Add to ``repeated`` the keys that an object has twice."""
+    """Yield each line's value, or an InvalidValueError. Keys that an object has twice go to ``repeated``."""
 
     def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(found := dict(pairs)) < len(pairs):
@@ -35,7 +35,7 @@ def by_lines(text: IO[str], path: str, repeated: set[str]) -> Iterator[Any]:
             try:
                 yield decode(line)
             except (ValueError, RecursionError) as error:
-                yield MisfitError(
+                yield InvalidValueError(
                     f"{show(line.strip())} is not one JSON object ({getattr(error, 'msg', error)})"
                 )
 

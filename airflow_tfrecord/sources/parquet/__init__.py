@@ -82,7 +82,7 @@ class Parquet(TableSource):
             names = [name for name in file.schema_arrow.names if self.wants(name)]
             yield from self._rows(file, unit, names)
 
-    def skim(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
+    def scan_metadata(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
         import pyarrow as pa
 
         from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
@@ -124,7 +124,7 @@ class Parquet(TableSource):
         index, periods = self._index_of(file), marked_periods(file.schema_arrow)
         # The user's function gets the types that the file declares, and what it returns is interpreted.
         is_final = self.map_batches is None
-        for rows in read_rows(file, unit, names, keeps_coded=is_final):
+        for rows in read_rows(file, unit, names, keeps_dictionaries=is_final):
             batch, first = rows.batch, unit.start + int(rows.numbers[0])
             for name in periods.keys() & set(names):
                 batch = batch.set_column(batch.schema.get_field_index(name), periods[name], batch[name])

@@ -18,14 +18,15 @@ _WIDEST_NUMBER = 64
 
 
 def bounded_batches(
-    file: Any, indexes: Sequence[int], names: list[str], coded: Sequence[str], batch_rows: int
+    file: Any, indexes: Sequence[int], names: list[str], as_dictionaries: Sequence[str], batch_rows: int
 ) -> Iterator[pa.RecordBatch]:
-    """Yield the columns ``names`` of some row groups. The ``coded`` ones come as dictionaries."""
+    """Yield the columns ``names`` of some row groups. The text in ``as_dictionaries`` is not decoded."""
     groups = [file.metadata.row_group(index) for index in indexes]
     paths = [
         column.path
         for index, column in enumerate(file.schema)
-        if column.path not in coded and any(_may_be_large(column, group.column(index)) for group in groups)
+        if column.path not in as_dictionaries
+        and any(_may_be_large(column, group.column(index)) for group in groups)
     ]
     stepped = [name for name in names if any(f"{path}.".startswith(f"{name}.") for path in paths)]
 

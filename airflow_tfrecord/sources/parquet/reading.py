@@ -53,7 +53,7 @@ def row_groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:
         first += group.num_rows
 
 
-def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_coded: bool = True) -> Iterator[Rows]:
+def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bool = True) -> Iterator[Rows]:
     """Yield some columns of a unit's rows."""
     assert unit.stop is not None
     indexes, groups, firsts = zip(*row_groups(file, unit), strict=True)
@@ -61,13 +61,15 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_coded: bool = Tr
     batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES // max(1, row_bytes)))
     position, schema = firsts[0], file.schema_arrow
     int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
-    coded = _coded_columns(file, groups)
+    as_dictionaries = _dictionary_columns(file, groups)
     pool = _system_memory() if row_bytes > MOST_BATCH_BYTES else nullcontext()
-    with pool, open_parquet(unit, metadata=file.metadata, read_dictionary=coded) as reopened:
-        for batch in bounded_batches(reopened, indexes, names, coded, batch_rows):
+    with pool, open_parquet(unit, metadata=file.metadata, read_dictionary=as_dictionaries) as reopened:
+        for batch in bounded_batches(reopened, indexes, names, as_dictionaries, batch_rows):
             start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
             for part in _bounded(batch.slice(start - position, stop - start)) if start < stop else ():
-                yield Rows.counted_from(start - unit.start, _as_declared(part, schema, int96, keeps_coded))
+                yield Rows.counted_from(
+                    start - unit.start, _as_declared(part, schema, int96, keeps_dictionaries)
+                )
                 start += part.num_rows
             position += batch.num_rows
             if position >= unit.stop:
@@ -85,7 +87,7 @@ def _system_memory() -> Iterator[None]:
         pa.set_memory_pool(usual)
 
 
-def _coded_columns(file: Any, groups: Sequence[Any]) -> list[str]:
+def _dictionary_columns(file: Any, groups: Sequence[Any]) -> list[str]:
     """Name the columns that are a small dictionary. Decoded, a batch of them could have any size."""
     flat = set(file.schema_arrow.names)
     return [
@@ -116,14 +118,14 @@ def _bounded(batch: Any) -> Iterator[Any]:
     return (batch.slice(start, stop - start) for start, stop in pairwise(edges))
 
 
-def _as_declared(batch: Any, schema: Any, int96: set[str], keeps_coded: bool) -> Any:
+def _as_declared(batch: Any, schema: Any, int96: set[str], keeps_dictionaries: bool) -> Any:
     """Give each column the type that its file declares, as far as Arrow's kernels take that."""
 
     def as_declared(name: str, column: Any) -> Any:
         declared = schema.field(name).type
         if name in int96:
             return _unwrapped(column)
-        if keeps_coded and declared in (pa.string(), pa.large_string()) and is_worth_keeping(column):
+        if keeps_dictionaries and declared in (pa.string(), pa.large_string()) and is_worth_keeping(column):
             return column
         if declared in (pa.string_view(), pa.binary_view()):
             return plain(plain(column).cast(declared))

@@ -148,12 +148,12 @@ class _Analysis:
             units += source.units
         folder = build.folder / "analysis"
         self.engine.work_in(
-            build.workplace(cache.uses if cache else None, *(u.root for u in units if not u.spool))
+            build.worker_context(cache.uses if cache else None, *(u.root for u in units if not u.spool))
         )
         objects = {name: self.objects[name] for name in keys if name in self.objects}
         work = UnitAnalyzer(self.staged(), keys, objects, readers, folder, cache.entries if cache else None)
         receipts = Receipts(folder, Accumulated, "analyze", lambda done: done.file.is_intact_in(folder))
-        done = receipts.collect(self.engine, title, work, tasks, is_chore=True)
+        done = receipts.collect(self.engine, title, work, tasks, is_bookkeeping=True)
         if cache:
             hits, misses = sum(each.hits for each in done), sum(each.misses for each in done)
             log.info("%s: %d cache hits and %d misses, each one accumulator of one unit", title, hits, misses)

@@ -7,7 +7,7 @@ import apache_beam as beam
 import msgspec
 import pyarrow as pa
 
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import BATCH_ROWS
 from airflow_tfrecord.statistics import accumulators
@@ -26,12 +26,12 @@ def run_ptransform(
     declared: Sequence[Any],
     receipt: Location,
     root: Any,
-    workplace: Workplace,
+    context: WorkerContext,
 ) -> None:
     """Make the pipeline that stores the transform's outputs in ``receipt``."""
     listed = root | "List" >> beam.Create(list(map(msgspec.json.encode, files)))
     outputs = (
-        listed | "Read" >> beam.FlatMap(_batches, workplace, folder, node, kinds) | "Analyze" >> ptransform
+        listed | "Read" >> beam.FlatMap(_batches, context, folder, node, kinds) | "Analyze" >> ptransform
     )
     outputs = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
     own.check_count(outputs, declared)
@@ -40,14 +40,14 @@ def run_ptransform(
     ]
     start = root | "Start" >> beam.Create([(0, (-1, None))])
     gathered = (*numbered, start) | "Join" >> beam.Flatten() | "Gather" >> beam.GroupByKey()
-    gathered | "Sign" >> beam.Map(_sign, workplace, declared, receipt)
+    gathered | "Sign" >> beam.Map(_sign, context, declared, receipt)
 
 
 def _batches(
-    file: bytes, workplace: Workplace, folder: Location, node: str, kinds: list[Kind]
+    file: bytes, context: WorkerContext, folder: Location, node: str, kinds: list[Kind]
 ) -> Iterator[Any]:
-    workplace.enter()
-    with workplace.reporting():
+    context.enter()
+    with context.reporting():
         units = msgspec.msgpack.decode(
             read_checked(folder, msgspec.json.decode(file, type=Stored), "analyze")
         )
@@ -62,12 +62,12 @@ def _numbered(output: Any, index: int) -> tuple[int, Any]:
 
 def _sign(
     group: Any,
-    workplace: Workplace,
+    context: WorkerContext,
     declared: Sequence[Any],
     receipt: Location,
 ) -> None:
-    workplace.enter()
-    with workplace.reporting():
+    context.enter()
+    with context.reporting():
         outputs = [(index, output) for index, output in group[1] if index >= 0]
         if sorted(index for index, _ in outputs) != list(range(len(declared))):
             raise InvalidSpecError(

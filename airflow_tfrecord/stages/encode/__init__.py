@@ -30,7 +30,7 @@ from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.staging.results import Build, EncodedSplit
 from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics.model import SplitStatistics
-from airflow_tfrecord.statistics.split_accumulator import Gatherer
+from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
 from airflow_tfrecord.storage.checked import Stored, read_checked
 from airflow_tfrecord.storage.location import Location
 
@@ -81,7 +81,7 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         build.budget,
     )
     engine.work_in(
-        build.workplace(
+        build.worker_context(
             cache.uses if cache else None, None if source.units[0].spool else source.units[0].root
         )
     )
@@ -92,7 +92,7 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         packs = {key: range(i, i + 1) for i, key in enumerate(cache_keys(cache, build, encoder, source))}
     else:
         packs = {str(pack.start): pack for pack in packs_of([unit.size for unit in source.units])}
-    runs, set_aside, tallies, findings = _encode_units(engine, encoder, source.units, packs)
+    runs, set_aside, accumulators, findings = _encode_units(engine, encoder, source.units, packs)
     _check_unchanged(source)
     check_limit(prepared.set_aside + set_aside, settings.max_bad_records)
     check_shardable(split, sum(run.count for run in runs), settings.num_shards)
@@ -114,8 +114,8 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
             encoder, [(source.units[unit], row) for unit, row in places], duplicates, differing
         )
 
-    parts = (read_checked(encoder.runs, file, "encode") for file in tallies)
-    statistics = Gatherer(encoder.layout).total(parts) if settings.statistics else None
+    parts = (read_checked(encoder.runs, file, "encode") for file in accumulators)
+    statistics = SplitAccumulator(encoder.layout).total(parts) if settings.statistics else None
     staging.save(
         area / "encoded.json",
         StagedRuns(folder, pages, set_aside, duplicates, statistics, findings, differing),
@@ -135,10 +135,12 @@ def load_runs(build: Build, split: str) -> StagedRuns:
 
 
 def _check_unchanged(source: PinnedSource) -> None:
-    files = [(unit.root / file.name, file.stamp) for unit in source.files if unit.root for file in unit.files]
+    files = [
+        (unit.root / file.name, file.identity) for unit in source.files if unit.root for file in unit.files
+    ]
     found = files[0][0].each(lambda file: file[0].stat(), files) if files else []
-    for (location, stamp), now in zip(files, found, strict=True):
-        if now is None or now.stamp != stamp:
+    for (location, identity), now in zip(files, found, strict=True):
+        if now is None or now.identity != identity:
             raise input_changed(location.url)
 
 
@@ -151,8 +153,8 @@ def _encode_units(
         return Task((name, own), sum(unit.size or 0 for unit in own), examples)
 
     def is_intact(done: EncodedUnit) -> bool:
-        has_tallies = done.tallies is None or done.tallies.is_intact_in(encoder.runs)
-        return has_tallies and are_intact(encoder.runs, done.runs)
+        has_accumulators = done.accumulators is None or done.accumulators.is_intact_in(encoder.runs)
+        return has_accumulators and are_intact(encoder.runs, done.runs)
 
     tasks = {name: task(name, units[pack.start : pack.stop]) for name, pack in packs.items()}
     receipts = Receipts(encoder.runs, EncodedUnit, "encode", is_intact)
@@ -163,8 +165,8 @@ def _encode_units(
         for run in receipt.runs
     ]
     set_aside = in_fixed_order([record for receipt in encoded for record in receipt.set_aside], units[0])
-    tallies = [receipt.tallies for receipt in encoded if receipt.tallies]
-    return runs, set_aside, tallies, total_of(receipt.findings for receipt in encoded)
+    accumulators = [receipt.accumulators for receipt in encoded if receipt.accumulators]
+    return runs, set_aside, accumulators, total_of(receipt.findings for receipt in encoded)
 
 
 def _count_buckets(
@@ -176,7 +178,7 @@ def _count_buckets(
     work = partial(_count_bucket, Buckets(pages, budget))
     receipts = Receipts(pages / "keys", _BucketCount, "encode")
     return receipts.collect(
-        engine, f"Checking the keys of {split}", work, tasks, noun="buckets", is_chore=True
+        engine, f"Checking the keys of {split}", work, tasks, noun="buckets", is_bookkeeping=True
     )
 
 

@@ -78,7 +78,7 @@ def note_use(cache: DatasetCache, build: Build, purpose: object, keys: list[str]
 
 
 def _content_of(cache: DatasetCache, pinned: _Files) -> str:
-    """Hash the names and bytes of some files. The hash is kept under their stamps, to read them only once."""
+    """Hash the names and bytes of some files. It is kept under their identities, to read them once."""
     memo = cache.entries / f"{fingerprint(pinned)}.json"
     if (known := read_sealed(memo, str)) is not None:
         return known
@@ -88,7 +88,7 @@ def _content_of(cache: DatasetCache, pinned: _Files) -> str:
     for file in files:
         try:
             for start in range(0, file.size, CHUNK_BYTES):
-                content.update((root / file.name).read(start, start + CHUNK_BYTES, file.stamp))
+                content.update((root / file.name).read(start, start + CHUNK_BYTES, file.identity))
         except NotFoundError as error:
             raise input_changed(error.args[0]) from None
     memo.write([seal(content.hexdigest())])

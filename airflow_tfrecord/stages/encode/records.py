@@ -8,8 +8,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.records import binary
-from airflow_tfrecord.records import dictionary as coded
+from airflow_tfrecord.records import binary, dictionary
 from airflow_tfrecord.schema.encoder import encode_rows, is_feature_list
 from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.schema.inference.profile import Profile
@@ -64,7 +63,7 @@ def payloads_of(
 ) -> pa.Array:
     """Make the record of every row."""
     if export and export.payload_column:
-        return coded.decoded(columns[export.payload_column])
+        return dictionary.decoded(columns[export.payload_column])
     return encode_rows(columns, layout, count, export.feature_lists if export else ())
 
 

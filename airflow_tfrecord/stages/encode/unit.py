@@ -27,7 +27,7 @@ from airflow_tfrecord.staging.bad_records import SetAside, check_limit, set_asid
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.prepared import Settings
 from airflow_tfrecord.staging.unit_rows import UnitReader
-from airflow_tfrecord.statistics.split_accumulator import Gatherer
+from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
 from airflow_tfrecord.storage.checked import Stored, write_checked
 from airflow_tfrecord.storage.location import Location
 
@@ -42,7 +42,7 @@ class EncodedUnit(msgspec.Struct, frozen=True):
 
     runs: list[Run]
     set_aside: list[SetAside]
-    tallies: Stored | None = None
+    accumulators: Stored | None = msgspec.field(default=None, name="tallies")
     findings: dict[str, int] = {}
 
 
@@ -75,7 +75,7 @@ class UnitEncoder:
         runs: list[Run] = []
         pending: list[_Encoded] = []
         aside: list[SetAside] = []
-        gatherer = Gatherer(self.layout) if self.settings.statistics else None
+        accumulator = SplitAccumulator(self.layout) if self.settings.statistics else None
 
         def flush() -> None:
             records = [part.records for part in pending]
@@ -89,7 +89,7 @@ class UnitEncoder:
         held, findings = 0, Findings()
         for index, unit in enumerate(units):
             bad: list[BadRecord] = []
-            for encoded in self._encode(unit, self.reader.rows(unit, bad, findings), gatherer):
+            for encoded in self._encode(unit, self.reader.rows(unit, bad, findings), accumulator):
                 pending.append(encoded._replace(rows=encoded.rows + index * ROWS_OF_A_UNIT))
                 held += encoded.records.nbytes + len(encoded.rows) * _SORTING_BYTES
                 if held >= self.budget.run_bytes:
@@ -99,18 +99,23 @@ class UnitEncoder:
             check_limit(aside, self.settings.max_bad_records)
         if pending:
             flush()
-        tallies = write_checked(self.runs, f"{name}.tallies", [gatherer.saved()]) if gatherer else None
-        return EncodedUnit(runs, aside, tallies, dict(findings))
+        accumulators = (
+            write_checked(self.runs, f"{name}.tallies", [accumulator.saved()]) if accumulator else None
+        )
+        return EncodedUnit(runs, aside, accumulators, dict(findings))
 
     def _encode(
-        self, unit: Unit, batches: Iterable[tuple[Rows, dict[str, pa.Array]]], gatherer: Gatherer | None
+        self,
+        unit: Unit,
+        batches: Iterable[tuple[Rows, dict[str, pa.Array]]],
+        accumulator: SplitAccumulator | None,
     ) -> Iterator[_Encoded]:
         for rows, columns in batches:
             if len(rows):
                 if self.transform:
                     columns = self.transform.fitted._stored(columns, len(rows))
-                if gatherer:
-                    gatherer.add(columns, len(rows))
+                if accumulator:
+                    accumulator.add(columns, len(rows))
                 payloads = payloads_of(columns, self.layout, len(rows), self.settings.export)
                 _check_sizes(payloads, rows, unit)
                 yield _Encoded(frame(payloads), self._ranks(rows, payloads, unit), rows.numbers)

@@ -12,9 +12,9 @@ from airflow_tfrecord import __version__
 from airflow_tfrecord.commit import existing
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.schema.inference.evidence import Trait
+from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.infer import infer_layout, no_such_column
 from airflow_tfrecord.schema.inference.labels import set_unlabelled_apart
 from airflow_tfrecord.schema.inference.missing import notes_on_missing
@@ -27,7 +27,7 @@ from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.stages.encode import records as payloads
 from airflow_tfrecord.stages.plan import check_shardable
 from airflow_tfrecord.stages.prepare.declarations import Declarations, check_fill, fill_as_text
-from airflow_tfrecord.stages.prepare.scan import Survey, Surveyor
+from airflow_tfrecord.stages.prepare.scan import Scan, Scanner
 from airflow_tfrecord.stages.prepare.shared_keys import check_disjoint
 from airflow_tfrecord.staging import prepared as staging
 from airflow_tfrecord.staging.bad_records import check_limit
@@ -88,7 +88,7 @@ def prepare_input(
     sources = _sources_by_splits(spec)
     listings = [source.listing(Output.of(spec)) for source in sources.values()]
     roots = [listing.units[0].root for listing in listings if listing.units]
-    engine.work_in(Workplace.of(version_dir, folder, roots))
+    engine.work_in(WorkerContext.of(version_dir, folder, roots))
     if not is_alone:
         units = [unit for listing in listings for unit in listing.units]
         engine.expect([None] if spec._has_own_code else [unit.size for unit in units])
@@ -98,22 +98,22 @@ def prepare_input(
     declarations = Declarations.of(defaults | dict(spec.features), takes_payloads=export is not None)
     code = [(_code_of(source.user_function), source._spelled_out()) for source in sources.values()]
     series = fingerprint(attempt or secrets.token_hex(), code)
-    surveyor = Surveyor(engine, folder, declarations, spec.max_bad_records, series)
-    surveys = [
-        _checked(spec, splits, source, surveyor.survey(" and ".join(splits), source, listing.units))
+    scanner = Scanner(engine, folder, declarations, spec.max_bad_records, series)
+    scans = [
+        _checked(spec, splits, source, scanner.scan(" and ".join(splits), source, listing.units))
         for (splits, source), listing in zip(sources.items(), listings, strict=True)
     ]
 
     if given:
-        columns = [item for survey in surveys for item in (survey.profile.fields or {}).items()]
+        columns = [item for scan in scans for item in (scan.profile.fields or {}).items()]
         filled = {
-            name for name, column in columns if (column.item or column).traits.keys() - {Trait.NULL_WORD}
+            name for name, column in columns if (column.item or column).evidence.keys() - {Evidence.NULL_WORD}
         }
         empty = {name for name, _ in columns} - filled
         declarations = Declarations.of(defaults | features_for(given, empty) | dict(spec.features))
         by_name = [item for item in columns if item[0] not in spec.features]
         declarations.layouts.update(labels_named_by_numbers(given, by_name))
-    prepared = _settle(spec, export, declarations, sources, listings, surveys)
+    prepared = _settle(spec, export, declarations, sources, listings, scans)
     given = given._on(prepared.layout) if given else None
     prepared = _with_outputs(prepared, spec, given, declarations)
     cache = DatasetCache.of(spec.cache_dir, spec.name, version_dir)
@@ -141,23 +141,23 @@ def _sources_by_splits(spec: DatasetSpec) -> dict[tuple[str, ...], Source]:
     return {(split,): spec.splits[split] for split in spec.split_names}
 
 
-def _checked(spec: DatasetSpec, splits: tuple[str, ...], source: Source, survey: Survey) -> Survey:
+def _checked(spec: DatasetSpec, splits: tuple[str, ...], source: Source, scan: Scan) -> Scan:
     """Refuse now what is already known to fail."""
-    if survey.set_aside and not survey.units:
-        first = survey.set_aside[0]
+    if scan.set_aside and not scan.units:
+        first = scan.set_aside[0]
         raise BadInputError(
             f'Every row of "{splits[0]}" is a bad record, such as {first.full_place}: {first.reason}.'
         )
     check_shardable(
-        splits[0], sum(unit.num_rows for unit in survey.units), None if splits[1:] else spec.num_shards
+        splits[0], sum(unit.num_rows for unit in scan.units), None if splits[1:] else spec.num_shards
     )
     what = f'The input of "{splits[0]}"' if spec.splits else "The input"
     for name in getattr(source, "columns", None) or ():
-        if name not in survey.columns:
-            raise no_such_column(name, survey.columns, "columns", what)
-    if source.key_column is not None and source.key_column not in (survey.profile.fields or {}):
-        raise no_such_column(source.key_column, survey.profile.fields or {}, "key", what)
-    return survey
+        if name not in scan.columns:
+            raise no_such_column(name, scan.columns, "columns", what)
+    if source.key_column is not None and source.key_column not in (scan.profile.fields or {}):
+        raise no_such_column(source.key_column, scan.profile.fields or {}, "key", what)
+    return scan
 
 
 def _settle(
@@ -166,13 +166,13 @@ def _settle(
     declarations: Declarations,
     sources: dict[tuple[str, ...], Source],
     listings: list[Listing],
-    surveys: list[Survey],
+    scans: list[Scan],
 ) -> Prepared:
-    set_aside = [record for survey in surveys for record in survey.set_aside]
+    set_aside = [record for scan in scans for record in scan.set_aside]
     check_limit(set_aside, spec.max_bad_records)
     profile = Profile()
-    for survey in surveys:
-        profile.add(set_unlabelled_apart(survey.profile))
+    for scan in scans:
+        profile.add(set_unlabelled_apart(scan.profile))
     settings = _settings(spec, payloads.settled(export, profile))
     layout, notes = infer_layout(profile, declarations.layouts, settings.fill)
     layout = with_leaves(layout, lambda _, leaf: _with_image_settings(leaf, spec))
@@ -183,15 +183,15 @@ def _settle(
         layout = payloads.export_layout(settings.export, layout)
         notes = [] if settings.export.payload_column else notes
     pinned = []
-    for (splits, source), listing, survey in zip(sources.items(), listings, surveys, strict=True):
+    for (splits, source), listing, scan in zip(sources.items(), listings, scans, strict=True):
         # An export in input order has no use for keys.
         key = None if export and not spec.shuffle else source.key_column
-        _check_key(key, layout, is_order=not spec.shuffle and not survey.units[0].row_per_file)
+        _check_key(key, layout, is_order=not spec.shuffle and not scan.units[0].row_per_file)
         files = [
             Unit(unit.name, root=unit.root, files=unit.files) for unit in listing.units if not unit.start
         ]
-        pinned.append(PinnedSource(list(splits), describe_source(source), key, files, survey.units))
-        notes += listing.notes + survey.notes
+        pinned.append(PinnedSource(list(splits), describe_source(source), key, files, scan.units))
+        notes += listing.notes + scan.notes
     notes = list(dict.fromkeys(notes))
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more notes like these."]

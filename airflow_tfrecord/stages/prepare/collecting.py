@@ -13,49 +13,49 @@ import apache_beam as beam
 import msgspec
 from apache_beam.transforms.window import GlobalWindows
 
-from airflow_tfrecord.engine.worker_context import Workplace
+from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.batching import Batcher
 from airflow_tfrecord.sources.beam import Beam
 from airflow_tfrecord.stages.prepare.declarations import encoders_for
-from airflow_tfrecord.stages.prepare.scan_unit import Keeper, Reading, Surveyed, UnitSurvey
+from airflow_tfrecord.stages.prepare.scan_unit import Keeper, Reading, Scanned, UnitScan
 from airflow_tfrecord.staging.bad_records import check_limit, set_aside
 from airflow_tfrecord.storage.checked import seal
 from airflow_tfrecord.storage.location import Location
 
 
 def collect_source(
-    root: Any, workplace: Workplace, source: Beam, reading: Reading, receipt: Location
+    root: Any, context: WorkerContext, source: Beam, reading: Reading, receipt: Location
 ) -> None:
     """Make the pipeline that keeps what a source's transform yields."""
     transform = source.made()
     if not isinstance(transform, beam.PTransform):
         raise InvalidSpecError(f"A Beam source's function must return a PTransform, not {transform!r}.")
-    keep(root | "Source" >> transform, workplace, reading, receipt)
+    keep(root | "Source" >> transform, context, reading, receipt)
 
 
-def keep(elements: Any, workplace: Workplace, reading: Reading, receipt: Location) -> Any:
+def keep(elements: Any, context: WorkerContext, reading: Reading, receipt: Location) -> Any:
     """Keep all elements, and then store one receipt for them. Return the PCollection of its path."""
     if not isinstance(elements, beam.PCollection) or not elements.is_bounded:
         raise InvalidSpecError("A dataset is made from one bounded PCollection of (key, example).")
     if not elements.windowing.is_default():
         elements = elements | "Unwindow" >> beam.WindowInto(GlobalWindows())
-    bundles = elements | "Keep" >> beam.ParDo(_Keep(workplace, reading))
+    bundles = elements | "Keep" >> beam.ParDo(_Keep(context, reading))
     # With this, even an empty collection gets its receipt.
     start = elements.pipeline | "Start" >> beam.Create([(0, ("", b""))])
     grouped = (bundles, start) | "Join" >> beam.Flatten() | "Gather" >> beam.GroupByKey()
-    return grouped | "Sign" >> beam.Map(_sign, workplace, reading, receipt)
+    return grouped | "Sign" >> beam.Map(_sign, context, reading, receipt)
 
 
 class _Keep(beam.DoFn):
-    def __init__(self, workplace: Workplace, reading: Reading) -> None:
-        self._workplace = workplace
+    def __init__(self, context: WorkerContext, reading: Reading) -> None:
+        self._context = context
         self._reading = reading
 
     def start_bundle(self) -> None:
-        self._workplace.enter()
+        self._context.enter()
         self._unit: Unit = self._reading.source.listing().units[0]
         self._batcher = Batcher(Spelling(), encoders_for(self._reading.objects, self._unit), keyed=True)
         self._keeper = Keeper(self._reading, self._unit)
@@ -66,26 +66,26 @@ class _Keep(beam.DoFn):
 
     def finish_bundle(self) -> Iterator[Any]:
         self._keep(self._batcher.flush())
-        with self._workplace.reporting():
+        with self._context.reporting():
             found = self._keeper.finish()
         if found.parts[0].count:
             yield GlobalWindows.windowed_value((0, (secrets.token_hex(), msgspec.json.encode(found))))
 
     def _keep(self, items: Iterable[Any]) -> None:
-        with self._workplace.reporting():
+        with self._context.reporting():
             self._keeper.add(items)
             check_limit(set_aside(self._unit, self._keeper.bad), self._reading.max_bad_records)
 
 
-def _sign(group: Any, workplace: Workplace, reading: Reading, receipt: Location) -> str:
-    workplace.enter()
-    total, whole, seen = Surveyed(), UnitSurvey([], 0), {""}
-    with workplace.reporting():
+def _sign(group: Any, context: WorkerContext, reading: Reading, receipt: Location) -> str:
+    context.enter()
+    total, whole, seen = Scanned(), UnitScan([], 0), {""}
+    with context.reporting():
         for name, data in group[1]:
             # Dask's runner may hand on a bundle's output twice.
             if name not in seen:
                 seen.add(name)
-                found = msgspec.json.decode(data, type=Surveyed)
+                found = msgspec.json.decode(data, type=Scanned)
                 total.profile.add(found.profile)
                 [part] = found.parts
                 whole.units += part.units

@@ -1,4 +1,4 @@
-"""What the user declared about the columns, in the forms that the survey and the inference need."""
+"""What the user declared about the columns, in the forms that the scan and the inference need."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.conform import fill_value
-from airflow_tfrecord.schema.invalid import MisfitError, show
+from airflow_tfrecord.schema.invalid import InvalidValueError, show
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, leaves
 from airflow_tfrecord.sources.base import Encoders, Source, Unit
 from airflow_tfrecord.sources.payloads import RECORD
@@ -96,6 +96,6 @@ def check_fill(layout: Group) -> None:
     for path, leaf, _ in leaves(layout):
         try:
             if leaf.fill is not None and (leaf.type == "image" or not fill_value(leaf).is_valid):
-                raise MisfitError(f"cannot stand for a missing {leaf.type}")
-        except MisfitError as error:
+                raise InvalidValueError(f"cannot stand for a missing {leaf.type}")
+        except InvalidValueError as error:
             raise InvalidSpecError(f'The fill value {show(leaf.fill)} of "{path}" {error}.') from None

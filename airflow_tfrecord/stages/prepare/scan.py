@@ -1,4 +1,4 @@
-"""The survey: one pass over all of a source, to profile it, count its rows and keep what cannot be reread."""
+"""The scan: one pass over all of a source, to profile it, count its rows and keep what cannot be reread."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.beam import Beam, Collected
 from airflow_tfrecord.sources.mapped import Mapped
 from airflow_tfrecord.stages.prepare.declarations import Declarations
-from airflow_tfrecord.stages.prepare.scan_unit import Reading, Surveyed
+from airflow_tfrecord.stages.prepare.scan_unit import Reading, Scanned
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside
 from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.staging.receipts import Receipts, Task
@@ -28,7 +28,7 @@ _OPENING_BYTES = 8 << 10
 
 
 @dataclass(frozen=True)
-class Survey:
+class Scan:
     """What a source holds. ``columns`` are those of its files, before any ``map_batches``."""
 
     profile: Profile
@@ -39,9 +39,9 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Surveyor:
+class Scanner:
     """
-    Surveys the sources of one build.
+    Scans the sources of one build.
 
     :param attempt: Names a series of retries. What users' code made is reused only within one, since
         nothing can tell whether it would make the same again.
@@ -53,8 +53,8 @@ class Surveyor:
     max_bad_records: int
     attempt: str
 
-    def survey(self, title: str, source: Source, units: list[Unit]) -> Survey:
-        """Survey a source and, if it has a ``map_batches``, then what that makes of it."""
+    def scan(self, title: str, source: Source, units: list[Unit]) -> Scan:
+        """Scan a source and, if it has a ``map_batches``, then what that makes of it."""
         types, objects = self.declarations.types, self.declarations.objects_in(source)
         if isinstance(source, Collected):
             return self._add_up(
@@ -73,20 +73,20 @@ class Surveyor:
         found = self._pass(
             f"Mapping {title}", self._reading(mapped, types, objects), units, source.user_function
         )
-        return Survey(found.profile, found.units, raw.set_aside + found.set_aside, raw.notes, raw.columns)
+        return Scan(found.profile, found.units, raw.set_aside + found.set_aside, raw.notes, raw.columns)
 
     def _reading(self, source: Source, types: Mapping[str, str], objects: Mapping[str, Any]) -> Reading:
         return Reading(source, types, objects, self.staging / "spool", self.max_bad_records)
 
     @property
-    def _receipts(self) -> Receipts[Surveyed]:
-        def are_intact(found: Surveyed) -> bool:
+    def _receipts(self) -> Receipts[Scanned]:
+        def are_intact(found: Scanned) -> bool:
             files = [unit.spool for part in found.parts for unit in part.units if unit.spool]
             return all(file.is_intact_in(self.staging / "spool") for file in files)
 
-        return Receipts(self.staging / "survey", Surveyed, "prepare", are_intact)
+        return Receipts(self.staging / "scan", Scanned, "prepare", are_intact)
 
-    def _collect(self, title: str, source: Collected, reading: Reading) -> Surveyed:
+    def _collect(self, title: str, source: Collected, reading: Reading) -> Scanned:
         receipts = self._receipts
         if not isinstance(source, Beam):
             if (found := receipts.read(collected_name(title))) is None:
@@ -102,7 +102,7 @@ class Surveyor:
             self.engine.run_pipeline(f"Reading {title}", expand, name)
         return receipts.required(name, receipts.read(name))
 
-    def _pass(self, title: str, reading: Reading, units: list[Unit], function: object) -> Survey:
+    def _pass(self, title: str, reading: Reading, units: list[Unit], function: object) -> Scan:
         source = reading.source
         # The types that a function sees come from all files, and so may differ from one try to the next.
         settings = (__version__, title, source.types if isinstance(source, Mapped) else None)
@@ -115,7 +115,7 @@ class Surveyor:
                 return Task(own, None)
             # Parsing is slower than encoding as many bytes.
             sizes = (
-                source.skim_size(unit) if reading.is_skimmed else (unit.size or 0) * 4 for unit, _ in own
+                source.scan_cost(unit) if reading.scans_metadata else (unit.size or 0) * 4 for unit, _ in own
             )
             return Task(own, sum(sizes) + len(own) * _OPENING_BYTES)
 
@@ -123,26 +123,28 @@ class Surveyor:
             fingerprint(settings, pack.start, units[pack.start : pack.stop], attempt): task(pack)
             for pack in packs_of([unit.size for unit in units])
         }
-        return self._add_up(units, self._receipts.collect(self.engine, title, reading, tasks, is_chore=True))
+        return self._add_up(
+            units, self._receipts.collect(self.engine, title, reading, tasks, is_bookkeeping=True)
+        )
 
-    def _add_up(self, units: list[Unit], receipts: list[Surveyed]) -> Survey:
+    def _add_up(self, units: list[Unit], receipts: list[Scanned]) -> Scan:
         profile, placed, bad = Profile(), [], []
         for receipt in receipts:
             profile.add(receipt.profile)
-        surveys = [part for receipt in receipts for part in receipt.parts]
+        scans = [part for receipt in receipts for part in receipt.parts]
         name, first_row, position = None, 0, 0
-        for unit, found in zip(units, surveys, strict=True):
+        for unit, found in zip(units, scans, strict=True):
             name, first_row = unit.name, first_row if unit.name == name else 0
             bad += in_fixed_order(set_aside(replace(unit, first_row=first_row), found.bad), unit)
             check_limit(bad, self.max_bad_records)
             for part in found.units:
-                # A stamp differs from one try to the next, and would give the build another id.
-                spool = part.spool and replace(part.spool, stamp=None)
+                # An identity differs from one try to the next, and would give the build another id.
+                spool = part.spool and replace(part.spool, identity=None)
                 placed.append(replace(part, first_row=first_row, position=position, spool=spool))
             first_row += found.count
             position += found.count
-        notes = [note for found in surveys for note in found.notes]
-        return Survey(profile, placed, bad, notes, list(profile.fields or {}))
+        notes = [note for found in scans for note in found.notes]
+        return Scan(profile, placed, bad, notes, list(profile.fields or {}))
 
 
 def collected_name(split: str) -> str:

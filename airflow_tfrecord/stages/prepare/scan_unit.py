@@ -1,4 +1,4 @@
-"""The work of the survey: profiling units, and keeping the rows of those that cannot be read again."""
+"""The work of the scan: profiling units, and keeping the rows of those that cannot be read again."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 
 
-class UnitSurvey(msgspec.Struct, omit_defaults=True):
+class UnitScan(msgspec.Struct, omit_defaults=True):
     """The ``units`` that now hold a unit's rows, and its ``count`` of rows with the bad ones."""
 
     units: list[Unit]
@@ -33,17 +33,17 @@ class UnitSurvey(msgspec.Struct, omit_defaults=True):
     notes: list[str] = []
 
 
-class Surveyed(msgspec.Struct):
+class Scanned(msgspec.Struct):
     """The receipt for some units: one profile of them all, and a part for each."""
 
     profile: Profile = msgspec.field(default_factory=Profile)
-    parts: list[UnitSurvey] = []
+    parts: list[UnitScan] = []
 
 
 @dataclass(frozen=True)
 class Reading:
     """
-    How a source is surveyed.
+    How a source is scanned.
 
     :param types: What each declared column is to be read as.
     :param objects: The connector of each column that has no columnar form.
@@ -60,15 +60,15 @@ class Reading:
         return screened_types(self.types) if self.max_bad_records else {}
 
     @property
-    def is_skimmed(self) -> bool:
+    def scans_metadata(self) -> bool:
         return self.source.rereadable and not self.objects and not self.screened
 
-    def __call__(self, units: Sequence[tuple[Unit, bool]]) -> Surveyed:
-        """Survey units, each given with whether it is the first of its file."""
-        total = Surveyed()
+    def __call__(self, units: Sequence[tuple[Unit, bool]]) -> Scanned:
+        """Scan units, each given with whether it is the first of its file."""
+        total = Scanned()
         for unit, is_first in units:
             try:
-                found = self._survey(unit)
+                found = self._scan(unit)
             except NotFoundError as error:
                 raise MissingInputError(
                     f"{error.args[0]} was changed or removed while it was being read."
@@ -80,10 +80,10 @@ class Reading:
             total.parts += found.parts
         return total
 
-    def _survey(self, unit: Unit) -> Surveyed:
-        if self.is_skimmed:
-            profile, count = self.source.skim(unit, self.types)
-            return Surveyed(profile, [UnitSurvey([replace(unit, num_rows=count)], count)])
+    def _scan(self, unit: Unit) -> Scanned:
+        if self.scans_metadata:
+            profile, count = self.source.scan_metadata(unit, self.types)
+            return Scanned(profile, [UnitScan([replace(unit, num_rows=count)], count)])
         keeper = Keeper(self, unit)
         keeper.add(self._read(unit))
         return keeper.finish()
@@ -140,7 +140,5 @@ class Keeper:
         # A note is published, so it must not say where the input lay.
         self._notes.append(doubt.message.replace(self._unit.path, self._unit.name))
 
-    def finish(self) -> Surveyed:
-        return Surveyed(
-            self._profile, [UnitSurvey(self._spooler.finish(), self._count, self.bad, self._notes)]
-        )
+    def finish(self) -> Scanned:
+        return Scanned(self._profile, [UnitScan(self._spooler.finish(), self._count, self.bad, self._notes)])

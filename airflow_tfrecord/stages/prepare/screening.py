@@ -6,7 +6,7 @@ from itertools import islice
 import pyarrow as pa
 
 from airflow_tfrecord.schema import arrays
-from airflow_tfrecord.schema.encoder import misfits_in
+from airflow_tfrecord.schema.encoder import invalid_rows_in
 from airflow_tfrecord.schema.layout import Group, Leaf, Node
 from airflow_tfrecord.sources.rows import Read, Rows
 
@@ -21,17 +21,17 @@ def screen(rows: Rows, types: Mapping[str, str], most: int) -> Iterator[Read]:
     kinds = dict(zip(rows.batch.schema.names, rows.batch.schema.types, strict=True))
     scalars = {name: kind for name, kind in types.items() if name in kinds and _is_scalar(kinds[name])}
 
-    def misfits(batch: pa.RecordBatch, decimal: str, day_first: bool) -> Iterator[tuple[int, str]]:
+    def invalid(batch: pa.RecordBatch, decimal: str, day_first: bool) -> Iterator[tuple[int, str]]:
         leaves: dict[str, Node] = {
             name: Leaf(kind, optional=True, decimal=decimal, day_first=day_first)
             for name, kind in scalars.items()
         }
-        return misfits_in(batch, Group(leaves))
+        return invalid_rows_in(batch, Group(leaves))
 
     # Where the other convention fits the whole batch, no row has to be looked at on its own.
-    suspects = misfits(rows.batch, ".", False) if any(misfits(rows.batch, ",", True)) else iter(())
+    suspects = invalid(rows.batch, ".", False) if any(invalid(rows.batch, ",", True)) else iter(())
     bad = dict(
-        islice((item for item in suspects if any(misfits(rows.batch.slice(item[0], 1), ",", True))), most)
+        islice((item for item in suspects if any(invalid(rows.batch.slice(item[0], 1), ",", True))), most)
     )
     yield from (rows.bad_record(index, reason) for index, reason in bad.items())
     yield rows.without(bad)

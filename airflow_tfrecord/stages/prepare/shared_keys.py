@@ -48,7 +48,7 @@ def check_disjoint(build: Build, prepared: Prepared, engine: Engine) -> None:
             tasks[name] = Task((name, split, units), sum(unit.size or 0 for unit in units) // 4)
     receipts = Receipts(area, list[Run], "prepare", partial(are_intact, area))
     work = partial(_sort_keys, readers, area, build.budget.run_bytes)
-    runs = [run for some in receipts.collect(engine, title, work, tasks, is_chore=True) for run in some]
+    runs = [run for some in receipts.collect(engine, title, work, tasks, is_bookkeeping=True) for run in some]
     if not runs:
         return
     folder, runs = merge_runs(engine, title, area, area, runs, build.budget, shuffled=True)
@@ -57,7 +57,9 @@ def check_disjoint(build: Build, prepared: Prepared, engine: Engine) -> None:
     size = sum(run.count for run in runs) * ENTRY.itemsize // len(starts) // 4
     tasks = {str(bucket): Task(bucket, size) for bucket in range(len(starts))}
     find = partial(_shared_in, Buckets(pages, build.budget))
-    found = Receipts(pages / "shared", _Shared, "prepare").collect(engine, title, find, tasks, is_chore=True)
+    found = Receipts(pages / "shared", _Shared, "prepare").collect(
+        engine, title, find, tasks, is_bookkeeping=True
+    )
     if first := next((each for each in found if each.count), None):
         one, other = (prepared.sources[split].splits[0] for split in first.splits)
         total, example = sum(each.count for each in found), f'{show_key(first.key)} in "{one}" and "{other}"'
@@ -102,7 +104,7 @@ def _shared_in(buckets: Buckets, bucket: int) -> _Shared:
         before = np.append(last, splits[:-1])
         shared = np.flatnonzero(merged.repeats & (splits != before))
         if len(shared) and not found.count:
-            record = b"".join(next(merger.windows(merged, shared[:1])).chunks)
+            record = b"".join(next(merger.chunks(merged, shared[:1])).buffers)
             found.key, found.splits = record[1:], (int(before[shared[0]]), int(splits[shared[0]]))
         found.count, last = found.count + len(shared), splits[-1]
     return found

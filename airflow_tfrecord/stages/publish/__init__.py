@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from airflow_tfrecord.catalog.version import Version
-from airflow_tfrecord.commit import existing
-from airflow_tfrecord.commit import pending_event as announcement
+from airflow_tfrecord.commit import existing, pending_event
 from airflow_tfrecord.commit.disk import commit_on_disk
-from airflow_tfrecord.commit.object_store import commit_in_bucket
+from airflow_tfrecord.commit.object_store import commit_in_object_store
 from airflow_tfrecord.errors import InvalidSpecError, StagingError, VersionExistsError
 from airflow_tfrecord.stages.encode import load_runs
 from airflow_tfrecord.stages.finalize import load_shards
@@ -23,23 +22,23 @@ from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
 
-def publish_dataset(splits: Sequence[FinalizedSplit], *, announce: bool = False) -> PublishedDataset:
+def publish_dataset(splits: Sequence[FinalizedSplit], *, sends_event: bool = False) -> PublishedDataset:
     """
     Make the version visible, unless it already is with this very content.
 
-    :param announce: Count it as ``changed`` until the caller has acknowledged its announcement.
+    :param sends_event: Count it as ``changed`` until the caller has acknowledged the asset event.
     """
     splits = sorted(splits, key=lambda split: split.name)
     build = _one_build(splits)
     content = content_of(splits)
 
-    commit = commit_on_disk if build.version_dir.is_local else commit_in_bucket
+    commit = commit_on_disk if build.version_dir.is_local else commit_in_object_store
     is_due = partial(existing.is_due, build.version_dir, content, overwrite=build.overwrite)
 
     def files() -> dict[str, FileInfo]:
         staged = _version_files(build, splits, content)
-        if announce:
-            announcement.expect(build.version_dir, content)
+        if sends_event:
+            pending_event.expect(build.version_dir, content)
         return staged
 
     try:
@@ -47,7 +46,7 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, announce: bool = False)
     except VersionExistsError:
         staging.clear(build.staging)
         raise
-    changed = changed or (announce and announcement.is_pending(build.version_dir, content))
+    changed = changed or (sends_event and pending_event.is_pending(build.version_dir, content))
 
     published = Version.open(build.version_dir)
     info, manifest = published.info, published.manifest
@@ -120,6 +119,6 @@ def staged_files(
 def _checked(folder: Location, stored: Stored) -> tuple[str, FileInfo]:
     file = (folder / stored.name).stat()
     # Finalize has checked the shards, so a file that nothing has touched since it was written is sound.
-    if file is None or (file.stamp != stored.stamp and not stored.is_intact_in(folder)):
+    if file is None or (file.identity != stored.identity and not stored.is_intact_in(folder)):
         raise StagingError(f"The staged file {folder / stored.name} is gone or damaged.", "write")
     return stored.name, file

@@ -83,7 +83,7 @@ def _manifest(
         for name, runs in staged.items()
         if runs.duplicates
     ]
-    indexes = [replace(s.index, stamp=None) for name in staged for s in shards[name] if s.index]
+    indexes = [replace(s.index, identity=None) for name in staged for s in shards[name] if s.index]
     manifest = Manifest(
         content=content,
         metadata=splits[0].build.metadata,

@@ -6,7 +6,7 @@ import pytest
 
 from airflow_tfrecord import export, sources
 from airflow_tfrecord import transform as tft
-from airflow_tfrecord.records import dictionary as coded
+from airflow_tfrecord.records import dictionary
 from tests.support.building import files_of, head
 
 TABLE = pa.table(
@@ -46,9 +46,9 @@ def everything(inputs):
     }
 
 
-def source(project, is_coded, table=TABLE, **options):
-    path = project.file(f"{is_coded}/table.parquet", b"")
-    pq.write_table(table, path, use_dictionary=is_coded)
+def source(project, is_encoded, table=TABLE, **options):
+    path = project.file(f"{is_encoded}/table.parquet", b"")
+    pq.write_table(table, path, use_dictionary=is_encoded)
     return sources.Parquet(path, **options)
 
 
@@ -61,7 +61,7 @@ def results(folder):
 def test_only_short_repeating_text_is_read_as_coded(project):
     parquet = source(project, True)
     [rows] = parquet.read(parquet.listing().units[0], {})
-    assert [name for name in TABLE.column_names if coded.is_coded(rows.batch[name])] == [
+    assert [name for name in TABLE.column_names if dictionary.is_encoded(rows.batch[name])] == [
         "word",
         "other",
         "digits",
