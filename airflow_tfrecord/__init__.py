@@ -5,6 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from airflow_tfrecord.spec.release import __version__ as __version__
+
 if TYPE_CHECKING:
     from airflow_tfrecord import errors, sources, transform
     from airflow_tfrecord.catalog.versions import latest_version
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
     from airflow_tfrecord.staging.results import PublishedDataset, SplitInfo
     from airflow_tfrecord.yaml_spec import load_spec
 
-__version__ = "0.1.0"
 __all__ = [
     "Checks",
     "DatasetSpec",

@@ -12,18 +12,17 @@ import apache_beam as beam
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.exporting.files import ExportInfo, export_area, export_on
+from airflow_tfrecord.exporting.files import ExportInfo, export_area, export_on, recipe_of
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.export import SPLIT, ExportSpec
 from airflow_tfrecord.stages.build import build_on
 from airflow_tfrecord.stages.prepare.collecting import keep
 from airflow_tfrecord.stages.prepare.declarations import Declarations
-from airflow_tfrecord.stages.prepare.scan import collected_name
+from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.scan_unit import Reading
-from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.results import PublishedDataset, SplitInfo
-from airflow_tfrecord.storage.location import Location
 
 __all__ = ["ExportTFRecord", "WriteSplit"]
 
@@ -33,7 +32,7 @@ class _Dataset:
     """What the transforms for the splits of one version share."""
 
     spec: DatasetSpec
-    area: Location
+    area: Area
     pipelines: dict[str, Any] = dataclasses.field(default_factory=dict)
     published: PublishedDataset | None = None
 
@@ -49,9 +48,8 @@ class WriteSplit(beam.PTransform):
     def __init__(self, *, split: str = "train", **settings: Any) -> None:
         super().__init__(f"WriteSplit({split})")
         spec = DatasetSpec(splits={split: Collected()}, **settings)
-        spec._check_strings(rendered=True)
         self._split = split
-        self._dataset = _Dataset(spec, staging.staging_folder(spec, secrets.token_hex()))
+        self._dataset = _Dataset(spec, Recipe.of_dataset(spec).area(secrets.token_hex()))
 
     def with_split(self, split: str) -> Self:
         """Return the transform for another split of the same version."""
@@ -68,7 +66,7 @@ class WriteSplit(beam.PTransform):
                 f'The split "{self._split}" is written twice. Flatten its PCollections first.'
             )
         self._dataset.pipelines[self._split], self._dataset.published = elements.pipeline, None
-        return _keep(elements, self._split, spec, staging.version_folder(spec), area, takes_payloads=False)
+        return _keep(elements, self._split, Recipe.of_dataset(spec), area)
 
     def finalize(self) -> SplitInfo:
         """Shuffle, shard and publish the version with all of its splits, and return this one's info."""
@@ -97,24 +95,22 @@ class ExportTFRecord(beam.PTransform):
         if self._pipeline is elements.pipeline:
             raise InvalidSpecError("This export is applied twice. Flatten its PCollections first.")
         self._pipeline, self._info = elements.pipeline, None
-        output = Location.parse(self._spec.output)
-        return _keep(elements, SPLIT, self._spec.as_dataset(), output, self._area, takes_payloads=True)
+        return _keep(elements, SPLIT, recipe_of(self._spec), self._area)
 
     def finalize(self) -> ExportInfo:
         """Write the shards and then the marker, and return their info."""
-        self._info = self._info or export_on(Engine.of(self._spec.as_dataset()), self._spec, self._area)
+        self._info = self._info or export_on(Engine.of(self._spec), self._spec, self._area)
         return self._info
 
 
-def _keep(
-    elements: Any, split: str, spec: DatasetSpec, target: Location, area: Location, *, takes_payloads: bool
-) -> Any:
-    declared, source = Declarations.of(spec.features, takes_payloads=takes_payloads), spec.splits[split]
+def _keep(elements: Any, split: str, recipe: Recipe, area: Area) -> Any:
+    declared = Declarations.of(recipe.spec.features, takes_payloads=recipe.settings.record_format.takes_whole)
+    source = recipe.spec._sources[(split,)]
     reading = Reading(
-        source, declared.types, declared.objects_in(source), area / "spool", spec.max_bad_records
+        source, declared.types, declared.objects_in(source), area.spool, recipe.spec.max_bad_records
     )
-    context = WorkerContext.of(target, area, ()).for_job(split).open()
-    receipt = area / "scan" / f"{collected_name(split)}.json"
+    context = WorkerContext.of(recipe.destination, area.jobs, ()).for_job(split).open()
+    receipt = area.collected(split)
     # That of an earlier pipeline must not stand for this one.
     receipt.delete()
     return keep(elements, context, reading, receipt)

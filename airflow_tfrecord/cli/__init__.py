@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from airflow_tfrecord import __version__
 from airflow_tfrecord.cli.build import build
 from airflow_tfrecord.cli.clean import clean
 from airflow_tfrecord.cli.describe import diff, inspect
@@ -15,6 +14,7 @@ from airflow_tfrecord.cli.read import head, verify
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.engine.local.lean import make_lean
 from airflow_tfrecord.errors import DatasetError
+from airflow_tfrecord.spec.release import __version__
 
 
 class _Commands(click.Group):

@@ -17,7 +17,7 @@ from airflow_tfrecord.cli.options import (
     source_at,
 )
 from airflow_tfrecord.cli.terminal import printable
-from airflow_tfrecord.sources.base import Output
+from airflow_tfrecord.sources.files.published import output_of
 from airflow_tfrecord.spec.dataset import (
     DEFAULT_FILEPATH_TEMPLATE,
     FILE_FORMATS,
@@ -141,10 +141,10 @@ def _spec_from_flags(
 
     return DatasetSpec(
         splits={
-            name: source_at(path, format_name, key, options, Output.of(unread))
+            name: source_at(path, format_name, key, options, output_of(unread))
             for name, path in splits.items()
         },
-        source=source_at(path, format_name, key, options, Output.of(unread)) if path else None,
+        source=source_at(path, format_name, key, options, output_of(unread)) if path else None,
         ratios=weights,
         **settings,
     )

@@ -32,8 +32,8 @@ def inspect(version: Version, split: str | None, as_json: bool) -> None:
     """Show a version's splits, shards, features and statistics."""
     from rich.filesize import decimal
 
+    from airflow_tfrecord.catalog.outline import statistics_of
     from airflow_tfrecord.statistics.compare import feature_types
-    from airflow_tfrecord.statistics.model import statistics_of
 
     info, manifest, statistics = version.info, version.manifest, statistics_of(version)
     if as_json:
@@ -69,11 +69,12 @@ def inspect(version: Version, split: str | None, as_json: bool) -> None:
 @click.pass_context
 def diff(context: click.Context, before: str, after: str) -> None:
     """Compare the schemas, counts and distributions. Exit with 1 if they differ, or 2 on an error."""
-    from airflow_tfrecord.statistics.compare import Outline, schema_changes
+    from airflow_tfrecord.catalog.outline import outline_of
+    from airflow_tfrecord.statistics.compare import schema_changes
 
     try:
         versions = open_version(before), open_version(after)
-        old, new = map(Outline.of, versions)
+        old, new = map(outline_of, versions)
         has_other_records = _has_other_records(*(version.manifest for version in versions))
     except DatasetError as error:
         click.echo(f"Error: {printable(str(error))}", err=True)

@@ -45,8 +45,8 @@ def export(
     from airflow_tfrecord.spec.export import ExportSpec
 
     spec = ExportSpec(source=source_at(path, format_name, key, options), **settings)
-    with early_engine(spec.as_dataset()) as engine:
+    with early_engine(spec) as engine:
         from airflow_tfrecord.exporting.files import export_on
-        from airflow_tfrecord.stages.publish.summary import export_lines
+        from airflow_tfrecord.exporting.summary import export_lines
 
         click.echo(printable("\n".join(export_lines(export_on(engine, spec)))))

@@ -12,7 +12,7 @@ import click
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Output
 from airflow_tfrecord.sources.detection import FORMATS, detect_format
-from airflow_tfrecord.spec.dataset import SHORT_NAMES, DatasetSpec
+from airflow_tfrecord.spec.shared import SHORT_NAMES, Spec
 
 if TYPE_CHECKING:
     from airflow_tfrecord.engine.engine import Engine
@@ -95,7 +95,7 @@ def import_less_if_plain(given: dict[str, Any]) -> None:
         make_lean()
 
 
-def early_engine(spec: DatasetSpec) -> Engine:
+def early_engine(spec: Spec) -> Engine:
     """Return the spec's engine. In the program, its workers load Beam while the stages are imported."""
     from airflow_tfrecord.engine.engine import Engine
 

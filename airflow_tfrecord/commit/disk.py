@@ -2,12 +2,11 @@
 
 import fcntl
 import os
-import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from airflow_tfrecord.errors import StorageUnavailableError
-from airflow_tfrecord.staging.prepared import staging_root
+from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.storage.local import LocalStore
 from airflow_tfrecord.storage.location import Location
@@ -19,21 +18,21 @@ def commit_on_disk(
 ) -> bool:
     """Publish the ``files`` if that ``is_due``, and tell whether it was."""
     disk, target = LocalStore(), build.version_dir
-    replaced = staging_root(target) / f"{target.name}.replaced"
-    # Not in the staging area, which another build of the same spec may clear at any moment.
-    draft = staging_root(target) / f"{target.name}.draft-{secrets.token_hex(8)}"
+    staging = Staging.of_version(target)
+    # The draft is not in the build's area, which another build of the same spec may clear at any moment.
+    replaced, draft = staging.replaced, staging.new_draft()
 
     def settle() -> None:
         """End an overwrite: bring the old version back if the new one is not in place, else drop it."""
         if os.path.isdir(replaced.url) and not disk.rename_folder(replaced.url, target.url):
             # Renamed first, so that half of it can never be brought back.
-            disk.rename_folder(replaced.url, f"{replaced.url}-old")
-        disk.delete_folder(f"{replaced.url}-old")
+            disk.rename_folder(replaced.url, staging.discarded.url)
+        disk.delete_folder(staging.discarded.url)
 
     with locked(target.parent) as is_alone:
         settle()
-        for folder in disk.children(draft.parent.url)[1] if is_alone else ():
-            if folder.startswith(draft.url.rpartition("-")[0]):
+        for folder in disk.children(staging.root.url)[1] if is_alone else ():
+            if staging.is_draft(folder):
                 disk.delete_folder(folder)
         if not is_due():
             return False

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 import msgspec
 
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
+from airflow_tfrecord.staging.names import Staging, heartbeat_of
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 
@@ -54,16 +55,17 @@ class Lease:
 
 
 @contextmanager
-def leased(root: Location, name: str, staged: Location) -> Iterator[Lease]:
-    """Wait for the lease of this name in a staging root, and hold it to copy from ``staged``."""
-    build = root.relative(staged.url) if staged.url.startswith(f"{root}/") else ""
-    holder = _Holder(f"{name}.publisher-{secrets.token_hex(8)}", build)
-    lease = Lease(root / f"{name}.claim", holder, root / holder.attempt)
+def leased(staging: Staging, staged: Location) -> Iterator[Lease]:
+    """Wait for the lease on a version or an export, and hold it to copy from ``staged``."""
+    build = staging.root.relative(staged.url) if staged.url.startswith(f"{staging.root}/") else ""
+    folder = staging.new_publisher()
+    holder = _Holder(folder.name, build)
+    lease = Lease(staging.lease, holder, folder)
     deadline = time.monotonic() + LONGEST_WAIT_SECONDS
     while not lease.location.create(seal(holder)):
         _outwait(lease.location, holder, deadline)
     stop = threading.Event()
-    heart = threading.Thread(target=_beat, args=(lease.folder / "heartbeat", stop), daemon=True)
+    heart = threading.Thread(target=_beat, args=(heartbeat_of(folder), stop), daemon=True)
     heart.start()
     try:
         yield lease
@@ -99,7 +101,7 @@ def _outwait(location: Location, waiter: _Holder, deadline: float) -> None:
         time.sleep(LEASE_SECONDS / 30)
         if not file or location.stat() != file:
             return
-        if holder and (beat := (root / holder.attempt / "heartbeat").stat()) != last_beat:
+        if holder and (beat := heartbeat_of(root / holder.attempt).stat()) != last_beat:
             last_beat, heard = beat, time.monotonic()
         if time.monotonic() - heard > LEASE_SECONDS:
             log.info("Taking over from a publisher that has been silent for %.0f s", LEASE_SECONDS)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST
 from airflow_tfrecord.commit.lease import Lease, leased
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
-from airflow_tfrecord.staging.prepared import staging_root
+from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
@@ -22,7 +22,7 @@ Files = Mapping[str, FileInfo]
 
 def commit_in_object_store(build: Build, is_due: Callable[[], bool], files: Callable[[], Files]) -> bool:
     """Publish the ``files`` if that ``is_due``, and tell whether it was."""
-    with leased(staging_root(build.version_dir), build.version_dir.name, build.folder) as lease:
+    with leased(Staging.of_version(build.version_dir), build.files.folder) as lease:
         folder = _VersionFolder(build.version_dir, lease)
         folder.settle()
         if not is_due():
@@ -43,8 +43,8 @@ class _VersionFolder:
     def __init__(self, target: Location, lease: Lease) -> None:
         self._target = target
         self._lease = lease
-        self._backup = staging_root(target) / f"{target.name}.replaced"
-        self._backup_is_whole = staging_root(target) / f"{target.name}.replaced-whole"
+        self._backup = Staging.of_version(target).replaced
+        self._backup_is_whole = Staging.of_version(target).replaced_is_whole
 
     def settle(self) -> None:
         """Leave a whole version or none: bring back the old one if the new is unfinished, then drop it."""

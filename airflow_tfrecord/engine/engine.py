@@ -21,8 +21,8 @@ from airflow_tfrecord.engine.remote.job import Expand, RemoteJob, follow
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listening
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
-from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.runner import DATAFLOW, Runner
+from airflow_tfrecord.spec.shared import Spec
 from airflow_tfrecord.storage.checked import fingerprint
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class Engine:
         self._child: ChildProcess | None = None
 
     @classmethod
-    def of(cls, spec: DatasetSpec) -> Self:
+    def of(cls, spec: Spec) -> Self:
         return cls(spec.workers, spec._runner)
 
     def __enter__(self) -> Self:

@@ -42,11 +42,9 @@ class WorkerContext:
     release: str = __version__
 
     @classmethod
-    def of(
-        cls, version_dir: Location, staging: Location, places: Iterable[Location | None]
-    ) -> "WorkerContext":
+    def of(cls, version_dir: Location, jobs: Location, places: Iterable[Location | None]) -> "WorkerContext":
         name = f"{version_dir.parent.name} {version_dir.name}"
-        return cls(name, staging / "jobs", tuple(dict.fromkeys(filter(None, places))))
+        return cls(name, jobs, tuple(dict.fromkeys(filter(None, places))))
 
     def for_job(self, key: str) -> "WorkerContext":
         """Give a job a folder of its own."""

@@ -10,18 +10,27 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 
-from airflow_tfrecord.catalog.manifest import DATASET_INFO, MARKER, Manifest, read_manifest
+from msgspec.structs import replace
+
+from airflow_tfrecord.catalog.manifest import (
+    BAD_RECORDS,
+    DATASET_INFO,
+    MARKER,
+    Exported,
+    Manifest,
+    read_manifest,
+)
 from airflow_tfrecord.catalog.versions import STAGING
 from airflow_tfrecord.commit.disk import locked
 from airflow_tfrecord.commit.lease import leased
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, VersionExistsError
-from airflow_tfrecord.stages.finalize import load_shards
 from airflow_tfrecord.stages.publish import staged_files
-from airflow_tfrecord.stages.publish.metadata import as_json, export_files
-from airflow_tfrecord.staging import prepared as staging
-from airflow_tfrecord.staging.prepared import Prepared
+from airflow_tfrecord.stages.publish.metadata import as_json, manifest_of
+from airflow_tfrecord.staging.names import Staging
+from airflow_tfrecord.staging.prepared import Prepared, load_prepared
 from airflow_tfrecord.staging.results import Build, FinalizedSplit
-from airflow_tfrecord.storage.checked import read_sealed, seal
+from airflow_tfrecord.staging.splits import WrittenShard, load_shards
+from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import FileInfo
@@ -33,8 +42,8 @@ def commit_export(split: FinalizedSplit, could_name: Callable[[str], bool]) -> t
     """Put the files in place unless they already are. Return whether they were not, and the manifest."""
     build, shards = split.build, load_shards(split)
     output = build.version_dir
-    prepared = staging.load_prepared(build)
-    manifest, others = export_files(prepared, split, shards)
+    prepared = load_prepared(build)
+    manifest, others = _export_files(prepared, split, shards)
     with _alone(build) as check:
         found = output.store.walk(output.url, lambda name: name == STAGING)
         present = {output.relative(file.url): file for file in found}
@@ -61,16 +70,30 @@ def commit_export(split: FinalizedSplit, could_name: Callable[[str], bool]) -> t
         for name in stale:
             check()
             _delete(output, name, present[name])
-        output.each(lambda name: _copy(build.folder.at(files[name].url), files[name], output / name), new)
+        output.each(lambda name: _copy(build.staging.at(files[name].url), files[name], output / name), new)
         check()
-        _copy(build.folder.at(files[MARKER].url), files[MARKER], output / MARKER)
+        _copy(build.staging.at(files[MARKER].url), files[MARKER], output / MARKER)
         (output / _PENDING).delete()
     return True, manifest
 
 
+def _export_files(
+    prepared: Prepared, split: FinalizedSplit, shards: list[WrittenShard]
+) -> tuple[Manifest, dict[str, bytes]]:
+    """Return an export's manifest, and its files that are neither that nor shards."""
+    export = prepared.settings.export
+    assert export is not None
+    content = fingerprint(split.content, [file.name for shard in shards for file in shard.files])
+    # Like the marker's, this name is one that Hadoop's readers, and ours, pass over.
+    manifest, files = manifest_of(prepared, [split], {split.name: shards}, content, {}, f"_{BAD_RECORDS}")
+    is_decodable = prepared.settings.record_format.is_example
+    features = {name: data.decode() for name, data in prepared.feature_files.items() if is_decodable}
+    return replace(manifest, export=Exported(export.compression, split.num_bytes, features)), files
+
+
 def check_not_its_own_input(build: Build) -> None:
     """Refuse an input that has the last export's files among others, as it would grow with every run."""
-    output, inputs = build.version_dir, _inputs(staging.load_prepared(build))
+    output, inputs = build.version_dir, _inputs(load_prepared(build))
     old = _earlier(output, overwrite=build.overwrite)
     own = inputs & {(output / file.name).url for file in old.all_files} if old else set()
     if own and own != inputs:
@@ -111,7 +134,7 @@ def _alone(build: Build) -> Iterator[Callable[[], None]]:
         with locked(output):
             yield lambda: None
     else:
-        with leased(output / STAGING, "export", build.folder) as lease:
+        with leased(Staging.of_export(output), build.files.folder) as lease:
             yield lease.check
 
 

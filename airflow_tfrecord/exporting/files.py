@@ -1,25 +1,26 @@
 """Export: the stages of a build, from prepare to finalize, and then plain files in place of a version."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ParamSpec
 
 from airflow_tfrecord.catalog.manifest import MARKER, read_manifest
-from airflow_tfrecord.catalog.versions import STAGING
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import EmptySplitError, VersionExistsError
 from airflow_tfrecord.exporting.commit import check_not_its_own_input, commit_export
+from airflow_tfrecord.spec.dataset import DEFAULT_FILEPATH_TEMPLATE
 from airflow_tfrecord.spec.export import SPLIT, ExportSpec
 from airflow_tfrecord.stages.build import restarting
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
-from airflow_tfrecord.stages.prepare import prepare_input
+from airflow_tfrecord.stages.prepare import prepare
+from airflow_tfrecord.stages.prepare.declarations import fill_as_text
+from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.write import write_shards
-from airflow_tfrecord.staging.prepared import Exporting
+from airflow_tfrecord.staging.names import Area, Staging
 from airflow_tfrecord.staging.results import FinalizedSplit, SplitInfo
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.staging.settings import PlainFiles, Settings
 from airflow_tfrecord.storage.location import Location
 
 P = ParamSpec("P")
@@ -74,26 +75,47 @@ def export(**settings: Any) -> ExportInfo:
     ``runner`` and ``beam_options`` are as in ``DatasetSpec``.
     """
     spec = ExportSpec(**settings)
-    return export_on(Engine.of(spec.as_dataset()), spec)
+    return export_on(Engine.of(spec), spec)
 
 
-def export_on(engine: Engine, spec: ExportSpec, area: Location | None = None) -> ExportInfo:
+def export_on(engine: Engine, spec: ExportSpec, area: Area | None = None) -> ExportInfo:
     """Export on this engine, in the spec's own staging area unless one is given."""
     area = area or export_area(spec, "")
     with engine:
-        return restarting(lambda: run_export(spec, engine, area)[0], area, spec.as_dataset())
+        return restarting(lambda: run_export(spec, engine, area)[0], area, spec)
 
 
-def export_area(spec: ExportSpec, run: str) -> Location:
+def export_area(spec: ExportSpec, run: str) -> Area:
     """Return where an export's work is kept."""
-    output = Location.parse(spec.output, spec.conn_id)
-    parent = output.beside(spec.temp_directory) if spec.temp_directory else output
-    how = dataclasses.replace(spec, workers=None, worker_memory=None, runner=None, overwrite=False)
-    return parent / STAGING / f"export-{fingerprint(repr(how), run)[:16]}"
+    recipe = recipe_of(spec)
+    parent = recipe.destination.beside(spec.temp_directory) if spec.temp_directory else recipe.destination
+    return recipe.area(run, Staging.of_export(parent))
+
+
+def recipe_of(spec: ExportSpec) -> Recipe:
+    """Say what the stages are to make."""
+    settings = Settings(
+        # A marker of format 1 has every setting of a version, so those that do not apply get fixed values.
+        name=SPLIT,
+        config=None,
+        version="1.0.0",
+        description="",
+        ratios={},
+        shard_size=None,
+        filepath_template=DEFAULT_FILEPATH_TEMPLATE,
+        on_duplicate="error",
+        num_shards=spec.num_shards or None,
+        shuffle=spec.shuffle,
+        max_bad_records=spec.max_bad_records,
+        fill=fill_as_text(spec.fill),
+        index=spec.index,
+        export=PlainFiles(spec.codec, sorted(spec.feature_lists), spec.payload_column, spec.names.pattern),
+    )
+    return Recipe(spec=spec, destination=Location.parse(spec.output, spec.conn_id), settings=settings)
 
 
 def run_export(
-    spec: ExportSpec, engine: Engine, area: Location, attempt: str | None = None
+    spec: ExportSpec, engine: Engine, area: Area, attempt: str | None = None
 ) -> tuple[ExportInfo, FinalizedSplit]:
     """Run every stage. Each keeps what an earlier try has finished."""
     output = Location.parse(spec.output, spec.conn_id)
@@ -101,9 +123,8 @@ def run_export(
         raise VersionExistsError(
             f"{output} holds the output of another program. Set overwrite to replace it."
         )
-    how = Exporting(spec.codec, sorted(spec.feature_lists), spec.payload_column, spec.names.pattern)
     try:
-        build = prepare_input(spec.as_dataset(), engine, output, area, attempt, how)
+        build = prepare(recipe_of(spec), engine, area, attempt)
     except EmptySplitError:
         raise EmptySplitError(f"There is nothing to export to {output}: the input has no rows.") from None
     check_not_its_own_input(build)
@@ -111,9 +132,8 @@ def run_export(
         write_shards(plan_shards(encode_split(build, SPLIT, engine), spec.names.of), engine)
     )
     changed, manifest = commit_export(split, spec.names.could_name)
-    area.delete_folder()
-    for staging in (area.parent, output / STAGING):
-        staging.delete_if_empty()
+    area.clear()
+    Staging.of_export(output).root.delete_if_empty()
     info = ExportInfo(
         **vars(split.info),
         path=output.url,

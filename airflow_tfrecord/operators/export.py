@@ -90,7 +90,7 @@ class ExportTFRecordOperator(BeamStageOperator):
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.exporting.files import export_area, run_export
-        from airflow_tfrecord.stages.publish.summary import export_lines
+        from airflow_tfrecord.exporting.summary import export_lines
 
         spec = self._spec(context)
         area = export_area(spec, run_of(context))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from airflow_tfrecord import __version__
+from airflow_tfrecord.spec.release import __version__
 
 _OPTIONS = {
     "data_dir": "The TFDS data directory: a folder, or a gs:// or s3:// URL.",

@@ -1,5 +1,6 @@
 """The macros, as ``macros.tfrecord.NAME()``, and the page. Airflow loads this in every process."""
 
+import pkgutil
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -35,9 +36,7 @@ class _Page:
     """Stands for the page's app, which only the API server ever has to import."""
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        from airflow_tfrecord.ui.app import app
-
-        await app(scope, receive, send)
+        await pkgutil.resolve_name("airflow_tfrecord.ui.app:app")(scope, receive, send)
 
 
 class TFRecordPlugin(AirflowPlugin):

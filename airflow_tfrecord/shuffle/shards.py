@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from airflow_tfrecord.errors import BadInputError, EmptySplitError
+
 _MIN_SHARD_BYTES = 64 << 20
 _MAX_SHARD_BYTES = 1 << 30
 # As in records.tfrecord, which a task that only plans need not import Arrow for.
@@ -63,3 +65,17 @@ def shard_name(template: str, dataset: str, split: str, index: int, count: int, 
         NUM_SHARDS=shards,
         SHARD_X_OF_Y=f"{shard}-of-{shards}",
     )
+
+
+def check_shardable(split: str, num_examples: int, num_shards: int | None) -> None:
+    """Refuse an empty split or shard, which TFDS cannot read."""
+    if num_examples == 0:
+        raise EmptySplitError(
+            f'The split "{split}" is empty, and TFDS cannot read a split without examples. '
+            "Check its input, or leave the split out."
+        )
+    if num_shards and num_shards > num_examples:
+        raise BadInputError(
+            f'The split "{split}" has only {num_examples:,} examples, too few for {num_shards:,} shards. '
+            f"Set num_shards to {num_examples:,} or less, or leave it out."
+        )

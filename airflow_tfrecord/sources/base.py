@@ -16,14 +16,7 @@ from airflow_tfrecord.storage.location import Location
 if TYPE_CHECKING:
     from airflow_tfrecord.schema.inference.profile import Profile
     from airflow_tfrecord.sources.rows import Read
-    from airflow_tfrecord.spec.dataset import DatasetSpec
 
-BATCH_ROWS = 32_768
-BATCH_BYTES = 8 << 20
-# Sizes are estimates. A batch that turns out larger than this is cut.
-MOST_BATCH_BYTES = 4 * BATCH_BYTES
-UNIT_ROWS = 262_144
-UNIT_BYTES = 32 << 20
 
 # For each column whose values have no columnar form, the function that turns one into plain data.
 Encoders = Mapping[str, Callable[[Any], Any]]
@@ -90,15 +83,6 @@ class Output(msgspec.Struct, frozen=True):
     data_dir: Location
     name: str
     version_dir: Location
-
-    @classmethod
-    def of(cls, spec: DatasetSpec) -> Output | None:
-        if spec.data_dir is None:
-            return None
-        data_dir = Location.parse(spec.data_dir, spec.conn_id)
-        return cls(
-            data_dir, spec.name, data_dir / "/".join(filter(None, (spec.name, spec.config, spec.version)))
-        )
 
 
 class Listing(msgspec.Struct, frozen=True):

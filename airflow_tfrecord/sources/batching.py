@@ -20,9 +20,10 @@ from airflow_tfrecord.schema.invalid import (
 )
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.schema.values import Room, TooSparseError, to_array, to_columns
-from airflow_tfrecord.sources.base import BATCH_BYTES, Encoders
+from airflow_tfrecord.sources.base import Encoders
 from airflow_tfrecord.sources.payloads import RECORD, as_row, is_payload
 from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.sizes import BATCH_BYTES
 
 # Python objects take many times the memory of their Arrow form.
 _BATCH_VALUES = 200_000

@@ -15,7 +15,7 @@ from airflow_tfrecord.schema.extensions import interpreted_batches
 from airflow_tfrecord.schema.invalid import BadRecord, show_key
 from airflow_tfrecord.schema.sizes import ranges_within
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import BATCH_ROWS, MOST_BATCH_BYTES
+from airflow_tfrecord.sources.sizes import BATCH_ROWS, MOST_BATCH_BYTES
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.spec.arguments import BY_NAME, FILL, NAMES, PATH, TEXT, require
+from airflow_tfrecord.spec.arguments import NAMES, PATH, TEXT, require
 from airflow_tfrecord.spec.checks import BY_FEATURE, BY_SPLIT, Checks
-from airflow_tfrecord.spec.limits import LEAST_WORKER_MEMORY
-from airflow_tfrecord.spec.runner import Runner
-from airflow_tfrecord.spec.templates import Templated, holds_template, is_path, is_template
+from airflow_tfrecord.spec.shared import Spec, check_source
+from airflow_tfrecord.spec.templates import is_path, is_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source
 
 DEFAULT_FILEPATH_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
-SHORT_NAMES = ("int64", "float32", "float64", "bool", "text", "bytes", "timestamp", "label", "image")
 FILE_FORMATS = ("tfrecord", "array_record", "parquet")
 EXPORT_ONLY = (
     "compression",
@@ -37,7 +35,7 @@ _TEMPLATE_FIELDS = ("DATASET", "SPLIT", "FILEFORMAT", "SHARD_X_OF_Y", "SHARD_IND
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class DatasetSpec(Templated):
+class DatasetSpec(Spec):
     """
     One version of a dataset: where its examples come from, and how they are stored.
 
@@ -81,8 +79,6 @@ class DatasetSpec(Templated):
     splits: Mapping[str, Source] = field(default_factory=dict)
     source: Source | None = None
     ratios: Mapping[str, float] = field(default_factory=dict)
-    features: Mapping[str, Any] = field(default_factory=dict)
-    fill: Mapping[str, Any] = field(default_factory=dict)
     config: str | None = None
     description: str = ""
     num_shards: int | None = None
@@ -90,17 +86,9 @@ class DatasetSpec(Templated):
     filepath_template: str = DEFAULT_FILEPATH_TEMPLATE
     shuffle: bool = True
     on_duplicate: Literal["error", "first"] = "error"
-    max_bad_records: int = 0
     decode_images: bool = False
-    overwrite: bool = False
-    workers: int | None = None
-    conn_id: str | None = None
     cache_dir: str | os.PathLike[str] | None = None
-    runner: str | None = None
-    beam_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    worker_memory: int | None = None
     file_format: Literal["tfrecord", "array_record", "parquet"] = "tfrecord"
-    index: bool = False
     transform: Callable[[Any], Mapping[str, Any]] | None = None
     analyze_splits: Sequence[str] = ("train",)
     transform_from: str | os.PathLike[str] | None = None
@@ -131,18 +119,15 @@ class DatasetSpec(Templated):
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        for name in ("splits", "ratios", "features", "fill", "beam_options"):
-            value = getattr(self, name)
-            # A tfds.features.FeaturesDict has items, but is no Mapping.
-            if not hasattr(value, "items"):
-                raise InvalidSpecError(f"{name} must be a dict, not {value!r}.")
-            object.__setattr__(self, name, dict(value.items()))
-        require(self, data_dir=PATH, cache_dir=PATH, transform_from=PATH, analyze_splits=NAMES)
-        require(self, description=TEXT, conn_id=TEXT, runner=TEXT, features=BY_NAME, fill=FILL)
+        super().__post_init__()
+        self._make_dicts("splits", "ratios")
+        require(
+            self, data_dir=PATH, cache_dir=PATH, transform_from=PATH, analyze_splits=NAMES, description=TEXT
+        )
         self._check_splits()
-        self._check_numbers()
+        self._check_whole_numbers(num_shards=1, shard_size=1)
+        self._check_flags("shuffle", "decode_images", "statistics")
         self._check_files()
-        self._check_features()
         self._check_transform()
         self._check_checks()
         self._check_strings(rendered=False)
@@ -153,14 +138,10 @@ class DatasetSpec(Templated):
         return sorted(self.splits or self.ratios)
 
     @property
-    def _runner(self) -> Runner:
-        return Runner.of(self.runner, self.beam_options)
-
-    @property
-    def _has_own_code(self) -> bool:
-        return any(
-            source.user_function for source in ([self.source] if self.source else self.splits.values())
-        )
+    def _sources(self) -> dict[tuple[str, ...], Source]:
+        if self.source is not None:
+            return {tuple(self.split_names): self.source}
+        return {(split,): self.splits[split] for split in self.split_names}
 
     def _check_splits(self) -> None:
         if bool(self.splits) == bool(self.ratios) or bool(self.ratios) != (self.source is not None):
@@ -171,8 +152,7 @@ class DatasetSpec(Templated):
             if name.lower() == "all":
                 raise InvalidSpecError('TFDS keeps the split name "all" for itself. Use "train" or "full".')
         for source in self.splits.values() or [self.source]:
-            if not isinstance(source, Templated) or not hasattr(source, "listing"):
-                raise InvalidSpecError(f"{source!r} is not a source. Use one such as sources.Parquet(path).")
+            check_source(source)
             if self.on_duplicate == "first" and not getattr(source, "is_ordered", True):
                 raise InvalidSpecError(
                     'A PCollection has no order, so on_duplicate="first" could keep another row each time. '
@@ -181,16 +161,6 @@ class DatasetSpec(Templated):
         for name, weight in self.ratios.items():
             if not isinstance(weight, int | float) or weight is True or not 0 < weight < math.inf:
                 raise InvalidSpecError(f'The ratio of "{name}" must be a number above 0, not {weight!r}.')
-
-    def _check_numbers(self) -> None:
-        lowest = {"num_shards": 1, "shard_size": 1, "workers": 1, "max_bad_records": 0}
-        for name, least in (lowest | {"worker_memory": LEAST_WORKER_MEMORY}).items():
-            value = getattr(self, name)
-            if not (value is None and least) and (type(value) is not int or value < least):
-                raise InvalidSpecError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-        for name in ("shuffle", "decode_images", "overwrite", "index", "statistics"):
-            if not isinstance(value := getattr(self, name), bool):
-                raise InvalidSpecError(f"{name} must be True or False, not {value!r}.")
 
     def _check_files(self) -> None:
         if self.file_format not in FILE_FORMATS:
@@ -202,18 +172,6 @@ class DatasetSpec(Templated):
             raise InvalidSpecError(f"Only TFRecord needs an index: {self.file_format} has its own.")
         if self.num_shards and self.shard_size:
             raise InvalidSpecError("Give num_shards or shard_size, not both.")
-
-    def _check_features(self) -> None:
-        for name, feature in self.features.items():
-            if feature is None or isinstance(feature, int | float | list | tuple | set):
-                raise InvalidSpecError(
-                    f'The feature "{name}" must be a type or a connector, not {feature!r}.'
-                )
-            if isinstance(feature, str) and feature not in SHORT_NAMES:
-                raise InvalidSpecError(
-                    f'The feature "{name}" has the unknown type "{feature}". '
-                    f"Use a tfds.features connector, or one of: {', '.join(SHORT_NAMES)}."
-                )
 
     def _check_transform(self) -> None:
         if self.transform is None:
@@ -261,7 +219,7 @@ class DatasetSpec(Templated):
                 if not isinstance(value, str):
                     raise InvalidSpecError(f"{name} must be a string, not {value!r}.")
                 check(value)
-        if rendered or not holds_template([self.runner, self.beam_options]):
+        if rendered:
             self._runner.check_storable()
 
     def _check_filepath_template(self, template: str) -> None:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.spec.arguments import NAMES, PATH, TEXT, require
-from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.shard_names import ShardNames, compression_named
-from airflow_tfrecord.spec.templates import Templated, holds_template
+from airflow_tfrecord.spec.shared import Spec, check_source
+from airflow_tfrecord.spec.templates import holds_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source
@@ -20,7 +20,7 @@ SPLIT = "export"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class ExportSpec(Templated):
+class ExportSpec(Spec):
     """The arguments of ``export``, which describes them."""
 
     source: Source
@@ -32,19 +32,9 @@ class ExportSpec(Templated):
     num_shards: int = 0
     compression: str | None = None
     shuffle: bool = False
-    index: bool = False
     feature_lists: Sequence[str] = ()
     payload_column: str | None = None
     temp_directory: str | os.PathLike[str] | None = None
-    features: Mapping[str, Any] = field(default_factory=dict)
-    fill: Mapping[str, Any] = field(default_factory=dict)
-    max_bad_records: int = 0
-    overwrite: bool = False
-    conn_id: str | None = None
-    workers: int | None = None
-    worker_memory: int | None = None
-    runner: str | None = None
-    beam_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     templated_fields: ClassVar[tuple[str, ...]] = (
         "source",
@@ -75,7 +65,9 @@ class ExportSpec(Templated):
             raise InvalidSpecError("Give shard_name, or else prefix and shard_name_template.")
         if self.payload_column and self.feature_lists:
             raise InvalidSpecError("Give payload_column or feature_lists, not both.")
-        self.as_dataset()
+        super().__post_init__()
+        self._check_flags("shuffle")
+        check_source(self.source)
         if not holds_template([self.prefix, self.shard_name_template, self.suffix, self.compression]):
             if self.index and self.codec != "none":
                 raise InvalidSpecError(
@@ -91,17 +83,8 @@ class ExportSpec(Templated):
     def names(self) -> ShardNames:
         return ShardNames(self.prefix, self.shard_name_template, self.shard_name, self.suffix, self.codec)
 
-    def as_dataset(self) -> DatasetSpec:
-        """Return the settings that an export shares with a dataset, for the stages that both have."""
-        shared = {item.name for item in fields(DatasetSpec)} - {"source", "num_shards"}
-        settings = {item.name: getattr(self, item.name) for item in fields(self) if item.name in shared}
+    @property
+    def _sources(self) -> dict[tuple[str, ...], Source]:
         is_untouched = not (self.features or self.fill or self.feature_lists or self.payload_column)
         source = self.source.verbatim() if is_untouched and hasattr(self.source, "verbatim") else self.source
-        return DatasetSpec(
-            name=SPLIT,
-            statistics=False,
-            version="1.0.0",
-            splits={SPLIT: source},
-            num_shards=self.num_shards or None,
-            **settings,
-        )
+        return {(SPLIT,): source}

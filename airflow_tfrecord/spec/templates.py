@@ -32,20 +32,14 @@ class Templated:
             self, **{name: rendered(getattr(self, name)) for name in self.templated_fields}
         )
 
-    def _spelled_out(self, *, secrets: bool = True) -> str:
-        """Return the settings that were given, as text that is the same in every process."""
+    def __repr__(self) -> str:
+        # Airflow stores this text, so it has no secrets and is the same in every process.
         given = [
             f"{item.name}={value!r}"
             for item in dataclasses.fields(self)
-            if (value := getattr(self, item.name)) is not item.default
-            and value != {}
-            and (secrets or item.repr)
+            if (value := getattr(self, item.name)) is not item.default and value != {} and item.repr
         ]
         return re.sub(r" at 0x[0-9a-f]+", "", f"{type(self).__name__}({', '.join(given)})")
-
-    def __repr__(self) -> str:
-        # Airflow stores this text, and cannot mask a secret in it once `repr` has escaped it.
-        return self._spelled_out(secrets=False)
 
 
 def is_path(value: object) -> bool:

@@ -17,16 +17,17 @@ from airflow_tfrecord.errors import (
 )
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec
+from airflow_tfrecord.spec.shared import Spec
 from airflow_tfrecord.stages.analyze import analyze_dataset
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
 from airflow_tfrecord.stages.prepare import prepare_dataset
+from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.publish import publish_dataset
 from airflow_tfrecord.stages.write import write_shards
-from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.results import PublishedDataset
-from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 
 log = logging.getLogger(__name__)
@@ -41,14 +42,13 @@ def build(spec: DatasetSpec) -> PublishedDataset:
     return build_on(Engine.of(spec), spec)
 
 
-def build_on(engine: Engine, spec: DatasetSpec, area: Location | None = None) -> PublishedDataset:
+def build_on(engine: Engine, spec: DatasetSpec, area: Area | None = None) -> PublishedDataset:
     """Build on this engine, in the spec's own staging area unless one is given."""
-    spec._check_strings(rendered=True)
-    area = area or staging.staging_folder(spec, "")
+    area = area or Recipe.of_dataset(spec).area("")
     return restarting(lambda: _run_stages(engine, area, spec), area, spec)
 
 
-def restarting(stages: Callable[[], T], area: Location, spec: DatasetSpec) -> T:
+def restarting(stages: Callable[[], T], area: Area, spec: Spec) -> T:
     """Run the stages, and again if their staged work was damaged. Clear what no retry can use."""
     try:
         for _ in range(_RESTARTS):
@@ -62,13 +62,13 @@ def restarting(stages: Callable[[], T], area: Location, spec: DatasetSpec) -> T:
         return stages()
     except (BadInputError, CheckFailedError, InvalidSpecError, VersionExistsError):
         # What a user's own pipeline has kept cannot be made again here.
-        if not any(type(source) is Collected for source in spec.splits.values()):
+        if not any(type(source) is Collected for source in spec._sources.values()):
             with suppress(StorageError, InvalidSpecError):
-                staging.clear(area)
+                area.clear()
         raise
 
 
-def _run_stages(engine: Engine, area: Location, spec: DatasetSpec) -> PublishedDataset:
+def _run_stages(engine: Engine, area: Area, spec: DatasetSpec) -> PublishedDataset:
     with engine:
         prepared = analyze_dataset(prepare_dataset(spec, engine, area=area), engine, spec.transform)
         # Bad input shows in encoding, so no shard is written before all splits are through it.

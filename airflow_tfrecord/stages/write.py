@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 
-import msgspec
-
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.records.chunks import Chunk, cut_chunks
@@ -14,26 +12,18 @@ from airflow_tfrecord.records.index import INDEX_SUFFIX, IndexWriter
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
 from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
-from airflow_tfrecord.stages.encode import load_runs
-from airflow_tfrecord.stages.plan import FileKind, PlannedShard, ShardPlan, load_plan
-from airflow_tfrecord.staging.packing import packs_of
-from airflow_tfrecord.staging.receipts import Receipts, Task
-from airflow_tfrecord.staging.results import Build, PlannedSplit, WrittenSplit
-from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
+from airflow_tfrecord.staging.receipts import Task
+from airflow_tfrecord.staging.results import PlannedSplit, WrittenSplit
+from airflow_tfrecord.staging.settings import FileKind
+from airflow_tfrecord.staging.splits import (
+    PlannedShard,
+    WrittenShard,
+    load_plan,
+    load_runs,
+    shard_receipts,
+)
+from airflow_tfrecord.storage.checked import write_checked
 from airflow_tfrecord.storage.location import Location
-
-
-class WrittenShard(msgspec.Struct, frozen=True):
-    """The receipt for a shard. ``num_bytes`` counts its payloads."""
-
-    file: Stored
-    count: int
-    num_bytes: int
-    index: Stored | None
-
-    @property
-    def files(self) -> list[Stored]:
-        return [self.file, self.index] if self.index else [self.file]
 
 
 def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
@@ -41,38 +31,15 @@ def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
     build, split = planned.build, planned.split
     plan, staged = load_plan(planned), load_runs(build, split)
     engine.work_in(build.worker_context(staged.folder))
-    written = WrittenSplit(planned, build.folder_of(split) / "receipts")
+    written = WrittenSplit(planned, build.split(split).receipts)
     # Copying records is several times faster than encoding as many bytes.
     size = plan.total_size // len(plan.shards) // (8 if plan.files == FileKind(index=plan.files.index) else 1)
-    packs = shard_packs(plan)
+    packs = plan.packs()
     tasks = {name: Task(pack, size * len(pack), sum(s.length for s in pack)) for name, pack in packs.items()}
-    work = partial(_write_pack, Buckets(staged.pages, build.budget), shards_folder(build, split), plan.files)
+    work = partial(_write_pack, Buckets(staged.pages, build.budget), build.split(split).shards, plan.files)
     noun = "shards" if len(packs) == len(plan.shards) else "groups of shards"
     shard_receipts(written).collect(engine, f"Writing {split}", work, tasks, noun=noun)
     return written
-
-
-def shard_packs(plan: ShardPlan) -> dict[str, list[PlannedShard]]:
-    """Group many small shards, which are then cut from the same reads. Each group has one receipt."""
-    packs = packs_of([max(1, plan.total_size // len(plan.shards))] * len(plan.shards))
-    groups = [plan.shards[pack.start : pack.stop] for pack in packs]
-    return {fingerprint(group): group for group in groups}
-
-
-def shards_folder(build: Build, split: str) -> Location:
-    """Return where a split's shards are staged."""
-    return build.folder_of(split) / "shards"
-
-
-def shard_receipts(written: WrittenSplit) -> Receipts[list[WrittenShard]]:
-    """Return the receipts of a split's groups of shards."""
-    folder = shards_folder(written.planned.build, written.planned.split)
-
-    def is_whole(shard: WrittenShard) -> bool:
-        has_index = shard.index is None or shard.index.is_intact_in(folder)
-        return has_index and shard.file.is_intact_in(folder, through=True)
-
-    return Receipts(written.receipts, list[WrittenShard], "write", lambda shards: all(map(is_whole, shards)))
 
 
 def _write_pack(

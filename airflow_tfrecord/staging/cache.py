@@ -1,17 +1,15 @@
 """The layout of a dataset's cache, and finding the entries that nothing uses any more."""
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
 
-from airflow_tfrecord.storage.checked import read_sealed
+from airflow_tfrecord.staging.names import receipt_in, work_of
+from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
-
-_ENTRY = re.compile(r"([0-9a-f]{32})(\.json|\.tallies|-\d+\.run)")
 
 
 class CacheUse(msgspec.Struct, frozen=True):
@@ -43,11 +41,21 @@ class DatasetCache:
     def uses(self) -> Location:
         return self.folder / ".uses"
 
+    def entry(self, key: str) -> Location:
+        return receipt_in(self.entries, key)
+
+    def keys(self) -> set[str | None]:
+        return set(map(work_of, self.entries.files()))
+
+    def note_use(self, purpose: str, use: CacheUse) -> None:
+        """Note that a build uses some entries, so that cleaning leaves them."""
+        receipt_in(self.uses, purpose).write([seal(use)])
+
     def clean(
         self, is_alive: Callable[[CacheUse], bool], delete: Callable[[Location, list[FileInfo]], None]
     ) -> None:
         """Delete the entries that no living use lists."""
-        files = [(m[1], file) for name, file in self.entries.files().items() if (m := _ENTRY.fullmatch(name))]
+        files = [(key, file) for name, file in self.entries.files().items() if (key := work_of(name))]
         used, ended = self._used(is_alive)
         delete(self.entries, [file for key, file in files if key not in used and file.url.endswith(".json")])
         # A build notes its use before it looks for a receipt. So one that found a receipt above is seen now.
@@ -60,7 +68,7 @@ class DatasetCache:
     def _used(self, is_alive: Callable[[CacheUse], bool]) -> tuple[set[str], list[FileInfo]]:
         used, ended = set(), []
         for name, file in self.uses.files().items():
-            use = read_sealed(self.uses / name, CacheUse) if _ENTRY.fullmatch(name) else None
+            use = read_sealed(self.uses / name, CacheUse) if work_of(name) else None
             if use and is_alive(use):
                 used.update(use.keys)
             elif use:

@@ -1,23 +1,23 @@
-"""Retention: removing old versions, abandoned staging areas and unused cache entries, and nothing else."""
+"""Cleaning: removing old versions, abandoned staging areas and unused cache entries, and nothing else."""
 
-import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST, read_manifest
+from airflow_tfrecord.catalog.manifest import DATASET_INFO
 from airflow_tfrecord.catalog.origin import origin_file
-from airflow_tfrecord.catalog.versions import STAGING, is_complete, version_folders
+from airflow_tfrecord.catalog.retention import removal_steps
+from airflow_tfrecord.catalog.versions import is_complete, version_folders
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
+from airflow_tfrecord.staging.names import Staging, root_in, version_at_work_in
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
 # Longer than a task of a living build may wait in a queue, or for someone to clear it.
 ABANDONED_AFTER = timedelta(days=7)
-_AREA = re.compile(rf"(?P<version>{VERSION.pattern})(-|\.publisher-)[0-9a-f]{{16}}")
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Cleaning:
             raise MissingInputError(f"{dataset} holds no dataset. Give the folder that its versions are in.")
         configs = [folder for folder in inner if not VERSION.fullmatch(folder.name) and folder.name[0] != "."]
         for folder in [dataset, *configs]:
-            self._clean_staging(folder / STAGING)
+            self._clean_staging(root_in(folder))
             self._clean_versions(folder, is_config=folder in configs)
         if cache:
             cache.clean(lambda use: self._is_alive(use, dataset), self._delete_from_cache)
@@ -59,7 +59,7 @@ class Cleaning:
 
     def _clean_staging(self, root: Location) -> None:
         for area in map(root.at, root.store.children(root.url)[1]):
-            files = list(area.store.walk(area.url)) if _AREA.fullmatch(area.name) else []
+            files = list(area.store.walk(area.url)) if version_at_work_in(area) else []
             if files and time.time() - max(f.modified for f in files) >= self.abandoned_after.total_seconds():
                 self.staging.append(area.url)
                 self.num_bytes += sum(file.size for file in files)
@@ -68,11 +68,10 @@ class Cleaning:
 
     def _is_busy(self, version_dir: Location) -> bool:
         """Tell whether a build is at this version, or an interrupted overwrite has yet to be undone."""
-        root = version_dir.parent / STAGING
-        files, folders = root.store.children(root.url)
-        areas = [_AREA.fullmatch(root.relative(url)) for url in folders if url not in self.staging]
-        is_backed_up = any(root.relative(file.url) == f"{version_dir.name}.replaced-whole" for file in files)
-        return is_backed_up or any(area and area["version"] == version_dir.name for area in areas)
+        staging = Staging.of_version(version_dir)
+        files, folders = staging.root.store.children(staging.root.url)
+        at_work = [version_at_work_in(version_dir.at(url)) for url in folders if url not in self.staging]
+        return version_dir.name in at_work or any(file.url == staging.replaced_is_whole.url for file in files)
 
     def _clean_versions(self, dataset: Location, *, is_config: bool) -> None:
         complete = 0
@@ -92,16 +91,11 @@ class Cleaning:
                     self._remove_version(folder, present, is_config=is_config)
 
     def _remove_version(self, folder: Location, present: dict[str, FileInfo], *, is_config: bool) -> None:
-        manifest = read_manifest(folder)
-        if manifest is None:
+        if (steps := removal_steps(folder, present, is_config=is_config)) is None:
             return
-        if is_config and manifest.settings["config"] is None:
-            raise InvalidSpecError(f"{folder.parent.parent} holds several datasets. Give the folder of one.")
-        names = [file.name for file in manifest.all_files if file.name != DATASET_INFO]
         self.versions.append(folder.url)
-        # In this order, an interrupted cleaning leaves nothing loadable, and the next one can finish it.
-        for step in ([DATASET_INFO], names, [MANIFEST]):
-            self._delete(folder, [present[name] for name in step if name in present])
+        for files in steps:
+            self._delete(folder, files)
         if not self.dry_run:
             origin_file(folder).delete()
             folder.delete_if_empty()

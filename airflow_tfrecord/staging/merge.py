@@ -18,6 +18,7 @@ from airflow_tfrecord.records import binary
 from airflow_tfrecord.shuffle.buckets import Buckets, bucket_starts, depth_of, store_buckets
 from airflow_tfrecord.shuffle.budget import LARGEST_RUN, Budget
 from airflow_tfrecord.shuffle.runs import Run, write_sorted
+from airflow_tfrecord.staging.names import SplitFolder, run_name
 from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.storage.location import Location
 
@@ -27,7 +28,7 @@ _TASK_BYTES = LARGEST_RUN // 2
 def merge_runs(
     engine: Engine,
     title: str,
-    area: Location,
+    area: SplitFolder,
     folder: Location,
     runs: list[Run],
     budget: Budget,
@@ -45,11 +46,11 @@ def merge_runs(
             size, examples = sum(run.record_bytes for run in group), sum(run.count for run in group)
             parts = math.ceil(max(size / _TASK_BYTES, 1.25 * examples / budget.entries))
             starts = bucket_starts(group, parts, shuffled=shuffled)
-            pages = store_buckets(area / "buckets", folder, group, starts)
+            pages = store_buckets(area.buckets, folder, group, starts)
             names = [f"{pages.name}-{bucket}" for bucket in range(len(starts))]
             tasks |= {name: Task((name, pages, i), size // len(starts) // 8) for i, name in enumerate(names)}
             groups.append(names)
-        folder = area / f"merged-{level}"
+        folder = area.merged(level)
         receipts = Receipts(folder, list[Run], "encode", partial(are_intact, folder))
         merged = receipts.collect(engine, f"{title}, pass {level}", partial(_merge, folder, budget), tasks)
         by_name = dict(zip(tasks, merged, strict=True))
@@ -80,6 +81,6 @@ def _merge(folder: Location, budget: Budget, task: tuple[str, Location, int]) ->
         cuts = binary.cuts_every(LARGEST_RUN, binary.offsets_for(merged.entries["size"]))
         for picks in np.split(np.arange(len(merged.entries)), cuts):
             buffers = chain.from_iterable(chunk.buffers for chunk in merger.chunks(merged, picks))
-            runs.append(write_sorted(folder, f"{name}-{len(runs)}.run", merged.entries.take(picks), buffers))
+            runs.append(write_sorted(folder, run_name(name, len(runs)), merged.entries.take(picks), buffers))
             report(Advanced(len(picks)))
     return runs

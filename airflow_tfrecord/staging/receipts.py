@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from airflow_tfrecord.engine.engine import Engine, Job
 from airflow_tfrecord.errors import StagingError
+from airflow_tfrecord.staging.names import receipt_in
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 
@@ -34,7 +35,7 @@ class Receipts(Generic[R]):
     are_intact: Callable[[R], bool] = lambda receipt: True
 
     def location(self, name: str) -> Location:
-        return self.folder / f"{name}.json"
+        return receipt_in(self.folder, name)
 
     def read(self, name: str) -> R | None:
         return read_sealed(self.location(name), self.kind)
@@ -55,11 +56,11 @@ class Receipts(Generic[R]):
     ) -> list[R]:
         """Do the tasks that lack a valid receipt, and return the receipts of all, in order."""
         stored = self.folder.files()
-        old = [name for name in tasks if f"{name}.json" in stored]
+        old = [name for name in tasks if self.location(name).name in stored]
         receipts = dict(zip(old, self.folder.each(self.read_valid, old), strict=True))
         for name in old:
             if receipts[name] is None:
-                self.location(name).delete(stored[f"{name}.json"].identity)
+                self.location(name).delete(stored[self.location(name).name].identity)
         due = {name: task for name, task in tasks.items() if receipts.get(name) is None}
         if len(due) < len(tasks):
             log.info("%s: kept %d of %d %s", title, len(tasks) - len(due), len(tasks), noun)
@@ -73,7 +74,9 @@ class Receipts(Generic[R]):
                 None if None in examples else sum(filter(None, examples)),
                 is_bookkeeping,
                 key=fingerprint(self.folder, list(tasks)),
-                count_done=lambda: len(self.folder.files().keys() & {f"{name}.json" for name in due}),
+                count_done=lambda: len(
+                    self.folder.files().keys() & {self.location(name).name for name in due}
+                ),
             )
         )
         receipts.update(zip(due, self.folder.each(self.read, due), strict=True))
@@ -89,7 +92,7 @@ class Receipts(Generic[R]):
 
 def _do_and_sign(work: Callable[[Any], object], folder: Location, task: tuple[str, Any]) -> None:
     name, item = task
-    receipt = folder / f"{name}.json"
+    receipt = receipt_in(folder, name)
     # A runner may repeat work that was finished. If it runs twice at once, the first receipt stands, so
     # that both tries go on from one result.
     if receipt.stat() is None:

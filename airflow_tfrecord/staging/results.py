@@ -13,6 +13,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.shards import shard_lengths
 from airflow_tfrecord.spec.runner import Runner
+from airflow_tfrecord.staging.names import Area, BuildFolder, SplitFolder
 from airflow_tfrecord.storage.checked import FORMAT, check_format
 from airflow_tfrecord.storage.location import Location
 
@@ -72,14 +73,18 @@ class Build(Result, frozen=True, tag="prepare"):
 
     def worker_context(self, *places: Location | None) -> WorkerContext:
         """Say where its jobs keep their notes, and what else their workers have to reach."""
-        return WorkerContext.of(self.version_dir, self.staging, places)
+        return WorkerContext.of(self.version_dir, self.area.jobs, places)
 
     @property
-    def folder(self) -> Location:
-        return self.staging / self.id
+    def area(self) -> Area:
+        return Area(self.staging)
 
-    def folder_of(self, split: str) -> Location:
-        return self.folder / (f"splits-{self.fitted}" if self.fitted else "splits") / split
+    @property
+    def files(self) -> BuildFolder:
+        return self.area.build(self.id)
+
+    def split(self, name: str) -> SplitFolder:
+        return self.files.split(name, self.fitted)
 
 
 class EncodedSplit(Result, frozen=True, tag="encode"):
@@ -158,13 +163,13 @@ class SplitInfo:
 
     def to_tfds(self) -> tfds.core.SplitInfo:
         """Convert to TFDS's own class. That one's file name template is relative to the current folder."""
-        from tensorflow_datasets.core import naming, splits
+        import tensorflow_datasets as tfds
 
-        return splits.SplitInfo(
+        return tfds.core.SplitInfo(
             name=self.name,
             shard_lengths=list(self.shard_lengths),
             num_bytes=self.num_bytes,
-            filename_template=naming.ShardedFileTemplate(
+            filename_template=tfds.core.ShardedFileTemplate(
                 data_dir=".",
                 template=self.filepath_template,
                 split=self.name,

@@ -19,9 +19,10 @@ from airflow_tfrecord.sources.parquet import Parquet
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.spool import input_changed, read_scanned
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
-from airflow_tfrecord.staging.prepared import PinnedSource, Prepared, Settings
+from airflow_tfrecord.staging.prepared import PinnedSource, Prepared
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.row_keys import key_group, keys_of
+from airflow_tfrecord.staging.settings import Selection
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 
@@ -34,7 +35,7 @@ _ABSENT_BYTES = 4
 class UnitReader:
     """Reads the units of one source. ``source`` is needed only for those that are not in the ``spool``."""
 
-    settings: Settings
+    selection: Selection
     splits: list[str]
     layout: Group
     key: Group
@@ -52,13 +53,13 @@ class UnitReader:
             source = replace(
                 source, columns=[name for name in needed if source.wants(name)] or source.columns
             )
-        return cls(prepared.settings, splits, layout, key, source, build.staging / "spool")
+        return cls(prepared.settings.selection, splits, layout, key, source, build.area.spool)
 
     def rows(
         self, unit: Unit, bad: list[BadRecord], findings: Findings | None = None
     ) -> Iterator[tuple[Rows, dict[str, pa.Array]]]:
         """Yield rows with their keys, and their columns as the layout stores them. Others go to ``bad``."""
-        ratios = self.settings.ratios
+        ratios = self.selection.ratios
         # A row without a key is in no split, so the first one answers for it.
         keyless = bad if not ratios or min(ratios) in self.splits else []
         for rows in self._batches(unit):
@@ -93,7 +94,7 @@ class UnitReader:
         try:
             return rows, convert(rows)
         except InvalidValueError:
-            limit = self.settings.max_bad_records
+            limit = self.selection.max_bad_records
             invalid = dict(islice(invalid_rows_in(rows.batch, layout), limit + MOST_SHOWN))
         bad += [rows.bad_record(index, reason) for index, reason in invalid.items()]
         if len(bad) > limit:

@@ -4,9 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from airflow_tfrecord.catalog.version import Version
-from airflow_tfrecord.catalog.versions import previous_of
-from airflow_tfrecord.errors import CheckFailedError, CorruptDatasetError, InvalidSpecError
+from airflow_tfrecord.errors import CheckFailedError
 from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.spec.checks import BY_FEATURE, Checks
@@ -28,12 +26,14 @@ def check_names(checks: Checks, layout: Group) -> None:
                 raise no_such_column(name, features, f"the check {check}", "The dataset")
 
 
-def check_version(checks: Checks, new: Outline, version_dir: Location) -> None:
-    """Log how the schema has changed, and raise if any check fails."""
-    comparing = (checks.max_size_change, checks.max_missing_increase, checks.max_drift)
-    old = _before(
-        version_dir, is_needed=checks.stable_schema or any(limit is not None for limit in comparing)
-    )
+def compares(checks: Checks) -> bool:
+    """Tell whether any check needs the version before."""
+    limits = (checks.max_size_change, checks.max_missing_increase, checks.max_drift)
+    return checks.stable_schema or any(limit is not None for limit in limits)
+
+
+def check_version(checks: Checks, new: Outline, old: Outline | None, version_dir: Location) -> None:
+    """Log how the schema has changed since the version before, and raise if any check fails."""
     changes = schema_changes(old.layout, new.layout) if old else []
     for change in changes:
         log.warning("Since %s, the feature %s.", old.version if old else "", change)
@@ -60,17 +60,6 @@ def refuse(failures: Sequence[str], version_dir: Location) -> None:
         more = [f"And {len(failures) - _MOST_SHOWN:,} more"] if failures[_MOST_SHOWN:] else []
         lines = "".join(f"\n  {line}." for line in [*failures[:_MOST_SHOWN], *more])
         raise CheckFailedError(f"{version_dir} is not published, as it fails its checks:{lines}")
-
-
-def _before(version_dir: Location, *, is_needed: bool) -> Outline | None:
-    try:
-        previous = previous_of(version_dir)
-        return Outline.of(Version.open(previous)) if previous else None
-    except (CorruptDatasetError, InvalidSpecError) as error:
-        if is_needed:
-            raise
-        log.warning("The schema is not compared with the version before: %s", error)
-        return None
 
 
 def _of_sizes(checks: Checks, new: Outline, old: Outline | None) -> Iterator[str]:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.schema.layout import Leaf, Lengths, Node, describe, leaves
-from airflow_tfrecord.statistics.model import Feature, Numbers, SplitStatistics, statistics_of
+from airflow_tfrecord.statistics.model import Feature, Numbers, SplitStatistics
 
 
 @dataclass(frozen=True)
@@ -18,11 +17,6 @@ class Outline:
     layout: Node
     examples: dict[str, int]
     statistics: dict[str, SplitStatistics]
-
-    @classmethod
-    def of(cls, version: Version) -> "Outline":
-        examples = {split.name: sum(split.shard_lengths) for split in version.info.splits}
-        return cls(version.info.version, version.layout, examples, statistics_of(version))
 
 
 class SchemaChange(NamedTuple):

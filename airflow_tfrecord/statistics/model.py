@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import msgspec
 
-from airflow_tfrecord.errors import CorruptDatasetError
-from airflow_tfrecord.storage.checked import FORMAT, check_format
-
-if TYPE_CHECKING:
-    from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.storage.checked import FORMAT
 
 STATISTICS = "statistics.json"
 
@@ -93,16 +87,3 @@ class Statistics(msgspec.Struct, frozen=True, kw_only=True):
 
     format: int = FORMAT
     splits: dict[str, SplitStatistics]
-
-
-def statistics_of(version: Version) -> dict[str, SplitStatistics]:
-    """Read a version's statistics, which are empty if it was built without."""
-    if STATISTICS not in version.files:
-        return {}
-    location = version.folder / STATISTICS
-    try:
-        document = msgspec.json.decode(location.read(), type=dict)
-        check_format(document.get("format"), location.url)
-        return msgspec.convert(document, Statistics, str_keys=True).splits
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise CorruptDatasetError(f"{location} is damaged: {error}.") from None

@@ -20,7 +20,6 @@ from google.oauth2.credentials import Credentials
 
 from airflow_tfrecord.errors import DatasetError, StorageUnavailableError
 from airflow_tfrecord.storage import access
-from airflow_tfrecord.storage.location import REQUESTS_AT_ONCE
 from airflow_tfrecord.storage.object_store import (
     TIMEOUT_SECONDS,
     TRANSIENT_STATUSES,
@@ -28,7 +27,7 @@ from airflow_tfrecord.storage.object_store import (
     in_bucket,
     split_url,
 )
-from airflow_tfrecord.storage.store import CHUNK_BYTES, FileInfo, NotFoundError, in_parts
+from airflow_tfrecord.storage.store import CHUNK_BYTES, REQUESTS_AT_ONCE, FileInfo, NotFoundError, in_parts
 
 _NETWORK_ERRORS = (
     ConnectionError,

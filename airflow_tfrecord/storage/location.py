@@ -15,14 +15,13 @@ import msgspec
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.storage import access
+from airflow_tfrecord.storage.store import REQUESTS_AT_ONCE
 
 if TYPE_CHECKING:
     from airflow_tfrecord.storage.store import FileInfo, Store
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-REQUESTS_AT_ONCE = 16
 
 
 class Location(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -9,6 +9,7 @@ import google_crc32c
 from airflow_tfrecord.errors import StorageError
 
 CHUNK_BYTES = 8 << 20
+REQUESTS_AT_ONCE = 16
 # The identity of a link to nothing.
 BROKEN_LINK = "broken link"
 

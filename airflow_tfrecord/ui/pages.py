@@ -10,11 +10,11 @@ from typing import Any
 from rich.filesize import decimal
 
 from airflow_tfrecord.catalog.manifest import DATASET_INFO
+from airflow_tfrecord.catalog.outline import statistics_of
 from airflow_tfrecord.catalog.version import SplitEntry, Version
 from airflow_tfrecord.errors import CorruptDatasetError, DatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.statistics.compare import feature_types
 from airflow_tfrecord.statistics.display import Bar
-from airflow_tfrecord.statistics.model import statistics_of
 from airflow_tfrecord.ui.library import Dataset, datasets_in, has_stock_features, shown_data_dirs
 from airflow_tfrecord.ui.samples import sample_rows
 

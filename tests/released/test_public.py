@@ -4,10 +4,9 @@ import importlib
 import inspect
 from pathlib import Path
 
+from airflow_tfrecord.cli import main
 from airflow_tfrecord.plugin import TFRecordPlugin
 from airflow_tfrecord.provider_info import get_provider_info
-
-from airflow_tfrecord.cli import main
 
 MODULES = [
     "",
@@ -54,7 +53,6 @@ def arguments(name, function):
 
 def offered():
     from airflow_tfrecord.export_spec import ExportSpec
-
     from airflow_tfrecord.transform.fitted import FittedTransform
 
     for suffix in MODULES:

@@ -265,4 +265,4 @@ def test_file_that_is_no_text_is_named_for_what_it_is(project, content, cause):
 def test_delimiter_is_found_without_a_temporary_folder(project, monkeypatch):
     source = project.csv("a|b\n" + "1|2\n" * 100_000)
     monkeypatch.setattr(tempfile, "tempdir", str(project.folder / "gone"))
-    assert reader.find_dialect(source, source.listing().units[0]).names == ["a", "b"]
+    assert reader.find_dialect(source._options, source.listing().units[0]).names == ["a", "b"]

@@ -95,7 +95,7 @@ def test_large_shard_changed_in_place_is_noticed_and_written_again(project, engi
     planned = plan_shards(encode_split(prepare_dataset(project.spec(source), engine), "train", engine))
     written = write_shards(planned, engine)
     sound = finalize_split(written)
-    [shard] = Path((planned.build.folder_of("train") / "shards").url).iterdir()
+    [shard] = Path(planned.build.split("train").shards.url).iterdir()
     before = shard.stat()
     assert before.st_size > CHUNK_BYTES
     with shard.open("r+b") as file:
@@ -110,7 +110,7 @@ def test_large_shard_changed_in_place_is_noticed_and_written_again(project, engi
 
 def test_shard_damaged_after_finalize_is_never_published(site, spec_in):
     splits = finalized(spec_in(site.root))
-    flip_a_byte(splits[0].build.folder_of("train") / "shards/shop-train.tfrecord-00002-of-00004")
+    flip_a_byte(splits[0].build.split("train").shards / "shop-train.tfrecord-00002-of-00004")
     with pytest.raises(StagingError, match="00002-of-00004 is gone or damaged"):
         publish_dataset(splits)
     assert splits[0].build.version_dir.files() == {}

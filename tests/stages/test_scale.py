@@ -12,10 +12,10 @@ from airflow_tfrecord.records import example
 from airflow_tfrecord.schema import conform
 from airflow_tfrecord.shuffle.buckets import depth_of
 from airflow_tfrecord.sources import batching
-from airflow_tfrecord.sources.base import BATCH_BYTES, MOST_BATCH_BYTES
 from airflow_tfrecord.sources.csv import reader
 from airflow_tfrecord.sources.parquet import footer
 from airflow_tfrecord.sources.rows import numbered
+from airflow_tfrecord.sources.sizes import BATCH_BYTES, MOST_BATCH_BYTES
 from airflow_tfrecord.stages import encode
 from airflow_tfrecord.stages.publish import publish_dataset
 from airflow_tfrecord.statistics import split_accumulator

@@ -16,7 +16,6 @@ import apache_beam as beam
 from apache_beam.internal.gcp import auth
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 
-from airflow_tfrecord import __version__
 from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.caller import Caller, StillRunningError
 from airflow_tfrecord.engine.options import pipeline_options
@@ -24,6 +23,7 @@ from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob, DataflowSer
 from airflow_tfrecord.engine.remote.job import Expand
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
+from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.spec.runner import DATAFLOW, Runner
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.gcs import credentials_for

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.csv.options import Options
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource
 from airflow_tfrecord.spec.arguments import FLAG, LIST, NAMES, TEXT, require
 from airflow_tfrecord.spec.templates import is_template
@@ -66,9 +67,13 @@ class CSV(TableSource):
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         from airflow_tfrecord.sources.csv.reader import divide_csv
 
-        return divide_csv(self, whole) if is_large else [whole]
+        return divide_csv(self._options, whole) if is_large else [whole]
 
     def read_file(self, unit: Unit) -> Iterator[Read]:
         from airflow_tfrecord.sources.csv.reader import read_csv
 
-        return read_csv(self, unit)
+        return read_csv(self._options, unit)
+
+    @property
+    def _options(self) -> Options:
+        return Options(*(getattr(self, name) for name in Options._fields))

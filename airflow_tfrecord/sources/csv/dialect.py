@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -24,12 +24,10 @@ from airflow_tfrecord.sources.csv.header import (
     with_title,
 )
 from airflow_tfrecord.sources.csv.odd_rows import doubt_about_units
+from airflow_tfrecord.sources.csv.options import Options
 from airflow_tfrecord.sources.files import COMPRESSED, check_distinct
 from airflow_tfrecord.sources.files.opening import not_text, open_text
 from airflow_tfrecord.sources.rows import Doubt
-
-if TYPE_CHECKING:
-    from airflow_tfrecord.sources.csv import CSV
 
 _SAMPLE_CHARACTERS = 1 << 20
 _SAMPLE_ROWS = 200
@@ -53,26 +51,26 @@ class Dialect(msgspec.Struct, frozen=True):
     doubt: Doubt | None = None
 
 
-def find_dialect(source: "CSV", unit: Unit) -> Dialect:
+def find_dialect(options: Options, unit: Unit) -> Dialect:
     """Read the start of a file, and return what the source's settings leave open."""
-    with open_text(unit, source.encoding) as text:
+    with open_text(unit, options.encoding) as text:
         sample = text.read(_SAMPLE_CHARACTERS)
         sample += text.readline(_SAMPLE_CHARACTERS)
         is_whole = not text.read(1)
     if "\0" in sample[:200].partition("\n")[0]:
-        raise not_text(unit, source.encoding, "it starts with zero bytes")
+        raise not_text(unit, options.encoding, "it starts with zero bytes")
     if sample.startswith("version https://git-lfs"):
         raise BadInputError(f"{unit.path} is a Git LFS pointer. Fetch the file itself with git lfs pull.")
-    table = _best_table(source, unit, sample)
-    if not is_whole and (table is None or not (source.column_names or table.rows[1:])):
+    table = _best_table(options, unit, sample)
+    if not is_whole and (table is None or not (options.column_names or table.rows[1:])):
         raise BadInputError(f"{unit.path} has no header and row in its first {len(sample):,} characters.")
     if table is None:
         return Dialect(",", [], len(sample))
     header, *body = table.rows
-    if source.column_names:
-        names, head = list(source.column_names), header.start
+    if options.column_names:
+        names, head = list(options.column_names), header.start
     else:
-        check_header(unit, table, is_detected=source.skip_rows is None)
+        check_header(unit, table, is_detected=options.skip_rows is None)
         names, head = column_names(table), header.end
     check_width(len(names))
     check_distinct([name for name in names if name], unit)
@@ -81,21 +79,23 @@ def find_dialect(source: "CSV", unit: Unit) -> Dialect:
     delimiters, with_space = (cells.count(table.delimiter + after) for after in ("", " "))
     spaced = bool(names[1:] and body) and not re.search(rf"{re.escape(table.delimiter)}[^ \r\n]", cells)
     title = sample[: header.start].strip() if table.title else ""
-    doubt = doubt_about_units(unit.path, names, table.rows if source.column_names else body)
+    doubt = doubt_about_units(unit.path, names, table.rows if options.column_names else body)
     return Dialect(
         table.delimiter, names, head, title, spaced, not spaced and 2 * with_space > delimiters, doubt
     )
 
 
-def _best_table(source: "CSV", unit: Unit, sample: str) -> Table | None:
+def _best_table(options: Options, unit: Unit, sample: str) -> Table | None:
     """Read the sample with each likely delimiter, and return the reading that is most like a table."""
     is_tsv = re.search(rf"(?i)\.(tsv|tab){COMPRESSED}", unit.name)
-    given = source.delimiter or (is_tsv and "\t")
+    given = options.delimiter or (is_tsv and "\t")
     tables: dict[str, Table] = {}
 
     def read_with(delimiter: str) -> Table | None:
-        if delimiter not in tables and (rows := list(islice(_rows(source, sample, delimiter), _SAMPLE_ROWS))):
-            is_placed = source.skip_rows is not None or source.column_names
+        if delimiter not in tables and (
+            rows := list(islice(_rows(options, sample, delimiter), _SAMPLE_ROWS))
+        ):
+            is_placed = options.skip_rows is not None or options.column_names
             tables[delimiter] = Table(delimiter, [], rows) if is_placed else with_title(delimiter, rows)
         return tables.get(delimiter)
 
@@ -107,8 +107,8 @@ def _best_table(source: "CSV", unit: Unit, sample: str) -> Table | None:
     # DuckDB gives one answer, even where another delimiter would do as well.
     for delimiter in ",;\t":
         read_with(delimiter)
-    if source.column_names:
-        width = len(source.column_names)
+    if options.column_names:
+        width = len(options.column_names)
         tables = {name: t for name, t in tables.items() if len(t.rows[0].cells) == width} or tables
     ranked = sorted(tables.values(), key=lambda table: (table.fit, -len(table.title)), reverse=True)
     if ranked[1:] and ranked[1].is_regular and len(ranked[0].title) == len(ranked[1].title):
@@ -146,15 +146,15 @@ def _piped(data: bytes) -> Iterator[str]:
         yield f"/dev/fd/{reading}"
 
 
-def _rows(source: "CSV", sample: str, delimiter: str) -> Iterator[Row]:
+def _rows(options: Options, sample: str, delimiter: str) -> Iterator[Row]:
     """Yield the rows that are neither skipped nor blank."""
     csv.field_size_limit(max(csv.field_size_limit(), len(sample)))
     text, start = io.StringIO(sample, newline=""), 0
-    quoting: Any = csv.QUOTE_MINIMAL if source.quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if options.quoted else csv.QUOTE_NONE
     for number, cells in enumerate(
         csv.reader(text, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
     ):
         row = Row(cells, number, start, text.tell(), f"{delimiter} " in sample[start : text.tell()])
         start = row.end
-        if number >= (source.skip_rows or 0) and row.filled:
+        if number >= (options.skip_rows or 0) and row.filled:
             yield row

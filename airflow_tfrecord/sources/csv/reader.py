@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,28 +15,27 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.invalid import BadRecord, show
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import MOST_BATCH_BYTES, UNIT_BYTES, Unit
+from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.csv.dialect import Dialect, find_dialect
 from airflow_tfrecord.sources.csv.odd_rows import note_on_totals, repeats_header
+from airflow_tfrecord.sources.csv.options import Options
 from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges, without_spaces
 from airflow_tfrecord.sources.files import byte_ranges
 from airflow_tfrecord.sources.files.opening import codec_of, is_utf8, open_text
 from airflow_tfrecord.sources.rows import Read, Rows
+from airflow_tfrecord.sources.sizes import MOST_BATCH_BYTES, UNIT_BYTES
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
-
-if TYPE_CHECKING:
-    from airflow_tfrecord.sources.csv import CSV
 
 _BLOCK_CHARACTERS = 4 << 20
 
 
-def divide_csv(source: "CSV", whole: Unit) -> list[Unit]:
+def divide_csv(options: Options, whole: Unit) -> list[Unit]:
     """Divide a plain UTF-8 file between records."""
-    if codec_of(whole.name) or not is_utf8(source.encoding):
+    if codec_of(whole.name) or not is_utf8(options.encoding):
         return [whole]
-    dialect = find_dialect(source, whole)
-    with open_text(whole, source.encoding) as text:
-        sizes = [len(block) for block in _blocks(text, source, dialect, whole)]
+    dialect = find_dialect(options, whole)
+    with open_text(whole, options.encoding) as text:
+        sizes = [len(block) for block in _blocks(text, options, dialect, whole)]
     size = whole.files[0].size
     ends = size - sum(sizes) + np.cumsum(sizes)
     parts = -(-size // UNIT_BYTES)
@@ -44,18 +43,18 @@ def divide_csv(source: "CSV", whole: Unit) -> list[Unit]:
     return byte_ranges(msgspec.structs.replace(whole, detail=dialect), cuts.tolist())
 
 
-def read_csv(source: "CSV", unit: Unit) -> Iterator[Read]:
+def read_csv(options: Options, unit: Unit) -> Iterator[Read]:
     """Yield a unit's rows, numbered without the blank ones."""
-    dialect = msgspec.convert(unit.detail, Dialect) if unit.detail else find_dialect(source, unit)
+    dialect = msgspec.convert(unit.detail, Dialect) if unit.detail else find_dialect(options, unit)
     spelling = Spelling(
-        "cells", source.null_values is None, dialect.delimiter == ";", source.decimal, source.date_format
+        "cells", options.null_values is None, dialect.delimiter == ";", options.decimal, options.date_format
     )
     if unit.start == 0:
-        yield from _remarks(source, unit, dialect)
+        yield from _remarks(options, unit, dialect)
     count, last_row = 0, []
-    with open_text(unit, source.encoding) as text:
-        for block in _blocks(text, source, dialect, unit):
-            columns, ragged = _parse(block, source, dialect)
+    with open_text(unit, options.encoding) as text:
+        for block in _blocks(text, options, dialect, unit):
+            columns, ragged = _parse(block, options, dialect)
             del block
             # Give each parsed row its place among all rows, then count only those that are not blank.
             is_parsed = np.ones(len(columns[0]) + len(ragged), np.bool_)
@@ -71,7 +70,7 @@ def read_csv(source: "CSV", unit: Unit) -> Iterator[Read]:
                     yield BadRecord(
                         int(numbers[row.number - 1]), f"{reason} (the delimiter is {dialect.delimiter!r})"
                     )
-            named = _named(columns, dialect.names, source)
+            named = _named(columns, dialect.names, options)
             yield Rows.of_columns(named, spelling, numbers[is_parsed]).where(is_row[is_parsed])
             if repeats_header(columns, dialect.names):
                 yield f"A row of {unit.name} repeats the names of its columns, and is read as data."
@@ -83,16 +82,16 @@ def read_csv(source: "CSV", unit: Unit) -> Iterator[Read]:
         yield from note_on_totals(unit.name, last_row)
 
 
-def _remarks(source: "CSV", unit: Unit, dialect: Dialect) -> Iterator[Read]:
+def _remarks(options: Options, unit: Unit, dialect: Dialect) -> Iterator[Read]:
     if dialect.title:
         yield f"Passed over the title of {unit.name}: {show(dialect.title)}."
     if dialect.keeps_spaces:
         yield f"In {unit.name}, a space follows most delimiters but not all, so it is part of the text."
     if dialect.doubt:
-        yield dialect.doubt._replace(columns=list(filter(source.wants, dialect.doubt.columns)))
+        yield dialect.doubt._replace(columns=list(filter(options.wants, dialect.doubt.columns)))
 
 
-def _blocks(text: io.TextIOWrapper, source: "CSV", dialect: Dialect, unit: Unit) -> Iterator[bytes]:
+def _blocks(text: io.TextIOWrapper, options: Options, dialect: Dialect, unit: Unit) -> Iterator[bytes]:
     """Yield the data in blocks of whole records, as UTF-8."""
     if unit.start == 0:
         text.read(dialect.head)
@@ -101,7 +100,7 @@ def _blocks(text: io.TextIOWrapper, source: "CSV", dialect: Dialect, unit: Unit)
         # As much again while no record ends, but no further than the limit.
         wanted = max(_BLOCK_CHARACTERS, min(len(data), MAX_RECORD_BYTES + 1 - len(data)))
         data, more = _extended(data, text, wanted)
-        edges = _edges(data, source, dialect)
+        edges = _edges(data, options, dialect)
         end = last_record_end(data, edges) if more else len(data)
         too_long = end == 0 and len(data) > MAX_RECORD_BYTES
         wrong = misplaced_quote(data, edges if too_long else edges[edges < end], dialect.delimiter)
@@ -132,11 +131,11 @@ def _extended(data: bytes, text: io.TextIOWrapper, characters: int) -> tuple[byt
     return extended, len(extended) > len(data)
 
 
-def _edges(data: bytes, source: "CSV", dialect: Dialect) -> Any:
-    return quote_edges(data if source.quoted else b"", dialect.delimiter, spaced=dialect.spaced)
+def _edges(data: bytes, options: Options, dialect: Dialect) -> Any:
+    return quote_edges(data if options.quoted else b"", dialect.delimiter, spaced=dialect.spaced)
 
 
-def _parse(block: bytes, source: "CSV", dialect: Dialect) -> tuple[list[pa.Array], list[Any]]:
+def _parse(block: bytes, options: Options, dialect: Dialect) -> tuple[list[pa.Array], list[Any]]:
     """Return the columns, and the rows that have too few or too many cells."""
     ragged: list[Any] = []
 
@@ -145,7 +144,7 @@ def _parse(block: bytes, source: "CSV", dialect: Dialect) -> tuple[list[pa.Array
         return "skip"
 
     if dialect.spaced:
-        block = without_spaces(block, _edges(block, source, dialect), dialect.delimiter)
+        block = without_spaces(block, _edges(block, options, dialect), dialect.delimiter)
     names = [str(index) for index in range(len(dialect.names))]
     table = pyarrow.csv.read_csv(
         # The leading line break keeps Arrow from taking a first cell's U+FEFF for a byte order mark.
@@ -153,7 +152,7 @@ def _parse(block: bytes, source: "CSV", dialect: Dialect) -> tuple[list[pa.Array
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 2),
         pyarrow.csv.ParseOptions(
             delimiter=dialect.delimiter,
-            quote_char='"' if source.quoted else False,
+            quote_char='"' if options.quoted else False,
             newlines_in_values=True,
             invalid_row_handler=set_aside,
         ),
@@ -176,13 +175,13 @@ def _is_blank(columns: list[pa.Array]) -> Any:
     return mask_of(reduce(pc.and_, (column.is_null() for column in columns)))
 
 
-def _named(columns: list[pa.Array], names: list[str], source: "CSV") -> dict[str, pa.Array]:
+def _named(columns: list[pa.Array], names: list[str], options: Options) -> dict[str, pa.Array]:
     named = {}
     for index, (name, column) in enumerate(zip(names, columns, strict=True)):
         # A spreadsheet pads rows with columns that have neither a name nor a value.
         if name or column.null_count < len(column):
-            if source.null_values:
-                is_missing = pc.is_in(column, pa.array(source.null_values, pa.string()))
+            if options.null_values:
+                is_missing = pc.is_in(column, pa.array(options.null_values, pa.string()))
                 column = pc.if_else(is_missing, None, column)
             # Cells repeat themselves, and each distinct one then has to be read only once.
             is_short = column.nbytes < 64 * len(column)

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import unquote
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.sources.base import UNIT_BYTES, Encoders, InputFile, Listing, Output, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, InputFile, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.files.window import Window
+from airflow_tfrecord.sources.sizes import UNIT_BYTES
 from airflow_tfrecord.spec.arguments import NAMES, PATH, TEXT, require
 from airflow_tfrecord.storage.location import Location
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from airflow_tfrecord.sources.base import UNIT_BYTES, UNIT_ROWS, Listing, Output, Unit
+from airflow_tfrecord.sources.base import Listing, Output, Unit
 from airflow_tfrecord.sources.files import TableSource
+from airflow_tfrecord.sources.sizes import UNIT_BYTES, UNIT_ROWS
 
 if TYPE_CHECKING:
     from airflow_tfrecord.schema.inference.profile import Profile

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from airflow_tfrecord.sources.base import MOST_BATCH_BYTES
+from airflow_tfrecord.sources.sizes import MOST_BATCH_BYTES
 
 _STEP_ROWS, _STEP_BYTES, _PROBE_ROWS = 256, 1 << 20, 4
 _WIDEST_NUMBER = 64

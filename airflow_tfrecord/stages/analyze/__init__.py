@@ -10,18 +10,17 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from airflow_tfrecord import __version__
 from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError, StagingError
 from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.analyze.unit import Accumulated, UnitAnalyzer, entry_key
-from airflow_tfrecord.stages.encode.cache_keys import note_use, unit_contents
-from airflow_tfrecord.staging import prepared as staging
 from airflow_tfrecord.staging.cache import DatasetCache
+from airflow_tfrecord.staging.contents import note_use, unit_contents
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.packing import packs_of
-from airflow_tfrecord.staging.prepared import Prepared
+from airflow_tfrecord.staging.prepared import Prepared, load_prepared
 from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.unit_rows import UnitReader
@@ -42,7 +41,7 @@ _UNITS_AT_ONCE = 32
 
 def analyze_dataset(build: Build, engine: Engine, transform: Transform | None = None) -> Build:
     """Return the build with its transform fitted. Only analyzers of the user's own need the function."""
-    prepared = staging.load_prepared(build)
+    prepared = load_prepared(build)
     if prepared.transform is None or build.fitted:
         return build
     analysis = _Analysis(build, engine, prepared, prepared.transform, _own_analyzers(prepared, transform), {})
@@ -76,7 +75,7 @@ class _Analysis:
     results: dict[str, Results]
 
     def staged(self) -> StagedTransform:
-        return StagedTransform.store(self.build.folder, FittedTransform(self.graph, self.results))
+        return StagedTransform.store(self.build.files, FittedTransform(self.graph, self.results))
 
     def run(self, title: str, phase: list[str]) -> None:
         nodes = self.graph.nodes
@@ -112,7 +111,7 @@ class _Analysis:
     def _pass(self, title: str, keys: Mapping[str, str]) -> tuple[list[Stored], list[Unit]]:
         build, prepared = self.build, self.prepared
         cache = DatasetCache(build.cache) if build.cache else None
-        in_cache = cache.entries.files() if cache else {}
+        in_cache = cache.keys() if cache else set()
         # A row that will be set aside for any of its columns must not count.
         layout = prepared.stored_inputs if prepared.settings.max_bad_records else self.graph.columns_for(keys)
         layout = replace(layout, fields=layout.fields | self.graph.columns_for(keys).fields)
@@ -138,20 +137,18 @@ class _Analysis:
                 own_units = [(source.units[index], contents[index]) for index in pack]
                 name = fingerprint(keys, splits, pack.start)
                 missing = [
-                    u
-                    for u, c in own_units
-                    if any(f"{entry_key(c, k)}.json" not in in_cache for k in keys.values())
+                    u for u, c in own_units if any(entry_key(c, k) not in in_cache for k in keys.values())
                 ]
                 size = None if self.objects.keys() & keys else sum(unit.size or 0 for unit in missing)
                 tasks[name] = Task((name, len(readers), own_units), size)
             readers.append(reader)
             units += source.units
-        folder = build.folder / "analysis"
+        folder = build.files.analysis
         self.engine.work_in(
             build.worker_context(cache.uses if cache else None, *(u.root for u in units if not u.spool))
         )
         objects = {name: self.objects[name] for name in keys if name in self.objects}
-        work = UnitAnalyzer(self.staged(), keys, objects, readers, folder, cache.entries if cache else None)
+        work = UnitAnalyzer(self.staged(), keys, objects, readers, folder, cache)
         receipts = Receipts(folder, Accumulated, "analyze", lambda done: done.file.is_intact_in(folder))
         done = receipts.collect(self.engine, title, work, tasks, is_bookkeeping=True)
         if cache:
@@ -180,13 +177,13 @@ class _Analysis:
 
     def _of_each_unit(self, files: list[Stored]) -> Iterator[dict[str, bytes]]:
         for file in files:
-            yield from msgspec.msgpack.decode(read_checked(self.build.folder / "analysis", file, "analyze"))
+            yield from msgspec.msgpack.decode(read_checked(self.build.files.analysis, file, "analyze"))
 
     def _run_ptransform(self, title: str, name: str, files: list[Stored]) -> Results:
         from airflow_tfrecord.stages.analyze.ptransform import run_ptransform
 
         node, kinds = self.graph.nodes[name], self.graph.kinds()
-        gathered, folder = node.inputs[0], self.build.folder / "analysis"
+        gathered, folder = node.inputs[0], self.build.files.analysis
         receipts = Receipts(folder, dict[str, bytes], "analyze")
         key = fingerprint(name, [file.crc32c for file in files], pickling.identity(self.objects[name]))
         if receipts.read(key) is None:

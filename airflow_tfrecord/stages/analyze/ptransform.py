@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import BATCH_ROWS
+from airflow_tfrecord.sources.sizes import BATCH_ROWS
 from airflow_tfrecord.statistics import accumulators
 from airflow_tfrecord.storage.checked import Stored, read_checked, seal
 from airflow_tfrecord.storage.location import Location

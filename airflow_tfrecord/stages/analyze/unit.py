@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.fitted import StagedTransform
+from airflow_tfrecord.staging.names import accumulators_name
 from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics import accumulators
 from airflow_tfrecord.storage.checked import Stored, fingerprint, read_sealed, seal, write_checked
@@ -47,7 +49,7 @@ class UnitAnalyzer:
     objects: Mapping[str, Any]
     readers: list[UnitReader]
     folder: Location
-    cache: Location | None
+    cache: DatasetCache | None
 
     def __call__(self, task: tuple[str, int, list[tuple[Unit, str]]]) -> Accumulated:
         name, source, units = task
@@ -65,7 +67,9 @@ class UnitAnalyzer:
                     entry.write([seal(data)])
             found.append(kept | made)
             hits += len(kept)
-        file = write_checked(self.folder, f"{name}.msgpack", [msgspec.msgpack.encode(found, order="sorted")])
+        file = write_checked(
+            self.folder, accumulators_name(name), [msgspec.msgpack.encode(found, order="sorted")]
+        )
         return Accumulated(file, hits, len(units) * len(self.keys) - hits)
 
     @cached_property
@@ -77,7 +81,7 @@ class UnitAnalyzer:
         return self.so_far.fitted._graph
 
     def _entry(self, content: str, node: str) -> Location | None:
-        return self.cache / f"{entry_key(content, self.keys[node])}.json" if self.cache else None
+        return self.cache.entry(entry_key(content, self.keys[node])) if self.cache else None
 
     def _accumulate(self, reader: UnitReader, unit: Unit, nodes: list[str]) -> dict[str, bytes]:
         if not nodes:

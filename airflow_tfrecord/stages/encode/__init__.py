@@ -1,71 +1,36 @@
 """Encode: turn a split's input into sorted runs, then count its buckets and check its keys."""
 
-from functools import partial
-
 import msgspec
-import numpy as np
 
 from airflow_tfrecord.engine.engine import Engine
-from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
+from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.findings import total_of
-from airflow_tfrecord.schema.invalid import show
-from airflow_tfrecord.shuffle.buckets import Buckets, bucket_count, bucket_starts, store_buckets
-from airflow_tfrecord.shuffle.budget import Budget
-from airflow_tfrecord.shuffle.repeats import DifferenceCounter
-from airflow_tfrecord.shuffle.runs import ENTRY, Run
+from airflow_tfrecord.shuffle.buckets import bucket_count, bucket_starts, store_buckets
+from airflow_tfrecord.shuffle.runs import Run
+from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.spool import input_changed
 from airflow_tfrecord.stages.encode.cache_keys import cache_keys
+from airflow_tfrecord.stages.encode.duplicates import count_buckets, duplicate_key
 from airflow_tfrecord.stages.encode.unit import ROWS_OF_A_UNIT, EncodedUnit, UnitEncoder
-from airflow_tfrecord.stages.plan import check_shardable
-from airflow_tfrecord.staging import prepared as staging
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.merge import are_intact, merge_runs
 from airflow_tfrecord.staging.packing import packs_of
-from airflow_tfrecord.staging.prepared import PinnedSource
+from airflow_tfrecord.staging.prepared import PinnedSource, load_prepared, save
 from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.staging.results import Build, EncodedSplit
+from airflow_tfrecord.staging.splits import StagedRuns
 from airflow_tfrecord.staging.unit_rows import UnitReader
-from airflow_tfrecord.statistics.model import SplitStatistics
 from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
 from airflow_tfrecord.storage.checked import Stored, read_checked
-from airflow_tfrecord.storage.location import Location
-
-
-class StagedRuns(msgspec.Struct, frozen=True):
-    """Where a split's runs and the pages of its buckets are, and the rows that it leaves out."""
-
-    folder: Location
-    pages: Location
-    set_aside: list[SetAside]
-    duplicates: int
-    statistics: SplitStatistics | None = None
-    findings: dict[str, int] = {}
-    differing: int = 0
-
-
-class _BucketCount(msgspec.Struct, frozen=True):
-    """
-    The receipt for a bucket.
-
-    :param clash: The rows of two entries that share a key.
-    :param differing: How many of the ``duplicates`` differ from the row that is kept.
-    """
-
-    length: int
-    size: int
-    duplicates: int
-    clash: list[int]
-    differing: int = 0
 
 
 def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     """Encode every unit that an earlier try did not, and return the length of each bucket."""
-    prepared, area = staging.load_prepared(build), build.folder_of(split)
-    settings = prepared.settings
+    prepared, area = load_prepared(build), build.split(split)
+    settings, ordering = prepared.settings, prepared.settings.ordering
     check_split(split, prepared.splits)
     source = next(source for source in prepared.sources if split in source.splits)
     cache = DatasetCache(build.cache) if build.cache else None
@@ -75,9 +40,12 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         )
     encoder = UnitEncoder(
         UnitReader.of(build, prepared, source, [split], prepared.stored_inputs),
-        StagedTransform.named(build.folder, build.fitted) if build.fitted else None,
+        StagedTransform.named(build.files, build.fitted) if build.fitted else None,
         prepared.stored_layout,
-        cache.entries if cache else area / "runs",
+        ordering,
+        settings.record_format,
+        settings.statistics,
+        cache.entries if cache else area.runs,
         build.budget,
     )
     engine.work_in(
@@ -98,28 +66,25 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     check_shardable(split, sum(run.count for run in runs), settings.num_shards)
 
     folder, runs = merge_runs(
-        engine, f"Merging {split}", area, encoder.runs, runs, build.budget, shuffled=settings.shuffle
+        engine, f"Merging {split}", area, encoder.runs, runs, build.budget, shuffled=ordering.shuffle
     )
-    starts = bucket_starts(runs, bucket_count(runs), shuffled=settings.shuffle)
-    pages = store_buckets(area / "buckets", folder, runs, starts, keeps_repeats=settings.export is not None)
-    counts = _count_buckets(engine, split, pages, build.budget, len(starts), sum(run.count for run in runs))
+    starts = bucket_starts(runs, bucket_count(runs), shuffled=ordering.shuffle)
+    pages = store_buckets(area.buckets, folder, runs, starts, keeps_repeats=ordering.repeats == "keep")
+    counts = count_buckets(engine, split, pages, build.budget, len(starts), sum(run.count for run in runs))
     duplicates, differing = (
         sum(count.duplicates for count in counts),
         sum(count.differing for count in counts),
     )
     clash = next((count.clash for count in counts if count.clash), None)
-    if clash and settings.on_duplicate == "error":
+    if clash and ordering.repeats == "error":
         places = [divmod(row, ROWS_OF_A_UNIT) for row in clash]
-        raise _duplicate_key(
-            encoder, [(source.units[unit], row) for unit, row in places], duplicates, differing
+        raise duplicate_key(
+            encoder.reader, [(source.units[unit], row) for unit, row in places], duplicates, differing
         )
 
     parts = (read_checked(encoder.runs, file, "encode") for file in accumulators)
     statistics = SplitAccumulator(encoder.layout).total(parts) if settings.statistics else None
-    staging.save(
-        area / "encoded.json",
-        StagedRuns(folder, pages, set_aside, duplicates, statistics, findings, differing),
-    )
+    save(area.encoded, StagedRuns(folder, pages, set_aside, duplicates, statistics, findings, differing))
     return EncodedSplit(build, split, [count.length for count in counts], sum(count.size for count in counts))
 
 
@@ -127,11 +92,6 @@ def check_split(split: str, splits: list[str]) -> None:
     """Refuse a split that the dataset does not have."""
     if split not in splits:
         raise InvalidSpecError(f'The dataset has no split "{split}". It has: {", ".join(splits)}.')
-
-
-def load_runs(build: Build, split: str) -> StagedRuns:
-    """Load what encode stored."""
-    return staging.load(build, build.folder_of(split) / "encoded.json", StagedRuns, "encode")
 
 
 def _check_unchanged(source: PinnedSource) -> None:
@@ -149,7 +109,7 @@ def _encode_units(
 ) -> tuple[list[Run], list[SetAside], list[Stored], dict[str, int]]:
     def task(name: str, own: list[Unit]) -> Task:
         # How many of a unit's rows a ratio gives to this split shows only as they are read.
-        examples = None if encoder.settings.ratios else sum(unit.num_rows for unit in own)
+        examples = None if encoder.reader.selection.ratios else sum(unit.num_rows for unit in own)
         return Task((name, own), sum(unit.size or 0 for unit in own), examples)
 
     def is_intact(done: EncodedUnit) -> bool:
@@ -167,50 +127,3 @@ def _encode_units(
     set_aside = in_fixed_order([record for receipt in encoded for record in receipt.set_aside], units[0])
     accumulators = [receipt.accumulators for receipt in encoded if receipt.accumulators]
     return runs, set_aside, accumulators, total_of(receipt.findings for receipt in encoded)
-
-
-def _count_buckets(
-    engine: Engine, split: str, pages: Location, budget: Budget, count: int, num_examples: int
-) -> list[_BucketCount]:
-    tasks = {
-        str(bucket): Task(bucket, num_examples * ENTRY.itemsize // count // 4) for bucket in range(count)
-    }
-    work = partial(_count_bucket, Buckets(pages, budget))
-    receipts = Receipts(pages / "keys", _BucketCount, "encode")
-    return receipts.collect(
-        engine, f"Checking the keys of {split}", work, tasks, noun="buckets", is_bookkeeping=True
-    )
-
-
-def _count_bucket(buckets: Buckets, index: int) -> _BucketCount:
-    length = size = duplicates = last_row = 0
-    clash: list[int] = []
-    differing = DifferenceCounter(buckets.merger(index))
-    for merged in differing.merger:
-        differing.add(merged)
-        sizes, rows = merged.entries["size"][~merged.repeats], merged.entries["row"]
-        length, size = length + len(sizes), size + int(sizes.sum(dtype=np.int64))
-        duplicates += len(rows) - len(sizes)
-        if duplicates and not clash:
-            first = int(merged.repeats.argmax())
-            clash = [int(rows[first - 1]) if first else last_row, int(rows[first])]
-        last_row = int(rows[-1])
-    return _BucketCount(length, size - length * FRAMING_BYTES, duplicates, clash, differing.count)
-
-
-def _duplicate_key(
-    encoder: UnitEncoder, rows: list[tuple[Unit, int]], count: int, differing: int
-) -> BadInputError:
-    (key, first), (_, second) = (encoder.reader.row_at(*row) for row in rows)
-    columns = [name for name in first if first[name] != second[name]]
-    problem = f'Duplicate key {show(key)} in the split "{encoder.split}"'
-    comparison = f"The two rows differ in {show(columns)[1:-1]}." if columns else "The two rows are equal."
-    if rows[0][0].is_unordered:
-        return BadInputError(f"{problem}. {comparison} Make the keys unique, as with beam.CombinePerKey.")
-    loss = (
-        f"and so loses the data of the {differing:,} that differ" if differing else "all of them exact copies"
-    )
-    return BadInputError(
-        f"{problem}: {' and '.join(unit.place(row) for unit, row in rows)}. {comparison} Make the keys "
-        f'unique, or set on_duplicate="first". That drops the {count:,} rows that repeat a key, {loss}.'
-    )

@@ -1,74 +1,32 @@
-"""What an export's records are made of, and their order."""
+"""What records are made of, and the order of those whose keys may repeat."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
-from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records import binary, dictionary
-from airflow_tfrecord.schema.encoder import encode_rows, is_feature_list
-from airflow_tfrecord.schema.inference.infer import no_such_column
-from airflow_tfrecord.schema.inference.profile import Profile
-from airflow_tfrecord.schema.layout import Group, Leaf, describe
+from airflow_tfrecord.schema.encoder import encode_rows
+from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, key_bytes, shuffled_ranks
 from airflow_tfrecord.sources.base import Unit
-from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.spec.dataset import only_for_export
-from airflow_tfrecord.staging.prepared import Exporting
 from airflow_tfrecord.staging.row_keys import place_keys
-
-
-def settled(export: Exporting | None, profile: Profile) -> Exporting | None:
-    """Note whether the input consists of whole records."""
-    columns = profile.fields or {}
-    if RECORD not in columns:
-        return export
-    if export is None:
-        raise only_for_export("SequenceExamples or raw records")
-    if len(columns) > 1 or export.feature_lists or export.payload_column:
-        raise BadInputError(
-            "The input has whole records, which cannot be mixed with rows and have no columns."
-        )
-    return replace(export, payload_column=RECORD)
-
-
-def export_layout(export: Exporting, layout: Group) -> Group:
-    """Check the columns that an export names."""
-    for name in export.feature_lists:
-        if name not in layout.fields:
-            raise no_such_column(name, layout.fields, "feature_lists")
-        if not is_feature_list(layout.fields[name]):
-            raise InvalidSpecError(
-                f'The feature list "{name}" is {describe(layout.fields[name])}. '
-                "It must be a list of values, of lists of values, or of structs of those."
-            )
-    if (column := export.payload_column) is None:
-        return layout
-    if column not in layout.fields:
-        raise no_such_column(column, layout.fields, "payload_column")
-    leaf = layout.fields[column]
-    if not isinstance(leaf, Leaf) or leaf.shape or leaf.type not in ("bytes", "text"):
-        raise InvalidSpecError(
-            f'The payload column "{column}" is {describe(leaf)}, and must be bytes or text.'
-        )
-    return Group(layout.fields | {column: replace(leaf, optional=False)})
+from airflow_tfrecord.staging.settings import RecordFormat
 
 
 def payloads_of(
-    columns: Mapping[str, pa.Array], layout: Group, count: int, export: Exporting | None
+    columns: Mapping[str, pa.Array], layout: Group, count: int, record_format: RecordFormat
 ) -> pa.Array:
     """Make the record of every row."""
-    if export and export.payload_column:
-        return dictionary.decoded(columns[export.payload_column])
-    return encode_rows(columns, layout, count, export.feature_lists if export else ())
+    if record_format.payload_column:
+        return dictionary.decoded(columns[record_format.payload_column])
+    return encode_rows(columns, layout, count, record_format.feature_lists)
 
 
-def export_ranks(rows: Rows, payloads: pa.Array, unit: Unit, *, shuffle: bool) -> Ranks:
-    """Rank an export's records. Their keys may be empty or repeated."""
+def ranks_with_repeats(rows: Rows, payloads: pa.Array, unit: Unit, *, shuffle: bool) -> Ranks:
+    """Rank records whose keys may be empty or repeated."""
     assert rows.keys is not None
     if not shuffle and not unit.is_unordered:
         return ascending_ranks(pa.array(rows.numbers + unit.position))

@@ -22,10 +22,11 @@ from airflow_tfrecord.shuffle.runs import Run, write_run
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
-from airflow_tfrecord.stages.encode.records import export_ranks, payloads_of
+from airflow_tfrecord.stages.encode.records import payloads_of, ranks_with_repeats
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, set_aside
 from airflow_tfrecord.staging.fitted import StagedTransform
-from airflow_tfrecord.staging.prepared import Settings
+from airflow_tfrecord.staging.names import run_name, statistics_name
+from airflow_tfrecord.staging.settings import Ordering, RecordFormat
 from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
 from airflow_tfrecord.storage.checked import Stored, write_checked
@@ -59,12 +60,11 @@ class UnitEncoder:
     reader: UnitReader
     transform: StagedTransform | None
     layout: Group
+    ordering: Ordering
+    record_format: RecordFormat
+    with_statistics: bool
     runs: Location
     budget: Budget
-
-    @property
-    def settings(self) -> Settings:
-        return self.reader.settings
 
     @property
     def split(self) -> str:
@@ -75,7 +75,7 @@ class UnitEncoder:
         runs: list[Run] = []
         pending: list[_Encoded] = []
         aside: list[SetAside] = []
-        accumulator = SplitAccumulator(self.layout) if self.settings.statistics else None
+        accumulator = SplitAccumulator(self.layout) if self.with_statistics else None
 
         def flush() -> None:
             records = [part.records for part in pending]
@@ -84,7 +84,7 @@ class UnitEncoder:
                 np.concatenate([p.rows for p in pending]),
             )
             pending.clear()
-            runs.append(write_run(self.runs, f"{name}-{len(runs)}.run", records, ranks, rows))
+            runs.append(write_run(self.runs, run_name(name, len(runs)), records, ranks, rows))
 
         held, findings = 0, Findings()
         for index, unit in enumerate(units):
@@ -96,11 +96,11 @@ class UnitEncoder:
                     flush()
                     held = 0
             aside += set_aside(unit, bad)
-            check_limit(aside, self.settings.max_bad_records)
+            check_limit(aside, self.reader.selection.max_bad_records)
         if pending:
             flush()
         accumulators = (
-            write_checked(self.runs, f"{name}.tallies", [accumulator.saved()]) if accumulator else None
+            write_checked(self.runs, statistics_name(name), [accumulator.saved()]) if accumulator else None
         )
         return EncodedUnit(runs, aside, accumulators, dict(findings))
 
@@ -116,16 +116,16 @@ class UnitEncoder:
                     columns = self.transform.fitted._stored(columns, len(rows))
                 if accumulator:
                     accumulator.add(columns, len(rows))
-                payloads = payloads_of(columns, self.layout, len(rows), self.settings.export)
+                payloads = payloads_of(columns, self.layout, len(rows), self.record_format)
                 _check_sizes(payloads, rows, unit)
                 yield _Encoded(frame(payloads), self._ranks(rows, payloads, unit), rows.numbers)
             report(Advanced(len(rows)))
 
     def _ranks(self, rows: Rows, payloads: pa.Array, unit: Unit) -> Ranks:
         assert rows.keys is not None
-        if self.settings.export:
-            return export_ranks(rows, payloads, unit, shuffle=self.settings.shuffle)
-        if self.settings.shuffle:
+        if self.ordering.repeats == "keep":
+            return ranks_with_repeats(rows, payloads, unit, shuffle=self.ordering.shuffle)
+        if self.ordering.shuffle:
             return shuffled_ranks(rows.keys, self.split)
         if pa.types.is_integer(rows.keys.type):
             return ascending_ranks(rows.keys)

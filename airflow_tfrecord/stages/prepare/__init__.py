@@ -4,45 +4,34 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_tfrecord import __version__
 from airflow_tfrecord.commit import existing
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.engine.worker_context import WorkerContext
-from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.schema.inference.evidence import Evidence
-from airflow_tfrecord.schema.inference.infer import infer_layout, no_such_column
-from airflow_tfrecord.schema.inference.labels import set_unlabelled_apart
-from airflow_tfrecord.schema.inference.missing import notes_on_missing
-from airflow_tfrecord.schema.inference.profile import Profile
-from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
-from airflow_tfrecord.sources.base import Listing, Output, Source, Unit
-from airflow_tfrecord.sources.description import describe_source
-from airflow_tfrecord.spec.checks import Checks
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.inference.infer import no_such_column
+from airflow_tfrecord.shuffle.shards import check_shardable
+from airflow_tfrecord.sources.base import Source
 from airflow_tfrecord.spec.dataset import DatasetSpec
-from airflow_tfrecord.stages.encode import records as payloads
-from airflow_tfrecord.stages.plan import check_shardable
-from airflow_tfrecord.stages.prepare.declarations import Declarations, check_fill, fill_as_text
+from airflow_tfrecord.spec.identity import encoded
+from airflow_tfrecord.spec.release import __version__
+from airflow_tfrecord.stages.prepare.declarations import Declarations
+from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, features_for
+from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.scan import Scan, Scanner
+from airflow_tfrecord.stages.prepare.settling import settle, with_outputs
 from airflow_tfrecord.stages.prepare.shared_keys import check_disjoint
-from airflow_tfrecord.staging import prepared as staging
-from airflow_tfrecord.staging.bad_records import check_limit
-from airflow_tfrecord.staging.cache import DatasetCache
-from airflow_tfrecord.staging.fitted import StagedTransform, features_for, labels_named_by_numbers
-from airflow_tfrecord.staging.prepared import Exporting, PinnedSource, Prepared, Settings
+from airflow_tfrecord.staging.fitted import StagedTransform
+from airflow_tfrecord.staging.names import Area
+from airflow_tfrecord.staging.prepared import Prepared, save
 from airflow_tfrecord.staging.results import Build
-from airflow_tfrecord.staging.row_keys import key_layout
-from airflow_tfrecord.statistics.checks import check_names
+from airflow_tfrecord.staging.settings import Settings
 from airflow_tfrecord.storage.checked import fingerprint
-from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.transform.fitted import FittedTransform, published_in
-from airflow_tfrecord.transform.tracing import check_without_data, trace
-
-_MOST_NOTES = 20
+from airflow_tfrecord.transform.fitted import published_in
+from airflow_tfrecord.transform.tracing import check_without_data
 
 
 def prepare_dataset(
@@ -51,97 +40,75 @@ def prepare_dataset(
     *,
     run: str = "",
     attempt: str | None = None,
-    area: Location | None = None,
+    area: Area | None = None,
     is_alone: bool = False,
 ) -> Build:
     """
-    Read all of the input once, and store what the later stages need to know of it.
+    Read all of a dataset's input once, and store what the later stages need to know of it.
 
     :param run: Names the DAG run, which gets a staging area of its own.
     :param attempt: Names a series of retries, within which what users' code yielded is kept.
     :param area: The staging area, if it is not the run's.
     :param is_alone: Whether the engine ends after this stage, so that starting its workers early is a waste.
     """
-    spec._check_strings(rendered=True)
-    version_dir = staging.version_folder(spec)
-    existing.check_replaceable(version_dir, None, overwrite=spec.overwrite)
-    area = area or staging.staging_folder(spec, run)
-    build = prepare_input(spec, engine, version_dir, area, attempt, None, is_alone=is_alone)
-    existing.check_replaceable(version_dir, build.metadata, overwrite=spec.overwrite)
+    recipe = Recipe.of_dataset(spec)
+    existing.check_replaceable(recipe.destination, None, overwrite=spec.overwrite)
+    build = prepare(recipe, engine, area or recipe.area(run), attempt, is_alone=is_alone)
+    existing.check_replaceable(recipe.destination, build.metadata, overwrite=spec.overwrite)
     return build
 
 
-def prepare_input(
-    spec: DatasetSpec,
-    engine: Engine,
-    version_dir: Location,
-    folder: Location,
-    attempt: str | None,
-    export: Exporting | None,
-    *,
-    is_alone: bool = False,
+def prepare(
+    recipe: Recipe, engine: Engine, area: Area, attempt: str | None, *, is_alone: bool = False
 ) -> Build:
-    """Prepare, in the staging area ``folder``, a version or an export that goes to ``version_dir``."""
-    if spec.transform:
-        check_without_data(spec.transform)
-    given = published_in(version_dir.beside(spec.transform_from)) if spec.transform_from else None
-    sources = _sources_by_splits(spec)
-    listings = [source.listing(Output.of(spec)) for source in sources.values()]
+    """List the sources, scan them, settle the schema, and name the build by all of that."""
+    spec, sources = recipe.spec, recipe.spec._sources
+    if recipe.transform:
+        check_without_data(recipe.transform)
+    given = published_in(recipe.destination.beside(recipe.transform_from)) if recipe.transform_from else None
+    listings = [source.listing(recipe.output) for source in sources.values()]
     roots = [listing.units[0].root for listing in listings if listing.units]
-    engine.work_in(WorkerContext.of(version_dir, folder, roots))
+    engine.work_in(WorkerContext.of(recipe.destination, area.jobs, roots))
     if not is_alone:
         units = [unit for listing in listings for unit in listing.units]
         engine.expect([None] if spec._has_own_code else [unit.size for unit in units])
 
     defaults = {name: kind for source in sources.values() for name, kind in source.default_features.items()}
     defaults |= features_for(given) if given else {}
-    declarations = Declarations.of(defaults | dict(spec.features), takes_payloads=export is not None)
-    code = [(_code_of(source.user_function), source._spelled_out()) for source in sources.values()]
+    takes_payloads = recipe.settings.record_format.takes_whole
+    declarations = Declarations.of(defaults | dict(spec.features), takes_payloads=takes_payloads)
+    code = [(_code_of(source.user_function), encoded(source, secrets=True)) for source in sources.values()]
     series = fingerprint(attempt or secrets.token_hex(), code)
-    scanner = Scanner(engine, folder, declarations, spec.max_bad_records, series)
+    scanner = Scanner(engine, area, declarations, spec.max_bad_records, series)
     scans = [
-        _checked(spec, splits, source, scanner.scan(" and ".join(splits), source, listing.units))
+        _checked(recipe.settings, splits, source, scanner.scan(" and ".join(splits), source, listing.units))
         for (splits, source), listing in zip(sources.items(), listings, strict=True)
     ]
 
     if given:
-        columns = [item for scan in scans for item in (scan.profile.fields or {}).items()]
-        filled = {
-            name for name, column in columns if (column.item or column).evidence.keys() - {Evidence.NULL_WORD}
-        }
-        empty = {name for name, _ in columns} - filled
-        declarations = Declarations.of(defaults | features_for(given, empty) | dict(spec.features))
-        by_name = [item for item in columns if item[0] not in spec.features]
-        declarations.layouts.update(labels_named_by_numbers(given, by_name))
-    prepared = _settle(spec, export, declarations, sources, listings, scans)
+        declarations = declarations_for(given, [scan.profile for scan in scans], defaults, spec.features)
+    prepared = settle(recipe, declarations, listings, scans)
     given = given._on(prepared.layout) if given else None
-    prepared = _with_outputs(prepared, spec, given, declarations)
-    cache = DatasetCache.of(spec.cache_dir, spec.name, version_dir)
+    prepared = with_outputs(prepared, recipe, given, declarations)
     build = Build(
-        version_dir=version_dir,
-        staging=folder,
+        version_dir=recipe.destination,
+        staging=area.folder,
         id=fingerprint(__version__, prepared, spec.worker_memory),
         metadata=_metadata_id(prepared),
         inputs=sorted({unit.root.url for listing in listings for unit in listing.units if unit.root}),
-        cache=cache.folder if cache else None,
+        cache=recipe.cache.folder if recipe.cache else None,
         workers=spec.workers,
         overwrite=spec.overwrite,
         runner=spec._runner,
         worker_memory=spec.worker_memory,
     )
-    staging.save(build.folder / "prepared.json", prepared)
+    save(build.files.prepared, prepared)
     if prepared.checks.disjoint_splits:
         check_disjoint(build, prepared, engine)
-    return replace(build, fitted=StagedTransform.store(build.folder, given).content) if given else build
+    return replace(build, fitted=StagedTransform.store(build.files, given).content) if given else build
 
 
-def _sources_by_splits(spec: DatasetSpec) -> dict[tuple[str, ...], Source]:
-    if spec.source is not None:
-        return {tuple(spec.split_names): spec.source}
-    return {(split,): spec.splits[split] for split in spec.split_names}
-
-
-def _checked(spec: DatasetSpec, splits: tuple[str, ...], source: Source, scan: Scan) -> Scan:
+def _checked(settings: Settings, splits: tuple[str, ...], source: Source, scan: Scan) -> Scan:
     """Refuse now what is already known to fail."""
     if scan.set_aside and not scan.units:
         first = scan.set_aside[0]
@@ -149,100 +116,15 @@ def _checked(spec: DatasetSpec, splits: tuple[str, ...], source: Source, scan: S
             f'Every row of "{splits[0]}" is a bad record, such as {first.full_place}: {first.reason}.'
         )
     check_shardable(
-        splits[0], sum(unit.num_rows for unit in scan.units), None if splits[1:] else spec.num_shards
+        splits[0], sum(unit.num_rows for unit in scan.units), None if splits[1:] else settings.num_shards
     )
-    what = f'The input of "{splits[0]}"' if spec.splits else "The input"
+    what = "The input" if settings.ratios else f'The input of "{splits[0]}"'
     for name in getattr(source, "columns", None) or ():
         if name not in scan.columns:
             raise no_such_column(name, scan.columns, "columns", what)
     if source.key_column is not None and source.key_column not in (scan.profile.fields or {}):
         raise no_such_column(source.key_column, scan.profile.fields or {}, "key", what)
     return scan
-
-
-def _settle(
-    spec: DatasetSpec,
-    export: Exporting | None,
-    declarations: Declarations,
-    sources: dict[tuple[str, ...], Source],
-    listings: list[Listing],
-    scans: list[Scan],
-) -> Prepared:
-    set_aside = [record for scan in scans for record in scan.set_aside]
-    check_limit(set_aside, spec.max_bad_records)
-    profile = Profile()
-    for scan in scans:
-        profile.add(set_unlabelled_apart(scan.profile))
-    settings = _settings(spec, payloads.settled(export, profile))
-    layout, notes = infer_layout(profile, declarations.layouts, settings.fill)
-    layout = with_leaves(layout, lambda _, leaf: _with_image_settings(leaf, spec))
-    if not layout.fields:
-        raise BadInputError("The input has rows, but none of them has a column.")
-    check_fill(layout)
-    if settings.export:
-        layout = payloads.export_layout(settings.export, layout)
-        notes = [] if settings.export.payload_column else notes
-    pinned = []
-    for (splits, source), listing, scan in zip(sources.items(), listings, scans, strict=True):
-        # An export in input order has no use for keys.
-        key = None if export and not spec.shuffle else source.key_column
-        _check_key(key, layout, is_order=not spec.shuffle and not scan.units[0].row_per_file)
-        files = [
-            Unit(unit.name, root=unit.root, files=unit.files) for unit in listing.units if not unit.start
-        ]
-        pinned.append(PinnedSource(list(splits), describe_source(source), key, files, scan.units))
-        notes += listing.notes + scan.notes
-    notes = list(dict.fromkeys(notes))
-    if len(notes) > _MOST_NOTES:
-        notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more notes like these."]
-    return Prepared(settings, layout, {}, pinned, set_aside, notes)
-
-
-def _with_image_settings(leaf: Leaf, spec: DatasetSpec) -> Leaf:
-    if leaf.type != "image":
-        return leaf
-    is_read_by_numpy = spec.index or spec.file_format != "tfrecord"
-    return replace(leaf, decode_image=spec.decode_images, exact_channels=is_read_by_numpy)
-
-
-def _with_outputs(
-    prepared: Prepared, spec: DatasetSpec, given: FittedTransform | None, declarations: Declarations
-) -> Prepared:
-    """Add the transform, if there is one, and the features that are then stored."""
-    graph = trace(spec.transform, prepared.layout)[0] if spec.transform else given._graph if given else None
-    prepared = replace(
-        prepared, transform=graph, analyzed=sorted(spec.analyze_splits) if spec.transform else []
-    )
-    prepared = replace(prepared, checks=spec.checks or Checks())
-    if not prepared.settings.export:
-        prepared = replace(prepared, notes=[*prepared.notes, *notes_on_missing(prepared.stored_layout)])
-    check_names(prepared.checks, prepared.stored_layout)
-    columns = graph.passed_through() if graph else {name: name for name in prepared.layout.fields}
-    return replace(prepared, feature_files=declarations.feature_files(prepared.stored_layout, columns))
-
-
-def _check_key(key: str | None, layout: Group, *, is_order: bool) -> None:
-    if key is None:
-        return
-    leaf = key_layout(layout.fields[key])
-    if leaf is None:
-        raise InvalidSpecError(
-            f'The key "{key}" is {describe(layout.fields[key])}. '
-            "A key must be an integer, text, bytes or a time."
-        )
-    if is_order and leaf.type in ("text", "bytes"):
-        raise InvalidSpecError(
-            f'With shuffling off, examples are stored by ascending integer key, but "{key}" is {leaf.type}. '
-            "Leave the key out to keep the input's order."
-        )
-
-
-def _settings(spec: DatasetSpec, export: Exporting | None) -> Settings:
-    given: dict[str, Any] = {name: getattr(spec, name, None) for name in Settings.__struct_fields__}
-    given["export"] = export
-    given["ratios"] = {name: float(spec.ratios[name]) for name in sorted(spec.ratios)}
-    given["fill"] = fill_as_text(dict(sorted(spec.fill.items())))
-    return Settings(**given)
 
 
 def _metadata_id(prepared: Prepared) -> str:

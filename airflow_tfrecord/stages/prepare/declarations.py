@@ -88,7 +88,10 @@ def encoders_for(objects: Mapping[str, Any], unit: Unit) -> Encoders:
 
 def fill_as_text(fill: Mapping[str, Any]) -> dict[str, str]:
     """Spell fill values as a CSV file would, which every type can be read from."""
-    return {name: value.decode() if isinstance(value, bytes) else str(value) for name, value in fill.items()}
+    return {
+        name: value.decode() if isinstance(value, bytes) else str(value)
+        for name, value in sorted(fill.items())
+    }
 
 
 def check_fill(layout: Group) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_tfrecord import __version__
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.inference.infer import scalar_columns
@@ -15,13 +14,14 @@ from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.sources.base import Source, Unit
 from airflow_tfrecord.sources.beam import Beam, Collected
 from airflow_tfrecord.sources.mapped import Mapped
+from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.scan_unit import Reading, Scanned
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside
+from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.staging.receipts import Receipts, Task
-from airflow_tfrecord.storage.checked import fingerprint
-from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.checked import fingerprint, read_sealed
 
 # Opening a file and profiling its columns takes about as long as encoding this much.
 _OPENING_BYTES = 8 << 10
@@ -48,7 +48,7 @@ class Scanner:
     """
 
     engine: Engine
-    staging: Location
+    area: Area
     declarations: Declarations
     max_bad_records: int
     attempt: str
@@ -66,9 +66,7 @@ class Scanner:
             )
         raw = self._pass(f"Reading {title}", self._reading(source, {}, {}), units, None)
         as_text = {name for name, layout in self.declarations.layouts.items() if layout == "text"}
-        mapped = Mapped(
-            source=source, spool=self.staging / "spool", types=scalar_columns(raw.profile, as_text)
-        )
+        mapped = Mapped(source=source, spool=self.area.spool, types=scalar_columns(raw.profile, as_text))
         units = [replace(unit, is_mapped=True, first_row=0, position=0) for unit in raw.units]
         found = self._pass(
             f"Mapping {title}", self._reading(mapped, types, objects), units, source.user_function
@@ -76,20 +74,20 @@ class Scanner:
         return Scan(found.profile, found.units, raw.set_aside + found.set_aside, raw.notes, raw.columns)
 
     def _reading(self, source: Source, types: Mapping[str, str], objects: Mapping[str, Any]) -> Reading:
-        return Reading(source, types, objects, self.staging / "spool", self.max_bad_records)
+        return Reading(source, types, objects, self.area.spool, self.max_bad_records)
 
     @property
     def _receipts(self) -> Receipts[Scanned]:
         def are_intact(found: Scanned) -> bool:
             files = [unit.spool for part in found.parts for unit in part.units if unit.spool]
-            return all(file.is_intact_in(self.staging / "spool") for file in files)
+            return all(file.is_intact_in(self.area.spool) for file in files)
 
-        return Receipts(self.staging / "scan", Scanned, "prepare", are_intact)
+        return Receipts(self.area.scan, Scanned, "prepare", are_intact)
 
     def _collect(self, title: str, source: Collected, reading: Reading) -> Scanned:
         receipts = self._receipts
         if not isinstance(source, Beam):
-            if (found := receipts.read(collected_name(title))) is None:
+            if (found := read_sealed(self.area.collected(title), Scanned)) is None:
                 raise InvalidSpecError(
                     f'Nothing was written for "{title}". Finalize only after its pipeline has run to its end.'
                 )
@@ -145,8 +143,3 @@ class Scanner:
             position += found.count
         notes = [note for found in scans for note in found.notes]
         return Scan(profile, placed, bad, notes, list(profile.fields or {}))
-
-
-def collected_name(split: str) -> str:
-    """Name the receipt of a split that the user's own pipeline has kept."""
-    return f"collected-{split}"

@@ -16,6 +16,7 @@ from airflow_tfrecord.shuffle.keys import key_bytes, shuffled_ranks
 from airflow_tfrecord.shuffle.runs import ENTRY, Run, write_run
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.staging.merge import are_intact, merge_runs
+from airflow_tfrecord.staging.names import key_counts_of, run_name
 from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.staging.prepared import Prepared
 from airflow_tfrecord.staging.receipts import Receipts, Task
@@ -37,7 +38,7 @@ def check_disjoint(build: Build, prepared: Prepared, engine: Engine) -> None:
     """Raise if a key is in two splits. Ratios never put one there."""
     if len(prepared.sources) < 2:
         return
-    area, title = build.folder / "disjoint", "Comparing the keys of the splits"
+    area, title = build.files.disjoint, "Comparing the keys of the splits"
     readers = [
         UnitReader.of(build, prepared, source, source.splits, Group({})) for source in prepared.sources
     ]
@@ -46,18 +47,18 @@ def check_disjoint(build: Build, prepared: Prepared, engine: Engine) -> None:
         for pack in packs_of([unit.size for unit in source.units]):
             name, units = f"{split}-{pack.start}", source.units[pack.start : pack.stop]
             tasks[name] = Task((name, split, units), sum(unit.size or 0 for unit in units) // 4)
-    receipts = Receipts(area, list[Run], "prepare", partial(are_intact, area))
-    work = partial(_sort_keys, readers, area, build.budget.run_bytes)
+    receipts = Receipts(area.runs, list[Run], "prepare", partial(are_intact, area.runs))
+    work = partial(_sort_keys, readers, area.runs, build.budget.run_bytes)
     runs = [run for some in receipts.collect(engine, title, work, tasks, is_bookkeeping=True) for run in some]
     if not runs:
         return
-    folder, runs = merge_runs(engine, title, area, area, runs, build.budget, shuffled=True)
+    folder, runs = merge_runs(engine, title, area, area.runs, runs, build.budget, shuffled=True)
     starts = bucket_starts(runs, bucket_count(runs), shuffled=True)
-    pages = store_buckets(area, folder, runs, starts)
+    pages = store_buckets(area.buckets, folder, runs, starts)
     size = sum(run.count for run in runs) * ENTRY.itemsize // len(starts) // 4
     tasks = {str(bucket): Task(bucket, size) for bucket in range(len(starts))}
     find = partial(_shared_in, Buckets(pages, build.budget))
-    found = Receipts(pages / "shared", _Shared, "prepare").collect(
+    found = Receipts(key_counts_of(pages), _Shared, "prepare").collect(
         engine, title, find, tasks, is_bookkeeping=True
     )
     if first := next((each for each in found if each.count), None):
@@ -80,7 +81,7 @@ def _sort_keys(
         ranks = np.concatenate([shuffled_ranks(keys, "") for keys in held])
         # A record is its key, after one byte so that none is empty. In place of its row, it has its split.
         records = [binary.join(b":", keys) for keys in held]
-        runs.append(write_run(folder, f"{name}-{len(runs)}.run", records, ranks, np.full(len(ranks), split)))
+        runs.append(write_run(folder, run_name(name, len(runs)), records, ranks, np.full(len(ranks), split)))
         held.clear()
 
     for rows, _ in (batch for unit in units for batch in readers[split].rows(unit, [])):

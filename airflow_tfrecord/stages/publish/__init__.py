@@ -1,25 +1,28 @@
 """Publish: write the TFDS metadata, make the version visible, and clear the staging area."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from airflow_tfrecord.catalog.outline import outline_of
 from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.catalog.versions import previous_of
 from airflow_tfrecord.commit import existing, pending_event
 from airflow_tfrecord.commit.disk import commit_on_disk
 from airflow_tfrecord.commit.object_store import commit_in_object_store
-from airflow_tfrecord.errors import InvalidSpecError, StagingError, VersionExistsError
-from airflow_tfrecord.stages.encode import load_runs
-from airflow_tfrecord.stages.finalize import load_shards
+from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, StagingError, VersionExistsError
 from airflow_tfrecord.stages.publish.metadata import metadata_files
-from airflow_tfrecord.stages.write import WrittenShard, shards_folder
-from airflow_tfrecord.staging import prepared as staging
+from airflow_tfrecord.staging.prepared import load_prepared
 from airflow_tfrecord.staging.results import Build, FinalizedSplit, PublishedDataset
-from airflow_tfrecord.statistics.checks import check_version
+from airflow_tfrecord.staging.splits import WrittenShard, load_runs, load_shards
+from airflow_tfrecord.statistics.checks import check_version, compares
 from airflow_tfrecord.statistics.compare import Outline
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
+
+log = logging.getLogger(__name__)
 
 
 def publish_dataset(splits: Sequence[FinalizedSplit], *, sends_event: bool = False) -> PublishedDataset:
@@ -44,7 +47,7 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, sends_event: bool = Fal
     try:
         changed = commit(build, is_due, files)
     except VersionExistsError:
-        staging.clear(build.staging)
+        build.area.clear()
         raise
     changed = changed or (sends_event and pending_event.is_pending(build.version_dir, content))
 
@@ -55,7 +58,7 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, sends_event: bool = Fal
         # This is how TFDS finds a dataset that is named without its config. The first one built stays.
         default = json.dumps({"default_config_name": info.config_name}).encode()
         (build.version_dir.parent.parent / ".config" / "metadata.json").create(default)
-    staging.clear(build.staging)
+    build.area.clear()
     return PublishedDataset(
         path=build.version_dir.url,
         name=info.name,
@@ -87,7 +90,7 @@ def _one_build(splits: Sequence[FinalizedSplit]) -> Build:
 
 
 def _version_files(build: Build, splits: Sequence[FinalizedSplit], content: str) -> dict[str, FileInfo]:
-    prepared = staging.load_prepared(build)
+    prepared = load_prepared(build)
     if (given := [split.name for split in splits]) != prepared.splits:
         raise InvalidSpecError(
             f"The dataset has the splits {prepared.splits}, but publish was given {given}."
@@ -96,18 +99,30 @@ def _version_files(build: Build, splits: Sequence[FinalizedSplit], content: str)
     statistics = {name: found for name in shards if (found := load_runs(build, name).statistics)}
     examples = {split.name: split.num_examples for split in splits}
     outline = Outline(prepared.settings.version, prepared.stored_layout, examples, statistics)
-    check_version(prepared.checks, outline, build.version_dir)
+    before = _before(build.version_dir, is_needed=compares(prepared.checks))
+    check_version(prepared.checks, outline, before, build.version_dir)
     return staged_files(build, shards, metadata_files(prepared, splits, shards, statistics, content))
+
+
+def _before(version_dir: Location, *, is_needed: bool) -> Outline | None:
+    try:
+        previous = previous_of(version_dir)
+        return outline_of(Version.open(previous)) if previous else None
+    except (CorruptDatasetError, InvalidSpecError) as error:
+        if is_needed:
+            raise
+        log.warning("The schema is not compared with the version before: %s", error)
+        return None
 
 
 def staged_files(
     build: Build, shards: Mapping[str, list[WrittenShard]], metadata: Mapping[str, bytes]
 ) -> dict[str, FileInfo]:
     """Stage the metadata, and return every file by name, each checked once more."""
-    folder = build.folder / "metadata"
+    folder = build.files.metadata
     files = [(folder, write_checked(folder, name, [data])) for name, data in metadata.items()]
     for name, written in shards.items():
-        files += [(shards_folder(build, name), file) for shard in written for file in shard.files]
+        files += [(build.split(name).shards, file) for shard in written for file in shard.files]
     checked = dict(folder.each(lambda file: _checked(*file), files))
     if len(checked) < len(files):
         raise InvalidSpecError(

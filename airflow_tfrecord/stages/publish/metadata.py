@@ -11,21 +11,20 @@ from airflow_tfrecord.catalog.manifest import (
     BAD_RECORDS,
     DATASET_INFO,
     MANIFEST,
-    Exported,
     Input,
     Manifest,
     Shard,
     Split,
 )
 from airflow_tfrecord.schema.findings import notes_on, total_of
-from airflow_tfrecord.stages.encode import load_runs
-from airflow_tfrecord.stages.write import WrittenShard
 from airflow_tfrecord.staging.bad_records import check_limit
 from airflow_tfrecord.staging.fitted import StagedTransform
-from airflow_tfrecord.staging.prepared import Prepared, Settings
+from airflow_tfrecord.staging.prepared import Prepared
 from airflow_tfrecord.staging.results import FinalizedSplit, SplitInfo
+from airflow_tfrecord.staging.settings import Settings
+from airflow_tfrecord.staging.splits import WrittenShard, load_runs
 from airflow_tfrecord.statistics.model import STATISTICS, SplitStatistics, Statistics
-from airflow_tfrecord.storage.checked import FORMAT, checksum_of, fingerprint
+from airflow_tfrecord.storage.checked import FORMAT, checksum_of
 
 
 def metadata_files(
@@ -40,29 +39,15 @@ def metadata_files(
     if statistics:
         files[STATISTICS] = msgspec.json.encode(Statistics(splits=statistics)) + b"\n"
     if fitted := splits[0].build.fitted:
-        files |= StagedTransform.named(splits[0].build.folder, fitted).files()
+        files |= StagedTransform.named(splits[0].build.files, fitted).files()
     files[DATASET_INFO] = _dataset_info(prepared.settings, [split.info for split in splits])
     for split in splits:
         files[f"{split.name}.split_info.json"] = as_json({"format": FORMAT, **dataclasses.asdict(split.info)})
-    manifest, files = _manifest(prepared, splits, shards, content, files, BAD_RECORDS)
+    manifest, files = manifest_of(prepared, splits, shards, content, files, BAD_RECORDS)
     return {MANIFEST: as_json(manifest), **files}
 
 
-def export_files(
-    prepared: Prepared, split: FinalizedSplit, shards: list[WrittenShard]
-) -> tuple[Manifest, dict[str, bytes]]:
-    """Return an export's manifest, and its files that are neither that nor shards."""
-    export = prepared.settings.export
-    assert export is not None
-    content = fingerprint(split.content, [file.name for shard in shards for file in shard.files])
-    # Like the marker's, this name is one that Hadoop's readers, and ours, pass over.
-    manifest, files = _manifest(prepared, [split], {split.name: shards}, content, {}, f"_{BAD_RECORDS}")
-    is_decodable = not export.feature_lists and not export.payload_column
-    features = {name: data.decode() for name, data in prepared.feature_files.items() if is_decodable}
-    return replace(manifest, export=Exported(export.compression, split.num_bytes, features)), files
-
-
-def _manifest(
+def manifest_of(
     prepared: Prepared,
     splits: Sequence[FinalizedSplit],
     shards: Mapping[str, list[WrittenShard]],

@@ -5,7 +5,6 @@ from typing import Any
 from rich.filesize import decimal
 
 from airflow_tfrecord.catalog.manifest import BAD_RECORDS
-from airflow_tfrecord.exporting.files import ExportInfo
 from airflow_tfrecord.staging.results import PublishedDataset, SplitInfo
 from airflow_tfrecord.storage.checked import FORMAT
 
@@ -14,24 +13,20 @@ def summary_lines(dataset: PublishedDataset) -> list[str]:
     """Describe a published version for a person. The last line is its folder."""
     name = f"{dataset.name}{f'/{dataset.config}' if dataset.config else ''}:{dataset.version}"
     lines = [f"Published {name}" if dataset.changed else f"{name} is already published with this content"]
-    lines += [f"  {split.name}: {_counted(split, 'example')}" for split in dataset.splits.values()]
-    return [*lines, *dataset.notes, *_set_aside(dataset.bad_records, BAD_RECORDS), dataset.path]
+    lines += [f"  {split.name}: {counted(split, 'example')}" for split in dataset.splits.values()]
+    return [*lines, *dataset.notes, *set_aside_line(dataset.bad_records, BAD_RECORDS), dataset.path]
 
 
-def export_lines(info: ExportInfo) -> list[str]:
-    """Describe an export for a person. The last line is its folder."""
-    first = f"{'Exported' if info.changed else 'Already exported:'} {_counted(info, 'record')}"
-    return [first, *info.notes, *_set_aside(info.bad_records, f"_{BAD_RECORDS}"), info.path]
-
-
-def _counted(split: SplitInfo, noun: str) -> str:
+def counted(split: SplitInfo, noun: str) -> str:
+    """Say how large a split is."""
     shards = len(split.shard_lengths)
     return (
         f"{split.num_examples:,} {noun}s in {shards:,} shard{'s' * (shards > 1)}, {decimal(split.num_bytes)}"
     )
 
 
-def _set_aside(count: int, file: str) -> list[str]:
+def set_aside_line(count: int, file: str) -> list[str]:
+    """Say how many bad records there are, if there are any."""
     return [f"Bad records set aside: {count:,}. {file} lists them."] if count else []
 
 

@@ -1,0 +1,8 @@
+"""How large batches and units are. Quantiles and what ``map_batches`` sees depend on where they are cut."""
+
+BATCH_ROWS = 32_768
+BATCH_BYTES = 8 << 20
+# Sizes are estimates. A batch that turns out larger than this is cut.
+MOST_BATCH_BYTES = 4 * BATCH_BYTES
+UNIT_ROWS = 262_144
+UNIT_BYTES = 32 << 20

@@ -1,0 +1,84 @@
+"""Counting each bucket's records, and finding those that repeat a key."""
+
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
+from airflow_tfrecord.schema.invalid import show
+from airflow_tfrecord.shuffle.buckets import Buckets
+from airflow_tfrecord.shuffle.budget import Budget
+from airflow_tfrecord.shuffle.repeats import DifferenceCounter
+from airflow_tfrecord.shuffle.runs import ENTRY
+from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.staging.names import key_counts_of
+from airflow_tfrecord.staging.receipts import Receipts, Task
+from airflow_tfrecord.staging.unit_rows import UnitReader
+from airflow_tfrecord.storage.location import Location
+
+
+class BucketCount(msgspec.Struct, frozen=True):
+    """
+    The receipt for a bucket.
+
+    :param clash: The rows of two entries that share a key.
+    :param differing: How many of the ``duplicates`` differ from the row that is kept.
+    """
+
+    length: int
+    size: int
+    duplicates: int
+    clash: list[int]
+    differing: int = 0
+
+
+def count_buckets(
+    engine: Engine, split: str, pages: Location, budget: Budget, count: int, num_examples: int
+) -> list[BucketCount]:
+    """Merge the indexes of each of ``count`` buckets."""
+    tasks = {
+        str(bucket): Task(bucket, num_examples * ENTRY.itemsize // count // 4) for bucket in range(count)
+    }
+    work = partial(_count_bucket, Buckets(pages, budget))
+    receipts = Receipts(key_counts_of(pages), BucketCount, "encode")
+    return receipts.collect(
+        engine, f"Checking the keys of {split}", work, tasks, noun="buckets", is_bookkeeping=True
+    )
+
+
+def _count_bucket(buckets: Buckets, index: int) -> BucketCount:
+    length = size = duplicates = last_row = 0
+    clash: list[int] = []
+    differing = DifferenceCounter(buckets.merger(index))
+    for merged in differing.merger:
+        differing.add(merged)
+        sizes, rows = merged.entries["size"][~merged.repeats], merged.entries["row"]
+        length, size = length + len(sizes), size + int(sizes.sum(dtype=np.int64))
+        duplicates += len(rows) - len(sizes)
+        if duplicates and not clash:
+            first = int(merged.repeats.argmax())
+            clash = [int(rows[first - 1]) if first else last_row, int(rows[first])]
+        last_row = int(rows[-1])
+    return BucketCount(length, size - length * FRAMING_BYTES, duplicates, clash, differing.count)
+
+
+def duplicate_key(
+    reader: UnitReader, rows: list[tuple[Unit, int]], count: int, differing: int
+) -> BadInputError:
+    """Describe two ``rows`` with one key, and what dropping the ``count`` such rows would lose."""
+    (key, first), (_, second) = (reader.row_at(*row) for row in rows)
+    columns = [name for name in first if first[name] != second[name]]
+    problem = f'Duplicate key {show(key)} in the split "{reader.splits[0]}"'
+    comparison = f"The two rows differ in {show(columns)[1:-1]}." if columns else "The two rows are equal."
+    if rows[0][0].is_unordered:
+        return BadInputError(f"{problem}. {comparison} Make the keys unique, as with beam.CombinePerKey.")
+    loss = (
+        f"and so loses the data of the {differing:,} that differ" if differing else "all of them exact copies"
+    )
+    return BadInputError(
+        f"{problem}: {' and '.join(unit.place(row) for unit, row in rows)}. {comparison} Make the keys "
+        f'unique, or set on_duplicate="first". That drops the {count:,} rows that repeat a key, {loss}.'
+    )

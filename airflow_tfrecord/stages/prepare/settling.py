@@ -1,0 +1,135 @@
+"""From the scans of all sources to one schema, and to what is stored of it."""
+
+from msgspec.structs import replace
+
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError
+from airflow_tfrecord.schema.encoder import is_feature_list
+from airflow_tfrecord.schema.inference.infer import infer_layout, no_such_column
+from airflow_tfrecord.schema.inference.labels import set_unlabelled_apart
+from airflow_tfrecord.schema.inference.missing import notes_on_missing
+from airflow_tfrecord.schema.inference.profile import Profile
+from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
+from airflow_tfrecord.sources.base import Listing, Unit
+from airflow_tfrecord.sources.description import describe_source
+from airflow_tfrecord.sources.payloads import RECORD
+from airflow_tfrecord.spec.dataset import only_for_export
+from airflow_tfrecord.stages.prepare.declarations import Declarations, check_fill
+from airflow_tfrecord.stages.prepare.recipe import Recipe
+from airflow_tfrecord.stages.prepare.scan import Scan
+from airflow_tfrecord.staging.bad_records import check_limit
+from airflow_tfrecord.staging.prepared import PinnedSource, Prepared
+from airflow_tfrecord.staging.row_keys import key_layout
+from airflow_tfrecord.staging.settings import RecordFormat, Settings
+from airflow_tfrecord.statistics.checks import check_names
+from airflow_tfrecord.transform.fitted import FittedTransform
+from airflow_tfrecord.transform.tracing import trace
+
+_MOST_NOTES = 20
+
+
+def settle(
+    recipe: Recipe, declarations: Declarations, listings: list[Listing], scans: list[Scan]
+) -> Prepared:
+    """Infer the schema from all splits, and check the settings against it."""
+    set_aside = [record for scan in scans for record in scan.set_aside]
+    check_limit(set_aside, recipe.settings.max_bad_records)
+    profile = Profile()
+    for scan in scans:
+        profile.add(set_unlabelled_apart(scan.profile))
+    settings = _with_whole_records(recipe.settings, profile)
+    layout, notes = infer_layout(profile, declarations.layouts, settings.fill)
+    layout = with_leaves(layout, lambda _, leaf: _with_image_settings(leaf, recipe))
+    if not layout.fields:
+        raise BadInputError("The input has rows, but none of them has a column.")
+    check_fill(layout)
+    layout = _fitted_to(settings.record_format, layout)
+    notes = [] if settings.record_format.payload_column else notes
+    pinned = []
+    for (splits, source), listing, scan in zip(recipe.spec._sources.items(), listings, scans, strict=True):
+        key = source.key_column if settings.ordering.uses_keys else None
+        _check_key(key, layout, is_order=not settings.shuffle and not scan.units[0].row_per_file)
+        files = [
+            Unit(unit.name, root=unit.root, files=unit.files) for unit in listing.units if not unit.start
+        ]
+        pinned.append(PinnedSource(list(splits), describe_source(source), key, files, scan.units))
+        notes += listing.notes + scan.notes
+    notes = list(dict.fromkeys(notes))
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more notes like these."]
+    return Prepared(settings, layout, {}, pinned, set_aside, notes)
+
+
+def with_outputs(
+    prepared: Prepared, recipe: Recipe, given: FittedTransform | None, declarations: Declarations
+) -> Prepared:
+    """Add the transform, if there is one, and the features that are then stored."""
+    graph = (
+        trace(recipe.transform, prepared.layout)[0] if recipe.transform else given._graph if given else None
+    )
+    prepared = replace(
+        prepared, transform=graph, analyzed=sorted(recipe.analyze_splits), checks=recipe.checks
+    )
+    if prepared.settings.record_format.is_example:
+        prepared = replace(prepared, notes=[*prepared.notes, *notes_on_missing(prepared.stored_layout)])
+    check_names(prepared.checks, prepared.stored_layout)
+    columns = graph.passed_through() if graph else {name: name for name in prepared.layout.fields}
+    return replace(prepared, feature_files=declarations.feature_files(prepared.stored_layout, columns))
+
+
+def _with_image_settings(leaf: Leaf, recipe: Recipe) -> Leaf:
+    if leaf.type != "image":
+        return leaf
+    is_read_by_numpy = recipe.settings.index or recipe.settings.file_format != "tfrecord"
+    return replace(leaf, decode_image=recipe.decode_images, exact_channels=is_read_by_numpy)
+
+
+def _with_whole_records(settings: Settings, profile: Profile) -> Settings:
+    """Pass the input on as it is, if it consists of whole records."""
+    columns, record_format = profile.fields or {}, settings.record_format
+    if RECORD not in columns:
+        return settings
+    if not record_format.takes_whole:
+        raise only_for_export("SequenceExamples or raw records")
+    if len(columns) > 1 or not record_format.is_example:
+        raise BadInputError(
+            "The input has whole records, which cannot be mixed with rows and have no columns."
+        )
+    return settings.with_payload_column(RECORD)
+
+
+def _fitted_to(record_format: RecordFormat, layout: Group) -> Group:
+    """Check the columns that the records are made of."""
+    for name in record_format.feature_lists:
+        if name not in layout.fields:
+            raise no_such_column(name, layout.fields, "feature_lists")
+        if not is_feature_list(layout.fields[name]):
+            raise InvalidSpecError(
+                f'The feature list "{name}" is {describe(layout.fields[name])}. '
+                "It must be a list of values, of lists of values, or of structs of those."
+            )
+    if (column := record_format.payload_column) is None:
+        return layout
+    if column not in layout.fields:
+        raise no_such_column(column, layout.fields, "payload_column")
+    leaf = layout.fields[column]
+    if not isinstance(leaf, Leaf) or leaf.shape or leaf.type not in ("bytes", "text"):
+        raise InvalidSpecError(
+            f'The payload column "{column}" is {describe(leaf)}, and must be bytes or text.'
+        )
+    return Group(layout.fields | {column: replace(leaf, optional=False)})
+
+
+def _check_key(key: str | None, layout: Group, *, is_order: bool) -> None:
+    if key is None:
+        return
+    leaf = key_layout(layout.fields[key])
+    if leaf is None:
+        raise InvalidSpecError(
+            f'The key "{key}" is {describe(layout.fields[key])}. '
+            "A key must be an integer, text, bytes or a time."
+        )
+    if is_order and leaf.type in ("text", "bytes"):
+        raise InvalidSpecError(
+            f'With shuffling off, examples are stored by ascending integer key, but "{key}" is {leaf.type}. '
+            "Leave the key out to keep the input's order."
+        )
