@@ -68,5 +68,6 @@ def _small_jobs_start_no_workers(request, monkeypatch):
     """They take seconds to start. A test that needs them has the mark, sets `workers` or runs a program."""
     from airflow_tfrecord.engine import engine
 
-    if not request.node.get_closest_marker("workers") and request.path.parent.name != "system":
+    is_about_workers = request.path.parent.name in ("engine", "operators", "system")
+    if not is_about_workers and not request.node.get_closest_marker("workers"):
         monkeypatch.setattr(engine, "UNKNOWN_BYTES", 1)

@@ -64,8 +64,10 @@ def _conform(array: pa.Array, node: Node, place: _Place) -> pa.Array:
 
 def fill_value(leaf: Leaf) -> pa.Scalar:
     """Read a leaf's fill value as the leaf's type."""
-    # A time of day or a duration is given as it is stored.
-    leaf = Leaf("int64", fill=leaf.fill) if leaf.type in ("time", "duration") else leaf
+    if leaf.type in ("time", "duration"):
+        if not str(leaf.fill).removeprefix("-").isdecimal():
+            raise InvalidValueError("is not a whole number of microseconds")
+        leaf = Leaf("int64", fill=leaf.fill)
     return convert(pa.array([leaf.fill]), leaf, _FILL_SPELLING)[0]
 
 

@@ -79,6 +79,14 @@ def with_index(batch: pa.RecordBatch, name: str, values: range) -> pa.RecordBatc
     return batch.replace_schema_metadata({**(batch.schema.metadata or {}), _PANDAS: json.dumps(pandas)})
 
 
+def without_range_index(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Forget a named range that is no column. After the user's code, the rows may be in another order."""
+    if range_index(batch.schema) is None:
+        return batch
+    pandas = {**_pandas_metadata(batch.schema), "index_columns": []}
+    return batch.replace_schema_metadata({**batch.schema.metadata, _PANDAS: json.dumps(pandas)})
+
+
 def interpreted_batches(table: pa.Table, rows: int) -> list[pa.RecordBatch]:
     """Cut a table from the user's code into batches, with all that its metadata says."""
     batches, first = [], 0

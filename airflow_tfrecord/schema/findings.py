@@ -32,7 +32,7 @@ _NOTES = {
     Finding.ROTATED: "rotated or mirrored by an EXIF tag, read as stored and not upright, as TFDS does",
     Finding.ALPHA: "with an alpha channel, read without it. To keep it, declare an Image with 4 channels",
     Finding.ANIMATED: "animated, of which only the first frame is read",
-    Finding.PALETTE_IDS: "with a palette, stored as its indexes, as the class ids of a mask are",
+    Finding.PALETTE_IDS: "with a palette, stored as its indexes. For its colours, declare 3 channels",
     Finding.PALETTE_GREYS: "with a palette, read as grey levels and not as its indexes",
 }
 

@@ -36,7 +36,7 @@ class ImageFolder(FileSource):
     file_pattern: ClassVar[str] = r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|ppm|pgm)$"
 
     def listing(self, output: Output | None = None) -> Listing:
-        from airflow_tfrecord.sources.files.finding import is_litter, is_split_name
+        from airflow_tfrecord.sources.files.finding import is_litter, is_split_name, named_for_splits
 
         if isinstance(self.path, Window):
             raise InvalidSpecError("An image folder cannot be a Window. List the images in a table instead.")
@@ -57,9 +57,11 @@ class ImageFolder(FileSource):
                 f"{root} has a folder for each split, which would be taken for the classes. "
                 f"Give each split its own folder: splits={{{splits}}}"
             )
-        if "train" in classes and (
-            sum(map(is_split_name, classes)) > 1 or all(file.name.count("/") > 1 for file in files)
-        ):
+        if both := named_for_splits(classes):
+            notes.append(
+                f"{both} are taken for classes. If they are splits, give each its own folder as path."
+            )
+        elif "train" in classes and all(file.name.count("/") > 1 for file in files):
             notes.append(
                 '"train" is taken for a class. If it is a split, give each split its own folder as path.'
             )

@@ -250,3 +250,9 @@ def test_sound_that_differs_from_its_declaration_is_a_bad_record(project, connec
 def test_sound_at_the_declared_rate_is_stored(project):
     source = project.parquet({"x": [{"bytes": _sound(8000), "path": "a.wav"}]})
     assert load(project.build(source, features={"x": F.Audio(sample_rate=8000)})) == [{"x": [1, -2, 300]}]
+
+
+def test_decoded_sound_has_its_rate_checked(project):
+    source = project.parquet({"x": [{"array": [1, 2], "sampling_rate": rate} for rate in (8000, 16_000)]})
+    dataset = project.build(source, features={"x": F.Audio(sample_rate=8000)}, max_bad_records=1)
+    assert (load(dataset), dataset.bad_records) == ([{"x": [1, 2]}], 1)

@@ -117,3 +117,9 @@ def test_rays_tensors_keep_their_shape(project, name, shape):
     path = project.file("a.parquet", b"")
     pq.write_table(extension(name, pa.array([range(6)], pa.large_list(pa.float32())), shape), path)
     assert project.column(sources.Parquet(path)) == ("float32[2, 3]", [[[0, 1, 2], [3, 4, 5]]])
+
+
+def test_range_index_that_is_left_out_does_not_come_back_after_the_users_function(project):
+    source = project.parquet(ORDERS, columns=["price"], map_batches=lambda batch: batch.take([2, 1, 0]))
+    assert project.rows(source) == [{"price": 5}, {"price": 4}, {"price": 3}]
+    assert "is added as a column" in project.build(project.parquet(ORDERS)).notes[0]

@@ -32,8 +32,7 @@ def csv_files(project, *columns):
         ([["0", "1", "2"], ["0.0", "2.0"]], [0, 1, 2, 0, 2]),
         ([["0,000", "2,000", "10,000"]], [0, 2, 10]),
         ([["1.000000e+00", "1.0e+01", "NA", ""]], [1, 10, -1, -1]),
-        ([["True", "False"], ["TRUE", "false", "NA"]], [1, 0, 1, 0, -1]),
-        ([["0.5", "1.5"], ["0.50", "nan"]], [0, 1, 0, -1]),
+        ([["True", "False"], ["TRUE", "false", ""]], [1, 0, 1, 0, -1]),
         ([["-1", "1"], ["-1.0", "1.0"]], [0, 1, 0, 1]),
     ],
 )
@@ -87,7 +86,7 @@ def test_fill_of_minus_one_leaves_the_ids_alone(project):
     [
         ([-1, 0, 1], [0, 1, 2], '-1 is a class like the others: "-1" is 0, "0" is 1, "1" is 2.'),
         (["1", "2", "10"], [0, 2, 1], 'names as text: "1" is 0, "10" is 1, "2" is 2.'),
-        (["Cat", "cat", "dog"], [0, 1, 2], 'differ only in letter case: "Cat" and "cat".'),
+        (["Cat", "cat", "dog"], [0, 1, 2], 'differ only in letter case or spelling: "Cat" and "cat".'),
     ],
 )
 def test_ids_that_may_surprise_are_kept_and_explained(project, values, expected, note):
@@ -139,3 +138,16 @@ def test_labels_with_the_same_classes_may_share_a_file(project):
 def test_label_with_a_name_too_long_for_a_file_is_refused(project):
     source = project.parquet({"x" * 300: ["cat"]})
     assert "too long" in project.refusal(source, InvalidSpecError, features={"x" * 300: "label"})
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected", "note"),
+    [
+        (["3.1", "3.10", "3.9"], [0, 1, 2], 'spelling: "3.1" and "3.10".'),
+        (["true", "false", "None"], [2, 1, 0], '"None" is a class.'),
+    ],
+)
+def test_cells_that_may_be_classes_of_their_own_stay_so_with_a_note(project, cells, expected, note):
+    dataset = project.ordered(csv_files(project, cells), features=LABEL)
+    assert ids(dataset) == expected
+    assert note in "".join(dataset.notes)

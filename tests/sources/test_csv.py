@@ -266,3 +266,8 @@ def test_delimiter_is_found_without_a_temporary_folder(project, monkeypatch):
     source = project.csv("a|b\n" + "1|2\n" * 100_000)
     monkeypatch.setattr(tempfile, "tempdir", str(project.folder / "gone"))
     assert reader.find_dialect(source._options, source.listing().units[0]).names == ["a", "b"]
+
+
+@pytest.mark.parametrize("first", ["a,A/5,1", "a,m,1", "a,unknown,unknown", "a,tall,heavy", "a,m,"])
+def test_named_row_with_words_among_numbers_is_data(project, first):
+    assert len(project.rows(project.csv(f"name,x,y\n{first}\nb,1,2\nc,3,4\nd,5,6\n"))) == 4

@@ -132,3 +132,11 @@ def test_arrow_file_is_named_for_what_it_is(project):
     feather.write_feather(table, path)
     for source in (sources.TFRecord, sources.Parquet, sources.JSONLines):
         assert "is an Arrow file" in project.refusal(source(path))
+
+
+def test_image_folders_that_may_be_splits_get_a_note(project):
+    for name in ("seg_train/oak/a.png", "seg_test/oak/a.png"):
+        folder = project.file(name, picture("PNG")).parents[2]
+    assert (
+        "seg_train and seg_test are taken for classes" in project.build(sources.ImageFolder(folder)).notes[0]
+    )

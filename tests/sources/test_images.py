@@ -86,6 +86,12 @@ def test_png_with_a_wrong_checksum_is_refused(project):
     assert "is a damaged image" in project.refusal(folder(project, {"a/x.png": bytes(png)}))
 
 
+def test_png_with_a_damaged_comment_is_kept(project):
+    png = picture("PNG")
+    source = folder(project, {"a/x.png": png[:-12] + b"\0\0\0\3tEXta\0b\0\0\0\0" + png[-12:]})
+    assert np.shape(load(project.build(source))[0]["image"]) == (6, 8, 3)
+
+
 def test_full_decode_finds_damage_under_a_right_checksum(project):
     png = bytearray(picture("PNG", size=(64, 64)))
     png[41:43] = bytes(2)

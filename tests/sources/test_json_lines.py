@@ -123,8 +123,9 @@ def test_objects_that_span_lines_are_read(project):
     assert project.rows(project.jsonl("\n".join(json.dumps(record, indent=1) for record in RECORDS))) == ROWS
 
 
-def test_broken_first_line_is_one_bad_record(project):
-    assert project.rows(project.jsonl('{"x": 1,\n{"x": 2}\n'), max_bad_records=1) == [{"x": 2}]
+@pytest.mark.parametrize("start", ['{"x": 1,\n', '{"x": 1,\n ', '{"x": [\n', '{"x":\n'])
+def test_broken_first_line_is_one_bad_record(project, start):
+    assert project.rows(project.jsonl(start + '{"x": 2}\n'), max_bad_records=1) == [{"x": 2}]
 
 
 def test_nan_in_an_array_is_missing(project):

@@ -100,6 +100,7 @@ def test_map_batches_sees_typed_columns_and_may_filter_and_derive(project, kind)
     ]
 
 
+@pytest.mark.workers
 def test_mistakes_in_map_batches_are_reported(project):
     assert "not NoneType" in project.refusal(table_in(project, "csv", map_batches=lambda batch: None))
     message = project.refusal(table_in(project, "csv", map_batches=lambda batch: batch["nope"]), WorkerError)
@@ -116,3 +117,8 @@ def test_file_that_is_not_parquet_is_named(project):
 def test_one_large_row_group_is_divided_evenly(project):
     units = project.parquet({"x": pa.array(range(1_000_000))}).listing().units
     assert [unit.stop - unit.start for unit in units] == [250_000] * 4
+
+
+def test_lists_of_categories_may_span_row_groups(project):
+    tags = pa.ListArray.from_arrays([0, 1, 3], pa.array(["a", "b", "a"]).dictionary_encode())
+    assert project.column(project.parquet({"x": tags}, row_group_size=1))[1] == [["a"], ["b", "a"]]

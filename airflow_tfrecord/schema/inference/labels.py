@@ -62,7 +62,8 @@ def infer_label(path: str, profile: Profile, fill: str | None) -> Leaf:
     is_typed = bool(seen - {Evidence.NULL_WORD}) and (
         decimal is not None or seen <= {*_BOOLEANS, Evidence.NULL_WORD}
     )
-    values = {value for value in profile.distinct if not is_typed or value.lower() not in NULL_WORDS}
+    words = {value for value in profile.distinct if is_typed and value.lower() in NULL_WORDS}
+    values = profile.distinct - words
     # Beside 1 alone, -1 is the other class of a binary problem.
     if profile.unlabelled and set(meanings(list(values))) <= {1}:
         values |= {value for value in profile.unlabelled if value.lower() not in NULL_WORDS}
@@ -76,11 +77,15 @@ def infer_label(path: str, profile: Profile, fill: str | None) -> Leaf:
     meant = meanings(names, decimal or ".")
     # Such classes are their own ids either way, and published versions have the names.
     are_in_order = meant == list(range(len(meant))) and not are_integers
-    if all(map(_is_id, meant)) and not are_in_order:
-        return Leaf("label", num_classes=int(max(meant)) + 1, decimal=decimal or ".")
-    longest_first = sorted(zip(meant, names, strict=True), key=lambda pair: -len(pair[1]))
-    shortest = dict(longest_first).values()
-    return _named(path, names if len(shortest) == len(names) else sorted(map(str.lower, shortest)))
+    if all(map(_is_id, meant)):
+        own_ids = Leaf("label", num_classes=int(max(meant)) + 1, decimal=decimal or ".")
+        return _named(path, names) if are_in_order else own_ids
+    # 3.1 and 3.10 may be two versions, and "None" a third answer beside true and false.
+    keys = [meaning if _is_exact(meaning) else name for meaning, name in zip(meant, names, strict=True)]
+    shortest = dict(sorted(zip(keys, names, strict=True), key=lambda pair: -len(pair[1]))).values()
+    return _named(
+        path, sorted({*(names if len(shortest) == len(names) else map(str.lower, shortest)), *words})
+    )
 
 
 def label_notes(path: str, leaf: Leaf, profile: Profile) -> Iterator[str]:
@@ -102,11 +107,16 @@ def label_notes(path: str, leaf: Leaf, profile: Profile) -> Iterator[str]:
         )
     elif are_numbers and differ:
         yield f'The classes of "{path}" get their ids in the order of their names as text: {pairs}.'
+    if Evidence.NULL_WORD in profile.evidence and _NOT_NUMBERS.isdisjoint(
+        profile.evidence.keys() - _BOOLEANS
+    ):
+        for word in [name for name in leaf.names if name.lower() in NULL_WORDS][:1]:
+            yield f'In "{path}", {show(word)} is a class. If it stands for no label, list it in null_values.'
     alike = defaultdict(list)
-    for name in leaf.names:
-        alike[name.casefold()].append(show(name))
+    for name, meaning in zip(leaf.names, meant, strict=True):
+        alike[meaning].append(show(name))
     if twins := [" and ".join(names) for names in alike.values() if names[1:]]:
-        yield f'"{path}" has classes that differ only in letter case: {_some(twins)}.'
+        yield f'"{path}" has classes that differ only in letter case or spelling: {_some(twins)}.'
 
 
 def _with_items(profile: Profile) -> Iterator[Profile]:
@@ -123,6 +133,12 @@ def _decimal_mark(path: str, profile: Profile) -> str | None:
         return decimal_mark(path, profile.evidence, set())
     except BadInputError:
         return None
+
+
+def _is_exact(meaning: Meaning) -> bool:
+    return meaning in ("true", "false") or (
+        isinstance(meaning, Decimal) and meaning == meaning.to_integral_value()
+    )
 
 
 def _is_id(meaning: Meaning) -> bool:

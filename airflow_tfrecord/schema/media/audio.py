@@ -22,11 +22,7 @@ def encode_audio(connector: Connector, data: bytes, file_format: str | None) -> 
     sound = pydub.AudioSegment.from_file(
         io.BytesIO(data), "wav" if is_wav else declared.file_format or file_format
     )
-    if connector.sample_rate not in (None, 0, sound.frame_rate):
-        raise InvalidValueError(
-            f"has {sound.frame_rate:,} samples a second, but its feature's sample_rate is "
-            f"{connector.sample_rate:,}. Resample it, or declare the rate that it has"
-        )
+    check_rate(connector, sound.frame_rate)
     if declared.lazy_decode:
         return data
     channels = connector.shape[1] if connector.shape[1:] else 1
@@ -37,3 +33,12 @@ def encode_audio(connector: Connector, data: bytes, file_format: str | None) -> 
             f"has samples of {8 * sound.sample_width} bits, which do not fit {stored.dtype}"
         )
     return stored.reshape(-1, *connector.shape[1:])
+
+
+def check_rate(connector: Connector, rate: int | None) -> None:
+    """Refuse another rate than the declared one."""
+    if rate and connector.sample_rate and rate != connector.sample_rate:
+        raise InvalidValueError(
+            f"has {rate:,} samples a second, but its feature's sample_rate is {connector.sample_rate:,}. "
+            "Resample it, or declare the rate that it has"
+        )

@@ -3,6 +3,7 @@
 import io
 import struct
 import warnings
+import zlib
 from contextlib import suppress
 
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
@@ -15,7 +16,7 @@ from airflow_tfrecord.schema.media import pixels
 from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_PNG_DEPTH_AT = 24
+_PNG_SIGNATURE_BYTES, _PNG_DEPTH_AT = 8, 24
 
 
 def checked_image(data: bytes, leaf: Leaf) -> tuple[bytes, list[Finding]]:
@@ -87,11 +88,19 @@ def _check_whole(data: bytes, image: ImageFile.ImageFile, leaf: Leaf) -> None:
     if data.rfind(end, start) < 0:
         raise InvalidValueError("is an image that is cut off")
     if image.format == "PNG":
-        # This checks the checksums, as TensorFlow will, and leaves its image unfit for loading.
-        with Image.open(io.BytesIO(data), formats=["PNG"]) as again:
-            again.verify()
+        _check_checksums(memoryview(data))
     if leaf.decode_image:
         image.load()
+
+
+def _check_checksums(png: memoryview) -> None:
+    """Check the chunks whose damage TensorFlow refuses. Pillow would also refuse that of a comment."""
+    start, name = _PNG_SIGNATURE_BYTES, b""
+    while name != b"IEND" and start < len(png):
+        name, end = bytes(png[start + 4 : start + 8]), start + 8 + int.from_bytes(png[start : start + 4])
+        if name in (b"PLTE", b"IDAT") and zlib.crc32(png[start + 4 : end]).to_bytes(4) != png[end : end + 4]:
+            raise InvalidValueError("is a damaged image (a wrong checksum)")
+        start = end + 4
 
 
 def _orientation(image: Image.Image) -> int:

@@ -11,7 +11,7 @@ from tensorflow_datasets.core import features as tfds
 from airflow_tfrecord.errors import DatasetError
 from airflow_tfrecord.schema.connectors import GROUPS, IMAGES, Connector, is_columnar
 from airflow_tfrecord.schema.invalid import InvalidValueError
-from airflow_tfrecord.schema.media.audio import encode_audio
+from airflow_tfrecord.schema.media.audio import check_rate, encode_audio
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
@@ -43,6 +43,10 @@ def _encode(connector: Connector, value: Any, folder: Location) -> Any:
     if type(connector) is tfds.Sequence:
         items = tfds.sequence_feature.transpose_dict_list(value)
         return [encode_object(connector.feature, item, folder) for item in items]
+    if type(connector) is tfds.Audio and isinstance(value, Mapping) and value.get("array") is not None:
+        # The form in which Hugging Face gives a sound that it has decoded.
+        check_rate(connector, value.get("sampling_rate"))
+        return connector.encode_example(value["array"])
     if type(connector) in (*IMAGES, tfds.Audio) and isinstance(value, Mapping) and value:
         # The form in which Hugging Face stores files in Parquet.
         return _file(connector, value.get("bytes") or value["path"], value.get("path"), folder)

@@ -13,7 +13,9 @@ from airflow_tfrecord.sources.csv.header import Row
 from airflow_tfrecord.sources.rows import Doubt
 
 _MOST_ROWS_OF_UNITS, _FEWEST_NUMBERS, _MOST_NAMES_SHOWN = 3, 3, 30
-_UNIT = re.compile(r"[\[(]\D.*[\])]|[%$€£¥]|°.?|[kcmµn]?[mgsl]|k?(Wh?|Hz|Pa)|min|h|EUR|USD|\w{1,3}/\w{1,3}")
+_UNIT = re.compile(
+    r"[\[(]\D.*[\])]|[%$€£¥]|°.?|[kcmµn]?[mgsl]|k?(Wh?|Hz|Pa)|min|h|EUR|USD|[kmµ]?[gmlW]/(s|h|[mc]?[lLm]\d?|kg)"
+)
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|totale|sum|summe|somme|gesamt(summe)?|合计|合計|итого)\s*:?")
 
 
@@ -24,12 +26,15 @@ def doubt_about_units(path: str, names: Sequence[str], body: Sequence[Row]) -> D
         if top[-1].numbers:
             break
         words = {index: word for index in _number_columns(rest) if (word := _word(top[-1], index))}
-        if any(map(_UNIT.fullmatch, words.values())) or (len(words) > 1 and len(rest) >= _FEWEST_NUMBERS):
+        units = sum(map(bool, map(_UNIT.fullmatch, words.values())))
+        if units or (len(set(words.values())) > 1 and len(rest) >= _FEWEST_NUMBERS):
+            # Beside a name, a word or two above numbers are more likely data, and get only a note.
+            is_alone = not any(_word(top[-1], index) for index in range(len(names)) if index not in words)
             shown = (
                 json.dumps(list(names), ensure_ascii=False) if len(names) <= _MOST_NAMES_SHOWN else "[...]"
             )
             return Doubt(
-                [names[index] for index in words if index < len(names)],
+                [names[index] for index in words if index < len(names) and (is_alone or units > 1)],
                 f"{path}, row {count}: {show(top[-1].cells)} stands above numbers, and looks like units or "
                 f"headings. To pass over it, set skip_rows={top[-1].number + 1} and column_names={shown}. "
                 "If it is data, declare those columns as text.",

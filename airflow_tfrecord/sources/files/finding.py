@@ -77,15 +77,19 @@ def note_on_others(found: list[InputFile], chosen: list[InputFile], kind: str) -
     return f"Passed over {len(others):,} not named like {kind} files: {names}{', ...' if others[5:] else '.'}"
 
 
-def note_on_splits(files: list[InputFile]) -> list[str]:
-    """Point out files of one source that are named for different splits."""
+def named_for_splits(names: list[str]) -> str | None:
+    """Name one that has a word for training in it and another with one for testing, if there are such."""
     named = []
     for words in (_TRAINING, _TESTING):
         pattern = re.compile(f"(?i)(?<![a-z=])({words})(?![a-z])")
-        named.append(next((file.name for file in files if pattern.search(file.name)), None))
-    if None in named or named[0] == named[1]:
-        return []
-    return [f"{named[0]} and {named[1]} are read as one source. If they are splits, give each its own."]
+        named.append(next(filter(pattern.search, names), None))
+    return None if None in named or named[0] == named[1] else f"{named[0]} and {named[1]}"
+
+
+def note_on_splits(files: list[InputFile]) -> list[str]:
+    """Point out files of one source that are named for different splits."""
+    both = named_for_splits([file.name for file in files])
+    return [f"{both} are read as one source. If they are splits, give each its own."] if both else []
 
 
 def _literal_root(path: Location, wildcard: int) -> Location:

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read
 
 _ONLY_FILE = "only file"
-# A first line that leaves its object open, and a second that goes on with it instead of starting another.
-_SPANS_LINES = re.compile(r"\{(?:[^\n]*[{\[,])?[ \t\r]*\n(?:\s*[\"}\]]|\s*[ \t][^\s]|\{[ \t\r]*\n)")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -112,7 +110,21 @@ class JSONLines(TableSource):
             raise not_text(unit, self.encoding, "it starts with zero bytes")
         if self.field:
             return "documents"
-        return "array" if start.startswith("[") else "documents" if _SPANS_LINES.match(start) else "lines"
+        return "array" if start.startswith("[") else "documents" if _spans_lines(start) else "lines"
+
+
+def _spans_lines(start: str) -> bool:
+    """Tell an object that goes on in the next line from a first line that is whole, or broken."""
+    first, _, rest = start.partition("\n")
+    second = len(start) - len(rest.lstrip())
+    try:
+        return json.JSONDecoder().raw_decode(start)[1] > len(first)
+    except json.JSONDecodeError as error:
+        # The sample may end anywhere. An object that fills the second line is a row, whatever came before.
+        goes_on = first.rstrip().endswith(("{", "[", ",")) and not rest.startswith('{"')
+        return goes_on and bool(rest.strip()) and (error.pos > second or start[second] == '"')
+    except (ValueError, RecursionError):
+        return False
 
 
 def _notes_on_document(document: Any, unit: Unit, *, is_wanted: bool) -> Iterator[str]:

@@ -22,7 +22,17 @@ if TYPE_CHECKING:
 _MOST_PARTS_OF_A_GROUP = 16
 _LARGEST_UNIT_BYTES = 256 << 20
 # A unit's detail, where its file's metadata changes its rows. It is part of what the cache knows them by.
-_INTERPRETED, _INDEX_LOST = "interpreted", "index lost"
+_INTERPRETED, _INDEXED, _INDEX_LOST = "interpreted", "indexed", "index lost"
+_NOTES = {
+    _INDEXED: (
+        "The pandas index of {} is a named range, and is added as a column. "
+        "That is right if the rows are in the order that pandas had."
+    ),
+    _INDEX_LOST: (
+        "{} lacks its pandas index, a named range that was written for other rows. "
+        "To keep it, write the files with index=True."
+    ),
+}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -34,13 +44,9 @@ class Parquet(TableSource):
 
     def listing(self, output: Output | None = None) -> Listing:
         listing = super().listing(output)
-        notes = [
-            f"{unit.name} lacks its pandas index, a named range that was written for other rows. "
-            "To keep it, write the files with index=True."
-            for unit in listing.units
-            if unit.detail == _INDEX_LOST
-        ]
-        return Listing(listing.units, listing.notes + notes[:1])
+        firsts = {unit.detail: unit.name for unit in reversed(listing.units)}
+        notes = [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
+        return Listing(listing.units, listing.notes + notes)
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         from airflow_tfrecord.schema.extensions import marked_periods, needs_interpreting, range_index
@@ -53,9 +59,9 @@ class Parquet(TableSource):
             if self.map_batches is None:
                 check_record_sizes(file, whole.path, self.wants)
             schema, index = file.schema_arrow, range_index(file.schema_arrow)
-            if index and self.wants(index[0]) and not self._index_of(file):
-                whole = replace(whole, detail=_INDEX_LOST)
-            elif index or marked_periods(schema) or any(map(needs_interpreting, schema)):
+            if index and self.wants(index[0]):
+                whole = replace(whole, detail=_INDEXED if self._index_of(file) else _INDEX_LOST)
+            elif marked_periods(schema) or any(map(needs_interpreting, schema)):
                 whole = replace(whole, detail=_INTERPRETED)
         units: list[Unit] = []
         start = pending_bytes = 0
@@ -118,7 +124,12 @@ class Parquet(TableSource):
         return index if index and self.wants(index[0]) and len(index[1]) == file.metadata.num_rows else None
 
     def _rows(self, file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
-        from airflow_tfrecord.schema.extensions import interpreted, marked_periods, with_index
+        from airflow_tfrecord.schema.extensions import (
+            interpreted,
+            marked_periods,
+            with_index,
+            without_range_index,
+        )
         from airflow_tfrecord.sources.parquet.reading import read_rows
         from airflow_tfrecord.sources.rows import Rows
 
@@ -131,4 +142,7 @@ class Parquet(TableSource):
                 batch = batch.set_column(batch.schema.get_field_index(name), periods[name], batch[name])
             if index:
                 batch = with_index(batch, index[0], index[1][first : first + len(rows)])
-            yield Rows(interpreted(batch) if is_final and unit.detail else batch, rows.numbers)
+            batch = (
+                without_range_index(batch) if not is_final else interpreted(batch) if unit.detail else batch
+            )
+            yield Rows(batch, rows.numbers)

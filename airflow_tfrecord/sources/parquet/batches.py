@@ -31,7 +31,10 @@ def bounded_batches(
     stepped = [name for name in names if any(f"{path}.".startswith(f"{name}.") for path in paths)]
 
     def read(columns: list[str], rows: int) -> Any:
-        return file.iter_batches(rows, indexes, columns, use_threads=False)
+        # Arrow cannot make one batch of two row groups' dictionaries, if they are nested.
+        is_apart = any(field.name in columns for field in file.schema_arrow if _nests_dictionary(field.type))
+        for some in [[index] for index in indexes] if is_apart else [indexes]:
+            yield from file.iter_batches(rows, some, columns, use_threads=False)
 
     if not stepped or batch_rows <= _PROBE_ROWS:
         yield from read(names, batch_rows)
@@ -53,6 +56,11 @@ def bounded_batches(
             schema = pa.schema([fields[name][0] for name in names], batch.schema.metadata)
             yield pa.RecordBatch.from_arrays([fields[name][1] for name in names], schema=schema)
             batch = batch[len(part) :]
+
+
+def _nests_dictionary(kind: pa.DataType) -> bool:
+    inner = [kind.field(index).type for index in range(kind.num_fields)]
+    return any(pa.types.is_dictionary(each) or _nests_dictionary(each) for each in inner)
 
 
 def _may_be_large(column: Any, chunk: Any) -> bool:
