@@ -53,6 +53,7 @@ services:
     command: [dask, worker, "tcp://dask-scheduler:8786", --nthreads=1, --no-dashboard]
     deploy: {replicas: 2}
     environment:
+      DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED: "false"
       STORAGE_EMULATOR_HOST: http://gcs:9023
       NO_GCE_CHECK: "true"
     volumes: [./dags:/dags:ro, data:/data]

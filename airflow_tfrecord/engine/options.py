@@ -12,22 +12,11 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from airflow_tfrecord.errors import InvalidSpecError
 
 
-class _KeepingViews(PipelineOptions):
-    """Beam asks for dozens of views in each job, and would build a parser for every one."""
-
-    def view_as(self, cls: Any) -> Any:
-        # All views share their values. Beam lets no other attribute be set in the usual way.
-        views = self.__dict__.setdefault("_views", {})
-        if cls not in views:
-            views[cls] = super().view_as(cls)
-        return views[cls]
-
-
 def pipeline_options(given: Mapping[str, Any], defaults: Mapping[str, Any], *, strict: bool = True) -> Any:
     """Parse the options. Unless ``strict``, those that Beam's SDK does not know are left to the runner."""
     values = {"save_main_session": False, **defaults, **given}
     if not given:
-        return _KeepingViews([], **values)
+        return PipelineOptions([], **values)
     known = PipelineOptions([]).get_all_options()
     switches, flags = {}, []
     for name, value in values.items():

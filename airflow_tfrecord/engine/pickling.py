@@ -13,6 +13,7 @@ from typing import Any
 import cloudpickle
 import xxhash
 
+from airflow_tfrecord.engine.beam_compat import vendored_cloudpickle
 from airflow_tfrecord.engine.by_name import NewType, like_functions
 from airflow_tfrecord.errors import InvalidSpecError
 
@@ -55,12 +56,10 @@ def by_value(work: object) -> Iterator[None]:
 
     Dask tries the standard pickler first, which gives up only on what is in no loaded module.
     """
-    from apache_beam.internal.cloudpickle import cloudpickle as beams_cloudpickle
-
     with _lock, like_functions(), ExitStack() as undo:
         modules = _pickle(work, _is_installed)[1]
         for module in modules:
-            for pickler in (cloudpickle, beams_cloudpickle):
+            for pickler in (cloudpickle, vendored_cloudpickle()):
                 pickler.register_pickle_by_value(module)
                 undo.callback(pickler.unregister_pickle_by_value, module)
             undo.callback(sys.modules.__setitem__, module.__name__, sys.modules.pop(module.__name__))

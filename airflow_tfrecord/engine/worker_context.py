@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from airflow_tfrecord import __version__, errors
-from airflow_tfrecord.engine.frames import guard_current_frames
+from airflow_tfrecord import errors
 from airflow_tfrecord.engine.reporting import Failed, report
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageError, WorkerError
+from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.storage import access
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
@@ -71,7 +71,6 @@ class WorkerContext:
         """In a worker, make sure that it has the launcher's release and sees the launcher's files."""
         if self.folder is None:
             return
-        guard_current_frames()
         access.use_own_credentials()
         if self.release != __version__:
             raise InvalidSpecError(

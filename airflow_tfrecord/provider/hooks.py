@@ -66,7 +66,10 @@ def _amazon(conn_id: str) -> Access:
         return Access(expires, {}, options)
     # The hook's own get_credentials() freezes them once. These refresh themselves, as an assumed role must.
     frozen = credentials.get_frozen_credentials()
-    expires = min(expires, getattr(credentials, "_expiry_time", None) or expires)
+    if hasattr(credentials, "refresh_needed"):
+        minutes = range(_LIFETIME.seconds // 60, 0, -1)
+        left = next((count for count in minutes if not credentials.refresh_needed(60 * count)), 0)
+        expires -= _LIFETIME - timedelta(minutes=left)
     return Access(
         expires,
         {"access_key": frozen.access_key, "secret_key": frozen.secret_key, "token": frozen.token},
@@ -86,7 +89,7 @@ def _amazon_session(conn_id: str) -> tuple[Any, dict[str, Any]]:
     config = hook.config
     # botocore's marker for a public bucket cannot be pickled, so it travels as "no credentials".
     is_unsigned = config.signature_version is botocore.UNSIGNED
-    config = Config(**{k: v for k, v in config._user_provided_options.items() if v is not botocore.UNSIGNED})
+    config = config.merge(Config(signature_version=None)) if is_unsigned else config
     options = {
         "region_name": hook.region_name,
         "endpoint_url": hook.conn_config.get_service_endpoint_url("s3"),

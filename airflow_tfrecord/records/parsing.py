@@ -3,7 +3,8 @@
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from tensorflow_datasets.proto import tf_example_pb2
+
+from airflow_tfrecord.records.tfds_compat import SequenceExample
 
 
 class NotAnExampleError(Exception):
@@ -13,7 +14,7 @@ class NotAnExampleError(Exception):
 def check_sequence_example(payload: bytes) -> None:
     """Refuse what is not a SequenceExample."""
     try:
-        tf_example_pb2.SequenceExample.FromString(payload)
+        SequenceExample.FromString(payload)
     except DecodeError:
         raise NotAnExampleError("is not a tf.train.SequenceExample") from None
 
@@ -22,7 +23,7 @@ def parse_example(payload: bytes) -> dict[str, list[Any]]:
     """Return the values of each feature."""
     try:
         # An Example is a SequenceExample without feature lists. Parsed as an Example, those would be lost.
-        message = tf_example_pb2.SequenceExample.FromString(payload)
+        message = SequenceExample.FromString(payload)
     except DecodeError:
         raise NotAnExampleError("is not a tf.train.Example") from None
     if message.feature_lists.feature_list:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorflow_datasets.core import features as tfds
+from tensorflow_datasets import features as tfds
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.records.tfds_compat import declared_names
 from airflow_tfrecord.schema.layout import (
     TIME_UNITS,
     Group,
@@ -34,7 +35,7 @@ _TENSORS = (tfds.Tensor, tfds.Scalar, tfds.Text)
 def as_connector(name: str, declared: Any) -> Connector:
     """Check what the user declared for a column, which may also be a NumPy type or a dict of features."""
     try:
-        connector = _with_lasting_optionals(tfds.features_dict.to_feature(declared))
+        connector = _with_lasting_optionals(tfds.FeaturesDict({name: declared})[name])
         layout = layout_of(connector)
     except (ValueError, TypeError, AttributeError) as error:
         raise InvalidSpecError(
@@ -85,8 +86,7 @@ def layout_of(connector: Connector) -> Node:
         length = connector.to_json_content().length
         return Repeated(layout_of(connector.feature), None if length < 0 else length)
     if kind is tfds.ClassLabel:
-        # Its `names` makes some up when it has none.
-        return Leaf("label", num_classes=connector.num_classes or 0, names=tuple(connector._int2str or ()))
+        return Leaf("label", num_classes=connector.num_classes or 0, names=declared_names(connector))
     if not is_columnar(connector):
         images = {path: _image(part, kind) for path, part in parts_of(connector) if type(part) in IMAGES}
         return with_leaves(_layout_of_info(connector.get_serialized_info()), images.get)

@@ -4,6 +4,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from typing import TypeVar
 
 import tenacity
@@ -66,7 +67,7 @@ class ObjectStore(Store):
 
         try:
             # Between the two requests, its owner may have deleted it.
-            return _retried(attempt, lambda error: isinstance(error, NotFoundError))()
+            return _retried(attempt, _is_not_found)()
         except NotFoundError:
             raise StorageUnavailableError(
                 f"{url} could be neither created nor read for {DEADLINE_SECONDS:.0f} s."
@@ -138,13 +139,25 @@ def split_url(url: str) -> tuple[str, str]:
 
 def _retried(call: Callable[..., T], may_pass: Callable[[BaseException], bool]) -> Callable[..., T]:
     """Repeat a call, with full jitter, until the deadline."""
-    return tenacity.retry(
+    return partial(_retrying(may_pass, FIRST_WAIT_SECONDS, DEADLINE_SECONDS), call)
+
+
+@cache
+def _retrying(
+    may_pass: Callable[[BaseException], bool], first_wait: float, deadline: float
+) -> tenacity.Retrying:
+    """Share one, as each has a ``threading.local``. On Python 3.11, collecting those can deadlock Dask."""
+    return tenacity.Retrying(
         retry=tenacity.retry_if_exception(may_pass),
-        wait=tenacity.wait_random_exponential(FIRST_WAIT_SECONDS, max=DEADLINE_SECONDS / 6),
-        stop=tenacity.stop_before_delay(DEADLINE_SECONDS),
+        wait=tenacity.wait_random_exponential(first_wait, max=deadline / 6),
+        stop=tenacity.stop_before_delay(deadline),
         before_sleep=_log_retry,
         reraise=True,
-    )(call)
+    )
+
+
+def _is_not_found(error: BaseException) -> bool:
+    return isinstance(error, NotFoundError)
 
 
 def _log_retry(state: tenacity.RetryCallState) -> None:

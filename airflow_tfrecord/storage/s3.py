@@ -19,7 +19,7 @@ try:
     import urllib3
     from botocore import exceptions
     from botocore.config import Config
-    from botocore.credentials import RefreshableCredentials
+    from botocore.credentials import CredentialProvider, CredentialResolver, RefreshableCredentials
     from botocore.parsers import ResponseParserError
 except ImportError:
     raise InvalidSpecError('s3:// needs boto3. Install this package with the extra "s3".') from None
@@ -38,6 +38,16 @@ _NETWORK_ERRORS = (
     # A reply that is cut off and did not state its length.
     ResponseParserError,
 )
+
+
+class _Given(CredentialProvider):
+    METHOD = "airflow"
+
+    def __init__(self, credentials: Any) -> None:
+        self._given = credentials
+
+    def load(self) -> Any:
+        return self._given
 
 
 class S3Store(ObjectStore):
@@ -175,9 +185,10 @@ class S3Store(ObjectStore):
             granted = access.resolve(request)
             options = dict(granted.options)
             if granted.secrets:
-                session._credentials = RefreshableCredentials.create_from_metadata(
+                credentials = RefreshableCredentials.create_from_metadata(
                     metadata(granted), lambda: metadata(access.resolve(request)), "airflow"
                 )
+                session.register_component("credential_provider", CredentialResolver([_Given(credentials)]))
         own = Config(
             retries={"total_max_attempts": 1, "mode": "standard"},
             read_timeout=TIMEOUT_SECONDS,

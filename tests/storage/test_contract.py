@@ -1,5 +1,7 @@
 """What every store must do."""
 
+import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, product
 
@@ -204,3 +206,18 @@ def test_store_that_denies_an_object_and_refuses_to_create_it_is_given_up_on(buc
     with pytest.raises(StorageUnavailableError, match="root/file"):
         (root / "file").create(b"x")
     assert 4 <= sum(request.mentions("root/file") for request in front.requests) < 80
+
+
+def test_requests_leave_no_thread_local_to_the_garbage_collector(bucket_site):
+    """On Python 3.11, collecting one while Dask's profiler lists the threads deadlocks the worker."""
+    file = bucket_site.root / "file"
+    file.create(b"x")
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert (file.create(b"x"), file.read(), len(file.parent.files())) == (True, b"x", 1)
+        gc.collect()
+        assert [each for each in gc.garbage if type(each) is threading.local] == []
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

@@ -9,7 +9,7 @@ from tests.support.buckets import free_port, is_listening, wait_until
 
 _ON_LOOPBACK = """
 import socket, sys, threading
-from airflow_tfrecord.engine.loopback import listen_on_loopback
+from airflow_tfrecord.engine.beam_compat import listen_on_loopback
 listen_on_loopback()
 socket.getfqdn = lambda *_: "localhost"
 """

@@ -159,7 +159,7 @@ def test_connections_reach_the_workers_and_nothing_else(airflow, project, gcs, s
     assert files_of(buckets[output_conn] / "connected/1.0.0") == files_of(
         project.build(source, name="connected")
     )
-    assert any("engine.child" in text for text in exposed)
+    assert any("engine.local.child" in text for text in exposed)
     # The database holds the XComs and the rendered templates.
     exposed += [
         path.read_text(errors="replace")

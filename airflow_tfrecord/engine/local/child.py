@@ -14,18 +14,15 @@ import sys
 import threading
 import traceback
 from contextlib import nullcontext
-from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from airflow_tfrecord.engine.beam_compat import listen_on_loopback, serve_runner, start_workers_with
 from airflow_tfrecord.engine.local.lean import make_lean, without_connectors
-from airflow_tfrecord.engine.loopback import listen_on_loopback
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listen_in_process
 from airflow_tfrecord.errors import DatasetError, WorkerError
 from airflow_tfrecord.storage import access
-
-_SAMPLING_PERIOD_MS = 10
 
 
 class Finished(NamedTuple):
@@ -59,7 +56,7 @@ def main() -> None:
     threading.Thread(target=_report_first_death, args=(launcher,), daemon=True).start()
     listen_on_loopback()
     idle: list[Connection] = []
-    _start_workers_from(idle)
+    start_workers_with(lambda *order: idle.pop().send(order))
     while True:
         expand, options, most_workers = launcher.recv()
         idle[:] = workers
@@ -96,7 +93,6 @@ def _fork_worker(launcher: Connection, inherited: list[Connection], lifeline: in
 def _work(orders: Connection, launcher: Connection) -> None:
     # Nearly every job needs Arrow's kernels, and the runner takes a while to send the first.
     import pyarrow.compute  # noqa: F401
-    from apache_beam.runners.worker.sdk_worker import SdkHarness
 
     lock = threading.Lock()
 
@@ -114,22 +110,13 @@ def _work(orders: Connection, launcher: Connection) -> None:
 
     listen_in_process(tell)
     access.resolve_with(ask)
-    _end_bundles_promptly()
     logging.basicConfig(level=logging.INFO, format="%(message)s", force=True)
     logging.getLogger("apache_beam").setLevel(logging.WARNING)
     logging.getLogger().handlers[0].addFilter(
         lambda record: not _is_lost_connection(record.exc_info[1] if record.exc_info else None)
     )
     while True:
-        address, worker_id = orders.recv()
-        SdkHarness(address, worker_id=worker_id).run()
-
-
-def _end_bundles_promptly() -> None:
-    """Shorten the sleep of Beam's sampler, by default 200 ms, which the end of each bundle waits for."""
-    from apache_beam.runners.worker import statesampler
-
-    statesampler.StateSampler = partial(statesampler.StateSampler, sampling_period_ms=_SAMPLING_PERIOD_MS)
+        serve_runner(*orders.recv())
 
 
 def _hide_lost_connections() -> None:
@@ -169,24 +156,3 @@ def _report_first_death(launcher: Connection) -> None:
     how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
     hint = " It may have run out of memory: try fewer workers." if code == -signal.SIGKILL else ""
     launcher.send(Failed(WorkerError(f"The worker with process id {pid} {how}.{hint}")))
-
-
-def _start_workers_from(idle: list[Connection]) -> None:
-    """Have the runner's ``multi_processing`` mode wake a forked worker, instead of starting a new one."""
-    from apache_beam.portability import python_urns
-    from apache_beam.runners.portability.fn_api_runner.worker_handlers import GrpcWorkerHandler, WorkerHandler
-
-    class ForkedWorkerHandler(GrpcWorkerHandler):
-        def __init__(self, command: bytes, state: Any, provision_info: Any, grpc_server: Any) -> None:
-            super().__init__(state, provision_info, grpc_server)
-
-        def host_from_worker(self) -> str:
-            return "127.0.0.1"
-
-        def start_worker(self) -> None:
-            idle.pop().send((self.control_address, self.worker_id))
-
-        def stop_worker(self) -> None:
-            """Leave it running for the next job."""
-
-    WorkerHandler.register_environment(python_urns.SUBPROCESS_SDK, bytes)(ForkedWorkerHandler)

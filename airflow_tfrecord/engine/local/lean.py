@@ -1,7 +1,7 @@
 """
 Starting faster, in a process of our own in which none of the user's code will run.
 
-That code may want pandas, threads for linear algebra, or Beam's connectors, which are half of its import.
+That code may want pandas, threads for linear algebra, or Beam's connectors.
 """
 
 import os
@@ -10,17 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_CONNECTORS = (
-    "azure",
-    "boto3",
-    "bson",
-    "google.api_core",
-    "google.auth",
-    "google.cloud",
-    "hdfs",
-    "pymongo",
-    "redis",
-)
+from airflow_tfrecord.engine.beam_compat import CONNECTOR_LIBRARIES
 
 
 class _Hidden:
@@ -43,7 +33,7 @@ def make_lean() -> None:
 @contextmanager
 def without_connectors() -> Iterator[None]:
     """Hide the libraries of Beam's connectors for a while."""
-    connectors = _Hidden(*_CONNECTORS)
+    connectors = _Hidden(*CONNECTOR_LIBRARIES)
     sys.meta_path.insert(0, connectors)
     try:
         yield

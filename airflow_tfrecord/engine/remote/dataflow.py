@@ -9,14 +9,14 @@ import logging
 import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.internal.gcp import auth
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 
 from airflow_tfrecord.engine import pickling
+from airflow_tfrecord.engine.beam_compat import submitting_with
 from airflow_tfrecord.engine.caller import Caller, StillRunningError
 from airflow_tfrecord.engine.options import pipeline_options
 from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob, DataflowService
@@ -153,7 +153,7 @@ def _submit(
     # It would log the whole job, with every option.
     logging.getLogger("apache_beam.runners.dataflow.internal.apiclient").setLevel(logging.WARNING)
     try:
-        with _signed_in(service.conn_id):
+        with submitting_with(credentials_for(service.conn_id)) if service.conn_id else nullcontext():
             result = launch(options, expand, context)
     except DatasetError:
         raise
@@ -167,21 +167,3 @@ def _submit(
             f'The job "{options["job_name"]}" is valid, but the options keep it from running.'
         )
     return DataflowJob(service, result.job_id())
-
-
-@contextmanager
-def _signed_in(conn_id: str | None) -> Iterator[None]:
-    """Have Beam submit with a Connection's token. Its only public way is a key file on disk."""
-    if conn_id is None:
-        yield
-        return
-    cache = auth._Credentials
-    before = cache._credentials, cache._credentials_init
-    cache._credentials, cache._credentials_init = (
-        auth._ApitoolsCredentialsAdapter(credentials_for(conn_id)),
-        True,
-    )
-    try:
-        yield
-    finally:
-        cache._credentials, cache._credentials_init = before

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from tensorflow_datasets.core import features as tfds
+from tensorflow_datasets import features as tfds
 
 from airflow_tfrecord.errors import DatasetError
+from airflow_tfrecord.records.tfds_compat import as_items
 from airflow_tfrecord.schema.connectors import GROUPS, IMAGES, Connector, is_columnar
 from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.media.audio import check_rate, encode_audio
@@ -41,7 +42,7 @@ def _encode(connector: Connector, value: Any, folder: Location) -> Any:
             for name, item in value.items()
         }
     if type(connector) is tfds.Sequence:
-        items = tfds.sequence_feature.transpose_dict_list(value)
+        items = as_items(value)
         return [encode_object(connector.feature, item, folder) for item in items]
     if type(connector) is tfds.Audio and isinstance(value, Mapping) and value.get("array") is not None:
         # The form in which Hugging Face gives a sound that it has decoded.

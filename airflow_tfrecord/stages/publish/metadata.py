@@ -97,9 +97,10 @@ def manifest_of(
 
 def _dataset_info(settings: Settings, splits: Sequence[SplitInfo]) -> bytes:
     from google.protobuf import json_format
-    from tensorflow_datasets.core.proto import dataset_info_pb2
 
-    info = dataset_info_pb2.DatasetInfo(
+    from airflow_tfrecord.records import tfds_compat
+
+    info = tfds_compat.DatasetInfo(
         name=settings.name,
         version=settings.version,
         config_name=settings.config,
@@ -107,7 +108,7 @@ def _dataset_info(settings: Settings, splits: Sequence[SplitInfo]) -> bytes:
         file_format=settings.file_format,
         disable_shuffling=not settings.shuffle,
         splits=[
-            dataset_info_pb2.SplitInfo(
+            tfds_compat.SplitInfo(
                 name=split.name,
                 shard_lengths=split.shard_lengths,
                 num_bytes=split.num_bytes,
