@@ -271,3 +271,10 @@ def test_delimiter_is_found_without_a_temporary_folder(project, monkeypatch):
 @pytest.mark.parametrize("first", ["a,A/5,1", "a,m,1", "a,unknown,unknown", "a,tall,heavy", "a,m,"])
 def test_named_row_with_words_among_numbers_is_data(project, first):
     assert len(project.rows(project.csv(f"name,x,y\n{first}\nb,1,2\nc,3,4\nd,5,6\n"))) == 4
+
+
+@pytest.mark.parametrize("delimiter", ";|\t")
+@pytest.mark.parametrize("title", ["", "Report\n"])
+def test_commas_in_names_and_numbers_are_not_taken_for_the_delimiter(project, title, delimiter):
+    content = title + "Price, EUR;Cost, EUR\n22;1,5\n1;2,25\n".replace(";", delimiter)
+    assert project.rows(project.csv(content))[0] == {"Price, EUR": 22, "Cost, EUR": 1.5}

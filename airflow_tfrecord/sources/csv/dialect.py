@@ -31,6 +31,7 @@ from airflow_tfrecord.sources.rows import Doubt
 
 _SAMPLE_CHARACTERS = 1 << 20
 _SAMPLE_ROWS = 200
+_PUNCTUATION = re.compile(r"[,;|\t]")
 _SNIFF = """
     SELECT Delimiter FROM sniff_csv(
         ?, all_varchar = true, header = true, skip = 0, comment = '',
@@ -101,12 +102,17 @@ def _best_table(options: Options, unit: Unit, sample: str) -> Table | None:
 
     if given:
         return read_with(given)
-    for delimiter in _likely_delimiters(sample):
-        if (table := read_with(delimiter)) and table.is_regular:
+    for lines_asked, answers in enumerate(_likely_delimiters(sample)):
+        for delimiter in answers:
+            read_with(delimiter)
+        # Any other delimiter that fits as well is in this table's header, or in what it takes for a title.
+        if any(t.is_regular and (not t.title or lines_asked > len(t.title)) for t in tables.values()):
             break
-    # DuckDB gives one answer, even where another delimiter would do as well.
-    for delimiter in ",;\t":
-        read_with(delimiter)
+    else:
+        # It may be one column, which DuckDB cannot say. That is read with a delimiter that divides no row.
+        for delimiter in ",;\t":
+            if (table := read_with(delimiter)) and table.fit == (False, 1):
+                break
     if options.column_names:
         width = len(options.column_names)
         tables = {name: t for name, t in tables.items() if len(t.rows[0].cells) == width} or tables
@@ -119,17 +125,27 @@ def _best_table(options: Options, unit: Unit, sample: str) -> Table | None:
     return ranked[0] if ranked else None
 
 
-def _likely_delimiters(sample: str) -> Iterator[str]:
+def _likely_delimiters(sample: str) -> Iterator[list[str]]:
     """Ask DuckDB about the sample. A title misleads it, so then ask about each of the first lines alone."""
     import duckdb
+
+    def answers(text: str) -> Iterator[str]:
+        """It gives one answer even where another would do, so ask again without that one."""
+        while _PUNCTUATION.search(text):
+            try:
+                with _piped(text.encode()) as path:
+                    [(delimiter,)] = database.execute(_SNIFF, [path]).fetchall()
+            except duckdb.Error:
+                return
+            if delimiter not in text:
+                return
+            yield delimiter
+            text = text.replace(delimiter, " ")
 
     lines = list(islice(filter(str.strip, io.StringIO(sample, newline=None)), _SAMPLE_ROWS))
     with duckdb.connect(config={"threads": 1}) as database:
         for text in chain(["".join(lines)], lines[: MOST_TITLE_ROWS + 1]):
-            with suppress(duckdb.Error):
-                with _piped(text.encode()) as path:
-                    [(delimiter,)] = database.execute(_SNIFF, [path]).fetchall()
-                yield delimiter
+            yield list(answers(text))
 
 
 @contextmanager
