@@ -174,7 +174,7 @@ def main(names: list[str]) -> None:
         bars += (
             []
             if name.startswith("Ours")
-            else [(f"{case.title}, against {name.split(' (')[0].split(',')[0]}", ratio, case.target)]
+            else [(f"{case.title}, against {name.split(' (')[0].split(',')[0]}", ratio)]
         )
     if bars:
         (FOLDER / "speed.svg").write_text(chart(bars))
