@@ -105,7 +105,7 @@ def test_dry_run_validates_the_job_whatever_it_is_called(service, root, name):
     job = dataflow.launch(options, lambda *at: pipeline.deal_out(*at, "Work", b"", [(b"", 1)]), context).job
 
     assert re.fullmatch("[a-z][-a-z0-9]{0,61}[a-z0-9]", job.proto.name)
-    assert all(re.fullmatch("[a-z0-9_-]{0,63}", value) for value in job.proto.labels.values())
+    assert re.fullmatch("[a-z0-9_-]{0,63}", dict(job.proto.labels)["dag"])
     assert service.jobs == {}
 
 

@@ -110,7 +110,8 @@ def test_retry_after_sigkill_in_the_middle_of_writing_keeps_the_finished_shards(
     assert run.wait() == "success", run.log()
     assert (len(family), run.task("build.train.write")["try_number"]) == (3, 2)
     assert "kept 4 of 8 shards" in run.log("build.train.write")
-    assert not any(r.method == "PUT" and re.search(r"/shards/.*0000[0-3]-of", r.path) for r in s3.requests)
+    written = [re.search(r"/shards/.*(\d{5})-of", r.path) for r in s3.requests if r.method == "PUT"]
+    assert {int(shard[1]) for shard in written if shard} == {4, 5, 6, 7}
     clean = project.build(sources.CSV(path, key="id"), name="table", num_shards=8)
     assert files_of(root / "table/1.0.0") == files_of(clean)
 
