@@ -3,8 +3,10 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 AIRFLOW2 := .venv/airflow2
 EXTRAS := --extra amazon --extra dask --extra google
+WITH_AIRFLOW := $(addprefix tests/system/,test_backfill.py test_page.py test_scheduler.py)
+SYSTEM_TESTS := system-airflow system-rest system-airflow2 system-installing
 
-.PHONY: install demo test test-system lint format benchmark benchmark-scale constraints
+.PHONY: install demo test test-system $(SYSTEM_TESTS) lint format benchmark benchmark-scale constraints
 
 # Where Python is told to write no bytecode, every task and worker would compile the package again.
 install: $(INSTALLED)
@@ -33,11 +35,21 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/system
 
+# Two parts at a time, the longest first: those with an Airflow spend most of their time waiting for it.
 test-system: install $(AIRFLOW2)/.installed
-	UV=$(CURDIR)/$(BIN)/uv bash tests/system/installing.sh
+	$(MAKE) --no-print-directory --jobs 2 --output-sync=target --keep-going $(SYSTEM_TESTS)
+
+system-airflow:
+	$(BIN)/pytest $(WITH_AIRFLOW)
+
+system-rest:
+	$(BIN)/pytest tests/system $(addprefix --ignore ,$(WITH_AIRFLOW))
+
+system-airflow2:
 	$(AIRFLOW2)/bin/pytest tests/operators
-	$(BIN)/pytest --numprocesses 2 tests/system/test_faults.py
-	$(BIN)/pytest tests/system --ignore tests/system/test_faults.py
+
+system-installing:
+	UV=$(CURDIR)/$(BIN)/uv bash tests/system/installing.sh
 
 lint: install
 	$(BIN)/ruff check
