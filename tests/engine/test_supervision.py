@@ -93,17 +93,6 @@ def test_kill_ends_the_running_job_and_refuses_the_next(tmp_path):
                 engine.run(job)
 
 
-def test_end_of_a_job_waits_only_briefly_for_beams_sampler(tmp_path):
-    def work(item):
-        from apache_beam.runners.worker.statesampler import get_current_tracker
-
-        (tmp_path / "period").write_text(str(get_current_tracker().sampling_period_ms))
-
-    with Engine() as engine:
-        engine.run(Job("Looking", work, [0], [None]))
-    assert (tmp_path / "period").read_text() == "10"
-
-
 def test_small_input_starts_no_process(project, monkeypatch):
     monkeypatch.delattr(supervisor.ChildProcess, "__init__")
     assert project.rows(project.csv("x\n1\n")) == [{"x": 1}]

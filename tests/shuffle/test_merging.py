@@ -10,6 +10,7 @@ from airflow_tfrecord.shuffle.buckets import Buckets, bucket_starts, depth_of, s
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
 from airflow_tfrecord.staging.merge import merge_runs
+from airflow_tfrecord.staging.names import SplitFolder
 from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.storage.location import Location
 
@@ -47,7 +48,9 @@ def test_any_number_of_passes_gives_the_first_row_of_each_key_in_order(
         for module in (runs, merging):
             patch.setattr(module, "FENCE_STEP", 2)
         patch.setattr(engine, "run", lambda job: list(map(job.work, job.items)))
-        at, merged = merge_runs(engine, "", folder, folder, stored(folder, key_lists), budget, shuffled=False)
+        at, merged = merge_runs(
+            engine, "", SplitFolder(folder), folder, stored(folder, key_lists), budget, shuffled=False
+        )
         starts = bucket_starts(merged, count, shuffled=False)
         found = rows_in(Buckets(store_buckets(folder, at, merged, starts), budget), len(starts))
     keys = [key for keys in key_lists for key in keys]

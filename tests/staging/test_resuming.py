@@ -135,6 +135,7 @@ def test_input_that_changes_in_the_middle_is_an_error(site, project, engine, kin
         encode_split(prepared, "train", engine)
 
 
+@pytest.mark.workers
 def test_finished_calls_are_kept_by_a_retry_but_not_by_a_fresh_start(project):
     calls, broken = project.folder / "calls", project.file("broken", "")
 

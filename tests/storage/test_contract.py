@@ -142,7 +142,7 @@ def test_every_request_may_fail_once(bucket_site, fault):
     assert (root / "lease").create(b"mine")
     assert not (root / "lease").create(b"theirs")
     (root / "copy").delete((root / "copy").stat().identity)
-    assert sorted(root.files()) == ["lease", "large", "small"]
+    assert sorted(root.files()) == ["large", "lease", "small"]
 
 
 def test_retries_are_in_one_layer_and_end_at_the_deadline(bucket_site, monkeypatch, caplog):
