@@ -53,7 +53,9 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 reading_options = _together(
-    click.option("--key", metavar="COLUMN", help="The column that identifies a row."),
+    click.option(
+        "--key", metavar="COLUMN", help="The column that identifies a row, or several with commas between."
+    ),
     pairs_option("--feature", "features", "NAME=TYPE", f"A column's type: {', '.join(SHORT_NAMES)}."),
     pairs_option("--fill", "fill", "NAME=VALUE", "A value to store in place of a column's missing ones."),
     click.option(
@@ -123,5 +125,6 @@ def source_at(
             )
         if option == "delimiter":
             value = value.replace("\\t", "\t")
-        typed[option] = value.split(",") if option in _LISTS else _TYPES.get(option, click.STRING)(value)
+        is_list = option in _LISTS or (option == "key" and "," in value)
+        typed[option] = value.split(",") if is_list else _TYPES.get(option, click.STRING)(value)
     return FORMATS[name](path, **typed)

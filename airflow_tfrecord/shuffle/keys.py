@@ -1,7 +1,7 @@
 """From an example's key to its rank in the split, a 128-bit number held as (high, low), as TFDS ranks it."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
 
@@ -31,6 +31,29 @@ def key_bytes(keys: pa.Array) -> pa.Array:
     elif pa.types.is_string(keys.type) or pa.types.is_large_string(keys.type):
         keys = pc.replace_substring(keys, "\\", "/")
     return keys.cast(binary.BINARY)
+
+
+def joined(columns: Sequence[pa.Array]) -> pa.Array:
+    """Make one key of each row's values, with commas between them. Different values give different keys."""
+    parts = list(map(spelled, columns))
+    if not parts[1:]:
+        return parts[0]
+    escaped = (pc.replace_substring(pc.replace_substring(part, "%", "%25"), ",", "%2C") for part in parts)
+    return pc.binary_join_element_wise(*escaped, pa.scalar(b",", binary.BINARY))
+
+
+def spelled(values: pa.Array) -> pa.Array:
+    """Spell scalars as bytes, the same whichever of Arrow's types holds them: 2.0 as 2, a date as a time."""
+    kind = values.type
+    if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+        values = values.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False).cast(pa.int64())
+    elif pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        floats = values.cast(pa.float64(), safe=False)
+        is_whole = pc.and_(pc.equal(pc.floor(floats), floats), pc.less(pc.abs(floats), 2.0**63))
+        whole = pc.if_else(is_whole, floats, None).cast(pa.int64(), safe=False)
+        values = pc.coalesce(whole.cast(pa.string()), floats.cast(pa.string()))
+    is_bytes = pa.types.is_binary(kind) or kind == binary.BINARY or pa.types.is_fixed_size_binary(kind)
+    return (values if is_bytes else values.cast(pa.large_string())).cast(binary.BINARY)
 
 
 def shuffled_ranks(keys: pa.Array, split: str) -> Ranks:

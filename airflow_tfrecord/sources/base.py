@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
+from airflow_tfrecord.spec.arguments import as_names
 from airflow_tfrecord.spec.templates import Templated
 from airflow_tfrecord.storage.checked import Stored
 from airflow_tfrecord.storage.location import Location
@@ -103,8 +104,8 @@ class Source(Templated, ABC):
     default_features: ClassVar[Mapping[str, str]] = {}
 
     @property
-    def key_column(self) -> str | None:
-        return getattr(self, "key", None)
+    def _key_columns(self) -> tuple[str, ...]:
+        return as_names(getattr(self, "key", None))
 
     @property
     def batch_function(self) -> Callable[[Any], Any] | None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
-from airflow_tfrecord.spec.arguments import TEXT, require
+from airflow_tfrecord.spec.arguments import COLUMNS, require
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,13 +24,13 @@ class CustomSource(Source):
 
     List in ``templated_fields`` the fields that may hold Jinja.
 
-    :param key: The column that identifies a row. By default, the part's name and the row's number do.
+    :param key: The column or columns that identify a row. By default, its part's name and its number do.
     """
 
-    key: str | None = None
+    key: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
-        require(self, key=TEXT)
+        require(self, key=COLUMNS)
 
     @abstractmethod
     def parts(self) -> Iterable[str]:

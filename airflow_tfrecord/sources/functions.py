@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.payloads import RECORD
-from airflow_tfrecord.spec.arguments import TEXT, require
+from airflow_tfrecord.spec.arguments import COLUMNS, require
 from airflow_tfrecord.spec.templates import is_template
 
 if TYPE_CHECKING:
@@ -81,13 +81,13 @@ class TFDataset(FunctionSource):
     :param key: For dicts, the feature that identifies an example. By default its position does.
     """
 
-    key: str | None = None
+    key: str | Sequence[str] | None = None
 
     templated_fields: ClassVar[tuple[str, ...]] = ("args", "key")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self, key=TEXT)
+        require(self, key=COLUMNS)
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
         import tensorflow as tf

@@ -1,6 +1,6 @@
 """Refusing an argument of the wrong type, which would otherwise be ignored or fail much later."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from airflow_tfrecord.errors import InvalidSpecError
@@ -27,6 +27,10 @@ PATH = Kind("a path or a URL", lambda value: _is_text(value) or is_path(value))
 FLAG = Kind("True or False", lambda value: not hasattr(value, "__len__") and value in (True, False))
 LIST = Kind("a list of strings", lambda value: isinstance(value, list | tuple) and all(map(_is_text, value)))
 NAMES = Kind(LIST.name, lambda value: LIST.fits(list(value) if isinstance(value, set | frozenset) else value))
+COLUMNS = Kind(
+    "a column's name, or a list of different ones",
+    lambda value: _is_text(value) or (LIST.fits(value) and 0 < len(value) == len(set(map(str, value)))),
+)
 BY_NAME = Kind("a dict whose keys are names", lambda value: all(isinstance(name, str) for name in value))
 FILL = Kind(
     "a dict from names to single values",
@@ -42,3 +46,8 @@ def require(settings: Any, **kinds: Kind) -> None:
         is_pending = not isinstance(value, str) and is_template(value)
         if not is_default and not (name in settings.templated_fields if is_pending else kind.fits(value)):
             raise InvalidSpecError(f"{name} must be {kind.name}, not {value!r}.")
+
+
+def as_names(columns: str | Sequence[str] | None) -> tuple[str, ...]:
+    """Return an argument that takes ``COLUMNS`` as a tuple."""
+    return () if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)

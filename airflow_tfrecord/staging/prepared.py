@@ -23,7 +23,7 @@ class PinnedSource(msgspec.Struct, frozen=True):
 
     splits: list[str]
     description: dict[str, Any]
-    key: str | None
+    key: str | list[str] | None
     files: list[Unit]
     units: list[Unit]
 

@@ -1,13 +1,17 @@
 """Finding each row's key: the one that its source gave, its key column's value, or its place."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from airflow_tfrecord.schema.encoder import conform_column
 from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node
+from airflow_tfrecord.shuffle.keys import joined
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.spec.arguments import as_names
 
 
 def key_layout(node: Node) -> Leaf | None:
@@ -21,21 +25,21 @@ def key_layout(node: Node) -> Leaf | None:
     return replace(node, type=kind, encoding="none", optional=False, fill=None)
 
 
-def key_group(key: str | None, layout: Group) -> Group:
+def key_group(key: str | Sequence[str] | None, layout: Group) -> Group:
     """Return the layout that a row has to fit in order to have a key."""
-    leaf = key_layout(layout.fields[key]) if key is not None else None
-    return Group({key: leaf} if key is not None and leaf else {})
+    return Group({name: leaf for name in as_names(key) if (leaf := key_layout(layout.fields[name]))})
 
 
 def keys_of(rows: Rows, unit: Unit, group: Group) -> pa.Array:
     """Return the keys as integers, text or bytes. Raise InvalidValueError if a row has none."""
     if rows.keys is not None:
         return rows.keys
+    parts = []
     for name, leaf in group.fields.items():
         assert isinstance(leaf, Leaf)
         keys = conform_column(rows.batch, name, leaf)
-        return keys.view({"text": pa.large_string(), "uint64": pa.uint64()}.get(leaf.type, keys.type))
-    return place_keys(rows, unit)
+        parts.append(keys.view({"text": pa.large_string(), "uint64": pa.uint64()}.get(leaf.type, keys.type)))
+    return joined(parts) if parts[1:] else parts[0] if parts else place_keys(rows, unit)
 
 
 def place_keys(rows: Rows, unit: Unit) -> pa.Array:

@@ -15,7 +15,7 @@ from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.sources.base import Encoders, InputFile, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
-from airflow_tfrecord.spec.arguments import NAMES, PATH, TEXT, require
+from airflow_tfrecord.spec.arguments import COLUMNS, NAMES, PATH, TEXT, require
 from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
@@ -75,13 +75,13 @@ class TableSource(FileSource):
     Files of rows. Folders named ``name=value`` below the root become columns.
 
     :param path: A file, a folder or a glob, on disk or in a bucket.
-    :param key: The column that identifies a row. By default, the file's name and the row's number do.
+    :param key: The column or columns that identify a row. By default, its file's name and its number do.
     :param columns: The columns to read. The key is always read.
     :param map_batches: A function from Arrow record batch to record batch, to filter rows or derive columns.
     :param conn_id: The Airflow Connection for ``path``. By default the environment's credentials.
     """
 
-    key: str | None = None
+    key: str | Sequence[str] | None = None
     columns: Sequence[str] | None = None
     map_batches: Callable[[Any], Any] | None = None
 
@@ -89,11 +89,9 @@ class TableSource(FileSource):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.key, list | tuple):
-            raise InvalidSpecError("key must be one column. Join several into one with map_batches.")
         if isinstance(self.columns, Mapping):
             raise InvalidSpecError("columns must be a list of names. To rename columns, use map_batches.")
-        require(self, key=TEXT, columns=NAMES)
+        require(self, key=COLUMNS, columns=NAMES)
         if self.columns is not None and not self.columns:
             raise InvalidSpecError("columns is empty. Leave it out to read them all.")
         if self.map_batches is not None and not callable(self.map_batches):
@@ -137,7 +135,7 @@ class TableSource(FileSource):
         return rows.with_columns(folders, Spelling("cells", date_format=getattr(self, "date_format", None)))
 
     def wants(self, column: str) -> bool:
-        return self.columns is None or column in self.columns or column == self.key
+        return self.columns is None or column in self.columns or column in self._key_columns
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:
         """Refuse a set of files that cannot be right."""

@@ -122,8 +122,9 @@ def _checked(settings: Settings, splits: tuple[str, ...], source: Source, scan: 
     for name in getattr(source, "columns", None) or ():
         if name not in scan.columns:
             raise no_such_column(name, scan.columns, "columns", what)
-    if source.key_column is not None and source.key_column not in (scan.profile.fields or {}):
-        raise no_such_column(source.key_column, scan.profile.fields or {}, "key", what)
+    for name in source._key_columns:
+        if name not in (scan.profile.fields or {}):
+            raise no_such_column(name, scan.profile.fields or {}, "key", what)
     return scan
 
 

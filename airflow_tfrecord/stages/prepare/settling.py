@@ -46,12 +46,12 @@ def settle(
     notes = [] if settings.record_format.payload_column else notes
     pinned = []
     for (splits, source), listing, scan in zip(recipe.spec._sources.items(), listings, scans, strict=True):
-        key = source.key_column if settings.ordering.uses_keys else None
+        key = list(source._key_columns) if settings.ordering.uses_keys else []
         _check_key(key, layout, is_order=not settings.shuffle and not scan.units[0].row_per_file)
         files = [
             Unit(unit.name, root=unit.root, files=unit.files) for unit in listing.units if not unit.start
         ]
-        pinned.append(PinnedSource(list(splits), describe_source(source), key, files, scan.units))
+        pinned.append(PinnedSource(list(splits), describe_source(source), key or None, files, scan.units))
         notes += listing.notes + scan.notes
     notes = list(dict.fromkeys(notes))
     if len(notes) > _MOST_NOTES:
@@ -119,17 +119,17 @@ def _fitted_to(record_format: RecordFormat, layout: Group) -> Group:
     return Group(layout.fields | {column: replace(leaf, optional=False)})
 
 
-def _check_key(key: str | None, layout: Group, *, is_order: bool) -> None:
-    if key is None:
-        return
-    leaf = key_layout(layout.fields[key])
-    if leaf is None:
-        raise InvalidSpecError(
-            f'The key "{key}" is {describe(layout.fields[key])}. '
-            "A key must be an integer, text, bytes or a time."
-        )
-    if is_order and leaf.type in ("text", "bytes"):
-        raise InvalidSpecError(
-            f'With shuffling off, examples are stored by ascending integer key, but "{key}" is {leaf.type}. '
-            "Leave the key out to keep the input's order."
-        )
+def _check_key(key: list[str], layout: Group, *, is_order: bool) -> None:
+    for name in key:
+        leaf = key_layout(layout.fields[name])
+        if leaf is None:
+            raise InvalidSpecError(
+                f'The key "{name}" is {describe(layout.fields[name])}. '
+                "A key must be an integer, text, bytes or a time."
+            )
+        if is_order and (key[1:] or leaf.type in ("text", "bytes")):
+            found = "the key has several columns" if key[1:] else f'"{name}" is {leaf.type}'
+            raise InvalidSpecError(
+                f"With shuffling off, examples are stored by ascending integer key, but {found}. "
+                "Leave the key out to keep the input's order."
+            )
