@@ -105,6 +105,8 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return _source(value, folder)
     if name == "path" and isinstance(value, dict):
         return _made(sources.Window, value, folder)
+    if name == "path" and isinstance(value, list):
+        return [_value(name, typed(path, str), kind, folder) for path in value]
     if name in ("path", "data_dir", "cache_dir", "transform_from"):
         path = typed(value, str)
         is_whole = not path or "://" in path or path.startswith(("~", "{{", "{%"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -29,6 +29,14 @@ class InputFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     name: str
     size: int
     identity: str
+
+
+class Found(NamedTuple):
+    """The files at a path, named from its ``root``, and notes on those that are passed over."""
+
+    root: Location
+    files: list[InputFile]
+    notes: list[str]
 
 
 class Unit(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -12,6 +12,7 @@ from airflow_tfrecord.sources.files import FileSource
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import BATCH_BYTES, UNIT_BYTES
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
+from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
     from airflow_tfrecord.schema.inference.profile import Profile
@@ -26,7 +27,7 @@ class ImageFolder(FileSource):
     """
     Images in ``path/CLASS/``, at any depth, as the features ``image``, ``label`` and ``filename``.
 
-    :param path: The folder that holds the class folders, or a glob that starts there.
+    :param path: The folder that holds the class folders, a glob that starts there, or a list of those.
     :param conn_id: The Airflow Connection for ``path``. By default the environment's credentials.
     """
 
@@ -36,11 +37,18 @@ class ImageFolder(FileSource):
     file_pattern: ClassVar[str] = r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|ppm|pgm)$"
 
     def listing(self, output: Output | None = None) -> Listing:
-        from airflow_tfrecord.sources.files.finding import is_litter, is_split_name, named_for_splits
+        from airflow_tfrecord.sources.files.finding import is_litter
 
         if isinstance(self.path, Window):
             raise InvalidSpecError("An image folder cannot be a Window. List the images in a table instead.")
-        root, files, notes = self.find(is_litter, output)
+        listings = [self._listing_of(*found) for found in self.find_each(is_litter, output)]
+        return Listing(
+            [u for each in listings for u in each.units], [n for each in listings for n in each.notes]
+        )
+
+    def _listing_of(self, root: Location, files: list[InputFile], notes: list[str]) -> Listing:
+        from airflow_tfrecord.sources.files.finding import is_split_name, named_for_splits
+
         for file in files:
             if "/" not in file.name:
                 raise BadInputError(

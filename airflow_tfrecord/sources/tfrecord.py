@@ -12,7 +12,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import InputFile, Output, Unit
+from airflow_tfrecord.sources.base import Found, InputFile, Output, Unit
 from airflow_tfrecord.sources.files import TableSource, byte_ranges
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
@@ -65,18 +65,16 @@ class TFRecord(TableSource):
     def finish(self, rows: Rows, unit: Unit) -> Rows:
         return rows if self._is_whole else super().finish(rows, unit)
 
-    def find(
-        self, hidden: Callable[[str], bool], output: Output | None
-    ) -> tuple[Location, list[InputFile], list[str]]:
+    def find_at(self, path: Any, hidden: Callable[[str], bool], output: Output | None) -> Found:
         """Read an export's shards in their own order, which that of their names need not be."""
         from airflow_tfrecord.catalog.manifest import MARKER, read_manifest
 
-        root, files, notes = super().find(hidden, output)
+        root, files, notes = super().find_at(path, hidden, output)
         with suppress(CorruptDatasetError, InvalidSpecError):
             if marker := read_manifest(root, MARKER):
                 order = {file.name: index for index, file in enumerate(marker.all_files)}
                 files.sort(key=lambda file: order.get(file.name, len(order)))
-        return root, files, notes
+        return Found(root, files, notes)
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:
         if self.allow_missing_shards:

@@ -11,8 +11,8 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import unquote
 
-from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, InputFile, Listing, Output, Source, Unit
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
+from airflow_tfrecord.sources.base import Encoders, Found, InputFile, Listing, Output, Source, Unit
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
 from airflow_tfrecord.spec.arguments import COLUMNS, NAMES, PATH, TEXT, require
@@ -28,9 +28,9 @@ _ENOUGH_UNITS = 64
 
 @dataclass(frozen=True, repr=False)
 class FileSource(Source):
-    """A file, a folder or a glob."""
+    """A file, a folder, a glob, or a list of those."""
 
-    path: str | os.PathLike[str] | Window
+    path: str | os.PathLike[str] | Window | Sequence[str | os.PathLike[str]]
     _: KW_ONLY
     conn_id: str | None = None
 
@@ -39,34 +39,62 @@ class FileSource(Source):
     file_pattern: ClassVar[str]
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.path, Window) or PATH.fits(self.path)) or not self.path:
-            raise InvalidSpecError(f"A source's path must be one file, folder or glob, not {self.path!r}.")
+        # The output of a mapped task is a sequence, but no list.
+        if isinstance(self.path, Sequence) and not isinstance(self.path, str | bytes):
+            object.__setattr__(self, "path", list(self.path))
+        if not isinstance(self.path, Window) and not all(PATH.fits(path) and path for path in self._paths):
+            raise InvalidSpecError(
+                f"A source's path must be a file, a folder, a glob or a list of those, not {self.path!r}."
+            )
         require(self, conn_id=TEXT)
 
     @classmethod
     def is_named_like(cls, name: str) -> bool:
         return bool(re.search(cls.file_pattern, name.rpartition("/")[2], re.IGNORECASE))
 
-    def find(
-        self, hidden: Callable[[str], bool], output: Output | None
-    ) -> tuple[Location, list[InputFile], list[str]]:
+    @property
+    def _paths(self) -> list[Any]:
+        return self.path if isinstance(self.path, list) else [self.path]
+
+    def find(self, hidden: Callable[[str], bool], output: Output | None) -> Found:
         """Return the root, the files, and notes on those that are passed over."""
+        from airflow_tfrecord.sources.files.finding import under_one_root
+
+        found = self.find_each(hidden, output)
+        return under_one_root(found) if isinstance(self.path, list) else found[0]
+
+    def find_each(self, hidden: Callable[[str], bool], output: Output | None) -> list[Found]:
+        if not self._paths:
+            raise MissingInputError("The list of input paths is empty.", is_absent=True)
+        found, absent = [], []
+        for path in self._paths:
+            try:
+                found.append(self.find_at(path, hidden, output))
+            except MissingInputError as error:
+                if not error.is_absent:
+                    raise
+                absent.append(error)
+        if absent:
+            raise MissingInputError(str(absent[0]), is_absent=not found)
+        return found
+
+    def find_at(self, path: Any, hidden: Callable[[str], bool], output: Output | None) -> Found:
         from airflow_tfrecord.sources.files import finding, published
 
-        if isinstance(self.path, Window):
-            root, found, notes = self.path.find(self.conn_id, hidden)
+        if isinstance(path, Window):
+            root, found, notes = path.find(self.conn_id, hidden)
         else:
-            (root, found), notes = finding.find_files(Location.parse(self.path, self.conn_id), hidden), []
+            (root, found), notes = finding.find_files(Location.parse(path, self.conn_id), hidden), []
         found = published.without_output(root, found, output)
         data = [file for file in found if not finding.is_sidecar(file.name)] or found
         files = [file for file in data if self.is_named_like(file.name)] or data
         finding.check_readable(root, files)
         # Whoever writes a glob has chosen the files.
-        if not isinstance(self.path, Window) and root.url == Location.parse(self.path).url:
+        if not isinstance(path, Window) and root.url == Location.parse(path).url:
             published.check_one_split(root, found, files, type(self).__name__)
         if len(files) < len(found):
             notes.append(finding.note_on_others(found, files, type(self).__name__))
-        return root, files, notes
+        return Found(root, files, notes)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -74,7 +102,7 @@ class TableSource(FileSource):
     """
     Files of rows. Folders named ``name=value`` below the root become columns.
 
-    :param path: A file, a folder or a glob, on disk or in a bucket.
+    :param path: A file, a folder, a glob or a list of those, on disk or in a bucket.
     :param key: The column or columns that identify a row. By default, its file's name and its number do.
     :param columns: The columns to read. The key is always read.
     :param map_batches: A function from Arrow record batch to record batch, to filter rows or derive columns.

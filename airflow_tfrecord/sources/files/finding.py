@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
-from airflow_tfrecord.errors import BadInputError, MissingInputError
-from airflow_tfrecord.sources.base import InputFile
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
+from airflow_tfrecord.sources.base import Found, InputFile
 from airflow_tfrecord.storage.local import broken_link_in
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import BROKEN_LINK, FileInfo
@@ -59,6 +59,28 @@ def find_files(path: Location, hidden: Callable[[str], bool]) -> tuple[Location,
             )
     files = {InputFile(root.relative(file.url), file.size, file.identity) for file in found}
     return root, sorted(files, key=lambda file: file.name)
+
+
+def under_one_root(parts: list[Found]) -> Found:
+    """Name the files of several paths from the folder that holds them all, each file once."""
+    root = parts[0].root
+    for other in (part.root for part in parts):
+        if other.conn_id != root.conn_id or _top_of(other) != _top_of(root):
+            raise InvalidSpecError(
+                f"{root} and {other} are not in one store. Give each its own source, within sources.Concat."
+            )
+        while not f"{other.url}/".startswith(f"{root.url.rstrip('/')}/"):
+            root = root.parent
+    # A list of one partition has the same columns as a list of several.
+    while "=" in root.name:
+        root = root.parent
+    names = {root.relative((part.root / file.name).url): file for part in parts for file in part.files}
+    files = [InputFile(name, file.size, file.identity) for name, file in names.items()]
+    return Found(root, files, [note for part in parts for note in part.notes])
+
+
+def _top_of(folder: Location) -> list[str]:
+    return [] if folder.is_local else folder.url.split("/")[:3]
 
 
 def check_readable(root: Location, files: list[InputFile]) -> None:

@@ -67,7 +67,7 @@ def prepare(
         check_without_data(recipe.transform)
     given = published_in(recipe.destination.beside(recipe.transform_from)) if recipe.transform_from else None
     listings = [source.listing(recipe.output) for source in sources.values()]
-    roots = [listing.units[0].root for listing in listings if listing.units]
+    roots = [unit.root for listing in listings for unit in listing.units]
     engine.work_in(WorkerContext.of(recipe.destination, area.jobs, roots))
     if not is_alone:
         units = [unit for listing in listings for unit in listing.units]
