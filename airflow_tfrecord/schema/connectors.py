@@ -99,12 +99,16 @@ def layout_of(connector: Connector) -> Node:
     return Leaf(name, tuple(info.shape), connector.to_json_content().encoding, info.optional)
 
 
-def connector_of(node: Node) -> Connector:
-    """Make the connector that reads what an inferred layout stores."""
+def connector_of(node: Node, declared: Mapping[str, Connector] | None = None, path: str = "") -> Connector:
+    """Make the connector that reads what an inferred layout stores, but for fields that are ``declared``."""
     if isinstance(node, Group):
-        return tfds.FeaturesDict({name: connector_of(child) for name, child in node.fields.items()})
+        fields = {}
+        for name, child in node.fields.items():
+            own = (declared or {}).get(nested(path, name))
+            fields[name] = connector_of(child, declared, nested(path, name)) if own is None else own
+        return tfds.FeaturesDict(fields)
     if isinstance(node, Repeated):
-        return tfds.Sequence(connector_of(node.item))
+        return tfds.Sequence(connector_of(node.item, declared, path))
     if node.type == "label":
         return (
             tfds.ClassLabel(names=node.names) if node.names else tfds.ClassLabel(num_classes=node.num_classes)

@@ -64,7 +64,16 @@ class Group(msgspec.Struct, frozen=True, tag_field="node"):
     fields: dict[str, Node]
 
 
+class Classes(msgspec.Struct, frozen=True):
+    """The classes that an input's metadata gives for the ids in a column, whether alone or in lists."""
+
+    count: int
+    names: tuple[str, ...] = ()
+
+
 Node = Leaf | Repeated | Group
+# What a column or a field is declared as. A short name applies to each value within it.
+Declared = Node | Classes | str
 N = TypeVar("N", bound=Node)
 Lengths = tuple[int | None, ...]
 

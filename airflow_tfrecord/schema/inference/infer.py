@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.labels import infer_label, label_notes
 from airflow_tfrecord.schema.inference.profile import VARYING, Profile, check_width
@@ -20,7 +20,17 @@ from airflow_tfrecord.schema.inference.scalar_types import (
     scalar_type,
 )
 from airflow_tfrecord.schema.invalid import show
-from airflow_tfrecord.schema.layout import FLOATS, Group, Leaf, Node, Repeated, leaves, nested
+from airflow_tfrecord.schema.layout import (
+    FLOATS,
+    Classes,
+    Declared,
+    Group,
+    Leaf,
+    Node,
+    Repeated,
+    leaves,
+    nested,
+)
 
 _NOTES = {
     "rounded": "Stored as float32, which keeps about 7 digits (declare float64 to keep them all)",
@@ -40,26 +50,28 @@ _ALMOST_TYPED = {
 
 
 def infer_layout(
-    profile: Profile, declared: Mapping[str, Node | str], fill: Mapping[str, str]
+    profile: Profile, declared: Mapping[str, Declared], fill: Mapping[str, str]
 ) -> tuple[Group, list[str]]:
     """Return the layout, and notes on each way in which the stored values differ from the input's."""
     columns = profile.fields or {}
-    for name in declared.keys() - columns.keys():
-        raise no_such_column(name, columns, "features")
-    inference = _Inference(fill, _decimal_marks(columns, declared))
+    if unknown := declared.keys() - columns.keys():
+        for name in sorted(unknown.difference(profile.paths())):
+            raise no_such_column(name, profile.paths() if "/" in name else columns, "features")
+    of_fields = {name: declared[name] for name in unknown}
+    inference = _Inference(fill, _decimal_marks(columns, declared), of_fields)
     layout = Group(
         {name: inference.column(name, columns[name], declared.get(name)) for name in sorted(columns)}
     )
+    for path in sorted(of_fields.keys() - inference.seen):
+        raise InvalidSpecError(
+            f'features has "{path}", and also a connector for a column around it. Keep one.'
+        )
     _check_names(layout, columns, fill)
     notes = [f"{_NOTES[note]}: {', '.join(names)}." for note, names in sorted(inference.notes.items())]
     if quoted := inference.quoted:
-        # A short name applies to a whole column, and so cannot single out the field of a struct.
-        example = json.dumps(
-            {name: kind for name, kind in quoted.items() if name in columns}, ensure_ascii=False
-        )
         notes.append(
             f"Stored as text, because the numbers or booleans are in quotes: {', '.join(quoted)}. To convert "
-            f"them, declare {'a FeaturesDict in features' if example == '{}' else f'features={example}'}."
+            f"them, declare features={json.dumps(quoted, ensure_ascii=False)}."
         )
     return layout, notes + inference.label_notes
 
@@ -102,14 +114,21 @@ def no_such_column(name: str, columns: Iterable[str], setting: str, file: str = 
 class _Inference:
     fill: Mapping[str, str]
     marks: set[str]
+    of_fields: Mapping[str, Declared] = field(default_factory=dict)
+    seen: set[str] = field(default_factory=set)
     notes: dict[str, list[str]] = field(default_factory=dict)
     quoted: dict[str, str] = field(default_factory=dict)
     label_notes: list[str] = field(default_factory=list)
 
-    def column(self, name: str, profile: Profile, declared: Node | str | None) -> Node:
-        if declared is None or isinstance(declared, str):
-            return self._infer(name, profile, declared, missing=False, in_list=False)
-        return self._complete(name, declared, profile)
+    def column(self, name: str, profile: Profile, declared: Declared | None) -> Node:
+        return self._field(name, profile, declared, missing=False, in_list=False)
+
+    def _field(
+        self, path: str, profile: Profile, declared: Declared | None, *, missing: bool, in_list: bool
+    ) -> Node:
+        if declared is None or isinstance(declared, str | Classes):
+            return self._infer(path, profile, declared, missing=missing, in_list=in_list)
+        return self._complete(path, declared, profile)
 
     def _complete(self, path: str, node: Node, profile: Profile) -> Node:
         """Add to a declared layout what a connector cannot say."""
@@ -132,7 +151,9 @@ class _Inference:
             return replace(node, day_first=is_day_first(path, profile.evidence))
         return node
 
-    def _infer(self, path: str, profile: Profile, kind: str | None, *, missing: bool, in_list: bool) -> Node:
+    def _infer(
+        self, path: str, profile: Profile, kind: str | Classes | None, *, missing: bool, in_list: bool
+    ) -> Node:
         if profile.single is not None:
             (profile.item or profile).add(profile.single)
         if (proven := profile.without_blanks()) != profile and not self._agrees(path, profile, kind):
@@ -146,12 +167,12 @@ class _Inference:
                 "Declare it with a tfds.features connector. Rows that do not fit that are then bad records."
             )
         if profile.fields is not None:
-            return Group(
-                {
-                    name: self._infer(nested(path, name), child, kind, missing=missing, in_list=in_list)
-                    for name, child in sorted(profile.fields.items())
-                }
-            )
+            fields = {}
+            for name, child in sorted(profile.fields.items()):
+                self.seen.add(own := nested(path, name))
+                declared = self.of_fields.get(own, kind)
+                fields[name] = self._field(own, child, declared, missing=missing, in_list=in_list)
+            return Group(fields)
         if profile.item is not None:
             item = self._infer(path, profile.item, kind, missing=False, in_list=True)
             is_fixed = profile.length != VARYING and not missing
@@ -163,7 +184,7 @@ class _Inference:
         can_be_left_out = not in_list and self._fill(path) is None and leaf.type != "image"
         return self._complete(path, replace(leaf, optional=missing and can_be_left_out), profile)
 
-    def _agrees(self, path: str, profile: Profile, declared: str | None) -> bool:
+    def _agrees(self, path: str, profile: Profile, declared: str | Classes | None) -> bool:
         """Tell whether one type fits all that was seen of a column, without looking into its parts."""
         try:
             return len(_shapes(profile)) < 2 and bool(
@@ -172,7 +193,9 @@ class _Inference:
         except BadInputError:
             return False
 
-    def _scalar(self, path: str, profile: Profile, declared: str | None) -> Leaf:
+    def _scalar(self, path: str, profile: Profile, declared: str | Classes | None) -> Leaf:
+        if isinstance(declared, Classes):
+            return Leaf("label", num_classes=declared.count, names=declared.names)
         if declared == "label":
             return infer_label(path, profile, self._fill(path))
         seen = profile.evidence

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import msgspec
 import pyarrow as pa
@@ -12,7 +12,7 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence, evidence_in
 from airflow_tfrecord.schema.invalid import show
-from airflow_tfrecord.schema.layout import FLOATS
+from airflow_tfrecord.schema.layout import FLOATS, nested
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.spec.limits import MAX_CLASSES, MAX_COLUMNS, MAX_DEPTH
 
@@ -60,6 +60,14 @@ class Profile(msgspec.Struct, omit_defaults=True):
             raise BadInputError(f"A label has more than {MAX_CLASSES:,} classes. Declare it as text.")
         return self
 
+    def paths(self, path: str = "") -> Iterator[str]:
+        """Name every column and field within it."""
+        for name, field in (self.fields or {}).items():
+            yield nested(path, name)
+            yield from field.paths(nested(path, name))
+        if self.item is not None:
+            yield from self.item.paths(path)
+
     def without_blanks(self) -> Profile:
         """Leave out the types that only missing values have, if any value has a type."""
         blanks = {sign for sign in self.evidence if sign in (*TYPES, Evidence.UNSUPPORTED)} - self.proven
@@ -96,26 +104,27 @@ def check_width(columns: int) -> None:
 
 
 def profile_batch(batch: pa.RecordBatch, file: str, declared: Mapping[str, str]) -> Profile:
-    """Look at every value of a batch. ``declared`` has the type of each column that the user gave one."""
+    """Look at every value of a batch. ``declared`` has the type of each column or field that has one."""
     check_width(batch.num_columns)
     if batch.num_rows == 0:
         return Profile()
     return Profile(
         fields={
-            field.name: _Profiler(file, field, declared.get(field.name)).profile(column, 0)
+            field.name: _Profiler(file, field, declared).profile(column, field.name, None, 0)
             for field, column in zip(batch.schema, batch.columns, strict=True)
         }
     )
 
 
 class _Profiler:
-    def __init__(self, file: str, field: pa.Field, declared: str | None) -> None:
+    def __init__(self, file: str, field: pa.Field, declared: Mapping[str, str]) -> None:
         self._file = file
         self._column = field.name
         self._spelling = Spelling.of(field)
         self._declared = declared
 
-    def profile(self, array: pa.Array, depth: int) -> Profile:
+    def profile(self, array: pa.Array, path: str, declared: str | None, depth: int) -> Profile:
+        declared = self._declared.get(path, declared)
         if depth > MAX_DEPTH:
             raise BadInputError(
                 f'{self._file}: column "{self._column}" is nested more than the limit of {MAX_DEPTH} deep.'
@@ -123,32 +132,38 @@ class _Profiler:
         if pa.types.is_dictionary(array.type):
             array = array.dictionary.take(pc.unique(array.indices))
         array = arrays.plain(array)
-        if self._declared not in (None, *FLOATS):
+        if declared not in (None, *FLOATS):
             array = arrays.nan_as_null(array)
         found = Profile(missing=array.null_count > 0)
         if arrays.is_mixed(array.type):
             for part in array.flatten():
-                found.add(self.profile(part.drop_null(), depth))
+                found.add(self.profile(part.drop_null(), path, declared, depth))
         elif pa.types.is_struct(array.type):
-            found.fields = {name: self.profile(f, depth + 1) for name, f in arrays.fields_of(array).items()}
+            found.fields = {
+                name: self.profile(f, nested(path, name), declared, depth + 1)
+                for name, f in arrays.fields_of(array).items()
+            }
             found.proven = {"structs"} if array.null_count < len(array) else set()
         elif arrays.is_list(array.type):
-            items, lengths = self.profile(array.flatten(), depth + 1), arrays.list_lengths(array)
+            items, lengths = (
+                self.profile(array.flatten(), path, declared, depth + 1),
+                arrays.list_lengths(array),
+            )
             if self._spelling.origin == "example" and lengths.max(initial=0) <= 1:
                 return Profile(missing=not lengths.all(), single=items)
             found.item, found.length = items, getattr(array.type, "list_size", VARYING)
             found.proven = {"lists"} if array.null_count < len(array) else set()
         elif not pa.types.is_null(array.type):
-            self._add_scalars(found, array.drop_null())
+            self._add_scalars(found, array.drop_null(), declared)
         return found
 
-    def _add_scalars(self, found: Profile, values: pa.Array) -> None:
-        is_read = self._declared not in (None, "text", "bytes", "image", "label")
+    def _add_scalars(self, found: Profile, values: pa.Array, declared: str | None) -> None:
+        is_read = declared not in (None, "text", "bytes", "image", "label")
         for sign, value in evidence_in(values, self._spelling, declared=is_read).items():
             found.evidence[sign] = f"{show(value)} in {self._file}"
         if arrays.has_values(values):
             found.proven = set(found.evidence)
-        if self._declared == "label":
+        if declared == "label":
             try:
                 names = pc.utf8_trim_whitespace(pc.unique(values).cast(pa.string()))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from airflow_tfrecord.errors import DatasetError
 from airflow_tfrecord.records.tfds_compat import as_items
 from airflow_tfrecord.schema.connectors import GROUPS, IMAGES, Connector, is_columnar
 from airflow_tfrecord.schema.invalid import InvalidValueError
+from airflow_tfrecord.schema.layout import nested
 from airflow_tfrecord.schema.media.audio import check_rate, encode_audio
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.storage.location import Location
@@ -31,6 +33,27 @@ def encode_object(connector: Connector | str, value: Any, folder: Location) -> A
     except Exception as error:
         # A connector may refuse a value with an exception of any kind.
         raise InvalidValueError(f"was refused by its connector ({type(error).__name__}: {error})") from None
+
+
+@dataclass(frozen=True)
+class FieldEncoder:
+    """Encodes those fields within a column's value that have one of the ``encoders``, which are by path."""
+
+    encoders: Mapping[str, Callable[[Any], Any]]
+    path: str
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(self, value))
+        if not isinstance(value, Mapping):
+            return value
+        return {name: self._of_field(nested(self.path, name))(item) for name, item in value.items()}
+
+    def _of_field(self, path: str) -> Callable[[Any], Any]:
+        if path in self.encoders:
+            return self.encoders[path]
+        is_around = any(other.startswith(f"{path}/") for other in self.encoders)
+        return FieldEncoder(self.encoders, path) if is_around else lambda value: value
 
 
 def _encode(connector: Connector, value: Any, folder: Location) -> Any:

@@ -1,6 +1,6 @@
 """What the user declared about the columns, in the forms that the scan and the inference need."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.conform import fill_value
 from airflow_tfrecord.schema.invalid import InvalidValueError, show
-from airflow_tfrecord.schema.layout import Group, Leaf, Node, leaves
+from airflow_tfrecord.schema.layout import Classes, Declared, Group, Leaf, leaves
 from airflow_tfrecord.sources.base import Encoders, Source, Unit
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.storage.location import Location
@@ -19,12 +19,12 @@ class Declarations:
     """
     The declared features.
 
-    :param layouts: For each declared column, its short name or its connector's layout.
+    :param layouts: For each declared column or field, its short name or its connector's layout.
     :param objects: For each that has no columnar form, its connector, or ``"image"``.
     :param takes_payloads: Whether users' code may yield whole records, as it may for an export.
     """
 
-    layouts: dict[str, Node | str]
+    layouts: dict[str, Declared]
     connectors: dict[str, Any]
     objects: dict[str, Any]
     takes_payloads: bool
@@ -33,7 +33,7 @@ class Declarations:
     def of(cls, features: Mapping[str, Any], *, takes_payloads: bool = False) -> "Declarations":
         from airflow_tfrecord.schema.connectors import as_connector, is_columnar, layout_of
 
-        short = {name: feature for name, feature in features.items() if isinstance(feature, str)}
+        short: dict[str, Declared] = {n: f for n, f in features.items() if isinstance(f, str | Classes)}
         connectors = {name: as_connector(name, features[name]) for name in features if name not in short}
         objects = {name: connector for name, connector in connectors.items() if not is_columnar(connector)}
         objects |= {name: kind for name, kind in short.items() if kind == "image"}
@@ -48,7 +48,7 @@ class Declarations:
     def types(self) -> dict[str, str]:
         """What to read each declared column's text as. Where there is nothing to learn from it, as text."""
 
-        def type_of(layout: Node | str) -> str:
+        def type_of(layout: Declared) -> str:
             if isinstance(layout, str):
                 return "text" if layout in ("bytes", "image") else layout
             return (
@@ -66,24 +66,30 @@ class Declarations:
         """Return ``features.json`` and its files. ``sources`` has the column of each feature that is one."""
         from airflow_tfrecord.schema.connectors import connector_of, save_features
 
-        declared = {
-            name: self.connectors[source] for name, source in sources.items() if source in self.connectors
-        }
-        inferred = {name: connector_of(node) for name, node in layout.fields.items() if name not in declared}
-        return save_features(inferred | declared)
+        of_fields = {path: c for path, c in self.connectors.items() if path not in sources.values()}
+        connectors = {}
+        for name, node in layout.fields.items():
+            if (source := sources.get(name)) is None:
+                connectors[name] = connector_of(node)
+            else:
+                own = self.connectors.get(source)
+                connectors[name] = connector_of(node, of_fields, source) if own is None else own
+        return save_features(connectors)
 
 
 def encoders_for(objects: Mapping[str, Any], unit: Unit) -> Encoders:
     """Return the encoders of a unit's columns. Paths in a table start from its file's folder."""
     if not objects:
         return {}
-    from airflow_tfrecord.schema.media.objects import encode_object
+    from airflow_tfrecord.schema.media.objects import FieldEncoder, encode_object
 
     folder = (unit.root / unit.name).parent if unit.root else Location.parse(".")
-    return {
+    encoders: dict[str, Callable[[Any], Any]] = {
         name: bytes if name == RECORD else partial(encode_object, connector, folder=folder)
         for name, connector in objects.items()
     }
+    around = {path.partition("/")[0] for path in objects if "/" in path} - objects.keys()
+    return encoders | {name: FieldEncoder(dict(encoders), name) for name in sorted(around)}
 
 
 def fill_as_text(fill: Mapping[str, Any]) -> dict[str, str]:
