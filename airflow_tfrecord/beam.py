@@ -107,7 +107,7 @@ def _keep(elements: Any, split: str, recipe: Recipe, area: Area) -> Any:
     declared = Declarations.of(recipe.spec.features, takes_payloads=recipe.settings.record_format.takes_whole)
     source = recipe.spec._sources[(split,)]
     reading = Reading(
-        source, declared.types, declared.objects_in(source), area.spool, recipe.spec.max_bad_records
+        source, declared.types, declared.objects_in(source, ()), area.spool, recipe.spec.max_bad_records
     )
     context = WorkerContext.of(recipe.destination, area.jobs, ()).for_job(split).open()
     receipt = area.collected(split)

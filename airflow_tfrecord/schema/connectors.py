@@ -143,7 +143,7 @@ def save_features(connectors: Mapping[str, Connector]) -> dict[str, bytes]:
                 raise
             raise InvalidSpecError(
                 f"A label's name is too long for the file of its classes, {Path(error.filename).name}. "
-                "Rename the column with map_batches."
+                "Rename the column with steps.Select."
             ) from None
         _check_own_classes(features, loaded)
         return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
@@ -184,7 +184,7 @@ def _check_own_classes(saved: Connector, loaded: Connector) -> None:
         for other in (other for other in expected if other != path and spelled[other] == spelled[path]):
             raise InvalidSpecError(
                 f'TFDS would keep the classes of "{path}" and "{other}" in one file, and read one with '
-                "the classes of the other. Rename one of them with map_batches."
+                "the classes of the other. Rename one of them with steps.Select."
             )
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import msgspec
 
+from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.spec.arguments import as_names
 from airflow_tfrecord.spec.templates import Templated
 from airflow_tfrecord.storage.checked import Stored
@@ -17,10 +18,13 @@ from airflow_tfrecord.storage.location import Location
 if TYPE_CHECKING:
     from airflow_tfrecord.schema.inference.profile import Profile
     from airflow_tfrecord.sources.rows import Read
+    from airflow_tfrecord.steps.base import Step
 
 
 # For each column whose values have no columnar form, the function that turns one into plain data.
 Encoders = Mapping[str, Callable[[Any], Any]]
+# Tells whether anything needs a column.
+Needed = Callable[[str], bool]
 
 
 class InputFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -51,7 +55,9 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
 
     :param spool: Where its rows are kept, if they are not to be read from the source again.
     :param is_mapped: Whether its rows are what ``map_batches`` made of the source's.
-    :param is_unordered: Whether its rows come from a PCollection, where only a key says which is meant.
+    :param is_stepped: Whether its rows were numbered anew after the steps.
+    :param is_unordered: Whether its rows come in any order, so that only a key says which is meant.
+    :param part: Which of several concatenated sources it belongs to, unless that is the first.
     :param first_row: What its rows' numbers count from within its file or call.
     :param position: What they count from within the whole source.
     """
@@ -70,6 +76,8 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     first_row: int = 0
     position: int = 0
     num_rows: int = 0
+    is_stepped: bool = False
+    part: str = ""
 
     @property
     def path(self) -> str:
@@ -82,8 +90,9 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.row_per_file:
             return file
         if self.is_unordered:
-            return f"An element of {file}"
-        return f"{file}, row {self.first_row + row + 1}{' after map_batches' * self.is_mapped}"
+            return f"A row of {file}"
+        after = " after the steps" if self.is_stepped else " after map_batches" * self.is_mapped
+        return f"{file}, row {self.first_row + row + 1}{after}"
 
 
 class Output(msgspec.Struct, frozen=True):
@@ -94,22 +103,97 @@ class Output(msgspec.Struct, frozen=True):
     version_dir: Location
 
 
+class Purpose(msgspec.Struct, frozen=True):
+    """
+    What a source is listed for.
+
+    :param output: The build's own versions, which are no input.
+    :param splits: The splits that it feeds, of a dataset with this ``config``.
+    :param shared: What the sources of one build have in common, such as a builder that runs once for all.
+    """
+
+    output: Output | None = None
+    splits: tuple[str, ...] = ()
+    config: str | None = None
+    shared: dict[Any, Any] = {}
+
+
 class Listing(msgspec.Struct, frozen=True):
-    """The units of a source, in input order, and notes on what was passed over."""
+    """
+    The units of a source, in input order, and notes on what was passed over.
+
+    :param reader: Reads the units, if the source itself does not.
+    :param features: The features that the input itself declares. The ``encoded`` ones come in stored form.
+    :param snapshot: Which state of its input was pinned, for the manifest.
+    :param parts: Each source that it consists of, with its listing.
+    """
 
     units: list[Unit]
     notes: list[str] = []
+    reader: Reader | None = None
+    features: dict[str, Any] = {}
+    encoded: list[str] = []
+    snapshot: dict[str, Any] = {}
+    parts: list[tuple[Source, Listing]] = []
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Source(Templated, ABC):
-    """A kind of input, and the settings for reading it."""
+class Reader(ABC):
+    """Reads units."""
 
     # Whether a second reading is cheap and gives the same rows. If not, the first one is kept.
     rereadable: ClassVar[bool] = False
     # Whether it yields Python objects, which it then passes through the encoders itself.
     yields_objects: ClassVar[bool] = False
+    # Whether it has what cannot go to a worker, such as a password or an open connection.
+    _stays_in_task: ClassVar[bool] = False
+
+    @abstractmethod
+    def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
+        """Yield a unit's rows in batches, the rows that could not be read, and any notes for the user."""
+
+    def scan_cost(self, unit: Unit) -> int:
+        """Estimate the work of scanning a unit's metadata, in bytes. That reads a fraction of its data."""
+        return (unit.size or 0) // 16
+
+    def scan_metadata(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
+        """Return the profile of a rereadable unit and its number of rows, reading as little as will do."""
+        raise NotImplementedError
+
+    def _narrowed(self, needed: Needed) -> Self:
+        """Return a reader that may leave out the columns that are not needed."""
+        return self
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Source(Templated, Reader):
+    """
+    A kind of input, and the settings for reading it.
+
+    :param steps: What to do to its rows, from ``airflow_tfrecord.steps``.
+    """
+
+    steps: Sequence[Step] = ()
+
     default_features: ClassVar[Mapping[str, str]] = {}
+
+    def __post_init__(self) -> None:
+        steps = self._steps
+        if not isinstance(steps, list | tuple) or not all(hasattr(step, "names_for") for step in steps):
+            raise InvalidSpecError(
+                f'steps must be a list of steps, such as [steps.Where("x > 0")], not {steps!r}.'
+            )
+
+    @property
+    def _steps(self) -> Sequence[Step]:
+        # A source of the user's own may have given the name to something else.
+        return (
+            self.steps if self.__dataclass_fields__["steps"] is Source.__dataclass_fields__["steps"] else ()
+        )
+
+    @property
+    def _all_steps(self) -> list[Step]:
+        """Its own, and those of any sources within it."""
+        return list(self._steps)
 
     @property
     def _key_columns(self) -> tuple[str, ...]:
@@ -123,18 +207,17 @@ class Source(Templated, ABC):
     def user_function(self) -> Callable[..., Any] | None:
         return getattr(self, "function", None) or self.batch_function
 
-    @abstractmethod
-    def listing(self, output: Output | None = None) -> Listing:
-        """Pin the input, without the build's own ``output``, and divide it into units."""
+    @property
+    def _functions(self) -> list[Callable[..., Any]]:
+        """All of the user's own code that reading it runs."""
+        return [*filter(None, [self.user_function]), *(f for step in self._steps for f in step.functions)]
 
     @abstractmethod
+    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+        """Pin the input, and divide it into units."""
+
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
-        """Yield a unit's rows in batches, the rows that could not be read, and any notes for the user."""
+        raise NotImplementedError("Its listing says what reads it.")
 
-    def scan_cost(self, unit: Unit) -> int:
-        """Estimate the work of scanning a unit's metadata, in bytes. That reads a fraction of its data."""
-        return (unit.size or 0) // 16
-
-    def scan_metadata(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
-        """Return the profile of a rereadable unit and its number of rows, reading as little as will do."""
-        raise NotImplementedError
+    def _templated(self) -> tuple[str, ...]:
+        return (*self.templated_fields, *["steps"] * bool(self._steps))

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
+from airflow_tfrecord.sources.base import Listing, Purpose, Source, Unit
 from airflow_tfrecord.spec.templates import is_template
 
-if TYPE_CHECKING:
-    from airflow_tfrecord.sources.rows import Read
+PCOLLECTION = Unit("the PCollection", is_unordered=True)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -22,11 +21,8 @@ class Collected(Source):
     yields_objects: ClassVar[bool] = True
     is_ordered: ClassVar[bool] = False
 
-    def listing(self, output: Output | None = None) -> Listing:
-        return Listing([Unit("the PCollection", is_unordered=True)])
-
-    def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
-        raise NotImplementedError("Only a pipeline can read it.")
+    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+        return Listing([PCOLLECTION])
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,6 +41,7 @@ class Beam(Collected):
     templated_fields: ClassVar[tuple[str, ...]] = ("args",)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self._is_transform and not callable(self.transform):
             raise InvalidSpecError(
                 f"Give a PTransform, or a function that returns one, not {self.transform!r}."

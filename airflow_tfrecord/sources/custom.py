@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source, Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, require
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class CustomSource(Source):
     key: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(self, key=COLUMNS)
 
     @abstractmethod
@@ -44,7 +45,7 @@ class CustomSource(Source):
     def user_function(self) -> Callable[..., Any]:
         return type(self).batches
 
-    def listing(self, output: Output | None = None) -> Listing:
+    def listing(self, purpose: Purpose = Purpose()) -> Listing:
         parts = list(self.parts())
         if not all(isinstance(part, str) for part in parts) or len(set(parts)) < len(parts):
             raise InvalidSpecError(f"{type(self).__name__}.parts() must give distinct strings.")

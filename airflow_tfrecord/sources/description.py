@@ -1,18 +1,17 @@
 """A source as plain data: to tell a later stage how to read it, and the manifest how it was read."""
 
 import dataclasses
-import os
 from typing import Any
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.sources.base import Source
 
 # Where the input lay must not show in the result, and a function's arguments may be secrets.
-_UNPUBLISHED = ("path", "conn_id", "args", "transform")
+_UNPUBLISHED = ("path", "conn_id", "args", "transform", "steps")
 
 
 def describe_source(source: Source) -> dict[str, Any]:
-    """Return the kind of a source and the options that it was given."""
+    """Return the kind of a source and the options that it was given, but for its steps."""
     if isinstance(source, sources.CustomSource):
         # Nothing says which of its fields are secrets.
         return {"kind": type(source).__name__, "key": source.key}
@@ -22,9 +21,3 @@ def describe_source(source: Source) -> dict[str, Any]:
         if (value := getattr(source, field.name)) != field.default and field.name not in _UNPUBLISHED
     }
     return {"kind": type(source).__name__, **options}
-
-
-def source_from(description: dict[str, Any]) -> Source:
-    """Make a rereadable source again. It needs no path, as its units say where their files are."""
-    options = dict(description)
-    return getattr(sources, options.pop("kind"))(os.curdir, **options)

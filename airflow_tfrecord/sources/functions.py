@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source, Unit
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.spec.arguments import COLUMNS, require
 from airflow_tfrecord.spec.templates import is_template
@@ -28,6 +28,7 @@ class FunctionSource(Source):
     yields_objects: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not callable(self.function):
             raise InvalidSpecError(
                 f"Pass the function itself, not {self.function!r}. Its arguments go in args."
@@ -39,7 +40,7 @@ class FunctionSource(Source):
                 raise InvalidSpecError(f"args must be a list, with an item for each call, not {self.args!r}.")
             object.__setattr__(self, "args", list(self.args))
 
-    def listing(self, output: Output | None = None) -> Listing:
+    def listing(self, purpose: Purpose = Purpose()) -> Listing:
         # An argument may be a secret, so a call is named by its position.
         name = getattr(self.function, "__name__", "function")
         if self.args is None:

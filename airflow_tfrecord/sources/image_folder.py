@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, InputFile, Listing, Output, Unit
+from airflow_tfrecord.sources.base import Encoders, InputFile, Listing, Purpose, Unit
 from airflow_tfrecord.sources.files import FileSource
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import BATCH_BYTES, UNIT_BYTES
@@ -36,12 +36,12 @@ class ImageFolder(FileSource):
     default_features: ClassVar[Mapping[str, str]] = {"image": "image", "label": "label"}
     file_pattern: ClassVar[str] = r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|ppm|pgm)$"
 
-    def listing(self, output: Output | None = None) -> Listing:
+    def listing(self, purpose: Purpose = Purpose()) -> Listing:
         from airflow_tfrecord.sources.files.finding import is_litter
 
         if isinstance(self.path, Window):
             raise InvalidSpecError("An image folder cannot be a Window. List the images in a table instead.")
-        listings = [self._listing_of(*found) for found in self.find_each(is_litter, output)]
+        listings = [self._listing_of(*found) for found in self.find_each(is_litter, purpose.output)]
         return Listing(
             [u for each in listings for u in each.units], [n for each in listings for n in each.notes]
         )

@@ -1,14 +1,15 @@
 """A table's rows after the user's ``map_batches``."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
 from airflow_tfrecord.schema.conform import converted
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Encoders, Listing, Output, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Reader, Unit
 from airflow_tfrecord.sources.rows import Rows, numbered
 from airflow_tfrecord.sources.spool import read_scanned
 from airflow_tfrecord.storage.location import Location
@@ -17,31 +18,27 @@ _ARROW_TYPES = {"text": pa.large_string(), "timestamp": pa.timestamp("us")}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Mapped(Source):
+class Mapped(Reader):
     """
     Passes a scanned source through its function.
 
     The function should see numbers and dates where a file spells them, and the same type in every batch.
-    ``types`` has those, from all of the source's data.
+    ``columns`` has those, from all of the source's data.
     """
 
-    source: Source
+    reader: Reader | None
+    function: Callable[[Any], Any]
     spool: Location
-    types: Mapping[str, Leaf]
-
-    def listing(self, output: Output | None = None) -> Listing:
-        raise NotImplementedError("Its units are those that the scan of its source made.")
+    columns: Mapping[str, Leaf]
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows]:
-        function = self.source.batch_function
-        assert function is not None
-        batches = map(self._typed, read_scanned(self.source, unit, self.spool))
-        return numbered(map(function, batches), "map_batches")
+        batches = map(self._typed, read_scanned(self.reader, unit, self.spool))
+        return numbered(map(self.function, batches), "map_batches")
 
     def _typed(self, rows: Rows) -> pa.RecordBatch:
         fields = {field.name: field for field in rows.batch.schema}
         columns = dict(zip(fields, rows.batch.columns, strict=True))
-        for name, leaf in self.types.items():
+        for name, leaf in self.columns.items():
             field = fields.get(name) or pa.field(name, pa.null())
             spelling = Spelling.of(field)
             if spelling.origin != "typed" or pa.types.is_null(field.type):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import BadInputError
@@ -15,7 +16,11 @@ from airflow_tfrecord.schema.extensions import interpreted_batches
 from airflow_tfrecord.schema.invalid import BadRecord, show_key
 from airflow_tfrecord.schema.sizes import ranges_within
 from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.sizes import BATCH_ROWS, MOST_BATCH_BYTES
+
+# Ends the name of a column that a step has dropped, but that is needed to identify or divide the rows.
+UNSTORED = " (not stored)"
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,13 @@ class Rows:
         """Whether its keys were made from the rows' places, as no others have this type."""
         return self.keys is not None and pa.types.is_string(self.keys.type)
 
+    def place_keys(self, unit: Unit) -> pa.Array:
+        """Make keys of the rows' places."""
+        numbers = pa.array(self.numbers + unit.first_row + 1).cast(pa.string())
+        return pc.binary_join_element_wise(
+            f"{unit.part}:{unit.name}" if unit.part else unit.name, numbers, ":"
+        )
+
     def with_columns(self, columns: Mapping[str, pa.Array], spelling: Spelling) -> Rows:
         """Add columns, in place of any that have their names."""
         if not columns:
@@ -66,12 +78,11 @@ class Rows:
     def in_parts(self, row_bytes: int = 0) -> Iterator[Rows]:
         """Cut it where it would be too large once unfolded, if each row took ``row_bytes`` besides."""
         for start, stop in ranges_within(self.batch, MOST_BATCH_BYTES, row_bytes):
-            keys = None if self.keys is None else self.keys[start:stop]
-            yield (
-                self
-                if stop - start == len(self)
-                else Rows(self.batch[start:stop], self.numbers[start:stop], keys)
-            )
+            yield self if stop - start == len(self) else self.between(start, stop)
+
+    def between(self, start: int, stop: int) -> Rows:
+        keys = None if self.keys is None else self.keys[start:stop]
+        return Rows(self.batch[start:stop], self.numbers[start:stop], keys)
 
     def bad_record(self, index: int, reason: str) -> BadRecord:
         key = None if self.keys is None else show_key(self.keys[index].as_py())

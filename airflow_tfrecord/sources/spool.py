@@ -14,7 +14,7 @@ import pyarrow as pa
 import xxhash
 
 from airflow_tfrecord.errors import InputChangedError
-from airflow_tfrecord.sources.base import Source, Unit
+from airflow_tfrecord.sources.base import Reader, Unit
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import UNIT_BYTES, UNIT_ROWS
 from airflow_tfrecord.storage.checked import read_checked, write_checked
@@ -63,12 +63,12 @@ class Spooler:
         self._start_file()
 
 
-def read_scanned(source: Source | None, unit: Unit, folder: Location) -> Iterator[Rows]:
+def read_scanned(reader: Reader | None, unit: Unit, folder: Location) -> Iterator[Rows]:
     """Read a unit that was scanned: from the spool in ``folder`` if it was kept, else from its source."""
     if unit.spool is None:
-        assert source is not None
+        assert reader is not None
         try:
-            yield from (item for item in source.read(unit, {}) if isinstance(item, Rows))
+            yield from (item for item in reader.read(unit, {}) if isinstance(item, Rows))
         except NotFoundError as error:
             raise input_changed(error.args[0]) from None
         return

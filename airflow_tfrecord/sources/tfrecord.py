@@ -55,7 +55,7 @@ class TFRecord(TableSource):
 
     def verbatim(self) -> Self:
         """Return the source for an export, which need not take apart what it only passes on."""
-        is_changed = self.payload or self.key or self.columns or self.map_batches
+        is_changed = self.payload or self.key or self.columns or self.map_batches or self.steps
         return self if is_changed else replace(self, payload="bytes")
 
     @property

@@ -32,6 +32,7 @@ COLUMNS = Kind(
     lambda value: _is_text(value) or (LIST.fits(value) and 0 < len(value) == len(set(map(str, value)))),
 )
 BY_NAME = Kind("a dict whose keys are names", lambda value: all(isinstance(name, str) for name in value))
+PARAMETERS = Kind(BY_NAME.name, lambda value: isinstance(value, Mapping) and BY_NAME.fits(value))
 FILL = Kind(
     "a dict from names to single values",
     lambda value: BY_NAME.fits(value) and all(map(_is_fill, value.values())),

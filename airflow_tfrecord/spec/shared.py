@@ -63,7 +63,7 @@ class Spec(Templated, ABC):
 
     @property
     def _has_own_code(self) -> bool:
-        return any(source.user_function for source in self._sources.values())
+        return any(source._functions for source in self._sources.values())
 
     def _make_dicts(self, *names: str) -> None:
         for name in names:

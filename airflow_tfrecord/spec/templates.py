@@ -29,8 +29,11 @@ class Templated:
             return render(value) if is_template(value) else value
 
         return dataclasses.replace(
-            self, **{name: rendered(getattr(self, name)) for name in self.templated_fields}
+            self, **{name: rendered(getattr(self, name)) for name in self._templated()}
         )
+
+    def _templated(self) -> tuple[str, ...]:
+        return self.templated_fields
 
     def __repr__(self) -> str:
         # Airflow stores this text, so it has no secrets and is the same in every process.

@@ -26,7 +26,11 @@ def unit_contents(cache: DatasetCache, source: PinnedSource) -> tuple[list[str],
     def content_of(unit: Unit) -> str:
         content = unit.spool.name if unit.spool else (hashes[unit.root, unit.files], unit.start, unit.stop)
         return fingerprint(
-            source.description, content, unit.name, unit.first_row, *filter(None, [unit.detail])
+            source.reader or source.description,
+            content,
+            unit.name,
+            unit.first_row,
+            *filter(None, [unit.detail, unit.part]),
         )
 
     return list(map(content_of, source.units)), list(map(fingerprint, in_place))

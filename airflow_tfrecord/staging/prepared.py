@@ -19,17 +19,27 @@ T = TypeVar("T")
 
 
 class PinnedSource(msgspec.Struct, frozen=True):
-    """A source as prepare found it: its ``files``, unit by unit, and the ``units`` that encode reads."""
+    """
+    A source as prepare found it: its ``files``, unit by unit, and the ``units`` that encode reads.
+
+    :param reader: Describes what reads units that are not in the spool. By default, the source does.
+    """
 
     splits: list[str]
     description: dict[str, Any]
     key: str | list[str] | None
     files: list[Unit]
     units: list[Unit]
+    reader: dict[str, Any] | None = None
 
 
 class Prepared(msgspec.Struct, frozen=True):
-    """All that prepare settled. ``feature_files`` are ``features.json`` and those that go with it."""
+    """
+    All that prepare settled.
+
+    :param feature_files: ``features.json`` and the files that go with it.
+    :param unstored: The columns that a step has dropped, but that identify or divide the rows.
+    """
 
     settings: Settings
     layout: Group
@@ -40,6 +50,12 @@ class Prepared(msgspec.Struct, frozen=True):
     transform: Graph | None = None
     analyzed: list[str] = []
     checks: Checks = msgspec.field(default_factory=Checks)
+    unstored: Group = msgspec.field(default_factory=lambda: Group({}))
+
+    @property
+    def columns(self) -> Group:
+        """All that can be read."""
+        return Group(self.unstored.fields | self.layout.fields)
 
     @property
     def stored_inputs(self) -> Group:

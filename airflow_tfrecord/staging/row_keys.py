@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from airflow_tfrecord.schema.encoder import conform_column
@@ -39,10 +38,4 @@ def keys_of(rows: Rows, unit: Unit, group: Group) -> pa.Array:
         assert isinstance(leaf, Leaf)
         keys = conform_column(rows.batch, name, leaf)
         parts.append(keys.view({"text": pa.large_string(), "uint64": pa.uint64()}.get(leaf.type, keys.type)))
-    return joined(parts) if parts[1:] else parts[0] if parts else place_keys(rows, unit)
-
-
-def place_keys(rows: Rows, unit: Unit) -> pa.Array:
-    """Make keys of the rows' places."""
-    numbers = pa.array(rows.numbers + unit.first_row + 1).cast(pa.string())
-    return pc.binary_join_element_wise(unit.name, numbers, ":")
+    return joined(parts) if parts[1:] else parts[0] if parts else rows.place_keys(unit)

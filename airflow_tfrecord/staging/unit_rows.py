@@ -13,13 +13,12 @@ from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError
 from airflow_tfrecord.schema.layout import Group, leaves
 from airflow_tfrecord.shuffle.keys import in_splits
-from airflow_tfrecord.sources.base import Source, Unit
-from airflow_tfrecord.sources.description import source_from
-from airflow_tfrecord.sources.parquet import Parquet
-from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.base import Reader, Unit
+from airflow_tfrecord.sources.rows import UNSTORED, Rows
 from airflow_tfrecord.sources.spool import input_changed, read_scanned
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
 from airflow_tfrecord.staging.prepared import PinnedSource, Prepared
+from airflow_tfrecord.staging.readers import reader_from
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.row_keys import key_group, keys_of
 from airflow_tfrecord.staging.settings import Selection
@@ -39,20 +38,19 @@ class UnitReader:
     splits: list[str]
     layout: Group
     key: Group
-    source: Source | None
+    source: Reader | None
     spool: Location
 
     @classmethod
     def of(
         cls, build: Build, prepared: Prepared, pinned: PinnedSource, splits: list[str], layout: Group
     ) -> "UnitReader":
-        source = None if pinned.units[0].spool else source_from(pinned.description)
-        key = key_group(pinned.key, prepared.layout)
-        needed = layout.fields | key.fields
-        if isinstance(source, Parquet) and 0 < len(needed) < len(prepared.layout.fields):
-            source = replace(
-                source, columns=[name for name in needed if source.wants(name)] or source.columns
-            )
+        key = key_group(pinned.key, prepared.columns)
+        needed = frozenset(layout.fields | key.fields)
+        source = None
+        if not pinned.units[0].spool:
+            source = reader_from(pinned.reader or pinned.description, build.area.spool)
+            source = source._narrowed(needed.__contains__)
         return cls(prepared.settings.selection, splits, layout, key, source, build.area.spool)
 
     def rows(
@@ -84,6 +82,11 @@ class UnitReader:
     def _batches(self, unit: Unit) -> Iterator[Rows]:
         width = len(leaves(self.layout))
         for rows in read_scanned(self.source, unit, self.spool):
+            names = rows.batch.schema.names
+            if any(name.endswith(UNSTORED) for name in names):
+                rows = replace(
+                    rows, batch=rows.batch.rename_columns([n.removesuffix(UNSTORED) for n in names])
+                )
             # A feature takes room in each row, whether this batch has it or not.
             yield from rows.in_parts(_ABSENT_BYTES * max(0, width - rows.batch.num_columns))
 

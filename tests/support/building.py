@@ -108,3 +108,9 @@ def files_of(folder):
 
 def leftovers(data_dir):
     return [str(path) for path in Path(data_dir).rglob("*") if ".staging" in path.parts]
+
+
+def content_of(dataset):
+    """Return the files that depend on the examples alone, and not on their source or the version's number."""
+    files = files_of(dataset)
+    return {name: files[name] for name in files.keys() - {"manifest.json", "dataset_info.json"}}

@@ -4,7 +4,6 @@ import difflib
 import json
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -30,6 +29,7 @@ from airflow_tfrecord.schema.layout import (
     Repeated,
     leaves,
     nested,
+    with_leaves,
 )
 
 _NOTES = {
@@ -76,16 +76,20 @@ def infer_layout(
     return layout, notes + inference.label_notes
 
 
-def scalar_columns(profile: Profile, as_text: set[str]) -> dict[str, Leaf]:
-    """Give each column of scalars a type that loses nothing. Those that no one type fits are left out."""
+def column_types(profile: Profile, declared: Mapping[str, str]) -> dict[str, Node | str]:
+    """Give each column a type that loses nothing, or else say why it has none."""
     columns = profile.fields or {}
-    inference = _Inference({}, _decimal_marks(columns, as_text))
-    types = {}
+    inference = _Inference({}, _decimal_marks(columns, declared), declared)
+
+    def widened(path: str, leaf: Leaf) -> Leaf:
+        return replace(leaf, type="float64" if leaf.type == "float32" else leaf.type, optional=False)
+
+    types: dict[str, Node | str] = {}
     for name, column in columns.items():
-        with suppress(BadInputError):
-            node = inference.column(name, column, "text" if name in as_text else None)
-            if isinstance(node, Leaf) and not node.shape:
-                types[name] = replace(node, type="float64") if node.type == "float32" else node
+        try:
+            types[name] = with_leaves(inference.column(name, column, declared.get(name)), widened)
+        except BadInputError as error:
+            types[name] = str(error)
     return types
 
 
@@ -237,7 +241,9 @@ def _check_names(layout: Group, columns: Mapping[str, Profile], fill: Mapping[st
     check_width(len(paths))
     for path, count in Counter(paths).most_common(1):
         if count > 1:
-            raise BadInputError(f'Two columns would both be stored as "{path}". Rename one with map_batches.')
+            raise BadInputError(
+                f'Two columns would both be stored as "{path}". Rename one with steps.Select.'
+            )
     for name in fill:
         if not any(path == name or path.startswith(f"{name}/") for path in paths):
             raise no_such_column(name, paths, "fill")

@@ -24,7 +24,7 @@ def scalar_type(column: str, seen: Seen, marks_elsewhere: set[str]) -> str:
     if Evidence.UNSUPPORTED in seen:
         raise BadInputError(
             f'Column "{column}" has a type that an Example cannot hold: {seen[Evidence.UNSUPPORTED]}. '
-            "Leave it out with columns, or convert it with map_batches."
+            "Leave it out, or convert it, with steps.Select."
         )
     types = {str(sign): seen[sign] for sign in TYPES if sign in seen}
     if not types.keys() & {"text", "bytes"}:

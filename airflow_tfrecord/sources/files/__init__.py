@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 from urllib.parse import unquote
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import Encoders, Found, InputFile, Listing, Output, Source, Unit
+from airflow_tfrecord.sources.base import (
+    Encoders,
+    Found,
+    InputFile,
+    Listing,
+    Needed,
+    Output,
+    Purpose,
+    Source,
+    Unit,
+)
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
 from airflow_tfrecord.spec.arguments import COLUMNS, NAMES, PATH, TEXT, require
@@ -39,6 +50,7 @@ class FileSource(Source):
     file_pattern: ClassVar[str]
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         # The output of a mapped task is a sequence, but no list.
         if isinstance(self.path, Sequence) and not isinstance(self.path, str | bytes):
             object.__setattr__(self, "path", list(self.path))
@@ -105,7 +117,8 @@ class TableSource(FileSource):
     :param path: A file, a folder, a glob or a list of those, on disk or in a bucket.
     :param key: The column or columns that identify a row. By default, its file's name and its number do.
     :param columns: The columns to read. The key is always read.
-    :param map_batches: A function from Arrow record batch to record batch, to filter rows or derive columns.
+    :param map_batches: A function from Arrow record batch to record batch, which runs before any steps.
+    :param steps: What to do to its rows, from ``airflow_tfrecord.steps``.
     :param conn_id: The Airflow Connection for ``path``. By default the environment's credentials.
     """
 
@@ -114,21 +127,23 @@ class TableSource(FileSource):
     map_batches: Callable[[Any], Any] | None = None
 
     templated_fields: ClassVar[tuple[str, ...]] = (*FileSource.templated_fields, "key", "columns")
+    # No setting, but what a stage has narrowed a copy to.
+    _needed: ClassVar[Any] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if isinstance(self.columns, Mapping):
-            raise InvalidSpecError("columns must be a list of names. To rename columns, use map_batches.")
+            raise InvalidSpecError("columns must be a list of names. To rename columns, use steps.Select.")
         require(self, key=COLUMNS, columns=NAMES)
         if self.columns is not None and not self.columns:
             raise InvalidSpecError("columns is empty. Leave it out to read them all.")
         if self.map_batches is not None and not callable(self.map_batches):
             raise InvalidSpecError(f"map_batches must be a function, not {self.map_batches!r}.")
 
-    def listing(self, output: Output | None = None) -> Listing:
+    def listing(self, purpose: Purpose = Purpose()) -> Listing:
         from airflow_tfrecord.sources.files.finding import is_hidden, note_on_splits
 
-        root, files, notes = self.find(is_hidden, output)
+        root, files, notes = self.find(is_hidden, purpose.output)
         notes += note_on_splits(files)
         self.check_files(root, files)
         large = max(UNIT_BYTES, sum(file.size for file in files) // _ENOUGH_UNITS)
@@ -158,12 +173,22 @@ class TableSource(FileSource):
             if is_partition and name and name not in names and self.wants(name):
                 cell = None if value in ("", "__HIVE_DEFAULT_PARTITION__") else value
                 folders[name] = pa.repeat(pa.scalar(cell, pa.string()), len(rows))
-        if self.columns is not None:
+        if self._chooses_columns:
             rows = Rows(rows.batch.select([name for name in names if self.wants(name)]), rows.numbers)
         return rows.with_columns(folders, Spelling("cells", date_format=getattr(self, "date_format", None)))
 
     def wants(self, column: str) -> bool:
-        return self.columns is None or column in self.columns or column in self._key_columns
+        is_chosen = self.columns is None or column in self.columns or column in self._key_columns
+        return is_chosen and (self._needed is None or self._needed(column))
+
+    @property
+    def _chooses_columns(self) -> bool:
+        return self.columns is not None or self._needed is not None
+
+    def _narrowed(self, needed: Needed) -> Self:
+        narrowed = copy.copy(self)
+        object.__setattr__(narrowed, "_needed", needed)
+        return narrowed
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:
         """Refuse a set of files that cannot be right."""

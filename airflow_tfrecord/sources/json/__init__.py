@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.sources.base import Listing, Output, Unit
+from airflow_tfrecord.sources.base import Listing, Purpose, Unit
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource, byte_ranges
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
 from airflow_tfrecord.spec.arguments import TEXT, require
@@ -66,8 +66,8 @@ class JSONLines(TableSource):
                     cuts.append(file.tell())
         return byte_ranges(whole, cuts)
 
-    def listing(self, output: Output | None = None) -> Listing:
-        listing = super().listing(output)
+    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+        listing = super().listing(purpose)
         if len(listing.units) == 1 and re.search(rf"(?i)\.json{COMPRESSED}", listing.units[0].name):
             return Listing([replace(listing.units[0], detail=_ONLY_FILE)], listing.notes)
         return listing
@@ -90,14 +90,14 @@ class JSONLines(TableSource):
                 values = json_values.from_documents(text, unit.path, self.field)
             first = deque(map(self._chosen, islice(values, 2)))
             if len(first) == 1 and form != "array" and unit.stop is None and self.field is None:
-                yield from _notes_on_document(first[0], unit, is_wanted=self.map_batches is not None)
+                yield from _notes_on_document(first[0], unit, is_wanted=bool(self._functions))
             rows = chain((first.popleft() for _ in range(len(first))), map(self._chosen, values))
             yield from batch_examples(rows, Spelling("json", date_format=self.date_format), {})
         for key in sorted(repeated)[:3]:
             yield f"An object in {unit.name} has two values for {show(key)}, of which the last is stored."
 
     def _chosen(self, value: Any) -> Any:
-        if self.columns is None or not isinstance(value, dict):
+        if not self._chooses_columns or not isinstance(value, dict):
             return value
         return {name: item for name, item in value.items() if self.wants(name)}
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from airflow_tfrecord.sources.base import Listing, Output, Unit
+from airflow_tfrecord.sources.base import Listing, Purpose, Unit
 from airflow_tfrecord.sources.files import TableSource
 from airflow_tfrecord.sources.sizes import UNIT_BYTES, UNIT_ROWS
 
@@ -42,8 +42,8 @@ class Parquet(TableSource):
     rereadable: ClassVar[bool] = True
     file_pattern: ClassVar[str] = r"\.(parquet|parq|pq)(\.\w+)?$"
 
-    def listing(self, output: Output | None = None) -> Listing:
-        listing = super().listing(output)
+    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+        listing = super().listing(purpose)
         firsts = {unit.detail: unit.name for unit in reversed(listing.units)}
         notes = [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
         return Listing(listing.units, listing.notes + notes)

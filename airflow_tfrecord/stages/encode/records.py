@@ -12,7 +12,6 @@ from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, key_bytes, shuffled_ranks
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.staging.row_keys import place_keys
 from airflow_tfrecord.staging.settings import RecordFormat
 
 
@@ -34,7 +33,7 @@ def ranks_with_repeats(rows: Rows, payloads: pa.Array, unit: Unit, *, shuffle: b
     has_key = binary.lengths_of(keys) > 0
     if not unit.is_unordered:
         return shuffled_ranks(
-            keys if has_key.all() else pc.if_else(has_key, keys, key_bytes(place_keys(rows, unit))), ""
+            keys if has_key.all() else pc.if_else(has_key, keys, key_bytes(rows.place_keys(unit))), ""
         )
     # Only its content can give such a record a place that is the same on every run.
     ranks = shuffled_ranks(payloads, "")

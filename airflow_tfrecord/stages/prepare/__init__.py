@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,15 +12,18 @@ from airflow_tfrecord.commit import existing
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.engine.worker_context import WorkerContext
-from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.errors import BadInputError, EmptySplitError
 from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.shuffle.shards import check_shardable
-from airflow_tfrecord.sources.base import Source
+from airflow_tfrecord.sources.base import Purpose
+from airflow_tfrecord.sources.rows import UNSTORED
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, features_for
+from airflow_tfrecord.stages.prepare.input_features import input_features
+from airflow_tfrecord.stages.prepare.passes import Passes
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.scan import Scan, Scanner
 from airflow_tfrecord.stages.prepare.settling import settle, with_outputs
@@ -65,29 +69,36 @@ def prepare(
     spec, sources = recipe.spec, recipe.spec._sources
     if recipe.transform:
         check_without_data(recipe.transform)
+    for step in (step for source in sources.values() for step in source._all_steps):
+        step.check()
     given = published_in(recipe.destination.beside(recipe.transform_from)) if recipe.transform_from else None
-    listings = [source.listing(recipe.output) for source in sources.values()]
-    roots = [unit.root for listing in listings for unit in listing.units]
-    engine.work_in(WorkerContext.of(recipe.destination, area.jobs, roots))
+    purpose = Purpose(recipe.output, config=recipe.settings.config)
+    listed = {splits: (s, s.listing(replace(purpose, splits=splits))) for splits, s in sources.items()}
+    units = [unit for _, listing in listed.values() for unit in listing.units]
+    engine.work_in(WorkerContext.of(recipe.destination, area.jobs, [unit.root for unit in units]))
     if not is_alone:
-        units = [unit for listing in listings for unit in listing.units]
         engine.expect([None] if spec._has_own_code else [unit.size for unit in units])
 
-    defaults = {name: kind for source in sources.values() for name, kind in source.default_features.items()}
-    defaults |= features_for(given) if given else {}
-    takes_payloads = recipe.settings.record_format.takes_whole
-    declarations = Declarations.of(defaults | dict(spec.features), takes_payloads=takes_payloads)
-    code = [(_code_of(source.user_function), encoded(source, secrets=True)) for source in sources.values()]
-    series = fingerprint(attempt or secrets.token_hex(), code)
-    scanner = Scanner(engine, area, declarations, spec.max_bad_records, series)
-    scans = [
-        _checked(recipe.settings, splits, source, scanner.scan(" and ".join(splits), source, listing.units))
-        for (splits, source), listing in zip(sources.items(), listings, strict=True)
-    ]
+    own = input_features(listed.values(), spec.features)
+    fitted = features_for(given) if given else {}
+    declare = partial(Declarations.of, takes_payloads=recipe.settings.record_format.takes_whole)
+    code = [(list(map(_code_of, s._functions)), encoded(s, secrets=True)) for s in sources.values()]
+    passes = Passes(engine, area, spec.max_bad_records, fingerprint(attempt or secrets.token_hex(), code))
+    scanner = Scanner(passes, declare(own | fitted | dict(spec.features)), ())
+    scans = {
+        splits: _checked(recipe.settings, splits, scanner.scan(" and ".join(splits), source, listing))
+        for splits, (source, listing) in listed.items()
+    }
 
+    profiles = [scan.found.profile for some in scans.values() for scan in some]
+    # A function or a step may have dropped a column that the input declares.
+    left = {path for profile in profiles for path in profile.paths()}
+    own = {path: feature for path, feature in own.items() if path in left}
     if given:
-        declarations = declarations_for(given, [scan.profile for scan in scans], defaults, spec.features)
-    prepared = settle(recipe, declarations, listings, scans)
+        declarations = declarations_for(given, profiles, own | fitted, spec.features)
+    else:
+        declarations = declare(own | dict(spec.features))
+    prepared = settle(recipe, declarations, scans)
     given = given._on(prepared.layout) if given else None
     prepared = with_outputs(prepared, recipe, given, declarations)
     build = Build(
@@ -95,7 +106,7 @@ def prepare(
         staging=area.folder,
         id=fingerprint(__version__, prepared, spec.worker_memory),
         metadata=_metadata_id(prepared),
-        inputs=sorted({unit.root.url for listing in listings for unit in listing.units if unit.root}),
+        inputs=sorted({unit.root.url for unit in units if unit.root}),
         cache=recipe.cache.folder if recipe.cache else None,
         workers=spec.workers,
         overwrite=spec.overwrite,
@@ -108,24 +119,28 @@ def prepare(
     return replace(build, fitted=StagedTransform.store(build.files, given).content) if given else build
 
 
-def _checked(settings: Settings, splits: tuple[str, ...], source: Source, scan: Scan) -> Scan:
+def _checked(settings: Settings, splits: tuple[str, ...], scans: list[Scan]) -> list[Scan]:
     """Refuse now what is already known to fail."""
-    if scan.set_aside and not scan.units:
-        first = scan.set_aside[0]
+    units = [unit for scan in scans for unit in scan.found.units]
+    for first in (record for scan in scans for record in scan.found.set_aside if not units):
         raise BadInputError(
             f'Every row of "{splits[0]}" is a bad record, such as {first.full_place}: {first.reason}.'
         )
+    if not units and any(scan.found.count for scan in scans if "steps" in scan.description):
+        raise EmptySplitError(f'The steps leave no row for the split "{splits[0]}".')
     check_shardable(
-        splits[0], sum(unit.num_rows for unit in scan.units), None if splits[1:] else settings.num_shards
+        splits[0], sum(unit.num_rows for unit in units), None if splits[1:] else settings.num_shards
     )
-    what = "The input" if settings.ratios else f'The input of "{splits[0]}"'
-    for name in getattr(source, "columns", None) or ():
-        if name not in scan.columns:
-            raise no_such_column(name, scan.columns, "columns", what)
-    for name in source._key_columns:
-        if name not in (scan.profile.fields or {}):
-            raise no_such_column(name, scan.profile.fields or {}, "key", what)
-    return scan
+    what = "The input" if splits[1:] or settings.ratios else f'The input of "{splits[0]}"'
+    for scan in (scan for scan in scans if scan.found.units):
+        for name in getattr(scan.source, "columns", None) or ():
+            if name not in scan.columns:
+                raise no_such_column(name, scan.columns, "columns", what)
+        columns = [name.removesuffix(UNSTORED) for name in scan.found.profile.fields or {}]
+        for name in scan.source._key_columns:
+            if name not in columns:
+                raise no_such_column(name, [*columns, *scan.found.unread], "key", what)
+    return scans
 
 
 def _metadata_id(prepared: Prepared) -> str:
@@ -142,10 +157,10 @@ def _metadata_id(prepared: Prepared) -> str:
     return fingerprint(shown, settings.shuffle, prepared.splits, prepared.feature_files, *extra)
 
 
-def _code_of(function: Callable[..., object] | None) -> list[bytes]:
+def _code_of(function: Callable[..., object]) -> list[bytes]:
     """Return the files behind a function, so that a retry after a fix does not keep the old rows."""
-    files = own_code(function) if function else []
+    files = own_code(function)
     # A script or an installed package, if it defines the function itself.
     with suppress(AttributeError, OSError):
-        files.append(Path(getattr(function, "func", function).__code__.co_filename).read_bytes())  # type: ignore[union-attr]
+        files.append(Path(getattr(function, "func", function).__code__.co_filename).read_bytes())
     return files

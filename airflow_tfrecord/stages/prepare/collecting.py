@@ -16,9 +16,8 @@ from apache_beam.transforms.window import GlobalWindows
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.batching import Batcher
-from airflow_tfrecord.sources.beam import Beam
+from airflow_tfrecord.sources.beam import PCOLLECTION, Beam
 from airflow_tfrecord.stages.prepare.declarations import encoders_for
 from airflow_tfrecord.stages.prepare.scan_unit import Keeper, Reading, Scanned, UnitScan
 from airflow_tfrecord.staging.bad_records import check_limit, set_aside
@@ -56,7 +55,7 @@ class _Keep(beam.DoFn):
 
     def start_bundle(self) -> None:
         self._context.enter()
-        self._unit: Unit = self._reading.source.listing().units[0]
+        self._unit = PCOLLECTION
         self._batcher = Batcher(Spelling(), encoders_for(self._reading.objects, self._unit), keyed=True)
         self._keeper = Keeper(self._reading, self._unit)
 
@@ -92,7 +91,7 @@ def _sign(group: Any, context: WorkerContext, reading: Reading, receipt: Locatio
                 whole.count += part.count
                 whole.bad += part.bad
                 check_limit(
-                    set_aside(reading.source.listing().units[0], whole.bad[: reading.max_bad_records + 1]),
+                    set_aside(PCOLLECTION, whole.bad[: reading.max_bad_records + 1]),
                     reading.max_bad_records,
                 )
         whole.units.sort(key=lambda unit: unit.spool.name if unit.spool else "")

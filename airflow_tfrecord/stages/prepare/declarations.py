@@ -1,6 +1,6 @@
 """What the user declared about the columns, in the forms that the scan and the inference need."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.conform import fill_value
 from airflow_tfrecord.schema.invalid import InvalidValueError, show
 from airflow_tfrecord.schema.layout import Classes, Declared, Group, Leaf, leaves
-from airflow_tfrecord.sources.base import Encoders, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Reader, Unit
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.storage.location import Location
 
@@ -57,10 +57,10 @@ class Declarations:
 
         return {name: type_of(layout) for name, layout in self.layouts.items()}
 
-    def objects_in(self, source: Source) -> dict[str, Any]:
-        """Leave out the columns that this source itself yields in their stored form."""
-        objects = {name: kind for name, kind in self.objects.items() if name not in source.default_features}
-        return objects | ({RECORD: "bytes"} if self.takes_payloads and source.yields_objects else {})
+    def objects_in(self, reader: Reader, encoded: Container[str]) -> dict[str, Any]:
+        """Leave out the ``encoded`` columns, which a reader yields in their stored form."""
+        objects = {name: kind for name, kind in self.objects.items() if name not in encoded}
+        return objects | ({RECORD: "bytes"} if self.takes_payloads and reader.yields_objects else {})
 
     def feature_files(self, layout: Group, sources: Mapping[str, str]) -> dict[str, bytes]:
         """Return ``features.json`` and its files. ``sources`` has the column of each feature that is one."""

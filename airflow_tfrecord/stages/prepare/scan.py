@@ -1,145 +1,193 @@
-"""The scan: one pass over all of a source, to profile it, count its rows and keep what cannot be reread."""
+"""The scan of a source: a pass over its input, and one more for its function and for its steps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
-from msgspec.structs import replace
+import msgspec
 
-from airflow_tfrecord.engine.engine import Engine
-from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.schema.inference.infer import scalar_columns
+from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence
+from airflow_tfrecord.schema.inference.infer import column_types
 from airflow_tfrecord.schema.inference.profile import Profile
-from airflow_tfrecord.sources.base import Source, Unit
-from airflow_tfrecord.sources.beam import Beam, Collected
+from airflow_tfrecord.schema.layout import Leaf
+from airflow_tfrecord.sources.base import Listing, Needed, Reader, Source
+from airflow_tfrecord.sources.beam import Collected
+from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.sources.mapped import Mapped
-from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.prepare.declarations import Declarations
-from airflow_tfrecord.stages.prepare.scan_unit import Reading, Scanned
-from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside
-from airflow_tfrecord.staging.names import Area
-from airflow_tfrecord.staging.packing import packs_of
-from airflow_tfrecord.staging.receipts import Receipts, Task
-from airflow_tfrecord.storage.checked import fingerprint, read_sealed
+from airflow_tfrecord.stages.prepare.passes import Pass, Passes
+from airflow_tfrecord.stages.prepare.scan_unit import Reading
+from airflow_tfrecord.steps.base import Step, needed_before, passed_on
+from airflow_tfrecord.steps.batch import ColumnType
+from airflow_tfrecord.steps.stepped import Stepped
 
-# Opening a file and profiling its columns takes about as long as encoding this much.
-_OPENING_BYTES = 8 << 10
+# The declarations that also say how an expression is to see a column.
+_READ_AS = ("int64", "float32", "float64", "bool", "text", "timestamp")
 
 
 @dataclass(frozen=True)
 class Scan:
-    """What a source holds. ``columns`` are those of its files, before any ``map_batches``."""
+    """
+    What a source holds, or one of the sources in a ``Concat``.
 
-    profile: Profile
-    units: list[Unit]
-    set_aside: list[SetAside]
-    notes: list[str]
+    :param columns: Those of its input, before any function or step.
+    :param encoded: The columns that are in their stored form already.
+    """
+
+    source: Source
+    listing: Listing
+    description: dict[str, Any]
+    found: Pass
     columns: list[str]
+    encoded: frozenset[str]
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """What is wanted of a pass. ``Reading`` describes the fields."""
+
+    types: Mapping[str, str]
+    needed: Needed | None = None
+    is_last: bool = True
 
 
 @dataclass(frozen=True)
 class Scanner:
-    """
-    Scans the sources of one build.
+    """Scans the sources of one build. Steps have to leave the ``kept`` columns, which divide the rows."""
 
-    :param attempt: Names a series of retries. What users' code made is reused only within one, since
-        nothing can tell whether it would make the same again.
-    """
-
-    engine: Engine
-    area: Area
+    passes: Passes
     declarations: Declarations
-    max_bad_records: int
-    attempt: str
+    kept: tuple[str, ...]
 
-    def scan(self, title: str, source: Source, units: list[Unit]) -> Scan:
-        """Scan a source and, if it has a ``map_batches``, then what that makes of it."""
-        types, objects = self.declarations.types, self.declarations.objects_in(source)
-        if isinstance(source, Collected):
-            return self._add_up(
-                units, [self._collect(title, source, self._reading(Collected(), types, objects))]
-            )
-        if source.batch_function is None:
-            return self._pass(
-                f"Reading {title}", self._reading(source, types, objects), units, source.user_function
-            )
-        raw = self._pass(f"Reading {title}", self._reading(source, {}, {}), units, None)
-        as_text = {name for name, layout in self.declarations.layouts.items() if layout == "text"}
-        mapped = Mapped(source=source, spool=self.area.spool, types=scalar_columns(raw.profile, as_text))
-        units = [replace(unit, is_mapped=True, first_row=0, position=0) for unit in raw.units]
-        found = self._pass(
-            f"Mapping {title}", self._reading(mapped, types, objects), units, source.user_function
-        )
-        return Scan(found.profile, found.units, raw.set_aside + found.set_aside, raw.notes, raw.columns)
+    def scan(self, title: str, source: Source, listing: Listing) -> list[Scan]:
+        """Return a scan for each source that it consists of. Their rows have one series of positions."""
+        scans, position = [], 0
+        for scan in self._scan(title, source, listing, _Wanted(self.declarations.types), ""):
+            units = [msgspec.structs.replace(u, position=u.position + position) for u in scan.found.units]
+            scans.append(replace(scan, found=replace(scan.found, units=units)))
+            position += scan.found.count
+        return scans
 
-    def _reading(self, source: Source, types: Mapping[str, str], objects: Mapping[str, Any]) -> Reading:
-        return Reading(source, types, objects, self.area.spool, self.max_bad_records)
+    def _scan(self, title: str, source: Source, listing: Listing, wanted: _Wanted, part: str) -> list[Scan]:
+        steps = tuple(source._steps)
+        before = self._before(steps, wanted, source) if steps else wanted
+        scans = [] if listing.parts else [self._read(title, source, listing, before, part)]
+        for number, (inner, own) in enumerate(listing.parts, 1):
+            name = f"{part}.{number}".removeprefix(".") if number > 1 else part
+            scans += self._scan(f"{title}, source {number}", inner, own, before, name)
+        if not steps:
+            return scans
+        profile = Profile()
+        for scan in scans:
+            profile.add(scan.found.profile)
+        unread = sorted(name for scan in scans for name in scan.found.unread)
+        columns = dict.fromkeys(unread) | column_types(profile, before.types)
+        return [self._stepped(title, scan, steps, columns, wanted) for scan in scans]
 
-    @property
-    def _receipts(self) -> Receipts[Scanned]:
-        def are_intact(found: Scanned) -> bool:
-            files = [unit.spool for part in found.parts for unit in part.units if unit.spool]
-            return all(file.is_intact_in(self.area.spool) for file in files)
-
-        return Receipts(self.area.scan, Scanned, "prepare", are_intact)
-
-    def _collect(self, title: str, source: Collected, reading: Reading) -> Scanned:
-        receipts = self._receipts
-        if not isinstance(source, Beam):
-            if (found := read_sealed(self.area.collected(title), Scanned)) is None:
-                raise InvalidSpecError(
-                    f'Nothing was written for "{title}". Finalize only after its pipeline has run to its end.'
-                )
-            return found
-        from airflow_tfrecord.stages.prepare.collecting import collect_source
-
-        name = fingerprint(__version__, title, self.attempt)
-        if receipts.read_valid(name) is None:
-            expand = partial(collect_source, source=source, reading=reading, receipt=receipts.location(name))
-            self.engine.run_pipeline(f"Reading {title}", expand, name)
-        return receipts.required(name, receipts.read(name))
-
-    def _pass(self, title: str, reading: Reading, units: list[Unit], function: object) -> Scan:
-        source = reading.source
-        # The types that a function sees come from all files, and so may differ from one try to the next.
-        settings = (__version__, title, source.types if isinstance(source, Mapped) else None)
-        attempt = self.attempt if function or reading.objects else None
-
-        def task(pack: range) -> Task:
-            own = [(units[index], index == 0 or units[index - 1].name != units[index].name) for index in pack]
-            # Nothing says how long the user's code takes.
-            if attempt or own[0][0].size is None:
-                return Task(own, None)
-            # Parsing is slower than encoding as many bytes.
-            sizes = (
-                source.scan_cost(unit) if reading.scans_metadata else (unit.size or 0) * 4 for unit, _ in own
-            )
-            return Task(own, sum(sizes) + len(own) * _OPENING_BYTES)
-
-        tasks = {
-            fingerprint(settings, pack.start, units[pack.start : pack.stop], attempt): task(pack)
-            for pack in packs_of([unit.size for unit in units])
+    def _before(self, steps: tuple[Step, ...], wanted: _Wanted, source: Source) -> _Wanted:
+        """Say what to read for some steps. A declaration holds for a column that they leave as it is."""
+        has_code = any(step.functions for step in steps)
+        types = {
+            name: kind
+            for name, kind in wanted.types.items()
+            if kind in _READ_AS and self.declarations.layouts[name] == kind
+            if passed_on(steps, {name: True}).get(name) and (kind == "text" or not has_code)
         }
-        return self._add_up(
-            units, self._receipts.collect(self.engine, title, reading, tasks, is_bookkeeping=True)
+        return _Wanted(types, needed_before(steps, wanted.needed, self._kept_of(source)), is_last=False)
+
+    def _read(self, title: str, source: Source, listing: Listing, wanted: _Wanted, part: str) -> Scan:
+        reader, encoded = listing.reader or source, {*source.default_features, *listing.encoded}
+        function = source.batch_function
+        first = _Wanted({}, is_last=False) if function else wanted
+        reading = self._reading(Collected() if isinstance(reader, Collected) else reader, first, encoded)
+        if reader.yields_objects and not first.is_last:
+            # Objects have no columnar form, and so have to be encoded before any step.
+            own = Declarations.of(listing.features).objects
+            reading = replace(reading, objects=own | self.declarations.objects_in(reader, encoded))
+        if isinstance(reader, Collected):
+            found = self.passes.collect(title, reader, reading)
+        else:
+            runs_code = source.user_function is not None and function is None
+            found = self.passes.run(f"Reading {title}", reading, listing.units, runs_code=runs_code)
+        columns = [*(found.profile.fields or {}), *found.unread]
+        encoded |= reading.objects.keys() & set(found.profile.paths())
+        if function:
+            found = self._mapped(title, function, found, wanted, encoded)
+        found = replace(found, units=[msgspec.structs.replace(unit, part=part) for unit in found.units])
+        description = describe_source(source) | ({"snapshot": listing.snapshot} if listing.snapshot else {})
+        return Scan(source, listing, description, found, columns, frozenset(encoded))
+
+    def _mapped(self, title: str, function: Any, raw: Pass, wanted: _Wanted, encoded: set[str]) -> Pass:
+        as_text = {name: "text" for name, layout in self.declarations.layouts.items() if layout == "text"}
+        types = column_types(raw.profile, as_text).items()
+        scalars = {name: node for name, node in types if isinstance(node, Leaf) and not node.shape}
+        mapped = Mapped(reader=raw.reader, function=function, spool=self.passes.area.spool, columns=scalars)
+        units = [msgspec.structs.replace(unit, is_mapped=True, first_row=0, position=0) for unit in raw.units]
+        found = self.passes.run(
+            f"Mapping {title}", self._reading(mapped, wanted, encoded), units, runs_code=True
+        )
+        return replace(found, set_aside=raw.set_aside + found.set_aside, notes=raw.notes)
+
+    def _stepped(
+        self,
+        title: str,
+        scan: Scan,
+        steps: tuple[Step, ...],
+        columns: Mapping[str, ColumnType],
+        wanted: _Wanted,
+    ) -> Scan:
+        raw = scan.found
+        stepped = Stepped(
+            reader=raw.reader,
+            spool=self.passes.area.spool,
+            steps=steps,
+            columns=columns,
+            key=scan.source._key_columns,
+            kept=self._kept_of(scan.source),
+            attempt=self.passes.attempt,
+        )
+        encoded = frozenset(passed_on(steps, dict.fromkeys(scan.encoded)))
+        reading = self._reading(stepped, wanted, encoded)
+        settled = {} if reading.keeps_rows else self._settled(raw.profile, steps)
+        reading = replace(reading, needed=lambda name: name not in settled and (wanted.needed or bool)(name))
+        units = raw.units
+        if stepped.renumbers:
+            units = [
+                msgspec.structs.replace(unit, is_stepped=True, first_row=0, position=0) for unit in units
+            ]
+        runs_code = any(step.functions for step in steps)
+        found = self.passes.run(f"Applying the steps to {title}", reading, units, runs_code=runs_code)
+        if found.profile.fields is not None:
+            found.profile.fields |= settled
+        found = replace(
+            found,
+            count=found.count if stepped.renumbers else raw.count,
+            set_aside=raw.set_aside + found.set_aside,
+            notes=raw.notes,
+            unread=set(passed_on(steps, dict.fromkeys(raw.unread))),
+        )
+        described = [*scan.description.get("steps", []), *(step.describe() for step in steps)]
+        return replace(
+            scan, description=scan.description | {"steps": described}, found=found, encoded=encoded
         )
 
-    def _add_up(self, units: list[Unit], receipts: list[Scanned]) -> Scan:
-        profile, placed, bad = Profile(), [], []
-        for receipt in receipts:
-            profile.add(receipt.profile)
-        scans = [part for receipt in receipts for part in receipt.parts]
-        name, first_row, position = None, 0, 0
-        for unit, found in zip(units, scans, strict=True):
-            name, first_row = unit.name, first_row if unit.name == name else 0
-            bad += in_fixed_order(set_aside(replace(unit, first_row=first_row), found.bad), unit)
-            check_limit(bad, self.max_bad_records)
-            for part in found.units:
-                # An identity differs from one try to the next, and would give the build another id.
-                spool = part.spool and replace(part.spool, identity=None)
-                placed.append(replace(part, first_row=first_row, position=position, spool=spool))
-            first_row += found.count
-            position += found.count
-        notes = [note for found in scans for note in found.notes]
-        return Scan(profile, placed, bad, notes, list(profile.fields or {}))
+    def _settled(self, profile: Profile, steps: tuple[Step, ...]) -> dict[str, Profile]:
+        """Return the columns whose type is the same whichever rows are kept. They need no second look."""
+        plain = {name: column for name, column in (profile.fields or {}).items() if _has_one_type(column)}
+        outputs = passed_on(steps, {name: column for name, column in plain.items() if "/" not in name})
+        return {name: column for name, column in outputs.items() if name not in self.declarations.layouts}
+
+    def _kept_of(self, source: Source) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*source._key_columns, *self.kept]))
+
+    def _reading(self, reader: Reader, wanted: _Wanted, encoded: frozenset[str] | set[str]) -> Reading:
+        objects = self.declarations.objects_in(reader, encoded) if wanted.is_last else {}
+        spool, most = self.passes.area.spool, self.passes.max_bad_records
+        return Reading(reader, wanted.types, objects, spool, most, wanted.is_last, wanted.needed)
+
+
+def _has_one_type(column: Profile) -> bool:
+    signs = column.evidence.keys() - {Evidence.NEGATIVE, Evidence.ROUNDED}
+    signs -= {Evidence.PAST_FLOAT32} if Evidence.INT64 in signs else set()
+    is_scalar = column.fields is None and column.item is None and column.single is None
+    return is_scalar and not column.missing and len(signs) == 1 and signs <= set(TYPES)

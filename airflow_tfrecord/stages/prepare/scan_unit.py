@@ -12,7 +12,7 @@ from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import BadInputError, MissingInputError
 from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
 from airflow_tfrecord.schema.invalid import BadRecord
-from airflow_tfrecord.sources.base import Source, Unit
+from airflow_tfrecord.sources.base import Needed, Reader, Unit
 from airflow_tfrecord.sources.batching import encode_columns
 from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.rows import Doubt, Read, Rows
@@ -20,6 +20,7 @@ from airflow_tfrecord.sources.spool import Spooler
 from airflow_tfrecord.stages.prepare.declarations import encoders_for
 from airflow_tfrecord.stages.prepare.screening import screen, screened_types
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
+from airflow_tfrecord.steps.stepped import Stepped
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 
@@ -34,10 +35,11 @@ class UnitScan(msgspec.Struct, omit_defaults=True):
 
 
 class Scanned(msgspec.Struct):
-    """The receipt for some units: one profile of them all, and a part for each."""
+    """The receipt for some units: one profile of them all, a part for each, and the columns left unread."""
 
     profile: Profile = msgspec.field(default_factory=Profile)
     parts: list[UnitScan] = []
+    unread: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -47,28 +49,44 @@ class Reading:
 
     :param types: What each declared column is to be read as.
     :param objects: The connector of each column that has no columnar form.
+    :param is_last: Whether its rows are those that are stored, with no function or step to come.
+    :param needed: Which columns have to be read, if not all.
     """
 
-    source: Source
+    reader: Reader
     types: Mapping[str, str]
     objects: Mapping[str, Any]
     spool: Location
     max_bad_records: int
+    is_last: bool = True
+    needed: Needed | None = None
 
     @property
     def screened(self) -> dict[str, str]:
-        return screened_types(self.types) if self.max_bad_records else {}
+        return screened_types(self.types) if self.max_bad_records and self.is_last else {}
+
+    @property
+    def keeps_rows(self) -> bool:
+        return not self.reader.rereadable or bool(self.objects or self.screened)
 
     @property
     def scans_metadata(self) -> bool:
-        return self.source.rereadable and not self.objects and not self.screened
+        return not self.keeps_rows and not isinstance(self.reader, Stepped)
 
     def __call__(self, units: Sequence[tuple[Unit, bool]]) -> Scanned:
         """Scan units, each given with whether it is the first of its file."""
         total = Scanned()
+
+        def is_needed(column: str) -> bool:
+            if self.needed is None or self.needed(column):
+                return True
+            total.unread.add(column)
+            return False
+
+        reader = self.reader._narrowed(is_needed) if self.needed else self.reader
         for unit, is_first in units:
             try:
-                found = self._scan(unit)
+                found = self._scan(reader, unit)
             except NotFoundError as error:
                 raise MissingInputError(
                     f"{error.args[0]} was changed or removed while it was being read."
@@ -80,18 +98,20 @@ class Reading:
             total.parts += found.parts
         return total
 
-    def _scan(self, unit: Unit) -> Scanned:
+    def _scan(self, reader: Reader, unit: Unit) -> Scanned:
         if self.scans_metadata:
-            profile, count = self.source.scan_metadata(unit, self.types)
-            return Scanned(profile, [UnitScan([replace(unit, num_rows=count)], count)])
+            profile, count = reader.scan_metadata(unit, self.types)
+            return Scanned(
+                profile, [UnitScan([replace(unit, num_rows=count)] * (profile.fields is not None), count)]
+            )
         keeper = Keeper(self, unit)
-        keeper.add(self._read(unit))
+        keeper.add(self._read(reader, unit))
         return keeper.finish()
 
-    def _read(self, unit: Unit) -> Iterator[Read]:
+    def _read(self, reader: Reader, unit: Unit) -> Iterator[Read]:
         encoders = encoders_for(self.objects, unit)
-        for item in self.source.read(unit, encoders):
-            if isinstance(item, Rows) and not self.source.yields_objects:
+        for item in reader.read(unit, encoders):
+            if isinstance(item, Rows) and not reader.yields_objects:
                 check_distinct(item.batch.schema.names, unit)
                 yield from encode_columns(item, encoders)
             else:
@@ -99,12 +119,12 @@ class Reading:
 
 
 class Keeper:
-    """Profiles the rows of one unit, and puts them in the spool."""
+    """Profiles the rows of one unit and, unless they can be read again, puts them in the spool."""
 
     def __init__(self, reading: Reading, unit: Unit) -> None:
         self._reading, self._unit = reading, unit
-        self._spooler = Spooler(reading.spool, unit)
-        self._profile, self._count = Profile(), 0
+        self._spooler = Spooler(reading.spool, unit) if reading.keeps_rows else None
+        self._profile, self._count, self._rows = Profile(), 0, 0
         self._notes: list[str] = []
         self.bad: list[BadRecord] = []
 
@@ -126,7 +146,9 @@ class Keeper:
                 self._count = max(self._count, item.row + 1)
             elif len(item) and len(self.bad) <= limit:
                 self._profile.add(profile_batch(item.batch, self._unit.path, self._reading.types))
-                self._spooler.add(item)
+                if self._spooler:
+                    self._spooler.add(item)
+                self._rows += len(item)
                 self._count = max(self._count, int(item.numbers[-1]) + 1)
                 report(Advanced(len(item)))
             if len(self.bad) > limit + (MOST_SHOWN if isinstance(item, BadRecord) else 0):
@@ -135,10 +157,13 @@ class Keeper:
     def _consider(self, doubt: Doubt) -> None:
         if self._reading.types.keys() & doubt.columns:
             return
-        if doubt.columns and self._reading.source.batch_function is None:
+        if doubt.columns and self._reading.is_last:
             raise BadInputError(doubt.message)
         # A note is published, so it must not say where the input lay.
         self._notes.append(doubt.message.replace(self._unit.path, self._unit.name))
 
     def finish(self) -> Scanned:
-        return Scanned(self._profile, [UnitScan(self._spooler.finish(), self._count, self.bad, self._notes)])
+        units = self._spooler.finish() if self._spooler else [replace(self._unit, num_rows=self._rows)]
+        return Scanned(
+            self._profile, [UnitScan(units if self._rows else [], self._count, self.bad, self._notes)]
+        )

@@ -1,5 +1,8 @@
 """From the scans of all sources to one schema, and to what is stored of it."""
 
+from collections.abc import Mapping
+from functools import reduce
+
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
@@ -9,15 +12,16 @@ from airflow_tfrecord.schema.inference.labels import set_unlabelled_apart
 from airflow_tfrecord.schema.inference.missing import notes_on_missing
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
-from airflow_tfrecord.sources.base import Listing, Unit
-from airflow_tfrecord.sources.description import describe_source
+from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.payloads import RECORD
+from airflow_tfrecord.sources.rows import UNSTORED
 from airflow_tfrecord.spec.dataset import only_for_export
 from airflow_tfrecord.stages.prepare.declarations import Declarations, check_fill
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.scan import Scan
 from airflow_tfrecord.staging.bad_records import check_limit
 from airflow_tfrecord.staging.prepared import PinnedSource, Prepared
+from airflow_tfrecord.staging.readers import describe_reader
 from airflow_tfrecord.staging.row_keys import key_layout
 from airflow_tfrecord.staging.settings import RecordFormat, Settings
 from airflow_tfrecord.statistics.checks import check_names
@@ -28,14 +32,17 @@ _MOST_NOTES = 20
 
 
 def settle(
-    recipe: Recipe, declarations: Declarations, listings: list[Listing], scans: list[Scan]
+    recipe: Recipe, declarations: Declarations, by_splits: Mapping[tuple[str, ...], list[Scan]]
 ) -> Prepared:
     """Infer the schema from all splits, and check the settings against it."""
-    set_aside = [record for scan in scans for record in scan.set_aside]
+    set_aside = [record for scans in by_splits.values() for scan in scans for record in scan.found.set_aside]
     check_limit(set_aside, recipe.settings.max_bad_records)
     profile = Profile()
-    for scan in scans:
-        profile.add(set_unlabelled_apart(scan.profile))
+    for scans in by_splits.values():
+        profile.add(
+            set_unlabelled_apart(reduce(Profile.add, [scan.found.profile for scan in scans], Profile()))
+        )
+    unstored = _take_unstored(profile)
     settings = _with_whole_records(recipe.settings, profile)
     layout, notes = infer_layout(profile, declarations.layouts, settings.fill)
     layout = with_leaves(layout, lambda _, leaf: _with_image_settings(leaf, recipe))
@@ -45,18 +52,35 @@ def settle(
     layout = _fitted_to(settings.record_format, layout)
     notes = [] if settings.record_format.payload_column else notes
     pinned = []
-    for (splits, source), listing, scan in zip(recipe.spec._sources.items(), listings, scans, strict=True):
-        key = list(source._key_columns) if settings.ordering.uses_keys else []
-        _check_key(key, layout, is_order=not settings.shuffle and not scan.units[0].row_per_file)
-        files = [
-            Unit(unit.name, root=unit.root, files=unit.files) for unit in listing.units if not unit.start
-        ]
-        pinned.append(PinnedSource(list(splits), describe_source(source), key or None, files, scan.units))
-        notes += listing.notes + scan.notes
+    for splits, scans in by_splits.items():
+        pinned += [_pinned(splits, scan, settings, Group(unstored.fields | layout.fields)) for scan in scans]
+        notes += [note for scan in scans for note in scan.listing.notes + scan.found.notes]
     notes = list(dict.fromkeys(notes))
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more notes like these."]
-    return Prepared(settings, layout, {}, pinned, set_aside, notes)
+    return Prepared(settings, layout, {}, pinned, set_aside, notes, unstored=unstored)
+
+
+def _take_unstored(profile: Profile) -> Group:
+    """Take out the columns that only identify or divide the rows, and return their layout."""
+    columns = profile.fields or {}
+    names = [name for name in columns if name.endswith(UNSTORED)]
+    return infer_layout(Profile(fields={n.removesuffix(UNSTORED): columns.pop(n) for n in names}), {}, {})[0]
+
+
+def _pinned(splits: tuple[str, ...], scan: Scan, settings: Settings, layout: Group) -> PinnedSource:
+    units = scan.found.units
+    # Nothing but their keys can give rows that come in any order a fixed one.
+    uses_keys = units and (settings.ordering.uses_keys or units[0].is_unordered)
+    key = list(scan.source._key_columns) if uses_keys else []
+    if key:
+        is_order = settings.ordering.uses_keys and not settings.shuffle and not units[0].row_per_file
+        _check_key(key, layout, is_order=is_order)
+    files = [
+        Unit(unit.name, root=unit.root, files=unit.files) for unit in scan.listing.units if not unit.start
+    ]
+    reader = describe_reader(scan.found.reader) if scan.found.reader else None
+    return PinnedSource(list(splits), scan.description, key or None, files, units, reader)
 
 
 def with_outputs(

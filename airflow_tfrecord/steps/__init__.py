@@ -1,0 +1,12 @@
+"""
+What a source's ``steps`` can be. They run in order, on each batch of its rows.
+
+Naming a step imports nothing heavy, so it is safe at the top of a DAG file.
+"""
+
+from airflow_tfrecord.steps.map import Map
+from airflow_tfrecord.steps.sample import Sample
+from airflow_tfrecord.steps.select import Select
+from airflow_tfrecord.steps.where import Where
+
+__all__ = ["Map", "Sample", "Select", "Where"]

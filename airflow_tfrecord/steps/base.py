@@ -1,0 +1,87 @@
+"""What every step offers: what it makes of a batch, and which columns it needs and passes on."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from airflow_tfrecord.sources.base import Needed
+from airflow_tfrecord.spec.templates import Templated
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.steps.batch import Batch
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, repr=False)
+class Step(Templated, ABC):
+    """Something to do to a source's rows. The result must not depend on how they were batched."""
+
+    @classmethod
+    def of(cls, **fields: Any) -> Self:
+        """Make a step from its fields, as a YAML file or a description has them."""
+        return cls(**fields)
+
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        """The user's own code that it runs."""
+        return []
+
+    def describe(self) -> dict[str, Any]:
+        """Return its kind and its fields as plain data, with a function as its name."""
+        fields = {
+            field.name: getattr(value, "__name__", type(value).__name__) if callable(value) else value
+            for field in dataclasses.fields(self)
+            if (value := getattr(self, field.name)) is not None
+        }
+        return {"kind": type(self).__name__, **fields}
+
+    def check(self) -> None:
+        """Refuse what is wrong whatever the data, now that the templates are rendered."""
+
+    @abstractmethod
+    def apply(self, batch: Batch) -> Batch:
+        """Do the step, or raise InvalidValueError if it fails on some of the rows."""
+
+    def needs(self, column: str, afterwards: Needed) -> bool:
+        """Tell whether a column has to be read, for this step or for what comes after it."""
+        return afterwards(column)
+
+    def names_for(self, column: str) -> list[str]:
+        """Return the names under which a column is passed on."""
+        return [column]
+
+
+def needed_before(steps: Sequence[Step], afterwards: Needed | None, kept: Collection[str]) -> Needed:
+    """Say which columns some steps need. The ``kept`` ones identify or divide the rows, so all steps do."""
+    needed: Needed = afterwards or _always
+    for step in reversed(steps):
+        needed = partial(step.needs, afterwards=partial(_is_kept_or, needed, kept))
+    return partial(_is_kept_or, needed, kept)
+
+
+def passed_on(steps: Sequence[Step], by_path: Mapping[str, T]) -> dict[str, T]:
+    """Follow what is known of some columns, or of fields within them, to their names after the steps."""
+    known = dict(by_path)
+    for step in steps:
+        known = {name: value for path, value in known.items() for name in _paths_after(step, path)}
+    return known
+
+
+def _paths_after(step: Step, path: str) -> list[str]:
+    column, slash, rest = path.partition("/")
+    # A slash may also be part of a column's own name.
+    return [*step.names_for(path), *(name + slash + rest for name in step.names_for(column))]
+
+
+def _is_kept_or(needed: Needed, kept: Collection[str], column: str) -> bool:
+    return column in kept or needed(column)
+
+
+def _always(column: str) -> bool:
+    return True

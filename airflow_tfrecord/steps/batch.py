@@ -1,0 +1,121 @@
+"""Rows on their way through the steps."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError
+from airflow_tfrecord.records import dictionary
+from airflow_tfrecord.schema.arrays import is_mixed, python_values
+from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason
+from airflow_tfrecord.schema.layout import Node
+from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.schema.typed import typed
+from airflow_tfrecord.shuffle.keys import joined
+from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.rows import UNSTORED, Rows
+
+# A column's type in all of the data, or why it has none. None stands for that of its Arrow array.
+ColumnType = Node | str | None
+_MOST_SHOWN = 50
+
+
+@dataclass(frozen=True)
+class Batch:
+    """
+    Some rows of a ``unit``.
+
+    :param columns: Every column that exists at this point. The rows may lack some, or not have read them.
+    :param key: The source's key columns.
+    :param kept: The columns that identify or divide the rows. One that a step drops is only marked.
+    :param attempt: Names the build, and the series of retries.
+    """
+
+    rows: Rows
+    unit: Unit
+    columns: Mapping[str, ColumnType]
+    key: tuple[str, ...]
+    kept: tuple[str, ...]
+    attempt: str
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.columns if not name.endswith(UNSTORED)]
+
+    @property
+    def kept_columns(self) -> set[str]:
+        return {name for name in self.kept if name in self.columns or name + UNSTORED in self.columns}
+
+    def find(self, name: str) -> str | None:
+        """Return the column that a name in an expression stands for. As in SQL, letter case may differ."""
+        if name in self.columns:
+            return name
+        return next((column for column in self.names if column.lower() == name.lower()), None)
+
+    def no_such_column(self, step: str, name: str) -> InvalidSpecError:
+        close = difflib.get_close_matches(name, self.names, 1)
+        hint = "".join(f' Did you mean "{each}"?' for each in close)
+        return self.refusal(step, f'there is no column "{name}".{hint}')
+
+    def refusal(self, step: str, problem: str) -> InvalidSpecError:
+        names = ", ".join(f'"{name}"' for name in self.names[:_MOST_SHOWN])
+        return InvalidSpecError(
+            f"{step}: {problem} The columns are {names}{', ...' if self.names[_MOST_SHOWN:] else '.'}"
+        )
+
+    def typed(self, names: Iterable[str]) -> pa.RecordBatch:
+        """Return columns with the types that they have in every batch, such as numbers for digits."""
+        columns = {name: self._typed(name) for name in names}
+        return pa.record_batch(columns) if columns else self.rows.batch.select([])
+
+    def keys(self, step: str) -> pa.Array:
+        """Return each row's key, which is null where a key column is."""
+        if self.rows.keys is not None:
+            return self.rows.keys
+        for name in (name for name in self.key if name not in self.kept_columns):
+            raise self.no_such_column(f"{step}, which needs the key", name)
+        parts = [self._typed(name if name in self.columns else name + UNSTORED) for name in self.key]
+        return joined(parts) if parts else self.rows.place_keys(self.unit)
+
+    def where(self, keep: NDArray[np.bool_]) -> Batch:
+        return replace(self, rows=self.rows.where(keep))
+
+    def select(self, outputs: Mapping[str, str | pa.Array]) -> Batch:
+        """Make new columns, each of which is one that is passed on as it is, or new values."""
+        dropped = {
+            n + UNSTORED: n if n in self.columns else n + UNSTORED for n in self.kept_columns - outputs.keys()
+        }
+        batch, fields, arrays, columns = self.rows.batch, [], [], {}
+        for name, origin in {**outputs, **dict(sorted(dropped.items()))}.items():
+            columns[name] = self.columns[origin] if isinstance(origin, str) else None
+            if not isinstance(origin, str):
+                fields.append(pa.field(name, origin.type))
+                arrays.append(origin)
+            elif (index := batch.schema.get_field_index(origin)) >= 0:
+                fields.append(batch.schema.field(index).with_name(name))
+                arrays.append(batch.column(index))
+        made = pa.record_batch(arrays, pa.schema(fields)) if arrays else batch.select([])
+        return replace(self, rows=replace(self.rows, batch=made), columns=columns)
+
+    def with_other_rows(self, batch: pa.RecordBatch) -> Batch:
+        return replace(self, rows=Rows.counted_from(0, batch), columns=dict.fromkeys(batch.schema.names))
+
+    def _typed(self, name: str) -> pa.Array:
+        batch, node = self.rows.batch, self.columns[name]
+        index = batch.schema.get_field_index(name)
+        array = batch.column(index) if index >= 0 else pa.nulls(len(batch))
+        spelling = Spelling.of(batch.schema.field(index)) if index >= 0 else Spelling()
+        if isinstance(node, str) and (spelling.origin != "typed" or is_mixed(array.type)):
+            raise BadInputError(node)
+        if node is None or isinstance(node, str):
+            return dictionary.decoded(array)
+        try:
+            return typed(array, node, spelling)
+        except InvalidValueError as error:
+            raise InvalidValueError(invalid_reason(python_values(array[:1])[0], name, str(error))) from None

@@ -1,0 +1,245 @@
+"""DuckDB's expressions of one row: which columns they use, what they may not do, and their values."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.invalid import InvalidValueError
+from airflow_tfrecord.steps.batch import Batch
+
+_TABLE = "airflow_tfrecord_rows"
+_SANDBOX = {
+    "threads": 1,
+    "enable_external_access": False,
+    "autoload_known_extensions": False,
+    "autoinstall_known_extensions": False,
+}
+_PLAIN_SELECT = {"type", "cte_map", "select_list", "from_table", "aggregate_handling"}
+_OF_MANY_ROWS = "A step sees one row at a time"
+_REFUSED = {
+    "WINDOW": f"has a window function. {_OF_MANY_ROWS}",
+    "SUBQUERY": f"has a subquery. {_OF_MANY_ROWS}, and no other table or file",
+    "STAR": "has a * or COLUMNS(...) that Select cannot take apart. Name the columns",
+    "POSITIONAL_REFERENCE": "has a column's number. Write its name",
+}
+# SQL's functions that are written without parentheses.
+_CLOCKS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+_INTERVAL = np.dtype([("months", "<i4"), ("days", "<i4"), ("nanoseconds", "<i8")])
+_local = threading.local()
+
+
+class Star(NamedTuple):
+    """A ``*``. It gives the columns that are not ``excluded``, and these ``replacements`` for some."""
+
+    name: str
+    excluded: list[str]
+    renamed: dict[str, str]
+    replacements: list[Expression]
+
+    @property
+    def mentioned(self) -> list[str]:
+        return [*self.excluded, *self.renamed]
+
+    def name_for(self, column: str) -> str | None:
+        if column.lower() in map(str.lower, self.excluded):
+            return None
+        return next((new for old, new in self.renamed.items() if old.lower() == column.lower()), column)
+
+
+@dataclass(frozen=True)
+class Expression:
+    """One item of a SELECT list, with DuckDB's syntax ``tree`` of it."""
+
+    step: str
+    text: str
+    tree: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        """What to call it in a message."""
+        return _name(self.step, self.text)
+
+    @property
+    def alias(self) -> str | None:
+        return self.tree.get("alias")
+
+    @property
+    def column(self) -> str | None:
+        """The column, if it is nothing more than one."""
+        names = self.tree.get("column_names", [])
+        return names[0] if len(names) == 1 else None
+
+    @property
+    def output(self) -> str:
+        """The name of the column that it makes. A struct's field keeps its own."""
+        if not self.alias and "column_names" not in self.tree:
+            raise InvalidSpecError(f"{self.name} has no name. End it with AS and a name.")
+        return self.alias or self.tree["column_names"][-1]
+
+    @cached_property
+    def star(self) -> Star | None:
+        tree = self.tree
+        if tree["class"] != "STAR" or tree.keys() & {"columns", "relation_name", "qualified_exclude_list"}:
+            return None
+        replaced = {item["key"]: item["value"] for item in tree.get("replace_list", [])}
+        return Star(
+            self.name,
+            [*tree.get("exclude_list", []), *replaced],
+            {item["key"]["column"]: item["value"] for item in tree.get("rename_list", [])},
+            [parse(self.step, _text_of({**value, "alias": name})) for name, value in replaced.items()],
+        )
+
+    def uses(self, column: str) -> bool:
+        return column.lower() in map(str.lower, self._identifiers)
+
+    def check(self, parameters: Mapping[str, Any]) -> None:
+        """Refuse whatever would make a row's result depend on other rows, on the time or on chance."""
+        aggregates, unstable = _functions()
+        for node in _nodes(self.tree):
+            function = node.get("function_name", "").lower()
+            if node["class"] in _REFUSED:
+                raise InvalidSpecError(f"{self.name} {_REFUSED[node['class']]}.")
+            if function in aggregates:
+                raise InvalidSpecError(
+                    f"{self.name} has {function}(), which is not of one row. {_OF_MANY_ROWS}."
+                )
+            if function in unstable:
+                raise self._unstable(f"{function}()")
+        used = {node["identifier"] for node in _nodes(self.tree) if node["class"] == "PARAMETER"}
+        for name in sorted(used ^ parameters.keys()):
+            problem = "has no value for" if name in used else "does not use"
+            raise InvalidSpecError(f"{self.name} {problem} the parameter ${name}.")
+
+    def evaluate(self, batch: Batch, parameters: Mapping[str, Any] | None = None) -> pa.Array:
+        """Return its value for each row, or raise InvalidValueError if it fails on some."""
+        found = {name: batch.find(name) for name in self._identifiers}
+        for name in (name for name in found if name.lower() in _CLOCKS and not found[name]):
+            raise self._unstable(name)
+        table = pa.table(batch.typed(sorted(set(filter(None, found.values())))))
+        # DuckDB takes no table without columns.
+        _database().register(_TABLE, table if table.num_columns else pa.table({_TABLE: batch.rows.numbers}))
+        try:
+            query = _database().sql(_query(self.text), params=dict(parameters or {}) or None)
+            values = query.to_arrow_table().column(0).combine_chunks()
+        except (duckdb.DataError, duckdb.InvalidInputException) as error:
+            raise InvalidValueError(f"{self.name} fails: {_reason(error)}") from None
+        except duckdb.Error as error:
+            for name in (name for name in found if not found[name] and f'"{name}"' in _reason(error)):
+                raise batch.no_such_column(self.name, name) from None
+            raise batch.refusal(self.name, f"{_reason(error)}.") from None
+        finally:
+            _database().unregister(_TABLE)
+        if len(values) != len(batch.rows):
+            raise InvalidSpecError(f"{self.name} does not give one value for each row. {_OF_MANY_ROWS}.")
+        return _as_durations(values) if pa.types.is_interval(values.type) else values
+
+    @cached_property
+    def _identifiers(self) -> list[str]:
+        """The names in it that may be columns. In ``city.lower()``, the column looks like a schema."""
+        paths = (
+            node.get("column_names") or node.get("qualified_name", {}).get("path", [])[:-1]
+            for node in _nodes(self.tree)
+        )
+        return list(dict.fromkeys(path[0] for path in paths if path))
+
+    def _unstable(self, what: str) -> InvalidSpecError:
+        return InvalidSpecError(
+            f"{self.name} has {what}, which would give another result each time. "
+            "Pass a date as a parameter, and use steps.Sample for a random share."
+        )
+
+
+@lru_cache(maxsize=4096)
+def parse(step: str, text: str) -> Expression:
+    """Read what has to be one expression, and nothing more."""
+    parsed = _syntax(text)
+    if parsed["error"]:
+        raise InvalidSpecError(
+            f"{_name(step, text)} is not a DuckDB expression: {parsed['error_message']}. "
+            "Text goes in single quotes, and a column's name in double ones if it is a keyword or has spaces."
+        )
+    [node, *others] = (statement["node"] for statement in parsed["statements"])
+    if others or node.keys() != _PLAIN_SELECT or node["select_list"][1:]:
+        raise InvalidSpecError(f"{_name(step, text)} is more than one expression. Give each on its own.")
+    return Expression(step, text, node["select_list"][0])
+
+
+def _name(step: str, text: str) -> str:
+    return f"{step}({json.dumps(text, ensure_ascii=False)})"
+
+
+def _query(text: str) -> str:
+    # The line break ends any comment.
+    return f"SELECT {text}\nFROM {_TABLE}"
+
+
+def _syntax(text: str) -> dict[str, Any]:
+    query = "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true, skip_default := true)"
+    return json.loads(_database().execute(query, [_query(text)]).fetchall()[0][0])
+
+
+def _text_of(tree: dict[str, Any]) -> str:
+    statement = _syntax("1")
+    statement["statements"][0]["node"]["select_list"] = [tree]
+    [(query,)] = _database().execute("SELECT json_deserialize_sql($1)", [json.dumps(statement)]).fetchall()
+    return query.removeprefix("SELECT ").removesuffix(f" FROM {_TABLE}")
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict) and "class" in tree:
+        yield tree
+    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from _nodes(child)
+
+
+@cache
+def _functions() -> tuple[set[str], set[str]]:
+    """Ask DuckDB for the functions that are not of one row, and for those that give changing results."""
+    found = (
+        _database()
+        .execute(
+            "SELECT function_name, bool_and(function_type = 'aggregate'), "
+            "bool_and(stability != 'CONSISTENT'), "
+            "coalesce(string_agg(macro_definition), '') FROM duckdb_functions() GROUP BY function_name"
+        )
+        .fetchall()
+    )
+    unstable = {name for name, _, is_unstable, _ in found if is_unstable} - {"error"}
+    in_macro = re.compile(rf"\b({'|'.join(unstable | _CLOCKS)})\b")
+    return (
+        {"unnest", "unlist", *(name for name, is_aggregate, _, _ in found if is_aggregate)},
+        unstable | {name for name, _, _, macro in found if in_macro.search(macro)},
+    )
+
+
+def _database() -> duckdb.DuckDBPyConnection:
+    """Return this thread's own. It reaches no file or network, and its time zone is not the machine's."""
+    if not hasattr(_local, "database"):
+        _local.database = duckdb.connect(config=dict(_SANDBOX))
+        _local.database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
+    return _local.database
+
+
+def _reason(error: duckdb.Error) -> str:
+    return str(error).partition("\n")[0].partition("Error: ")[2].rstrip(".!") or type(error).__name__
+
+
+def _as_durations(intervals: pa.Array) -> pa.Array:
+    """Count a month as 30 days, as DuckDB does when it compares intervals."""
+    parts = np.frombuffer(
+        intervals.buffers()[1], _INTERVAL, len(intervals), intervals.offset * _INTERVAL.itemsize
+    )
+    days = parts["months"].astype(np.int64) * 30 + parts["days"]
+    missing = intervals.is_null().to_numpy(zero_copy_only=False)
+    return pa.array(days * 86_400 * 10**6 + parts["nanoseconds"] // 1000, pa.duration("us"), missing)
