@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_tfrecord.spec.release import __version__ as __version__
 
 if TYPE_CHECKING:
-    from airflow_tfrecord import errors, sources, steps, transform
+    from airflow_tfrecord import errors, sources, splitting, steps, transform
     from airflow_tfrecord.catalog.versions import latest_version
     from airflow_tfrecord.exporting.files import ExportInfo, export
     from airflow_tfrecord.exporting.single_file import write_tf_dataset
@@ -34,6 +34,7 @@ __all__ = [
     "load_spec",
     "load_tf_dataset",
     "sources",
+    "splitting",
     "steps",
     "transform",
     "write_tf_dataset",

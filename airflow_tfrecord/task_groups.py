@@ -59,8 +59,13 @@ class BuildDatasetGroup(TaskGroup):
                 dataset = operators.AnalyzeOperator(
                     dataset=dataset, transform=spec.transform, **args["analyze"]
                 ).output
-            splits = [_build_split(dataset, split, args, beside) for split in spec.split_names]
-            self._publish = operators.PublishDatasetOperator(splits=splits, **args["publish"])
+            encodes, splits = zip(
+                *(_build_split(dataset, n, args, beside) for n in spec.split_names), strict=True
+            )
+            if spec.source is not None:
+                # The first encodes the one source for all splits, and the others find that work done.
+                encodes[0].set_downstream(encodes[1:])
+            self._publish = operators.PublishDatasetOperator(splits=list(splits), **args["publish"])
 
     @property
     def output(self) -> XComArg:
@@ -70,10 +75,10 @@ class BuildDatasetGroup(TaskGroup):
 
 def _build_split(
     dataset: XComArg, split: str, args: Mapping[str, Mapping[str, Any]], beside: tuple[str, ...]
-) -> XComArg:
+) -> tuple[operators.EncodeSplitOperator, XComArg]:
     # A group cannot share its id with a task beside it.
     with TaskGroup(group_id=f"{split}_split" if split in beside else split):
         encode = operators.EncodeSplitOperator(dataset=dataset, split=split, **args["encode"])
         plan = operators.ShardPlanOperator(encoded=encode.output, **args["plan"])
         write = operators.WriteShardsOperator(plan=plan.output, **args["write"])
-        return operators.FinalizeSplitOperator(written=write.output, **args["finalize"]).output
+        return encode, operators.FinalizeSplitOperator(written=write.output, **args["finalize"]).output

@@ -1,8 +1,7 @@
 """From an example's key to its rank in the split, a 128-bit number held as (high, low), as TFDS ranks it."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -19,9 +18,6 @@ except ImportError:
     _md5 = partial(hashlib.md5, usedforsecurity=False)
 
 Ranks = NDArray[np.uint64]
-
-# No split can have this name, so the choice of a split says nothing about the order within it.
-_RATIO_SALT = "ratio:"
 
 
 def key_bytes(keys: pa.Array) -> pa.Array:
@@ -85,15 +81,3 @@ def sort_order(
     ordered = high[order]
     # Hashes all but never tie in their high half, which spares the slower sort on both halves.
     return np.lexsort((rows, low, high)) if (ordered[1:] == ordered[:-1]).any() else order
-
-
-def in_splits(keys: pa.Array, ratios: Mapping[str, float], splits: Iterable[str]) -> NDArray[np.bool_]:
-    """Tell which keys belong to any of these splits. That depends on nothing but the key and the ratios."""
-    # As decimal text, so that 0.8 and 0.2 divide exactly as 8 and 2 do.
-    weights = {name: Fraction(str(weight)) for name, weight in ratios.items()}
-    scale = (1 << 64) / sum(weights.values(), Fraction())
-    draws, found = shuffled_ranks(keys, _RATIO_SALT)[:, 0], np.zeros(len(keys), np.bool_)
-    for split in splits:
-        before = sum((weight for name, weight in weights.items() if name < split), Fraction())
-        found |= (draws >= int(before * scale)) & (draws < int((before + weights[split]) * scale))
-    return found

@@ -1,6 +1,7 @@
 """Refusing an argument of the wrong type, which would otherwise be ignored or fail much later."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from airflow_tfrecord.errors import InvalidSpecError
@@ -52,3 +53,14 @@ def require(settings: Any, **kinds: Kind) -> None:
 def as_names(columns: str | Sequence[str] | None) -> tuple[str, ...]:
     """Return an argument that takes ``COLUMNS`` as a tuple."""
     return () if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
+
+
+def as_moment(name: str, value: object) -> datetime:
+    """Read a date or a time, or its ISO text. Without a zone, it is in UTC."""
+    try:
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        raise InvalidSpecError(
+            f'{name} must be a time, such as "2026-01-31" or "2026-01-31T12:00+01:00", not {value!r}.'
+        ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

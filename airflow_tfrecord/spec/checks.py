@@ -1,10 +1,11 @@
 """What a version has to satisfy before it is published."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.spec.arguments import COLUMNS, as_names
 
 Limit = float | Mapping[str, float] | None
 
@@ -22,7 +23,8 @@ class Checks:
     :param max_missing_increase: By how much that share may have grown since before.
     :param max_drift: How far a feature's distribution may be from before, between 0 and 1.
     :param stable_schema: No split or feature may be removed, or change its type.
-    :param disjoint_splits: No key may be in two splits.
+    :param disjoint_splits: No key may be in two splits or, with a list of columns, no combination of their
+        values.
     """
 
     min_examples: int | Mapping[str, int] | None = None
@@ -31,7 +33,7 @@ class Checks:
     max_missing_increase: Limit = None
     max_drift: Limit = None
     stable_schema: bool = False
-    disjoint_splits: bool = False
+    disjoint_splits: bool | Sequence[str] = False
 
     def __post_init__(self) -> None:
         for name in (*BY_SPLIT, *BY_FEATURE):
@@ -49,9 +51,14 @@ class Checks:
                     name,
                     {k: plain(v) for k, v in limit.items()} if isinstance(limit, Mapping) else plain(limit),
                 )
-        for name in ("stable_schema", "disjoint_splits"):
-            if not isinstance(getattr(self, name), bool):
-                raise InvalidSpecError(f"The check {name} must be True or False.")
+        if not isinstance(self.stable_schema, bool):
+            raise InvalidSpecError("The check stable_schema must be True or False.")
+        if not isinstance(self.disjoint_splits, bool):
+            if not COLUMNS.fits(self.disjoint_splits):
+                raise InvalidSpecError(
+                    "The check disjoint_splits must be True or False, or a list of columns."
+                )
+            object.__setattr__(self, "disjoint_splits", as_names(self.disjoint_splits))
 
 
 BY_SPLIT = ("min_examples", "max_size_change")

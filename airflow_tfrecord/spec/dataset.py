@@ -17,6 +17,7 @@ from airflow_tfrecord.spec.templates import is_path, is_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source
+    from airflow_tfrecord.splitting.rules import SplitBy
 
 DEFAULT_FILEPATH_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 FILE_FORMATS = ("tfrecord", "array_record", "parquet")
@@ -43,9 +44,10 @@ class DatasetSpec(Spec):
     :param version: ``MAJOR.MINOR.PATCH``.
     :param data_dir: The TFDS data directory: a local folder, or a ``gs://`` or ``s3://`` URL.
         In Airflow, by default the site's.
-    :param splits: A source for each split. Give this, or ``source`` and ``ratios``.
-    :param source: One source to divide among the splits in ``ratios``.
+    :param splits: A source for each split. Give this, or else ``source``.
+    :param source: One source to divide among the splits, by ``ratios`` or ``split_by``.
     :param ratios: A weight for each split. A hash of its key decides where a row goes.
+    :param split_by: A rule from ``airflow_tfrecord.splitting``, to decide that by its columns instead.
     :param features: A ``tfds.features`` connector or a short type name for any of the columns.
     :param fill: A value for any of the columns, to store in place of a missing one.
     :param config: The name of the TFDS builder config.
@@ -79,6 +81,7 @@ class DatasetSpec(Spec):
     splits: Mapping[str, Source] = field(default_factory=dict)
     source: Source | None = None
     ratios: Mapping[str, float] = field(default_factory=dict)
+    split_by: SplitBy | None = None
     config: str | None = None
     description: str = ""
     num_shards: int | None = None
@@ -101,6 +104,7 @@ class DatasetSpec(Spec):
         "data_dir",
         "splits",
         "source",
+        "split_by",
         "fill",
         "config",
         "description",
@@ -135,7 +139,7 @@ class DatasetSpec(Spec):
     @property
     def split_names(self) -> list[str]:
         """The names of the splits, sorted."""
-        return sorted(self.splits or self.ratios)
+        return sorted(self.splits or self.ratios or (self.split_by._splits if self.split_by else ()))
 
     @property
     def _sources(self) -> dict[tuple[str, ...], Source]:
@@ -144,9 +148,18 @@ class DatasetSpec(Spec):
         return {(split,): self.splits[split] for split in self.split_names}
 
     def _check_splits(self) -> None:
-        if bool(self.splits) == bool(self.ratios) or bool(self.ratios) != (self.source is not None):
+        if self.split_by is not None and not hasattr(type(self.split_by), "_rule"):
+            raise InvalidSpecError(
+                f'split_by must be a rule, such as splitting.ByGroup("user_id"), not {self.split_by!r}.'
+            )
+        named = self.split_by._splits if self.split_by else []
+        if named and self.ratios:
+            raise InvalidSpecError(f"{type(self.split_by).__name__} names its own splits. Leave ratios out.")
+        if self.split_by and self.splits:
+            raise InvalidSpecError("split_by divides one source. Give that as source, in place of splits.")
+        if bool(self.splits) == bool(self.ratios or named) or bool(self.splits) == (self.source is not None):
             raise InvalidSpecError("Give either splits (a source for each), or one source and its ratios.")
-        for name in [*self.splits, *self.ratios]:
+        for name in [*self.splits, *self.ratios, *named]:
             if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII):
                 raise InvalidSpecError(f'The split name {name!r} may hold only letters, digits, "_" and "-".')
             if name.lower() == "all":
@@ -155,8 +168,8 @@ class DatasetSpec(Spec):
             check_source(source)
             if self.on_duplicate == "first" and not getattr(source, "is_ordered", True):
                 raise InvalidSpecError(
-                    'A PCollection has no order, so on_duplicate="first" could keep another row each time. '
-                    "Make its keys unique, as with beam.CombinePerKey."
+                    'A PCollection has no order, nor has a query, so on_duplicate="first" could keep another '
+                    "row each time. Make its keys unique, as with beam.CombinePerKey or DISTINCT ON."
                 )
         for name, weight in self.ratios.items():
             if not isinstance(weight, int | float) or weight is True or not 0 < weight < math.inf:

@@ -25,7 +25,7 @@ from airflow_tfrecord.stages.plan import plan_shards
 from airflow_tfrecord.stages.prepare import prepare_dataset
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.publish import publish_dataset
-from airflow_tfrecord.stages.write import write_shards
+from airflow_tfrecord.stages.write import write_splits
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.results import PublishedDataset
 from airflow_tfrecord.storage.store import NotFoundError
@@ -73,5 +73,5 @@ def _run_stages(engine: Engine, area: Area, spec: DatasetSpec) -> PublishedDatas
         prepared = analyze_dataset(prepare_dataset(spec, engine, area=area), engine, spec.transform)
         # Bad input shows in encoding, so no shard is written before all splits are through it.
         encoded = [encode_split(prepared, split, engine) for split in spec.split_names]
-        written = [write_shards(plan_shards(split), engine) for split in encoded]
+        written = write_splits(list(map(plan_shards, encoded)), engine)
     return publish_dataset([finalize_split(split) for split in written])

@@ -12,7 +12,7 @@ from airflow_tfrecord.records.index import INDEX_SUFFIX, IndexWriter
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
 from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
-from airflow_tfrecord.staging.receipts import Task
+from airflow_tfrecord.staging.receipts import Task, Work, collect_together
 from airflow_tfrecord.staging.results import PlannedSplit, WrittenSplit
 from airflow_tfrecord.staging.settings import FileKind
 from airflow_tfrecord.staging.splits import (
@@ -20,6 +20,7 @@ from airflow_tfrecord.staging.splits import (
     WrittenShard,
     load_plan,
     load_runs,
+    named,
     shard_receipts,
 )
 from airflow_tfrecord.storage.checked import write_checked
@@ -28,17 +29,34 @@ from airflow_tfrecord.storage.location import Location
 
 def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
     """Write every shard that an earlier try did not."""
-    build, split = planned.build, planned.split
-    plan, staged = load_plan(planned), load_runs(build, split)
-    engine.work_in(build.worker_context(staged.folder))
-    written = WrittenSplit(planned, build.split(split).receipts)
-    # Copying records is several times faster than encoding as many bytes.
-    size = plan.total_size // len(plan.shards) // (8 if plan.files == FileKind(index=plan.files.index) else 1)
-    packs = plan.packs()
-    tasks = {name: Task(pack, size * len(pack), sum(s.length for s in pack)) for name, pack in packs.items()}
-    work = partial(_write_pack, Buckets(staged.pages, build.budget), build.split(split).shards, plan.files)
-    noun = "shards" if len(packs) == len(plan.shards) else "groups of shards"
-    shard_receipts(written).collect(engine, f"Writing {split}", work, tasks, noun=noun)
+    return write_splits([planned], engine)[0]
+
+
+def write_splits(splits: Sequence[PlannedSplit], engine: Engine) -> list[WrittenSplit]:
+    """Write the shards of several splits in one job, as one split may have too few for all workers."""
+    build, works, folders, is_packed = splits[0].build, [], [], False
+    written = [WrittenSplit(planned, build.split(planned.split).receipts) for planned in splits]
+    for planned, result in zip(splits, written, strict=True):
+        plan, staged = load_plan(planned), load_runs(build, planned.split)
+        # Copying records is several times faster than encoding as many bytes.
+        size = (
+            plan.total_size
+            // len(plan.shards)
+            // (8 if plan.files == FileKind(index=plan.files.index) else 1)
+        )
+        packs = plan.packs()
+        tasks = {
+            name: Task(pack, size * len(pack), sum(s.length for s in pack)) for name, pack in packs.items()
+        }
+        write = partial(
+            _write_pack, Buckets(staged.pages, build.budget), build.split(planned.split).shards, plan.files
+        )
+        works.append(Work(shard_receipts(result), write, tasks))
+        folders.append(staged.folder)
+        is_packed |= len(packs) < len(plan.shards)
+    engine.work_in(build.worker_context(*folders))
+    title = f"Writing {named([planned.split for planned in splits])}"
+    collect_together(engine, title, works, noun="groups of shards" if is_packed else "shards")
     return written
 
 

@@ -6,7 +6,7 @@ Every name under ``.staging``, which lies beside a dataset's versions under a na
         jobs/                           the ids and errors of jobs on a cluster
         BUILD_ID/prepared.json          the pinned input, the schema and the settings
         BUILD_ID/analysis/              accumulators, and the fitted transform
-        BUILD_ID/disjoint/              the sorted keys of all splits
+        BUILD_ID/dividing/              the sorted keys or classes of all splits, and what follows from them
         BUILD_ID/metadata/              the version's files that are not shards
         BUILD_ID/splits/SPLIT/          runs/  merged-N/  buckets/  encoded.json
                                         plan.json  shards/  receipts/  finalized.json
@@ -79,12 +79,14 @@ class BuildFolder:
         return self.folder / "analysis"
 
     @property
-    def disjoint(self) -> "SplitFolder":
-        return SplitFolder(self.folder / "disjoint")
-
-    @property
     def metadata(self) -> Location:
         return self.folder / "metadata"
+
+    def sorting(self, purpose: str) -> "SplitFolder":
+        return SplitFolder(self.folder / "dividing" / purpose)
+
+    def division(self, content: str) -> Location:
+        return self.folder / "dividing" / f"{content}.json"
 
     def transform(self, content: str) -> Location:
         return self.analysis / f"{content}.json"

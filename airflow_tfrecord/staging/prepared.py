@@ -8,6 +8,9 @@ from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.spec.checks import Checks
+from airflow_tfrecord.splitting.assignment import Assigner
+from airflow_tfrecord.splitting.rules import Rule
+from airflow_tfrecord.splitting.values import leaf_for
 from airflow_tfrecord.staging.bad_records import SetAside
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.settings import Settings
@@ -39,6 +42,8 @@ class Prepared(msgspec.Struct, frozen=True):
 
     :param feature_files: ``features.json`` and the files that go with it.
     :param unstored: The columns that a step has dropped, but that identify or divide the rows.
+    :param rule: What divides the one source, if not its keys alone.
+    :param division: Names what prepare has staged for that rule, if it needs anything.
     """
 
     settings: Settings
@@ -51,6 +56,18 @@ class Prepared(msgspec.Struct, frozen=True):
     analyzed: list[str] = []
     checks: Checks = msgspec.field(default_factory=Checks)
     unstored: Group = msgspec.field(default_factory=lambda: Group({}))
+    rule: Rule | None = None
+    division: str | None = None
+
+    @property
+    def assigner(self) -> Assigner | None:
+        if self.rule is None:
+            return Assigner(self.splits, self.settings.ratios, None, {}) if self.settings.ratios else None
+        as_time = self.rule.kind == "ByTime"
+        columns = {
+            name: leaf_for(name, self.columns, "split_by", as_time=as_time) for name in self.rule.columns
+        }
+        return Assigner(self.splits, self.settings.ratios, self.rule, columns)
 
     @property
     def columns(self) -> Group:
@@ -70,7 +87,7 @@ class Prepared(msgspec.Struct, frozen=True):
 
     @property
     def splits(self) -> list[str]:
-        return sorted(split for source in self.sources for split in source.splits)
+        return sorted({split for source in self.sources for split in source.splits})
 
 
 def save(location: Location, document: object) -> None:

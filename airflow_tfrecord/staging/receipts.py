@@ -1,7 +1,7 @@
 """Resuming: work with a valid receipt is not done again, and a job has succeeded when all of it has one."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -55,32 +55,18 @@ class Receipts(Generic[R]):
         is_bookkeeping: bool = False,
     ) -> list[R]:
         """Do the tasks that lack a valid receipt, and return the receipts of all, in order."""
+        works = [Work(self, work, tasks)]
+        return collect_together(engine, title, works, noun=noun, is_bookkeeping=is_bookkeeping)[0]
+
+    def valid_among(self, names: Iterable[str]) -> dict[str, R]:
+        """Return the valid receipts of some tasks, and delete those that are not."""
         stored = self.folder.files()
-        old = [name for name in tasks if self.location(name).name in stored]
+        old = [name for name in names if self.location(name).name in stored]
         receipts = dict(zip(old, self.folder.each(self.read_valid, old), strict=True))
         for name in old:
             if receipts[name] is None:
                 self.location(name).delete(stored[self.location(name).name].identity)
-        due = {name: task for name, task in tasks.items() if receipts.get(name) is None}
-        if len(due) < len(tasks):
-            log.info("%s: kept %d of %d %s", title, len(tasks) - len(due), len(tasks), noun)
-        examples = [task.examples for task in due.values()]
-        engine.run(
-            Job(
-                title,
-                partial(_do_and_sign, work, self.folder),
-                [(name, task.item) for name, task in due.items()],
-                [task.size for task in due.values()],
-                None if None in examples else sum(filter(None, examples)),
-                is_bookkeeping,
-                key=fingerprint(self.folder, list(tasks)),
-                count_done=lambda: len(
-                    self.folder.files().keys() & {self.location(name).name for name in due}
-                ),
-            )
-        )
-        receipts.update(zip(due, self.folder.each(self.read, due), strict=True))
-        return [self.required(name, receipts[name]) for name in tasks]
+        return {name: receipt for name, receipt in receipts.items() if receipt is not None}
 
     def required(self, name: str, receipt: R | None) -> R:
         if receipt is None:
@@ -90,10 +76,61 @@ class Receipts(Generic[R]):
         return receipt
 
 
-def _do_and_sign(work: Callable[[Any], object], folder: Location, task: tuple[str, Any]) -> None:
-    name, item = task
-    receipt = receipt_in(folder, name)
-    # A runner may repeat work that was finished. If it runs twice at once, the first receipt stands, so
-    # that both tries go on from one result.
-    if receipt.stat() is None:
-        receipt.create(seal(work(item)))
+@dataclass(frozen=True)
+class Work(Generic[R]):
+    """Some tasks, the function that does one, and where their receipts go."""
+
+    receipts: Receipts[R]
+    do: Callable[[Any], R]
+    tasks: Mapping[str, Task]
+
+
+def collect_together(
+    engine: Engine, title: str, works: Sequence[Work[R]], *, noun: str = "units", is_bookkeeping: bool = False
+) -> list[list[R]]:
+    """Do all that is due in one job, which keeps the workers busy, and return the receipts of each work."""
+    found = [work.receipts.valid_among(work.tasks) for work in works]
+    due = [[name for name in work.tasks if name not in kept] for work, kept in zip(works, found, strict=True)]
+    if kept := sum(map(len, found)):
+        log.info("%s: kept %d of %d %s", title, kept, kept + sum(map(len, due)), noun)
+    tasks = [(index, name, works[index].tasks[name]) for index, names in enumerate(due) for name in names]
+    examples = [task.examples for _, _, task in tasks]
+
+    def count_done() -> int:
+        return sum(
+            len(work.receipts.folder.files().keys() & {work.receipts.location(name).name for name in names})
+            for work, names in zip(works, due, strict=True)
+        )
+
+    engine.run(
+        Job(
+            title,
+            partial(_do_and_sign, [(work.do, work.receipts.folder) for work in works]),
+            [(index, name, task.item) for index, name, task in tasks],
+            [task.size for _, _, task in tasks],
+            None if None in examples else sum(filter(None, examples)),
+            is_bookkeeping,
+            key=fingerprint([(work.receipts.folder, list(work.tasks)) for work in works]),
+            count_done=count_done,
+        )
+    )
+    collected = []
+    for work, receipts, names in zip(works, found, due, strict=True):
+        made = dict(zip(names, work.receipts.folder.each(work.receipts.read, names), strict=True))
+        collected.append(
+            [work.receipts.required(name, receipts.get(name, made.get(name))) for name in work.tasks]
+        )
+    return collected
+
+
+def sign(folder: Location, name: str, receipt: object) -> None:
+    """Store a receipt. Of two tries that run at once the first stands, so that both go on from one result."""
+    receipt_in(folder, name).create(seal(receipt))
+
+
+def _do_and_sign(works: list[tuple[Callable[[Any], object], Location]], task: tuple[int, str, Any]) -> None:
+    index, name, item = task
+    do, folder = works[index]
+    # A runner may repeat work that was finished.
+    if receipt_in(folder, name).stat() is None:
+        sign(folder, name, do(item))

@@ -5,13 +5,6 @@ from typing import Literal
 import msgspec
 
 
-class Selection(msgspec.Struct, frozen=True):
-    """Which rows a split gets: by ``ratios`` if there are any, and without a few bad records."""
-
-    ratios: dict[str, float]
-    max_bad_records: int
-
-
 class Ordering(msgspec.Struct, frozen=True):
     """How records are ordered, and what becomes of those that repeat a key."""
 
@@ -88,10 +81,6 @@ class Settings(msgspec.Struct, frozen=True):
     index: bool = False
     export: PlainFiles | None = None
     statistics: bool = False
-
-    @property
-    def selection(self) -> Selection:
-        return Selection(self.ratios, self.max_bad_records)
 
     @property
     def ordering(self) -> Ordering:

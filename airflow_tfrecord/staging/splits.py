@@ -1,5 +1,7 @@
 """What the stages store about a split, each for the next: its runs, its shard plan, and its shards."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from airflow_tfrecord.shuffle.shards import BucketSlice
@@ -19,6 +21,7 @@ class StagedRuns(msgspec.Struct, frozen=True):
     Where a split's runs and the pages of its buckets are, and what encoding found.
 
     :param duplicates: How many rows are dropped for repeating a key. Of those, ``differing`` are no copies.
+    :param left_out: How many rows a rule gave to no split. The first split counts them.
     """
 
     folder: Location
@@ -28,6 +31,7 @@ class StagedRuns(msgspec.Struct, frozen=True):
     statistics: SplitStatistics | None = None
     findings: dict[str, int] = {}
     differing: int = 0
+    left_out: int = 0
 
 
 class PlannedShard(msgspec.Struct, frozen=True):
@@ -89,3 +93,8 @@ def shard_receipts(written: WrittenSplit) -> Receipts[list[WrittenShard]]:
 def load_shards(split: FinalizedSplit) -> list[WrittenShard]:
     """Load the receipts that finalize checked."""
     return load(split.build, split.build.split(split.name).finalized, list[WrittenShard], "finalize")
+
+
+def named(splits: Sequence[str]) -> str:
+    """Name some splits in the title of a job."""
+    return " and ".join(splits) if len(splits) <= 3 else f"{len(splits)} splits"

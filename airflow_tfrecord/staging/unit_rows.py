@@ -1,7 +1,7 @@
-"""Reading the rows of a unit that belong to some splits and fit their layout."""
+"""Reading the rows of a unit with their keys and their splits, and fitting them to their layout."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TypeVar
 
@@ -10,97 +10,146 @@ import pyarrow as pa
 
 from airflow_tfrecord.schema.encoder import conform_batch, invalid_rows_in
 from airflow_tfrecord.schema.findings import Findings
-from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError
+from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError, find_invalid_rows
 from airflow_tfrecord.schema.layout import Group, leaves
-from airflow_tfrecord.shuffle.keys import in_splits
 from airflow_tfrecord.sources.base import Reader, Unit
 from airflow_tfrecord.sources.rows import UNSTORED, Rows
 from airflow_tfrecord.sources.spool import input_changed, read_scanned
+from airflow_tfrecord.splitting.assignment import LEFT_OUT, Assigner, Indexes
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
+from airflow_tfrecord.staging.division import StagedDivision
 from airflow_tfrecord.staging.prepared import PinnedSource, Prepared
 from airflow_tfrecord.staging.readers import reader_from
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.row_keys import key_group, keys_of
-from airflow_tfrecord.staging.settings import Selection
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 
 T = TypeVar("T")
+Columns = dict[str, pa.Array]
 
 _ABSENT_BYTES = 4
 
 
+@dataclass
+class Unplaced:
+    """The rows that are in no split: ``bad`` ones, and how many a rule has ``left_out``."""
+
+    bad: list[BadRecord] = field(default_factory=list)
+    left_out: int = 0
+
+
 @dataclass(frozen=True)
 class UnitReader:
-    """Reads the units of one source. ``source`` is needed only for those that are not in the ``spool``."""
+    """
+    Reads the units of one source.
 
-    selection: Selection
+    :param reader: Needed only for units that are not in the ``spool``.
+    :param assigner: Divides the rows, unless they are all of the one split.
+    """
+
     splits: list[str]
     layout: Group
     key: Group
-    source: Reader | None
+    reader: Reader | None
     spool: Location
+    max_bad_records: int
+    assigner: Assigner | None
+    staged: StagedDivision
 
     @classmethod
     def of(
-        cls, build: Build, prepared: Prepared, pinned: PinnedSource, splits: list[str], layout: Group
+        cls, build: Build, prepared: Prepared, pinned: PinnedSource, layout: Group, *also: str
     ) -> "UnitReader":
-        key = key_group(pinned.key, prepared.columns)
-        needed = frozenset(layout.fields | key.fields)
-        source = None
+        """Read the columns of a ``layout``, those that identify or divide the rows, and some ``also``."""
+        key, assigner, reader = key_group(pinned.key, prepared.columns), prepared.assigner, None
         if not pinned.units[0].spool:
-            source = reader_from(pinned.reader or pinned.description, build.area.spool)
-            source = source._narrowed(needed.__contains__)
-        return cls(prepared.settings.selection, splits, layout, key, source, build.area.spool)
+            needed = frozenset([*layout.fields, *key.fields, *(assigner.columns if assigner else ()), *also])
+            reader = reader_from(pinned.reader or pinned.description, build.area.spool)
+            reader = reader._narrowed(needed.__contains__)
+        staged = StagedDivision(build.files.division(prepared.division) if prepared.division else None)
+        most = prepared.settings.max_bad_records
+        return cls(pinned.splits, layout, key, reader, build.area.spool, most, assigner, staged)
 
-    def rows(
-        self, unit: Unit, bad: list[BadRecord], findings: Findings | None = None
-    ) -> Iterator[tuple[Rows, dict[str, pa.Array]]]:
-        """Yield rows with their keys, and their columns as the layout stores them. Others go to ``bad``."""
-        ratios = self.selection.ratios
-        # A row without a key is in no split, so the first one answers for it.
-        keyless = bad if not ratios or min(ratios) in self.splits else []
-        for rows in self._batches(unit):
-            rows, keys = self._fit(rows, unit, self.key, keyless, lambda rows: keys_of(rows, unit, self.key))
-            rows = Rows(rows.batch, rows.numbers, keys)
-            if ratios:
-                rows = rows.where(in_splits(keys, ratios, self.splits))
-            yield self._fit(
-                rows, unit, self.layout, bad, lambda rows: conform_batch(rows.batch, self.layout, findings)
-            )
+    def rule_for(self, unit: Unit) -> list[object]:
+        """Return all that decides the splits of a unit's rows beside their keys and the ratios."""
+        if self.assigner is None or self.assigner.rule is None:
+            return []
+        found = self.staged.location and (self.staged.location.name, unit.position)
+        return [self.assigner.rule, self.assigner.columns, found]
 
-    def row_at(self, unit: Unit, number: int) -> tuple[object, dict[str, str]]:
-        """Read a unit again, for the key of one row and a digest of each of its columns."""
-        for rows, columns in self.rows(unit, []):
-            for index in np.flatnonzero(rows.numbers == number):
-                assert rows.keys is not None
-                key = rows.keys[index].as_py()
-                digests = {name: fingerprint(repr(column[index].as_py())) for name, column in columns.items()}
-                return key.decode(errors="backslashreplace") if isinstance(key, bytes) else key, digests
-        raise input_changed(unit.path)
-
-    def _batches(self, unit: Unit) -> Iterator[Rows]:
-        width = len(leaves(self.layout))
-        for rows in read_scanned(self.source, unit, self.spool):
+    def keyed(self, unit: Unit, bad: list[BadRecord]) -> Iterator[Rows]:
+        """Yield the rows that have a key, with it."""
+        for rows in read_scanned(self.reader, unit, self.spool):
             names = rows.batch.schema.names
             if any(name.endswith(UNSTORED) for name in names):
                 rows = replace(
                     rows, batch=rows.batch.rename_columns([n.removesuffix(UNSTORED) for n in names])
                 )
-            # A feature takes room in each row, whether this batch has it or not.
-            yield from rows.in_parts(_ABSENT_BYTES * max(0, width - rows.batch.num_columns))
+            rows, keys = self.passing(rows, unit, bad, lambda rows: keys_of(rows, unit, self.key), self.key)
+            yield Rows(rows.batch, rows.numbers, keys)
 
-    def _fit(
-        self, rows: Rows, unit: Unit, layout: Group, bad: list[BadRecord], convert: Callable[[Rows], T]
+    def assigned(self, unit: Unit, unplaced: Unplaced) -> Iterator[tuple[Rows, Indexes]]:
+        """Yield the rows that are in a split, with the index of that split."""
+        assigner, division = self.assigner, self.staged.division
+        for rows in self.keyed(unit, unplaced.bad):
+            if assigner is None:
+                yield rows, np.zeros(len(rows), np.intp)
+                continue
+            rows, indexes = self.passing(
+                rows, unit, unplaced.bad, lambda r: assigner.assign(r, division.strata)
+            )
+            unplaced.left_out += int(np.count_nonzero(indexes == LEFT_OUT))
+            keep = (indexes != LEFT_OUT) & ~division.is_repeat(rows.numbers + unit.position)
+            yield rows.where(keep), indexes[keep]
+
+    def fitted(
+        self, rows: Rows, unit: Unit, bad: list[BadRecord], findings: Findings | None = None
+    ) -> Iterator[tuple[Rows, Columns]]:
+        """Yield the rows that fit the layout, with their columns as it stores them. Others go to ``bad``."""
+        # A feature takes room in each row, whether this batch has it or not.
+        absent = max(0, len(leaves(self.layout)) - rows.batch.num_columns)
+        for part in rows.in_parts(_ABSENT_BYTES * absent) if len(rows) else [rows]:
+            yield self.passing(
+                part, unit, bad, lambda r: conform_batch(r.batch, self.layout, findings), self.layout
+            )
+
+    def rows(self, unit: Unit, splits: list[str]) -> Iterator[tuple[Rows, Columns]]:
+        """Yield the fitted rows of some splits."""
+        wanted, bad = np.isin(self.splits, splits), list[BadRecord]()
+        for rows, indexes in self.assigned(unit, Unplaced()):
+            yield from self.fitted(rows.where(wanted[indexes]), unit, bad)
+
+    def row_at(self, unit: Unit, number: int) -> tuple[object, dict[str, str]]:
+        """Read a unit again, for the key of one row and a digest of each of its columns."""
+        for rows in self.keyed(unit, []):
+            for row, columns in self.fitted(rows.where(rows.numbers == number), unit, []):
+                if len(row) and row.keys is not None:
+                    key = row.keys[0].as_py()
+                    digests = {name: fingerprint(repr(column[0].as_py())) for name, column in columns.items()}
+                    return key.decode(errors="backslashreplace") if isinstance(key, bytes) else key, digests
+        raise input_changed(unit.path)
+
+    def passing(
+        self,
+        rows: Rows,
+        unit: Unit,
+        bad: list[BadRecord],
+        convert: Callable[[Rows], T],
+        layout: Group | None = None,
     ) -> tuple[Rows, T]:
-        """Convert the rows that fit a layout, and add the others to ``bad``."""
+        """Convert rows, and add those on which that fails to ``bad``. A ``layout`` finds those sooner."""
         try:
             return rows, convert(rows)
         except InvalidValueError:
-            limit = self.selection.max_bad_records
-            invalid = dict(islice(invalid_rows_in(rows.batch, layout), limit + MOST_SHOWN))
+            found = (
+                invalid_rows_in(rows.batch, layout)
+                if layout
+                else find_invalid_rows(lambda start, stop: convert(rows.between(start, stop)), 0, len(rows))
+            )
+            invalid = dict(islice(found, self.max_bad_records + MOST_SHOWN))
         bad += [rows.bad_record(index, reason) for index, reason in invalid.items()]
-        if len(bad) > limit:
-            check_limit(set_aside(unit, bad), limit)
+        if len(bad) > self.max_bad_records:
+            check_limit(set_aside(unit, bad), self.max_bad_records)
         rows = rows.without(invalid)
         return rows, convert(rows)

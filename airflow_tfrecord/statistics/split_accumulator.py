@@ -51,12 +51,12 @@ class _Feature:
 
 
 class SplitAccumulator:
-    """Accumulates the statistics of each feature of some rows."""
+    """Accumulates the statistics of each feature of some rows. It is one of ``sharing`` in its worker."""
 
-    def __init__(self, layout: Group) -> None:
+    def __init__(self, layout: Group, sharing: int = 1) -> None:
         found = leaves(layout)
         most = min(_MOST_STRINGS, _MOST_IN_ALL // max(1, len(found)))
-        self._layout = layout
+        self._layout, self._most_held = layout, min(_HELD_BYTES, 2 * _HELD_BYTES // sharing)
         self._features = {path: _Feature(leaf, max(most, leaf.num_classes)) for path, leaf, _ in found}
         self._examples = self._held_bytes = 0
 
@@ -64,7 +64,7 @@ class SplitAccumulator:
         self._examples += count
         for name, node in self._layout.fields.items():
             self._add(columns[name], node, name, None)
-        if self._held_bytes > _HELD_BYTES:
+        if self._held_bytes > self._most_held:
             self._flush()
 
     def saved(self) -> bytes:
@@ -147,7 +147,7 @@ class SplitAccumulator:
             count = len(values)
             self._hold(feature, "values", self._finite(feature, values))
         feature.count += count
-        if self._held_bytes > 2 * _HELD_BYTES:
+        if self._held_bytes > 2 * self._most_held:
             self._flush()
         return absent
 

@@ -1,9 +1,14 @@
+import hashlib
+
+import numpy as np
 import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_tfrecord.shuffle.keys import in_splits
+from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.shuffle.shards import TO_THE_END, shard_count, shard_lengths, slice_buckets
+from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.splitting.assignment import Assigner, Strata
 
 
 def test_one_bucket_in_six_shards():
@@ -43,4 +48,9 @@ def test_shard_size_counts_framing_and_never_makes_an_empty_shard():
 @given(st.dictionaries(st.sampled_from("abcd"), st.floats(0.001, 1000), min_size=1))
 def test_every_key_is_in_exactly_one_split(ratios):
     keys = pa.array(range(300))
-    assert (sum(in_splits(keys, ratios, [split]).astype(int) for split in ratios) == 1).all()
+    rows = Rows.of_columns({}, Spelling(), range(len(keys)), keys)
+    found = Assigner(sorted(ratios), ratios, None, {}).assign(rows, Strata())
+    for key, index in zip(keys.to_pylist(), found, strict=True):
+        draw = int(hashlib.md5(f"ratio:{key}".encode()).hexdigest()[:16], 16) / 2**64
+        shares = np.cumsum([0, *(ratios[name] for name in sorted(ratios))]) / sum(ratios.values())
+        assert shares[index] <= draw <= shares[index + 1]

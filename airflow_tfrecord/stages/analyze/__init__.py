@@ -118,9 +118,10 @@ class _Analysis:
         readers: list[UnitReader] = []
         tasks, units = {}, []
         for source in prepared.sources:
-            if not (splits := [split for split in source.splits if split in prepared.analyzed]):
+            splits = [split for split in source.splits if split in prepared.analyzed]
+            if not splits or not source.units:
                 continue
-            reader = UnitReader.of(build, prepared, source, splits, layout)
+            reader = UnitReader.of(build, prepared, source, layout)
             which_rows = (
                 splits,
                 reader.key,
@@ -130,12 +131,15 @@ class _Analysis:
             contents = [""] * len(source.units)
             if cache:
                 contents, memos = unit_contents(cache, source)
-                contents = [fingerprint(content, which_rows) for content in contents]
+                contents = [
+                    fingerprint(c, which_rows, *reader.rule_for(u))
+                    for c, u in zip(contents, source.units, strict=True)
+                ]
                 entries = [entry_key(content, key) for content in contents for key in keys.values()]
-                note_use(cache, build, (title, splits), [*entries, *memos])
+                note_use(cache, build, (title, len(readers)), [*entries, *memos])
             for pack in packs_of([unit.size for unit in source.units]):
                 own_units = [(source.units[index], contents[index]) for index in pack]
-                name = fingerprint(keys, splits, pack.start)
+                name = fingerprint(keys, len(readers), pack.start)
                 missing = [
                     u for u, c in own_units if any(entry_key(c, k) not in in_cache for k in keys.values())
                 ]
@@ -148,7 +152,7 @@ class _Analysis:
             build.worker_context(cache.uses if cache else None, *(u.root for u in units if not u.spool))
         )
         objects = {name: self.objects[name] for name in keys if name in self.objects}
-        work = UnitAnalyzer(self.staged(), keys, objects, readers, folder, cache)
+        work = UnitAnalyzer(self.staged(), keys, objects, readers, prepared.analyzed, folder, cache)
         receipts = Receipts(folder, Accumulated, "analyze", lambda done: done.file.is_intact_in(folder))
         done = receipts.collect(self.engine, title, work, tasks, is_bookkeeping=True)
         if cache:

@@ -48,6 +48,7 @@ class UnitAnalyzer:
     keys: Mapping[str, str]
     objects: Mapping[str, Any]
     readers: list[UnitReader]
+    splits: list[str]
     folder: Location
     cache: DatasetCache | None
 
@@ -90,7 +91,7 @@ class UnitAnalyzer:
         needed = list(dict.fromkeys(each for node in nodes for each in graph.nodes[node].inputs))
         layout = graph.columns_for(needed).fields
         tables: dict[str, list[pa.Table]] = {node: [] for node in nodes}
-        for rows, columns in reader.rows(unit, []):
+        for rows, columns in reader.rows(unit, self.splits):
             inputs = {name: values_of(columns[name], node) for name, node in layout.items()}
             values = dict(zip(needed, evaluator.values(needed, inputs), strict=True))
             for node, held in tables.items():

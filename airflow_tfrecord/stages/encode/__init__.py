@@ -1,72 +1,64 @@
 """Encode: turn a split's input into sorted runs, then count its buckets and check its keys."""
 
-import msgspec
+from itertools import chain
+
+from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.shuffle.buckets import bucket_count, bucket_starts, store_buckets
-from airflow_tfrecord.shuffle.runs import Run
 from airflow_tfrecord.shuffle.shards import check_shardable
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.spool import input_changed
 from airflow_tfrecord.stages.encode.cache_keys import cache_keys
 from airflow_tfrecord.stages.encode.duplicates import count_buckets, duplicate_key
 from airflow_tfrecord.stages.encode.unit import ROWS_OF_A_UNIT, EncodedUnit, UnitEncoder
-from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order
+from airflow_tfrecord.staging.bad_records import check_limit, in_fixed_order
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.merge import are_intact, merge_runs
 from airflow_tfrecord.staging.packing import packs_of
-from airflow_tfrecord.staging.prepared import PinnedSource, load_prepared, save
-from airflow_tfrecord.staging.receipts import Receipts, Task
+from airflow_tfrecord.staging.prepared import PinnedSource, Prepared, load_prepared, save
+from airflow_tfrecord.staging.receipts import Receipts, Task, Work, collect_together
 from airflow_tfrecord.staging.results import Build, EncodedSplit
-from airflow_tfrecord.staging.splits import StagedRuns
+from airflow_tfrecord.staging.splits import StagedRuns, named
 from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
-from airflow_tfrecord.storage.checked import Stored, read_checked
+from airflow_tfrecord.storage.checked import read_checked
+from airflow_tfrecord.storage.location import Location
 
 
 def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
-    """Encode every unit that an earlier try did not, and return the length of each bucket."""
+    """Encode every unit that no earlier try or other split did, and return the length of each bucket."""
     prepared, area = load_prepared(build), build.split(split)
     settings, ordering = prepared.settings, prepared.settings.ordering
     check_split(split, prepared.splits)
-    source = next(source for source in prepared.sources if split in source.splits)
-    cache = DatasetCache(build.cache) if build.cache else None
     if prepared.transform and not build.fitted:
         raise InvalidSpecError(
             "The dataset has a transform, so this task needs the output of AnalyzeOperator."
         )
-    encoder = UnitEncoder(
-        UnitReader.of(build, prepared, source, [split], prepared.stored_inputs),
-        StagedTransform.named(build.files, build.fitted) if build.fitted else None,
-        prepared.stored_layout,
-        ordering,
-        settings.record_format,
-        settings.statistics,
-        cache.entries if cache else area.runs,
-        build.budget,
-    )
-    engine.work_in(
-        build.worker_context(
-            cache.uses if cache else None, None if source.units[0].spool else source.units[0].root
-        )
-    )
-    engine.expect([unit.size for unit in source.units])
+    sources = [source for source in prepared.sources if split in source.splits and source.units]
+    cache = DatasetCache(build.cache) if build.cache else None
+    encoders = [_encoder(build, prepared, source, split, cache) for source in sources]
+    units = [(e.reader, unit) for e, source in zip(encoders, sources, strict=True) for unit in source.units]
+    roots = {unit.root for _, unit in units if not unit.spool}
+    engine.work_in(build.worker_context(cache.uses if cache else None, *roots))
+    engine.expect([unit.size for _, unit in units])
 
-    if cache:
-        # An entry for several units would be lost whenever one of them changed.
-        packs = {key: range(i, i + 1) for i, key in enumerate(cache_keys(cache, build, encoder, source))}
-    else:
-        packs = {str(pack.start): pack for pack in packs_of([unit.size for unit in source.units])}
-    runs, set_aside, accumulators, findings = _encode_units(engine, encoder, source.units, packs)
-    _check_unchanged(source)
+    runs_folder = cache.entries if cache else area.runs
+    encoded = _encode_units(engine, build, cache, runs_folder, list(zip(encoders, sources, strict=True)))
+    runs = [run for receipt in encoded for run in receipt.runs]
+    set_aside = [record for receipt in encoded for record in receipt.set_aside]
+    set_aside = in_fixed_order(
+        set_aside, max((unit for _, unit in units), key=lambda unit: unit.is_unordered)
+    )
+    for source in sources:
+        _check_unchanged(source)
     check_limit(prepared.set_aside + set_aside, settings.max_bad_records)
     check_shardable(split, sum(run.count for run in runs), settings.num_shards)
 
     folder, runs = merge_runs(
-        engine, f"Merging {split}", area, encoder.runs, runs, build.budget, shuffled=ordering.shuffle
+        engine, f"Merging {split}", area, runs_folder, runs, build.budget, shuffled=ordering.shuffle
     )
     starts = bucket_starts(runs, bucket_count(runs), shuffled=ordering.shuffle)
     pages = store_buckets(area.buckets, folder, runs, starts, keeps_repeats=ordering.repeats == "keep")
@@ -78,13 +70,15 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     clash = next((count.clash for count in counts if count.clash), None)
     if clash and ordering.repeats == "error":
         places = [divmod(row, ROWS_OF_A_UNIT) for row in clash]
-        raise duplicate_key(
-            encoder.reader, [(source.units[unit], row) for unit, row in places], duplicates, differing
-        )
+        raise duplicate_key(split, [(*units[unit], row) for unit, row in places], duplicates, differing)
 
-    parts = (read_checked(encoder.runs, file, "encode") for file in accumulators)
-    statistics = SplitAccumulator(encoder.layout).total(parts) if settings.statistics else None
-    save(area.encoded, StagedRuns(folder, pages, set_aside, duplicates, statistics, findings, differing))
+    parts = (read_checked(runs_folder, each.accumulators, "encode") for each in encoded if each.accumulators)
+    statistics = SplitAccumulator(prepared.stored_layout).total(parts) if settings.statistics else None
+    findings, left_out = total_of(each.findings for each in encoded), sum(each.left_out for each in encoded)
+    save(
+        area.encoded,
+        StagedRuns(folder, pages, set_aside, duplicates, statistics, findings, differing, left_out),
+    )
     return EncodedSplit(build, split, [count.length for count in counts], sum(count.size for count in counts))
 
 
@@ -104,26 +98,56 @@ def _check_unchanged(source: PinnedSource) -> None:
             raise input_changed(location.url)
 
 
+def _encoder(
+    build: Build, prepared: Prepared, source: PinnedSource, split: str, cache: DatasetCache | None
+) -> UnitEncoder:
+    settings = prepared.settings
+    return UnitEncoder(
+        split,
+        UnitReader.of(build, prepared, source, prepared.stored_inputs),
+        StagedTransform.named(build.files, build.fitted) if build.fitted else None,
+        prepared.stored_layout,
+        settings.ordering,
+        settings.record_format,
+        settings.statistics,
+        [cache.entries if cache else build.split(name).runs for name in source.splits],
+        build.budget,
+    )
+
+
 def _encode_units(
-    engine: Engine, encoder: UnitEncoder, units: list[Unit], packs: dict[str, range]
-) -> tuple[list[Run], list[SetAside], list[Stored], dict[str, int]]:
-    def task(name: str, own: list[Unit]) -> Task:
-        # How many of a unit's rows a ratio gives to this split shows only as they are read.
-        examples = None if encoder.reader.selection.ratios else sum(unit.num_rows for unit in own)
-        return Task((name, own), sum(unit.size or 0 for unit in own), examples)
+    engine: Engine,
+    build: Build,
+    cache: DatasetCache | None,
+    folder: Location,
+    sources: list[tuple[UnitEncoder, PinnedSource]],
+) -> list[EncodedUnit]:
+    """Return the receipts of one split, in input order, with runs whose rows count through all units."""
 
     def is_intact(done: EncodedUnit) -> bool:
-        has_accumulators = done.accumulators is None or done.accumulators.is_intact_in(encoder.runs)
-        return has_accumulators and are_intact(encoder.runs, done.runs)
+        has_accumulators = done.accumulators is None or done.accumulators.is_intact_in(folder)
+        return has_accumulators and are_intact(folder, done.runs)
 
-    tasks = {name: task(name, units[pack.start : pack.stop]) for name, pack in packs.items()}
-    receipts = Receipts(encoder.runs, EncodedUnit, "encode", is_intact)
-    encoded = receipts.collect(engine, f"Encoding {encoder.split}", encoder, tasks)
-    runs = [
-        msgspec.structs.replace(run, base=pack.start * ROWS_OF_A_UNIT)
-        for pack, receipt in zip(packs.values(), encoded, strict=True)
-        for run in receipt.runs
+    works, firsts, before = [], [], 0
+    for encoder, source in sources:
+        if cache:
+            # An entry for several units would be lost whenever one of them changed.
+            packs = [
+                (keys, range(i, i + 1)) for i, keys in enumerate(cache_keys(cache, build, encoder, source))
+            ]
+        else:
+            ranges = packs_of([unit.size for unit in source.units])
+            packs = [([str(before + pack.start)] * len(source.splits), pack) for pack in ranges]
+        tasks = {}
+        for names, pack in packs:
+            own = source.units[pack.start : pack.stop]
+            size, rows = sum(unit.size or 0 for unit in own), sum(unit.num_rows for unit in own)
+            tasks[names[source.splits.index(encoder.split)]] = Task((names, own), size, rows)
+            firsts.append(before + pack.start)
+        works.append(Work(Receipts(folder, EncodedUnit, "encode", is_intact), encoder, tasks))
+        before += len(source.units)
+    encoded = collect_together(engine, f"Encoding {named(sources[0][1].splits)}", works)
+    return [
+        replace(receipt, runs=[replace(run, base=first * ROWS_OF_A_UNIT) for run in receipt.runs])
+        for first, receipt in zip(firsts, chain.from_iterable(encoded), strict=True)
     ]
-    set_aside = in_fixed_order([record for receipt in encoded for record in receipt.set_aside], units[0])
-    accumulators = [receipt.accumulators for receipt in encoded if receipt.accumulators]
-    return runs, set_aside, accumulators, total_of(receipt.findings for receipt in encoded)

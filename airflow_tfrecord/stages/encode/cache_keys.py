@@ -19,27 +19,33 @@ from airflow_tfrecord.storage.checked import fingerprint
 _IMAGE_RULES = 2
 
 
-def cache_keys(cache: DatasetCache, build: Build, encoder: UnitEncoder, source: PinnedSource) -> list[str]:
-    """Name each unit's entry, and note that this build uses those, so that cleaning leaves them."""
+def cache_keys(
+    cache: DatasetCache, build: Build, encoder: UnitEncoder, source: PinnedSource
+) -> list[list[str]]:
+    """Name each unit's entry for each split, and note that this build uses those, so that they stay."""
     shuffle, reader = encoder.ordering.shuffle, encoder.reader
     contents, memos = unit_contents(cache, source)
-    shared = fingerprint(
-        __version__,
-        encoder.split,
-        reader.layout,
-        reader.key,
-        shuffle,
-        reader.selection.ratios,
-        encoder.with_statistics,
-        build.fitted,
-        *[_IMAGE_RULES] * any(leaf.type == "image" for _, leaf, _ in leaves(reader.layout)),
-    )
+    shared = [
+        fingerprint(
+            __version__,
+            split,
+            reader.layout,
+            reader.key,
+            shuffle,
+            reader.assigner.ratios if reader.assigner else {},
+            encoder.with_statistics,
+            build.fitted,
+            *[_IMAGE_RULES] * any(leaf.type == "image" for _, leaf, _ in leaves(reader.layout)),
+        )
+        for split in reader.splits
+    ]
 
-    def key_of(unit: Unit, content: str) -> str:
+    def keys_of(unit: Unit, content: str) -> list[str]:
         # Only the order of an unshuffled split without keys depends on what came before the unit.
         position = unit.position if not shuffle and (source.key is None or unit.row_per_file) else None
-        return fingerprint(shared, content, position)
+        return [fingerprint(each, content, position, *reader.rule_for(unit)) for each in shared]
 
-    keys = list(map(key_of, source.units, contents))
-    note_use(cache, build, encoder.split, [*keys, *memos])
+    keys = list(map(keys_of, source.units, contents))
+    used = [key for of_unit in keys for key in of_unit]
+    note_use(cache, build, (source.splits, source.units[0].part), [*used, *memos])
     return keys

@@ -66,19 +66,21 @@ def _count_bucket(buckets: Buckets, index: int) -> BucketCount:
 
 
 def duplicate_key(
-    reader: UnitReader, rows: list[tuple[Unit, int]], count: int, differing: int
+    split: str, rows: list[tuple[UnitReader, Unit, int]], count: int, differing: int
 ) -> BadInputError:
     """Describe two ``rows`` with one key, and what dropping the ``count`` such rows would lose."""
-    (key, first), (_, second) = (reader.row_at(*row) for row in rows)
+    (key, first), (_, second) = (reader.row_at(unit, row) for reader, unit, row in rows)
     columns = [name for name in first if first[name] != second[name]]
-    problem = f'Duplicate key {show(key)} in the split "{reader.splits[0]}"'
+    problem = f'Duplicate key {show(key)} in the split "{split}"'
     comparison = f"The two rows differ in {show(columns)[1:-1]}." if columns else "The two rows are equal."
-    if rows[0][0].is_unordered:
-        return BadInputError(f"{problem}. {comparison} Make the keys unique, as with beam.CombinePerKey.")
+    if any(unit.is_unordered for _, unit, _ in rows):
+        return BadInputError(
+            f"{problem}. {comparison} Make the keys unique, as with beam.CombinePerKey or DISTINCT ON."
+        )
     loss = (
         f"and so loses the data of the {differing:,} that differ" if differing else "all of them exact copies"
     )
     return BadInputError(
-        f"{problem}: {' and '.join(unit.place(row) for unit, row in rows)}. {comparison} Make the keys "
+        f"{problem}: {' and '.join(unit.place(row) for _, unit, row in rows)}. {comparison} Make the keys "
         f'unique, or set on_duplicate="first". That drops the {count:,} rows that repeat a key, {loss}.'
     )

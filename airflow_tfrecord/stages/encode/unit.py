@@ -1,7 +1,6 @@
 """The work of the encode job: units of input become sorted runs of framed Examples."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
@@ -22,12 +21,14 @@ from airflow_tfrecord.shuffle.runs import Run, write_run
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
+from airflow_tfrecord.stages.encode.by_split import by_split
 from airflow_tfrecord.stages.encode.records import payloads_of, ranks_with_repeats
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, set_aside
 from airflow_tfrecord.staging.fitted import StagedTransform
-from airflow_tfrecord.staging.names import run_name, statistics_name
+from airflow_tfrecord.staging.names import receipt_in, run_name, statistics_name
+from airflow_tfrecord.staging.receipts import sign
 from airflow_tfrecord.staging.settings import Ordering, RecordFormat
-from airflow_tfrecord.staging.unit_rows import UnitReader
+from airflow_tfrecord.staging.unit_rows import Columns, UnitReader, Unplaced
 from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
 from airflow_tfrecord.storage.checked import Stored, write_checked
 from airflow_tfrecord.storage.location import Location
@@ -45,6 +46,7 @@ class EncodedUnit(msgspec.Struct, frozen=True):
     set_aside: list[SetAside]
     accumulators: Stored | None = msgspec.field(default=None, name="tallies")
     findings: dict[str, int] = {}
+    left_out: int = 0
 
 
 class _Encoded(NamedTuple):
@@ -53,80 +55,110 @@ class _Encoded(NamedTuple):
     rows: NDArray[np.int64]
 
 
+@dataclass
+class _Output:
+    """What becomes of one split's rows. Unless it ``is_due``, an earlier try has stored all that."""
+
+    folder: Location
+    name: str
+    is_due: bool
+    accumulator: SplitAccumulator | None
+    pending: list[_Encoded] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    set_aside: list[SetAside] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
+    left_out: int = 0
+
+    def flush(self) -> None:
+        if self.pending and self.is_due:
+            records, ranks, rows = zip(*self.pending, strict=True)
+            name = run_name(self.name, len(self.runs))
+            self.runs.append(
+                write_run(self.folder, name, records, np.concatenate(ranks), np.concatenate(rows))
+            )
+        self.pending.clear()
+
+    def receipt(self) -> EncodedUnit:
+        self.flush()
+        saved = [self.accumulator.saved()] if self.accumulator else []
+        accumulators = write_checked(self.folder, statistics_name(self.name), saved) if saved else None
+        return EncodedUnit(self.runs, self.set_aside, accumulators, dict(self.findings), self.left_out)
+
+
 @dataclass(frozen=True)
 class UnitEncoder:
-    """Encodes the units of one split, into the ``layout`` that the ``transform``, if any, gives them."""
+    """
+    Encodes the units of one source, into the ``layout`` that the ``transform``, if any, gives them.
 
+    It returns the receipt for one ``split``, and stores those for the source's others, which then have
+    nothing left to do. It always encodes all of them, so that a run's bytes do not depend on who wrote it.
+
+    :param folders: Where the runs and receipts of each of the reader's splits go.
+    """
+
+    split: str
     reader: UnitReader
     transform: StagedTransform | None
     layout: Group
     ordering: Ordering
     record_format: RecordFormat
     with_statistics: bool
-    runs: Location
+    folders: list[Location]
     budget: Budget
 
-    @property
-    def split(self) -> str:
-        return self.reader.splits[0]
-
-    def __call__(self, task: tuple[str, list[Unit]]) -> EncodedUnit:
-        name, units = task
-        runs: list[Run] = []
-        pending: list[_Encoded] = []
-        aside: list[SetAside] = []
-        accumulator = SplitAccumulator(self.layout) if self.with_statistics else None
-
-        def flush() -> None:
-            records = [part.records for part in pending]
-            ranks, rows = (
-                np.concatenate([p.ranks for p in pending]),
-                np.concatenate([p.rows for p in pending]),
-            )
-            pending.clear()
-            runs.append(write_run(self.runs, run_name(name, len(runs)), records, ranks, rows))
-
-        held, findings = 0, Findings()
+    def __call__(self, task: tuple[list[str], list[Unit]]) -> EncodedUnit:
+        names, units = task
+        outputs = self.folders[0].each(lambda each: self._output(*each), enumerate(names))
+        held = 0
         for index, unit in enumerate(units):
-            bad: list[BadRecord] = []
-            for encoded in self._encode(unit, self.reader.rows(unit, bad, findings), accumulator):
-                pending.append(encoded._replace(rows=encoded.rows + index * ROWS_OF_A_UNIT))
-                held += encoded.records.nbytes + len(encoded.rows) * _SORTING_BYTES
-                if held >= self.budget.run_bytes:
-                    flush()
-                    held = 0
-            aside += set_aside(unit, bad)
-            check_limit(aside, self.reader.selection.max_bad_records)
-        if pending:
-            flush()
-        accumulators = (
-            write_checked(self.runs, statistics_name(name), [accumulator.saved()]) if accumulator else None
-        )
-        return EncodedUnit(runs, aside, accumulators, dict(findings))
+            unplaced, bad = Unplaced(), [list[BadRecord]() for _ in outputs]
+            for split, assigned in by_split(self.reader.assigned(unit, unplaced), len(outputs)):
+                output = outputs[split]
+                for rows, columns in self.reader.fitted(assigned, unit, bad[split], output.findings):
+                    if len(rows):
+                        records, ranks = self._encode(unit, split, rows, columns, output.accumulator)
+                        output.pending.append(_Encoded(records, ranks, rows.numbers + index * ROWS_OF_A_UNIT))
+                        held += records.nbytes + len(rows) * _SORTING_BYTES
+                    report(Advanced(len(rows)))
+                    if held >= self.budget.run_bytes:
+                        for each in outputs:
+                            each.flush()
+                        held = 0
+            # The first split answers for the rows that are in none.
+            outputs[0].left_out += unplaced.left_out
+            for output, own in zip(outputs, [unplaced.bad + bad[0], *bad[1:]], strict=True):
+                output.set_aside += set_aside(unit, own)
+            check_limit(
+                [each for output in outputs for each in output.set_aside], self.reader.max_bad_records
+            )
+        own_output = outputs.pop(self.reader.splits.index(self.split))
+        for output in (output for output in outputs if output.is_due):
+            sign(output.folder, output.name, output.receipt())
+        return own_output.receipt()
+
+    def _output(self, split: int, name: str) -> _Output:
+        folder, splits = self.folders[split], self.reader.splits
+        is_due = splits[split] == self.split or receipt_in(folder, name).stat() is None
+        accumulator = SplitAccumulator(self.layout, len(splits)) if self.with_statistics and is_due else None
+        return _Output(folder, name, is_due, accumulator)
 
     def _encode(
-        self,
-        unit: Unit,
-        batches: Iterable[tuple[Rows, dict[str, pa.Array]]],
-        accumulator: SplitAccumulator | None,
-    ) -> Iterator[_Encoded]:
-        for rows, columns in batches:
-            if len(rows):
-                if self.transform:
-                    columns = self.transform.fitted._stored(columns, len(rows))
-                if accumulator:
-                    accumulator.add(columns, len(rows))
-                payloads = payloads_of(columns, self.layout, len(rows), self.record_format)
-                _check_sizes(payloads, rows, unit)
-                yield _Encoded(frame(payloads), self._ranks(rows, payloads, unit), rows.numbers)
-            report(Advanced(len(rows)))
+        self, unit: Unit, split: int, rows: Rows, columns: Columns, accumulator: SplitAccumulator | None
+    ) -> tuple[pa.Array, Ranks]:
+        if self.transform:
+            columns = self.transform.fitted._stored(columns, len(rows))
+        if accumulator:
+            accumulator.add(columns, len(rows))
+        payloads = payloads_of(columns, self.layout, len(rows), self.record_format)
+        _check_sizes(payloads, rows, unit)
+        return frame(payloads), self._ranks(rows, payloads, unit, self.reader.splits[split])
 
-    def _ranks(self, rows: Rows, payloads: pa.Array, unit: Unit) -> Ranks:
+    def _ranks(self, rows: Rows, payloads: pa.Array, unit: Unit, split: str) -> Ranks:
         assert rows.keys is not None
         if self.ordering.repeats == "keep":
             return ranks_with_repeats(rows, payloads, unit, shuffle=self.ordering.shuffle)
         if self.ordering.shuffle:
-            return shuffled_ranks(rows.keys, self.split)
+            return shuffled_ranks(rows.keys, split)
         if pa.types.is_integer(rows.keys.type):
             return ascending_ranks(rows.keys)
         if rows.has_place_keys or unit.row_per_file:

@@ -21,18 +21,19 @@ from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.prepare.declarations import Declarations
+from airflow_tfrecord.stages.prepare.dividing import divided
 from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, features_for
 from airflow_tfrecord.stages.prepare.input_features import input_features
 from airflow_tfrecord.stages.prepare.passes import Passes
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.scan import Scan, Scanner
 from airflow_tfrecord.stages.prepare.settling import settle, with_outputs
-from airflow_tfrecord.stages.prepare.shared_keys import check_disjoint
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.prepared import Prepared, save
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.settings import Settings
+from airflow_tfrecord.staging.splits import named
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.transform.fitted import published_in
 from airflow_tfrecord.transform.tracing import check_without_data
@@ -84,9 +85,9 @@ def prepare(
     declare = partial(Declarations.of, takes_payloads=recipe.settings.record_format.takes_whole)
     code = [(list(map(_code_of, s._functions)), encoded(s, secrets=True)) for s in sources.values()]
     passes = Passes(engine, area, spec.max_bad_records, fingerprint(attempt or secrets.token_hex(), code))
-    scanner = Scanner(passes, declare(own | fitted | dict(spec.features)), ())
+    scanner = Scanner(passes, declare(own | fitted | dict(spec.features)), recipe.dividing_columns)
     scans = {
-        splits: _checked(recipe.settings, splits, scanner.scan(" and ".join(splits), source, listing))
+        splits: _checked(recipe.settings, splits, scanner.scan(named(splits), source, listing))
         for splits, (source, listing) in listed.items()
     }
 
@@ -113,9 +114,7 @@ def prepare(
         runner=spec._runner,
         worker_memory=spec.worker_memory,
     )
-    save(build.files.prepared, prepared)
-    if prepared.checks.disjoint_splits:
-        check_disjoint(build, prepared, engine)
+    save(build.files.prepared, divided(build, prepared, engine))
     return replace(build, fitted=StagedTransform.store(build.files, given).content) if given else build
 
 

@@ -13,6 +13,7 @@ from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.spec.shared import Spec
+from airflow_tfrecord.splitting.rules import Rule
 from airflow_tfrecord.stages.prepare.declarations import fill_as_text
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.names import Area, Staging
@@ -45,6 +46,7 @@ class Recipe:
     analyze_splits: Sequence[str] = ()
     transform_from: str | os.PathLike[str] | None = None
     checks: Checks = field(default_factory=Checks)
+    rule: Rule | None = None
 
     @classmethod
     def of_dataset(cls, spec: DatasetSpec) -> Self:
@@ -68,7 +70,14 @@ class Recipe:
             analyze_splits=spec.analyze_splits if spec.transform else (),
             transform_from=spec.transform_from,
             checks=spec.checks or Checks(),
+            rule=spec.split_by._rule if spec.split_by else None,
         )
+
+    @property
+    def dividing_columns(self) -> tuple[str, ...]:
+        """The columns that the rows are divided or compared by, whether or not they are stored."""
+        compared = () if isinstance(self.checks.disjoint_splits, bool) else self.checks.disjoint_splits
+        return (*(self.rule.columns if self.rule else ()), *compared)
 
     def area(self, run: str, staging: Staging | None = None) -> Area:
         """Return where its work is kept, by default beside the versions. One run never clears another's."""

@@ -58,7 +58,10 @@ def settle(
     notes = list(dict.fromkeys(notes))
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more notes like these."]
-    return Prepared(settings, layout, {}, pinned, set_aside, notes, unstored=unstored)
+    prepared = Prepared(settings, layout, {}, pinned, set_aside, notes, unstored=unstored, rule=recipe.rule)
+    if prepared.assigner:
+        prepared.assigner.check()
+    return prepared
 
 
 def _take_unstored(profile: Profile) -> Group:

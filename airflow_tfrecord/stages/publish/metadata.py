@@ -68,11 +68,14 @@ def manifest_of(
         for name, runs in staged.items()
         if runs.duplicates
     ]
+    if left_out := sum(runs.left_out for runs in staged.values()):
+        dropped.append(f"Left out {left_out:,} rows whose time is before the start of every split.")
     indexes = [replace(s.index, identity=None) for name in staged for s in shards[name] if s.index]
     manifest = Manifest(
         content=content,
         metadata=splits[0].build.metadata,
-        settings=msgspec.structs.asdict(prepared.settings),
+        settings=msgspec.structs.asdict(prepared.settings)
+        | ({"split_by": prepared.rule} if prepared.rule else {}),
         inputs=[
             Input(
                 source.splits,
