@@ -6,7 +6,7 @@ import dataclasses
 import difflib
 import os
 import pkgutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -14,7 +14,7 @@ from typing import Any, get_type_hints
 import msgspec
 import yaml
 
-from airflow_tfrecord import sources
+from airflow_tfrecord import sources, splitting, steps
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.detection import FORMATS
 from airflow_tfrecord.spec.checks import Checks
@@ -27,6 +27,15 @@ _KINDS = {
     "tf_dataset": sources.TFDataset,
     "beam": sources.Beam,
 }
+_STEPS = {"where": steps.Where, "select": steps.Select, "sample": steps.Sample, "map": steps.Map}
+_RULES = {
+    "by_group": splitting.ByGroup,
+    "stratified": splitting.Stratified,
+    "by_column": splitting.ByColumn,
+    "by_time": splitting.ByTime,
+}
+# Their classes check these, which take more types than a type hint can tell apart.
+_AS_WRITTEN = ("end", "starts", "as_of")
 
 
 class _Loader(yaml.SafeLoader):
@@ -79,7 +88,7 @@ def typed(value: Any, kind: Any) -> Any:
 
 def _made(cls: Any, given: Mapping[str, Any], folder: Path) -> Any:
     fields = {field.name: field for field in dataclasses.fields(cls)}
-    hints = get_type_hints(cls, localns={"Source": Any})
+    hints = get_type_hints(cls, localns=dict.fromkeys(("Source", "Step", "SplitBy"), Any))
     values = {}
     for name, value in given.items():
         if cls is DatasetSpec and name in EXPORT_ONLY:
@@ -91,7 +100,7 @@ def _made(cls: Any, given: Mapping[str, Any], folder: Path) -> Any:
     for name, field in fields.items():
         if name not in given and field.default is field.default_factory is dataclasses.MISSING:
             raise InvalidSpecError(f'The field "{name}" is missing.')
-    return cls(**values)
+    return cls.of(**values) if cls in _STEPS.values() else cls(**values)
 
 
 def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
@@ -99,10 +108,14 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         splits = {}
         for split, source in typed(value, dict[str, Any]).items():
             with at(split):
-                splits[split] = _source(source, folder)
+                splits[split] = _of_kind("source", _KINDS, source, folder)
         return splits
     if name == "source":
-        return _source(value, folder)
+        return _of_kind("source", _KINDS, value, folder)
+    if name == "split_by":
+        return _of_kind("rule", _RULES, value, folder)
+    if name == "steps" and kind == Sequence[Any]:
+        return _each_of_kind("step", _STEPS, value, folder)
     if name == "path" and isinstance(value, dict):
         return _made(sources.Window, value, folder)
     if name == "path" and isinstance(value, list):
@@ -111,24 +124,38 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         path = typed(value, str)
         is_whole = not path or "://" in path or path.startswith(("~", "{{", "{%"))
         return path if is_whole else os.path.join(folder, path)
-    if name in ("function", "map_batches", "transform"):
+    if name in ("function", "map_batches", "transform", "setup"):
         return imported(value)
     if name == "checks":
         return _made(Checks, typed(value, dict[str, Any]), folder)
     if name == "features":
         return typed(value, dict[str, str])
-    return value if name == "end" or (isinstance(value, str) and is_template(value)) else typed(value, kind)
+    return (
+        value
+        if name in _AS_WRITTEN or (isinstance(value, str) and is_template(value))
+        else typed(value, kind)
+    )
 
 
-def _source(value: Any, folder: Path) -> Any:
+def _each_of_kind(what: str, kinds: Mapping[str, Any], values: Any, folder: Path) -> list[Any]:
+    made = []
+    for number, value in enumerate(typed(values, list[Any]), 1):
+        with at(f"{what} {number}"):
+            made.append(_of_kind(what, kinds, value, folder))
+    return made
+
+
+def _of_kind(what: str, kinds: Mapping[str, Any], value: Any, folder: Path) -> Any:
+    """Make a source, a step or a rule. Its kind may also be spelled as its class is."""
     fields = dict(typed(value, dict[str, Any]))
     if "kind" not in fields:
-        raise InvalidSpecError(f'The field "kind" is missing. It is one of: {", ".join(_KINDS)}.')
+        raise InvalidSpecError(f'The field "kind" is missing. It is one of: {", ".join(kinds)}.')
     with at("kind"):
         kind = typed(fields.pop("kind"), str)
-        cls = imported(kind) if ":" in kind else _KINDS.get(kind.lower())
-        if not (isinstance(cls, type) and (cls in _KINDS.values() or issubclass(cls, sources.CustomSource))):
-            raise _unknown("source", kind, _KINDS)
+        by_name = {cls.__name__.lower(): cls for cls in kinds.values()} | dict(kinds)
+        cls = imported(kind) if ":" in kind and kinds is _KINDS else by_name.get(kind.lower())
+        if not (isinstance(cls, type) and (cls in kinds.values() or issubclass(cls, sources.CustomSource))):
+            raise _unknown(what, kind, kinds)
     return _made(cls, fields, folder)
 
 

@@ -1,7 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
-from airflow_tfrecord import load_spec
+from airflow_tfrecord import build, load_spec
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.errors import InvalidSpecError
 from tests.support.building import load
@@ -63,3 +63,26 @@ def test_mistake_names_the_file_and_the_field(project, text, message):
         load_spec(project.file("bad.yaml", text))
     assert "bad.yaml" in str(raised.value)
     assert message in str(raised.value)
+
+
+def test_steps_and_a_split_rule(project):
+    project.file("a.csv", "id,day,fare\n1,2026-01-01,4\n2,2026-03-01,0\n")
+    project.file("b.csv", "id,day,fare\n3,2026-03-02,6\n")
+    text = """
+data_dir: out
+source:
+  kind: csv
+  path: [a.csv, b.csv]
+  key: [id, day]
+  steps:
+    - {kind: where, condition: fare > $least, parameters: {least: 0}}
+    - {kind: select, expressions: [fare * 2 AS twice]}
+    - {kind: sample, fraction: 1}
+    - {kind: map, function: "copy:copy"}
+split_by: {kind: by_time, column: day, starts: {train: null, test: 2026-03-01}}
+checks: {disjoint_splits: [id]}
+"""
+    dataset = build(load_spec(project.file("s.yaml", START + text)))
+    assert (load(dataset), load(dataset, "test")) == ([{"twice": 8}], [{"twice": 12}])
+    with pytest.raises(InvalidSpecError, match='steps: step 3: kind: There is no step "sampel"'):
+        load_spec(project.file("s.yaml", START + text.replace("sample", "sampel")))

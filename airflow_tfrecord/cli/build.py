@@ -25,6 +25,7 @@ from airflow_tfrecord.spec.dataset import (
     only_for_export,
 )
 from airflow_tfrecord.spec.runner import Runner
+from airflow_tfrecord.splitting.rules import ByGroup, Stratified
 
 _WITH_SPEC = (
     "version",
@@ -48,6 +49,17 @@ def _function(context: click.Context, option: click.Parameter, name: str | None)
     return imported(name)
 
 
+def _rule(context: click.Context, option: click.Parameter, value: str | None) -> Any:
+    if value is None:
+        return None
+    kind, _, column = value.partition(":")
+    if not column or kind.lower() not in ("group", "stratified"):
+        raise click.BadParameter(
+            "Give group:COLUMN or stratified:COLUMN. A YAML spec can have the other rules."
+        )
+    return ByGroup(column.split(",")) if kind.lower() == "group" else Stratified(column)
+
+
 @click.command()
 @click.argument("name", required=False)
 @click.option("--spec", "spec_file", metavar="FILE.yaml", help="Take the settings from a file instead.")
@@ -56,6 +68,12 @@ def _function(context: click.Context, option: click.Parameter, name: str | None)
 @pairs_option("--split", "splits", "NAME=PATH", "A split and its file, folder or glob. Repeat for each.")
 @click.option("--input", "path", metavar="PATH", help="One file, folder or glob to divide by --ratio.")
 @pairs_option("--ratio", "ratios", "NAME=WEIGHT", "A split and its share of --input. Repeat for each.")
+@click.option(
+    "--split-by",
+    metavar="group:COLUMN|stratified:COLUMN",
+    callback=_rule,
+    help="Keep each group of --input in one split, or divide each class by the ratios.",
+)
 @reading_options
 @click.option(
     "--transform", metavar="MODULE:FUNCTION", callback=_function, help="Preprocess with this function."
@@ -126,6 +144,7 @@ def _spec_from_flags(
     key: str | None,
     format_name: str | None,
     options: dict[str, str],
+    where: tuple[str, ...],
     **settings: Any,
 ) -> DatasetSpec:
     from airflow_tfrecord import sources
@@ -141,10 +160,10 @@ def _spec_from_flags(
 
     return DatasetSpec(
         splits={
-            name: source_at(path, format_name, key, options, output_of(unread))
+            name: source_at(path, format_name, key, options, where, output_of(unread))
             for name, path in splits.items()
         },
-        source=source_at(path, format_name, key, options, output_of(unread)) if path else None,
+        source=source_at(path, format_name, key, options, where, output_of(unread)) if path else None,
         ratios=weights,
         **settings,
     )

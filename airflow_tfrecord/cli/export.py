@@ -38,13 +38,19 @@ from airflow_tfrecord.spec.shard_names import EXTENSIONS
 @click.option("--overwrite", is_flag=True, help="Replace an export that has other content.")
 @running_options
 def export(
-    *, path: str, key: str | None, format_name: str | None, options: dict[str, str], **settings: Any
+    *,
+    path: str,
+    key: str | None,
+    format_name: str | None,
+    options: dict[str, str],
+    where: tuple[str, ...],
+    **settings: Any,
 ) -> None:
     """Write plain TFRecord files. The last line printed is their folder."""
     import_less_if_plain(settings)
     from airflow_tfrecord.spec.export import ExportSpec
 
-    spec = ExportSpec(source=source_at(path, format_name, key, options), **settings)
+    spec = ExportSpec(source=source_at(path, format_name, key, options, where), **settings)
     with early_engine(spec) as engine:
         from airflow_tfrecord.exporting.files import export_on
         from airflow_tfrecord.exporting.summary import export_lines

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Output
 from airflow_tfrecord.sources.detection import FORMATS, detect_format
 from airflow_tfrecord.spec.shared import SHORT_NAMES, Spec
+from airflow_tfrecord.steps.where import Where
 
 if TYPE_CHECKING:
     from airflow_tfrecord.engine.engine import Engine
@@ -55,6 +56,9 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 reading_options = _together(
     click.option(
         "--key", metavar="COLUMN", help="The column that identifies a row, or several with commas between."
+    ),
+    click.option(
+        "--where", metavar="CONDITION", multiple=True, help="Keep the rows that meet a DuckDB condition."
     ),
     pairs_option("--feature", "features", "NAME=TYPE", f"A column's type: {', '.join(SHORT_NAMES)}."),
     pairs_option("--fill", "fill", "NAME=VALUE", "A value to store in place of a column's missing ones."),
@@ -108,14 +112,21 @@ def early_engine(spec: Spec) -> Engine:
 
 
 def source_at(
-    path: str, format_name: str | None, key: str | None, options: dict[str, str], output: Output | None = None
+    path: str,
+    format_name: str | None,
+    key: str | None,
+    options: dict[str, str],
+    where: Sequence[str],
+    output: Output | None = None,
 ) -> Any:
     """Make the source for a path."""
     if not path:
         raise InvalidSpecError("The input's path is empty.")
     name = _FORMAT_NAMES[format_name] if format_name else detect_format(path, output)
     known = [
-        f.name for f in dataclasses.fields(FORMATS[name]) if f.name not in ("path", "conn_id", "map_batches")
+        f.name
+        for f in dataclasses.fields(FORMATS[name])
+        if f.name not in ("path", "conn_id", "map_batches", "steps")
     ]
     typed: dict[str, Any] = {}
     for option, value in (options | ({} if key is None else {"key": key})).items():
@@ -127,4 +138,4 @@ def source_at(
             value = value.replace("\\t", "\t")
         is_list = option in _LISTS or (option == "key" and "," in value)
         typed[option] = value.split(",") if is_list else _TYPES.get(option, click.STRING)(value)
-    return FORMATS[name](path, **typed)
+    return FORMATS[name](path, steps=tuple(map(Where, where)), **typed)

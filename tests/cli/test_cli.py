@@ -152,3 +152,19 @@ def test_program_goes_without_pandas_unless_the_users_code_may_want_it(project):
 
     assert not imports_pandas()
     assert imports_pandas("--transform=own:same", "--overwrite")
+
+
+def test_where_and_split_by_and_a_key_of_two_columns(project, run):
+    project.csv("user,n\n" + "".join(f"{n % 20},{n // 20}\n" for n in range(200)))
+    flags = "--input in --ratio train=1 --ratio test=1 --key user,n --where n<8 --where n>1"
+    assert run(f"{BUILD} {flags} --split-by group:user").exit_code == 0
+    train, test = (
+        [
+            json.loads(line)["user"]
+            for line in run(f"head data/shop/1.0.0 --all --split {split}").stdout.splitlines()
+        ]
+        for split in ("train", "test")
+    )
+    assert (len(train + test), set(train) & set(test)) == (120, set())
+    assert "test: 60 examples" in run(f"{BUILD} {flags} --split-by stratified:n --overwrite").stdout
+    assert "group:COLUMN or stratified:COLUMN" in run(f"{BUILD} {flags} --split-by user").stderr
