@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 AIRFLOW2 := .venv/airflow2
-EXTRAS := --extra amazon --extra dask --extra google
+EXTRAS := $(addprefix --extra ,amazon avro dask delta google iceberg postgres)
 WITH_AIRFLOW := $(addprefix tests/system/,test_backfill.py test_page.py test_scheduler.py)
 SYSTEM_TESTS := system-airflow system-rest system-airflow2 system-installing
 
@@ -19,7 +19,7 @@ $(BIN)/uv:
 # Without bytecode, importing Beam or Airflow takes three times as long.
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt \
-		--editable '.[amazon,dask,google]' --group dev
+		--editable . --requirement pyproject.toml $(EXTRAS) --group dev
 	touch $@
 
 # Airflow 2 does not run on Python 3.13.

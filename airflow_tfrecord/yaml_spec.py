@@ -26,6 +26,7 @@ _KINDS = {
     "generator": sources.Generator,
     "tf_dataset": sources.TFDataset,
     "beam": sources.Beam,
+    "sql": sources.SQL,
 }
 _STEPS = {"where": steps.Where, "select": steps.Select, "sample": steps.Sample, "map": steps.Map}
 _RULES = {

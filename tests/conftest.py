@@ -31,7 +31,7 @@ def _refuse_other_addresses(event, arguments):
 
 sys.addaudithook(_refuse_other_addresses)
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.buckets"]
+pytest_plugins = ["tests.support.buckets", "tests.support.postgres"]
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -43,9 +43,11 @@ def _tfds_stays_offline():
 
 @pytest.fixture(autouse=True)
 def _each_test_starts_outside_airflow(monkeypatch):
+    from airflow_tfrecord.sources import connections
     from airflow_tfrecord.storage import access
 
     monkeypatch.setattr(access, "_resolver", access._without_airflow)
+    monkeypatch.setattr(connections, "_look_up", None)
 
 
 @pytest.fixture

@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
-from airflow.providers.common.compat.sdk import AirflowNotFoundException
+from airflow.providers.common.compat.sdk import AirflowNotFoundException, BaseHook
 
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageUnavailableError
+from airflow_tfrecord.sources.connections import look_up_with
 from airflow_tfrecord.storage.access import Access, Request, resolve_with
 
 # For credentials that do not say when they expire. botocore asks again 15 minutes before that.
@@ -18,8 +19,17 @@ _lock = threading.Lock()
 
 
 def use_connections() -> None:
-    """Let the storage in this process, and in its workers, use Airflow's Connections."""
+    """Let this process's sources and storage, and its workers' storage, use Airflow's Connections."""
     resolve_with(_resolve)
+    look_up_with(_connection)
+
+
+def _connection(conn_id: str) -> Any:
+    try:
+        with _lock:
+            return BaseHook.get_connection(conn_id)
+    except AirflowNotFoundException:
+        raise InvalidSpecError(f'The Connection "{conn_id}" is not defined.') from None
 
 
 def _resolve(request: Request) -> Access:

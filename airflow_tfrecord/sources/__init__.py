@@ -12,10 +12,12 @@ from airflow_tfrecord.sources.functions import Generator, TFDataset
 from airflow_tfrecord.sources.image_folder import ImageFolder
 from airflow_tfrecord.sources.json import JSONLines
 from airflow_tfrecord.sources.parquet import Parquet
+from airflow_tfrecord.sources.sql import SQL
 from airflow_tfrecord.sources.tfrecord import TFRecord
 
 __all__ = [
     "CSV",
+    "SQL",
     "Beam",
     "CustomSource",
     "Generator",

@@ -6,8 +6,8 @@ from typing import Any
 from airflow_tfrecord import sources
 from airflow_tfrecord.sources.base import Source
 
-# Where the input lay must not show in the result, and a function's arguments may be secrets.
-_UNPUBLISHED = ("path", "conn_id", "args", "transform", "steps")
+# Where the input lay must not show in the result, and arguments, parameters and addresses may be secrets.
+_UNPUBLISHED = ("path", "conn_id", "args", "transform", "steps", "url", "parameters", "catalog", "manual_dir")
 
 
 def describe_source(source: Source) -> dict[str, Any]:

@@ -47,7 +47,9 @@ def require(settings: Any, **kinds: Kind) -> None:
         is_default = value is settings.__dataclass_fields__[name].default
         is_pending = not isinstance(value, str) and is_template(value)
         if not is_default and not (name in settings.templated_fields if is_pending else kind.fits(value)):
-            raise InvalidSpecError(f"{name} must be {kind.name}, not {value!r}.")
+            # What a repr leaves out may be a secret.
+            shown = repr(value) if settings.__dataclass_fields__[name].repr else f"a {type(value).__name__}"
+            raise InvalidSpecError(f"{name} must be {kind.name}, not {shown}.")
 
 
 def as_names(columns: str | Sequence[str] | None) -> tuple[str, ...]:

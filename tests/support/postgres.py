@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ from tests.support.buckets import free_port
 
 @contextmanager
 def running_postgres():
-    """Start a PostgreSQL server on loopback, and yield the URL of its database."""
+    """Start a PostgreSQL server on loopback, and yield its URL. Only the user guarded needs a password."""
     initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
     if initdb is None:
         pytest.skip("PostgreSQL is not installed")
@@ -32,6 +33,8 @@ def running_postgres():
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run("initdb", "--username=airflow", "--auth=trust", "--encoding=UTF8", "--no-locale")
+        rules = Path(folder, "data/pg_hba.conf")
+        rules.write_text(f"host all guarded 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
         run(
             "pg_ctl",
             "start",
@@ -45,3 +48,9 @@ def running_postgres():
             yield f"postgresql+psycopg2://airflow@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "stop", "--mode=immediate")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as url:
+        yield url

@@ -1,0 +1,145 @@
+"""From a Connection or a URL to a database, and from its errors to ones that hold no secret."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from sqlalchemy import create_engine
+from sqlalchemy.engine import URL, make_url
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.pool import NullPool
+
+from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageUnavailableError
+from airflow_tfrecord.sources.connections import connection_of, redacted
+
+# The classes of SQLSTATE that say that the query is wrong: unsupported, bad data, read-only, and syntax.
+_WRONG_QUERY = ("0A", "21", "22", "25006", "3F", "42")
+
+
+@dataclass(frozen=True, repr=False)
+class Database:
+    """
+    A way to reach a database.
+
+    :param connect: Opens a DB-API connection.
+    :param libpq: For PostgreSQL, the URI for its own client library.
+    :param paramstyle: As PEP 249 names it, if the driver's module does not say.
+    """
+
+    name: str
+    connect: Callable[[], Any]
+    secrets: list[Any]
+    libpq: str | None = None
+    paramstyle: str = "format"
+
+    @contextmanager
+    def own_errors(self) -> Iterator[None]:
+        """Say whether another try can help. The driver's own error is left out: it may quote a password."""
+        try:
+            yield
+        except (DatasetError, MemoryError):
+            raise
+        except Exception as error:
+            reason = " ".join(redacted(str(error), self.secrets).partition("Query was:")[0].split())
+            if _is_wrong_query(error):
+                raise InvalidSpecError(f"{self.name} refuses the query: {reason}") from None
+            raise StorageUnavailableError(
+                f"{self.name} did not give the query's whole result: {type(error).__name__}: {reason}"
+            ) from None
+
+
+def database_of(conn_id: str | None, url: str | None) -> Database:
+    """Return the database of a Connection or else of a URL."""
+    return _of_connection(conn_id) if conn_id else _of_url(str(url))
+
+
+def driver_of(connection: Any) -> Any:
+    """Return the DB-API module that a connection comes from, if it can be found."""
+    for cls in type(connection).__mro__:
+        names = cls.__module__.split(".")
+        for module in (sys.modules.get(".".join(names[:count])) for count in range(1, len(names) + 1)):
+            if hasattr(module, "paramstyle"):
+                return module
+    return None
+
+
+def _of_connection(conn_id: str) -> Database:
+    name, connection = f'The database of the Connection "{conn_id}"', connection_of(conn_id)
+    try:
+        hook = connection.get_hook()
+    except Exception as error:
+        raise InvalidSpecError(
+            f'The Connection "{conn_id}" has no hook ({type(error).__name__}). Install the Airflow provider '
+            f'for its type, "{connection.conn_type}".'
+        ) from None
+    if not hasattr(hook, "get_records"):
+        raise InvalidSpecError(
+            f'The Connection "{conn_id}" is of type "{connection.conn_type}", which has no SQL hook.'
+        )
+    secrets = [connection.password, *(v for k, v in connection.extra_dejson.items() if _is_secret(k))]
+    if connection.conn_type != "postgres":
+        style = "qmark" if getattr(hook, "placeholder", None) == "?" else "format"
+        return Database(name, hook.get_conn, secrets, paramstyle=style)
+    # The hook's own URL lacks the extras, such as sslmode, that its connections have.
+    extras = {k: v for k, v in connection.extra_dejson.items() if k not in hook.ignored_extra_options}
+    url = hook.sqlalchemy_url
+    return Database(name, hook.get_conn, [*secrets, url.password], _libpq_uri(url, extras))
+
+
+def _of_url(text: str) -> Database:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise InvalidSpecError(
+            'url must be a SQLAlchemy URL, such as "postgresql://user@host/shop".'
+        ) from None
+    name = f"The {url.get_backend_name()} database"
+    secrets = [url.password, *(value for key, value in url.query.items() if _is_secret(key))]
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return Database(name, list, secrets, _libpq_uri(url, {}))
+    try:
+        engine = create_engine(url, poolclass=NullPool)
+    except (ArgumentError, ImportError) as error:
+        raise InvalidSpecError(
+            f"{name} needs a SQLAlchemy dialect and a driver: {redacted(str(error), secrets)}"
+        ) from None
+
+    def connect() -> Any:
+        pooled = engine.raw_connection()
+        pooled.detach()
+        return pooled.dbapi_connection
+
+    return Database(name, connect, secrets, paramstyle=engine.dialect.paramstyle)
+
+
+def _libpq_uri(url: URL, extras: dict[str, Any]) -> str:
+    given = {
+        "host": url.host,
+        "port": url.port,
+        "dbname": url.database,
+        "user": url.username,
+        "password": url.password,
+    }
+    # Without keepalives, a connection that was cut without a word would be waited on for hours.
+    defaults = {"application_name": "airflow-tfrecord", "connect_timeout": 60, "keepalives_idle": 60}
+    options = {**defaults, **{k: v for k, v in given.items() if v}, **url.query, **extras}
+    return f"postgresql://?{urlencode(options, quote_via=quote)}"
+
+
+def _is_secret(option: str) -> bool:
+    return any(word in option.lower() for word in ("pass", "pwd", "secret", "token", "key", "odbc_connect"))
+
+
+def _is_wrong_query(error: Exception) -> bool:
+    if state := getattr(error, "sqlstate", None):
+        return str(state).startswith(_WRONG_QUERY)
+    if hasattr(error, "sqlite_errorname"):
+        return error.sqlite_errorname == "SQLITE_ERROR"
+    return type(error).__name__ in ("ProgrammingError", "DataError", "NotSupportedError") and not hasattr(
+        error, "status_code"
+    )
