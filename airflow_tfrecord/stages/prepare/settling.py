@@ -53,6 +53,7 @@ def settle(
     notes = [] if settings.record_format.payload_column else notes
     pinned = []
     for splits, scans in by_splits.items():
+        _check_order(scans, settings)
         pinned += [_pinned(splits, scan, settings, Group(unstored.fields | layout.fields)) for scan in scans]
         notes += [note for scan in scans for note in scan.listing.notes + scan.found.notes]
     notes = list(dict.fromkeys(notes))
@@ -69,6 +70,20 @@ def _take_unstored(profile: Profile) -> Group:
     columns = profile.fields or {}
     names = [name for name in columns if name.endswith(UNSTORED)]
     return infer_layout(Profile(fields={n.removesuffix(UNSTORED): columns.pop(n) for n in names}), {}, {})[0]
+
+
+def _check_order(scans: list[Scan], settings: Settings) -> None:
+    """Refuse to rank some rows by their keys and others by their positions, which could be equal numbers."""
+    have_keys = {
+        bool(scan.source._key_columns) or (scan.listing.reader or scan.source).yields_objects
+        for scan in scans
+        if scan.found.units
+    }
+    if len(have_keys) > 1 and settings.ordering.uses_keys and not settings.shuffle:
+        raise InvalidSpecError(
+            "With shuffling off, examples are stored by their keys, or else in input order. In a Concat, "
+            "some of its sources have keys and others do not. Give a key to all of them, or to none."
+        )
 
 
 def _pinned(splits: tuple[str, ...], scan: Scan, settings: Settings, layout: Group) -> PinnedSource:
