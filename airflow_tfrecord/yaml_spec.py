@@ -27,6 +27,7 @@ _KINDS = {
     "tf_dataset": sources.TFDataset,
     "beam": sources.Beam,
     "sql": sources.SQL,
+    "concat": sources.Concat,
 }
 _STEPS = {"where": steps.Where, "select": steps.Select, "sample": steps.Sample, "map": steps.Map}
 _RULES = {
@@ -113,6 +114,8 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return splits
     if name == "source":
         return _of_kind("source", _KINDS, value, folder)
+    if name == "sources" and kind == Sequence[Any]:
+        return _each_of_kind("source", _KINDS, value, folder)
     if name == "split_by":
         return _of_kind("rule", _RULES, value, folder)
     if name == "steps" and kind == Sequence[Any]:

@@ -20,7 +20,12 @@ if TYPE_CHECKING:
 
 _FORMAT_NAMES = {name: name for name in FORMATS} | {"tsv": "csv", "json": "jsonl"}
 _LISTS = ("columns", "column_names", "null_values")
-_TYPES = {"skip_rows": click.INT, "quoted": click.BOOL, "allow_missing_shards": click.BOOL}
+_TYPES = {
+    "skip_rows": click.INT,
+    "quoted": click.BOOL,
+    "allow_missing_shards": click.BOOL,
+    "huggingface": click.BOOL,
+}
 
 
 def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:

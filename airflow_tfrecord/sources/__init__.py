@@ -5,6 +5,10 @@ Naming a source reads nothing and imports nothing heavy, so it is safe at the to
 """
 
 from airflow_tfrecord.sources.beam import Beam
+from airflow_tfrecord.sources.concat import Concat
+from airflow_tfrecord.sources.containers.arrow import Arrow
+from airflow_tfrecord.sources.containers.avro import Avro
+from airflow_tfrecord.sources.containers.orc import ORC
 from airflow_tfrecord.sources.csv import CSV
 from airflow_tfrecord.sources.custom import CustomSource
 from airflow_tfrecord.sources.files.window import Window
@@ -17,8 +21,12 @@ from airflow_tfrecord.sources.tfrecord import TFRecord
 
 __all__ = [
     "CSV",
+    "ORC",
     "SQL",
+    "Arrow",
+    "Avro",
     "Beam",
+    "Concat",
     "CustomSource",
     "Generator",
     "ImageFolder",

@@ -109,12 +109,14 @@ class Purpose(msgspec.Struct, frozen=True):
 
     :param output: The build's own versions, which are no input.
     :param splits: The splits that it feeds, of a dataset with this ``config``.
+    :param declared: The features that the user has declared, whatever the input says of them.
     :param shared: What the sources of one build have in common, such as a builder that runs once for all.
     """
 
     output: Output | None = None
     splits: tuple[str, ...] = ()
     config: str | None = None
+    declared: tuple[str, ...] = ()
     shared: dict[Any, Any] = {}
 
 

@@ -1,23 +1,31 @@
 """Choosing the source for a path, by what is there."""
 
 import re
+from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources import CSV, ImageFolder, JSONLines, Parquet, TFRecord
+from airflow_tfrecord.sources import CSV, ORC, Arrow, Avro, ImageFolder, JSONLines, Parquet, TFRecord
 from airflow_tfrecord.sources.base import InputFile, Output, Unit
+from airflow_tfrecord.sources.containers.arrow import SAVED_SPLITS, SAVED_STATE
 from airflow_tfrecord.sources.files import FileSource
 from airflow_tfrecord.sources.files.finding import check_readable, find_files, is_hidden, is_sidecar
 from airflow_tfrecord.sources.files.published import without_output
 from airflow_tfrecord.storage.location import Location
 
 # A name that fits several formats, such as train-00000-of-00002.parquet, belongs to the first.
-FORMATS: dict[str, type[FileSource]] = {
+_BY_NAME: dict[str, type[FileSource]] = {
     "parquet": Parquet,
     "csv": CSV,
     "jsonl": JSONLines,
     "images": ImageFolder,
+    "arrow": Arrow,
+    "avro": Avro,
+    "orc": ORC,
     "tfrecord": TFRecord,
 }
+FORMATS: dict[str, Any] = {**_BY_NAME}
+# Beside files of another format, these are passed over.
+_SECONDARY = ("arrow", "avro", "orc")
 _ZEROS = str.maketrans("123456789", "000000000")
 _PHRASE = re.compile(r"[^\W\d]+ [^\W\d]+ [^\W\d]+|[^\W\d] [^\W\d]+[.!?]$|[\u3002\uff01\uff1f]")
 _METADATA = (
@@ -39,12 +47,15 @@ def detect_format(path: str, output: Output | None = None) -> str:
     data = [f for f in files if not f.name.endswith(_METADATA) and not is_sidecar(f.name)] or files
     # Of many files whose names differ only in their digits, one tells as much as all.
     for file in reversed({file.name.translate(_ZEROS): file for file in reversed(data)}.values()):
-        if name := next((name for name, source in FORMATS.items() if source.is_named_like(file.name)), None):
+        if name := next((name for name, source in _BY_NAME.items() if source.is_named_like(file.name)), None):
             found.setdefault(name, file.name)
+    if "arrow" in found and any(file.name in (SAVED_STATE, SAVED_SPLITS) for file in files):
+        return "arrow"
+    found = {name: file for name, file in found.items() if name not in _SECONDARY} or found
     if len(found) > 1:
         examples = " and ".join(f"{name} ({file})" for name, file in found.items())
         raise InvalidSpecError(f"{path} holds {examples}. Choose one with --format.")
-    # A name such as data-00000-of-00001.arrow says too little.
+    # A name such as data-00000-of-00001.bin says too little.
     if found and "tfrecord" not in found:
         return next(iter(found))
     first = [file for file in data if file.name == found.get("tfrecord", file.name)][:1]
@@ -58,8 +69,9 @@ def _by_content(root: Location, file: InputFile, *, is_named_tfrecord: bool) -> 
 
     start = (root / file.name).read(0, SIGNATURE_BYTES) if file.size else b""
     name, what = file.name.lower(), described(start)
-    if start.startswith(b"PAR1"):
-        return "parquet"
+    for own in ("Parquet", "Arrow", "Avro", "ORC"):
+        if what and what.endswith(f" {own} file"):
+            return own.lower()
     if starts_with_record(start) or (is_named_tfrecord and (not what or "compressed" in what)):
         return "tfrecord"
     if name.endswith((".txt", ".zip")):

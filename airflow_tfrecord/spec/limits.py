@@ -10,3 +10,5 @@ MAX_CLASSES = 1_000_000
 
 DEFAULT_WORKER_MEMORY = 1_000_000_000
 LEAST_WORKER_MEMORY = 600_000_000
+# A record batch of an Arrow file can only be read whole.
+MAX_ARROW_BATCH_BYTES = 512 << 20

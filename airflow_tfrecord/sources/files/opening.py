@@ -30,6 +30,17 @@ def open_file(unit: Unit, stop: int | None = None) -> RangedReader:
     return RangedReader(unit.root / file.name, file.size if stop is None else stop, file.identity)
 
 
+@contextmanager
+def reading_as(format_name: str, unit: Unit) -> Iterator[None]:
+    """Turn a library's errors into ones that name the file, and its true format if it has another."""
+    try:
+        yield
+    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        what = described(open_file(unit).read(SIGNATURE_BYTES))
+        reason = f"it is {what}." if what and format_name not in what else str(error).strip()
+        raise BadInputError(f"{unit.path} cannot be read as {format_name}: {reason}") from None
+
+
 def codec_of(name: str) -> str | None:
     """Tell from its name how a file is compressed."""
     return _CODECS.get(name.rpartition(".")[2].lower())

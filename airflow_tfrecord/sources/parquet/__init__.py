@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from airflow_tfrecord.sources.base import Listing, Purpose, Unit
 from airflow_tfrecord.sources.files import TableSource
 from airflow_tfrecord.sources.sizes import UNIT_BYTES, UNIT_ROWS
+from airflow_tfrecord.spec.arguments import FLAG, require
 
 if TYPE_CHECKING:
     from airflow_tfrecord.schema.inference.profile import Profile
@@ -33,20 +34,52 @@ _NOTES = {
         "To keep it, write the files with index=True."
     ),
 }
+_HUGGINGFACE_NOTE = (
+    "Hugging Face's metadata declares labels or images that are stored as plain values: {}. "
+    "To store them as such, with their class names, set the source's option huggingface=True."
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Parquet(TableSource):
-    """Parquet files, with nested types and partition folders. See ``TableSource`` for the arguments."""
+    """
+    Parquet files, with nested types and partition folders. See ``TableSource`` for the other arguments.
+
+    :param huggingface: Store as labels and images the columns that Hugging Face's metadata declares so.
+    """
+
+    huggingface: bool = False
 
     rereadable: ClassVar[bool] = True
     file_pattern: ClassVar[str] = r"\.(parquet|parq|pq)(\.\w+)?$"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, huggingface=FLAG)
 
     def listing(self, purpose: Purpose = Purpose()) -> Listing:
         listing = super().listing(purpose)
         firsts = {unit.detail: unit.name for unit in reversed(listing.units)}
         notes = [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
-        return Listing(listing.units, listing.notes + notes)
+        features = self._huggingface_features(listing.units, purpose)
+        if features and not self.huggingface:
+            features, notes = {}, [*notes, _HUGGINGFACE_NOTE.format(", ".join(features))]
+        return Listing(listing.units, listing.notes + notes, features=features)
+
+    def _huggingface_features(self, units: list[Unit], purpose: Purpose) -> dict[str, Any]:
+        from airflow_tfrecord.sources.files.huggingface import agreed, features_in
+        from airflow_tfrecord.sources.parquet.reading import open_parquet
+
+        def features_of(unit: Unit) -> Any:
+            with open_parquet(unit) as file:
+                return unit.path, features_in(file.schema_arrow, self.wants, purpose.declared)
+
+        if not units or units[0].root is None:
+            return {}
+        if not self.huggingface:
+            # One file is enough for a note.
+            return features_of(units[0])[1]
+        return agreed(dict(units[0].root.each(features_of, [unit for unit in units if not unit.start])))
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         from airflow_tfrecord.schema.extensions import marked_periods, needs_interpreting, range_index

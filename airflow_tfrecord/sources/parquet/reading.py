@@ -10,14 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records.binary import cuts_every, offsets_for
 from airflow_tfrecord.records.dictionary import is_worth_keeping
-from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
 from airflow_tfrecord.schema.arrays import is_bytes, is_text, plain
 from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.files import check_distinct
-from airflow_tfrecord.sources.files.opening import open_file
+from airflow_tfrecord.sources.files.opening import open_file, reading_as
 from airflow_tfrecord.sources.parquet.batches import bounded_batches
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS, MOST_BATCH_BYTES
@@ -26,7 +24,7 @@ from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS, MOST_BATCH_B
 @contextmanager
 def open_parquet(unit: Unit, **options: Any) -> Iterator[Any]:
     """Open a unit's file, and turn Arrow's errors into ones that name it."""
-    try:
+    with reading_as("Parquet", unit):
         file = pq.ParquetFile(
             open_file(unit),
             buffer_size=1 << 20,
@@ -37,10 +35,6 @@ def open_parquet(unit: Unit, **options: Any) -> Iterator[Any]:
         )
         check_distinct(file.schema_arrow.names, unit)
         yield file
-    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        what = described(open_file(unit).read(SIGNATURE_BYTES))
-        reason = str(error).strip() if what in (None, described(b"PAR1")) else f"it is {what}."
-        raise BadInputError(f"{unit.path} cannot be read as Parquet: {reason}") from None
 
 
 def row_groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:

@@ -73,7 +73,7 @@ def prepare(
     for step in (step for source in sources.values() for step in source._all_steps):
         step.check()
     given = published_in(recipe.destination.beside(recipe.transform_from)) if recipe.transform_from else None
-    purpose = Purpose(recipe.output, config=recipe.settings.config)
+    purpose = Purpose(recipe.output, config=recipe.settings.config, declared=tuple(spec.features))
     listed = {splits: (s, s.listing(replace(purpose, splits=splits))) for splits, s in sources.items()}
     units = [unit for _, listing in listed.values() for unit in listing.units]
     engine.work_in(WorkerContext.of(recipe.destination, area.jobs, [unit.root for unit in units]))
