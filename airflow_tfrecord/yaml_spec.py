@@ -27,6 +27,7 @@ _KINDS = {
     "tf_dataset": sources.TFDataset,
     "beam": sources.Beam,
     "sql": sources.SQL,
+    "builder": sources.Builder,
     "concat": sources.Concat,
 }
 _STEPS = {"where": steps.Where, "select": steps.Select, "sample": steps.Sample, "map": steps.Map}
@@ -124,7 +125,7 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return _made(sources.Window, value, folder)
     if name == "path" and isinstance(value, list):
         return [_value(name, typed(path, str), kind, folder) for path in value]
-    if name in ("path", "data_dir", "cache_dir", "transform_from"):
+    if name in ("path", "data_dir", "cache_dir", "transform_from", "manual_dir"):
         path = typed(value, str)
         is_whole = not path or "://" in path or path.startswith(("~", "{{", "{%"))
         return path if is_whole else os.path.join(folder, path)

@@ -3,7 +3,7 @@
 import base64
 import math
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -15,6 +15,8 @@ from airflow_tfrecord.records.parsing import NotAnExampleError, parse_example
 from airflow_tfrecord.schema.layout import FLOATS, Group, Leaf, Node, Repeated, nested
 
 Features = Mapping[str, list[Any]]
+# Makes of a stored scalar what the caller wants.
+Scalar = Callable[[Any, Leaf], Any]
 
 
 def read_examples(version: Version, split: str | None) -> Iterator[Any]:
@@ -25,7 +27,7 @@ def read_examples(version: Version, split: str | None) -> Iterator[Any]:
                 if not version.has_features:
                     yield _plain(payload, Leaf("bytes"))
                     continue
-                yield _decode(version.layout, "", parse_example(payload), 0)
+                yield decode_example(version.layout, parse_example(payload), _plain)
             except (ValueError, IndexError, zlib.error) as error:
                 raise CorruptDatasetError(
                     f"{version.folder / shard}: a record does not fit the features ({error})."
@@ -34,20 +36,23 @@ def read_examples(version: Version, split: str | None) -> Iterator[Any]:
                 raise CorruptDatasetError(f"{version.folder / shard}: a record {error}.") from None
 
 
-def _decode(node: Node, path: str, features: Features, depth: int) -> Any:
+def decode_example(node: Node, features: Features, scalar: Scalar, path: str = "", depth: int = 0) -> Any:
     """Return a node's value, inside as many lists as there are around it."""
     if isinstance(node, Repeated):
-        return _decode(node.item, path, features, depth + 1)
+        return decode_example(node.item, features, scalar, path, depth + 1)
     if isinstance(node, Group):
-        fields = {n: _decode(child, nested(path, n), features, depth) for n, child in node.fields.items()}
+        fields = {
+            n: decode_example(child, features, scalar, nested(path, n), depth)
+            for n, child in node.fields.items()
+        }
         return _zipped(fields, depth)
     if depth == 0 and path not in features:
         return None
     stored = features.get(f"{path}/ragged_flat_values" if depth > 1 else path, [])
     if node.encoding != "none":
-        values = [_raw_tensor(data, node, in_list=depth > 0) for data in stored]
+        values = [_raw_tensor(data, node, scalar, in_list=depth > 0) for data in stored]
     else:
-        values = _shaped([_plain(value, node) for value in stored], node.shape, many=depth > 0)
+        values = _shaped([scalar(value, node) for value in stored], node.shape, many=depth > 0)
     for level in reversed(range(depth - 1)):
         rest = iter(values)
         values = [
@@ -73,15 +78,17 @@ def _shaped(values: list[Any], shape: tuple[int | None, ...], *, many: bool) -> 
     return flat.reshape([-1 if many else 1, *(-1 if size is None else size for size in shape)]).tolist()
 
 
-def _raw_tensor(data: bytes, leaf: Leaf, *, in_list: bool) -> Any:
+def _raw_tensor(data: bytes, leaf: Leaf, scalar: Scalar, *, in_list: bool) -> Any:
     values = np.frombuffer(zlib.decompress(data) if leaf.encoding == "zlib" else data, leaf.type).tolist()
     # An exact float cannot be left out, so NaN stands for a missing one.
     if leaf.type == "float64" and not leaf.shape and not in_list and math.isnan(values[0]):
-        return None
-    return _shaped([_plain(value, leaf) for value in values], leaf.shape, many=False)[0]
+        return scalar(None, leaf)
+    return _shaped([scalar(value, leaf) for value in values], leaf.shape, many=False)[0]
 
 
 def _plain(value: Any, leaf: Leaf) -> Any:
+    if value is None:
+        return None
     if isinstance(value, bytes):
         try:
             return value.decode()

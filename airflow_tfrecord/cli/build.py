@@ -18,6 +18,7 @@ from airflow_tfrecord.cli.options import (
 )
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.sources.files.published import output_of
+from airflow_tfrecord.sources.tfds.splits import chosen_splits
 from airflow_tfrecord.spec.dataset import (
     DEFAULT_FILEPATH_TEMPLATE,
     FILE_FORMATS,
@@ -26,6 +27,7 @@ from airflow_tfrecord.spec.dataset import (
 )
 from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.splitting.rules import ByGroup, Stratified
+from airflow_tfrecord.steps.where import Where
 
 _WITH_SPEC = (
     "version",
@@ -67,6 +69,7 @@ def _rule(context: click.Context, option: click.Parameter, value: str | None) ->
 @click.option("--data-dir", metavar="DIR", help="A folder, or a gs:// or s3:// URL.")
 @pairs_option("--split", "splits", "NAME=PATH", "A split and its file, folder or glob. Repeat for each.")
 @click.option("--input", "path", metavar="PATH", help="One file, folder or glob to divide by --ratio.")
+@click.option("--builder", metavar="MODULE:CLASS", help="Take all splits from a TFDS builder instead.")
 @pairs_option("--ratio", "ratios", "NAME=WEIGHT", "A split and its share of --input. Repeat for each.")
 @click.option(
     "--split-by",
@@ -112,7 +115,11 @@ def build(*, spec_file: str | None, compression: str | None, **given: Any) -> No
         raise only_for_export("compression")
     if not spec_file:
         import_less_if_plain(given)
-    spec = _spec_from_file(spec_file, given) if spec_file else _spec_from_flags(**given)
+    if spec_file:
+        spec = _spec_from_file(spec_file, given)
+    else:
+        builder = given.pop("builder")
+        spec = _spec_from_builder(builder, **given) if builder else _spec_from_flags(**given)
 
     with early_engine(spec) as engine:
         from airflow_tfrecord.stages.build import build_on
@@ -167,3 +174,36 @@ def _spec_from_flags(
         ratios=weights,
         **settings,
     )
+
+
+def _spec_from_builder(
+    builder: str, *, ratios: dict[str, str], options: dict[str, str], where: tuple[str, ...], **settings: Any
+) -> DatasetSpec:
+    from airflow_tfrecord.sources import Builder
+    from airflow_tfrecord.sources.base import Purpose
+    from airflow_tfrecord.sources.tfds.running import RunningBuilder, class_of, instance_of
+
+    others = [settings.pop(name) for name in ("splits", "path", "key", "format_name")]
+    if any(others):
+        raise click.UsageError("With --builder, leave out --split, --input, --key and --format.")
+    if settings["data_dir"] is None or not options.keys() <= {"split", "manual_dir"}:
+        raise click.UsageError("With --builder, give --data-dir. Its options are split and manual_dir.")
+    sys.path.append(os.getcwd())
+    made = instance_of(class_of(builder), settings["config"])
+    own = {
+        "name": made.name,
+        "version": str(made.version),
+        "config": getattr(made.builder_config, "name", None),
+    }
+    settings |= {name: settings[name] or value for name, value in own.items()}
+    chosen: dict[str, Any] = options
+    source = Builder(builder, steps=tuple(map(Where, where)), **chosen)
+    weights = {name: click.FLOAT(weight) for name, weight in ratios.items()}
+    spec = DatasetSpec(source=source, ratios=weights or {"train": 1}, **settings)
+    if weights:
+        return spec
+    # Only the builder's downloads tell which splits it has. The build then finds those done.
+    run = RunningBuilder.shared(builder, spec.config, source.manual_dir, Purpose(output_of(spec)))
+    names = chosen_splits(source.split or "all", list(run.generators), Purpose(), f"The builder {builder}")
+    splits = {name: dataclasses.replace(source, split=name) for name in names}
+    return dataclasses.replace(spec, source=None, ratios={}, splits=splits)

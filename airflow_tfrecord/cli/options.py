@@ -102,7 +102,7 @@ running_options = _together(
 def import_less_if_plain(given: dict[str, Any]) -> None:
     """Let the program start leaner, unless a flag brings in code that is not this package's."""
     make_lean = click.get_current_context().obj
-    if make_lean and not any(map(given.get, ("transform", "runner", "beam_options"))):
+    if make_lean and not any(map(given.get, ("transform", "builder", "runner", "beam_options"))):
         make_lean()
 
 

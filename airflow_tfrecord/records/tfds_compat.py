@@ -5,10 +5,13 @@ All that rests on parts of TFDS that are not public. Importing this does not imp
 version that those have passed on.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tensorflow_datasets.core import features
 from tensorflow_datasets.core.proto import dataset_info_pb2
+from tensorflow_datasets.core.utils import gcs_utils
 from tensorflow_datasets.proto import tf_example_pb2
 
 # The protos of dataset_info.json, and TFDS's own copy of the Example's, which needs no TensorFlow.
@@ -25,3 +28,35 @@ def declared_names(label: Any) -> tuple[str, ...]:
 def as_items(value: Any) -> list[Any]:
     """Return the items of a Sequence's value, which may also be a dict of lists."""
     return features.sequence_feature.transpose_dict_list(value)
+
+
+@contextmanager
+def without_its_bucket() -> Iterator[None]:
+    """Keep a new builder from asking TFDS's public bucket about a dataset that has the same name."""
+    before, gcs_utils._is_gcs_disabled = gcs_utils._is_gcs_disabled, True
+    try:
+        yield
+    finally:
+        gcs_utils._is_gcs_disabled = before
+
+
+def download_manager(builder: Any, folder: str, manual_dir: str | None) -> Any:
+    """Return the manager that the builder would get from TFDS, which knows its checksums."""
+    from tensorflow_datasets import download
+
+    return builder._make_download_manager(folder, download.DownloadConfig(manual_dir=manual_dir))
+
+
+def split_generators(builder: Any, downloads: Any) -> dict[str, Any]:
+    """Return a generator or a PTransform for each split, also from a builder of the older kind."""
+    from tensorflow_datasets import core
+
+    found = builder._split_generators(downloads)
+    if isinstance(found, dict):
+        return {str(name): generator for name, generator in found.items()}
+    generate = builder._generate_examples
+    if isinstance(builder, core.BeamBasedBuilder):
+        import apache_beam
+
+        generate = apache_beam.ptransform_fn(generate)
+    return {str(split.name): generate(**split.gen_kwargs) for split in found}

@@ -17,6 +17,8 @@ from airflow_tfrecord.sources.image_folder import ImageFolder
 from airflow_tfrecord.sources.json import JSONLines
 from airflow_tfrecord.sources.parquet import Parquet
 from airflow_tfrecord.sources.sql import SQL
+from airflow_tfrecord.sources.tfds.builder import Builder
+from airflow_tfrecord.sources.tfds.dataset import Dataset
 from airflow_tfrecord.sources.tfrecord import TFRecord
 
 __all__ = [
@@ -26,8 +28,10 @@ __all__ = [
     "Arrow",
     "Avro",
     "Beam",
+    "Builder",
     "Concat",
     "CustomSource",
+    "Dataset",
     "Generator",
     "ImageFolder",
     "JSONLines",

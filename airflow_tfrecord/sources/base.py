@@ -109,6 +109,7 @@ class Purpose(msgspec.Struct, frozen=True):
 
     :param output: The build's own versions, which are no input.
     :param splits: The splits that it feeds, of a dataset with this ``config``.
+    :param is_only: Whether it is the build's only source.
     :param declared: The features that the user has declared, whatever the input says of them.
     :param shared: What the sources of one build have in common, such as a builder that runs once for all.
     """
@@ -116,6 +117,7 @@ class Purpose(msgspec.Struct, frozen=True):
     output: Output | None = None
     splits: tuple[str, ...] = ()
     config: str | None = None
+    is_only: bool = True
     declared: tuple[str, ...] = ()
     shared: dict[Any, Any] = {}
 
@@ -127,6 +129,7 @@ class Listing(msgspec.Struct, frozen=True):
     :param reader: Reads the units, if the source itself does not.
     :param features: The features that the input itself declares. The ``encoded`` ones come in stored form.
     :param snapshot: Which state of its input was pinned, for the manifest.
+    :param about: What a builder says of its data, as the fields of ``dataset_info.json``.
     :param parts: Each source that it consists of, with its listing.
     """
 
@@ -136,6 +139,7 @@ class Listing(msgspec.Struct, frozen=True):
     features: dict[str, Any] = {}
     encoded: list[str] = []
     snapshot: dict[str, Any] = {}
+    about: dict[str, Any] = {}
     parts: list[tuple[Source, Listing]] = []
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources import CSV, ORC, Arrow, Avro, ImageFolder, JSONLines, Parquet, TFRecord
+from airflow_tfrecord.sources import CSV, ORC, Arrow, Avro, Dataset, ImageFolder, JSONLines, Parquet, TFRecord
 from airflow_tfrecord.sources.base import InputFile, Output, Unit
 from airflow_tfrecord.sources.containers.arrow import SAVED_SPLITS, SAVED_STATE
 from airflow_tfrecord.sources.files import FileSource
@@ -23,7 +23,7 @@ _BY_NAME: dict[str, type[FileSource]] = {
     "orc": ORC,
     "tfrecord": TFRecord,
 }
-FORMATS: dict[str, Any] = {**_BY_NAME}
+FORMATS: dict[str, Any] = {**_BY_NAME, "dataset": Dataset}
 # Beside files of another format, these are passed over.
 _SECONDARY = ("arrow", "avro", "orc")
 _ZEROS = str.maketrans("123456789", "000000000")

@@ -31,6 +31,10 @@ EXPORT_ONLY = (
     "shard_name_template",
 )
 _TO_EXPORT = "For files that TFDS need not read, use export or ExportTFRecordOperator."
+UNORDERED_FIRST = (
+    'A PCollection has no order, nor has a query, so on_duplicate="first" could keep another '
+    "row each time. Make its keys unique, as with beam.CombinePerKey or DISTINCT ON."
+)
 VERSION = re.compile(r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)")
 _TEMPLATE_FIELDS = ("DATASET", "SPLIT", "FILEFORMAT", "SHARD_X_OF_Y", "SHARD_INDEX", "NUM_SHARDS")
 
@@ -167,10 +171,7 @@ class DatasetSpec(Spec):
         for source in self.splits.values() or [self.source]:
             check_source(source)
             if self.on_duplicate == "first" and not getattr(source, "is_ordered", True):
-                raise InvalidSpecError(
-                    'A PCollection has no order, nor has a query, so on_duplicate="first" could keep another '
-                    "row each time. Make its keys unique, as with beam.CombinePerKey or DISTINCT ON."
-                )
+                raise InvalidSpecError(UNORDERED_FIRST)
         for name, weight in self.ratios.items():
             if not isinstance(weight, int | float) or weight is True or not 0 < weight < math.inf:
                 raise InvalidSpecError(f'The ratio of "{name}" must be a number above 0, not {weight!r}.')

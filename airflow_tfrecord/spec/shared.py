@@ -71,7 +71,9 @@ class Spec(Templated, ABC):
             # A tfds.features.FeaturesDict has items, but is no Mapping.
             if not hasattr(value, "items"):
                 raise InvalidSpecError(f"{name} must be a dict, not {value!r}.")
-            object.__setattr__(self, name, dict(value.items()))
+            # A name may be of a subclass, as tfds.Split.TRAIN is, which cannot be stored.
+            plain = {str.__str__(key) if isinstance(key, str) else key: item for key, item in value.items()}
+            object.__setattr__(self, name, plain)
 
     def _check_whole_numbers(self, **lowest: int) -> None:
         for name, least in lowest.items():

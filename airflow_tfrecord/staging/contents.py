@@ -23,10 +23,15 @@ def unit_contents(cache: DatasetCache, source: PinnedSource) -> tuple[list[str],
     in_place = list(dict.fromkeys((unit.root, unit.files) for unit in source.units if unit.spool is None))
     hashes = dict(zip(in_place, cache.folder.each(partial(_content_of, cache), in_place), strict=True))
 
+    # Another snapshot may well have the same rows.
+    reader = source.reader or {
+        name: value for name, value in source.description.items() if name != "snapshot"
+    }
+
     def content_of(unit: Unit) -> str:
         content = unit.spool.name if unit.spool else (hashes[unit.root, unit.files], unit.start, unit.stop)
         return fingerprint(
-            source.reader or source.description,
+            reader,
             content,
             unit.name,
             unit.first_row,

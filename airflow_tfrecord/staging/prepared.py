@@ -44,6 +44,7 @@ class Prepared(msgspec.Struct, frozen=True):
     :param unstored: The columns that a step has dropped, but that identify or divide the rows.
     :param rule: What divides the one source, if not its keys alone.
     :param division: Names what prepare has staged for that rule, if it needs anything.
+    :param about: More fields of ``dataset_info.json``, such as a builder's citation.
     """
 
     settings: Settings
@@ -58,6 +59,7 @@ class Prepared(msgspec.Struct, frozen=True):
     unstored: Group = msgspec.field(default_factory=lambda: Group({}))
     rule: Rule | None = None
     division: str | None = None
+    about: dict[str, Any] = {}
 
     @property
     def assigner(self) -> Assigner | None:

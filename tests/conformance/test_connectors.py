@@ -11,7 +11,7 @@ from PIL import Image
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError
-from tests.support.building import head, load
+from tests.support.building import content_of, head, load
 from tests.support.images import picture
 from tests.support.own_connector import Celsius
 from tests.support.reference import assert_same_as_tfds
@@ -109,6 +109,15 @@ def test_every_connector_encodes_a_generators_values_as_tfds_does(project):
     assert first["ragged"] == [[[1, 2], []], [], [[3]]]
     assert (first["huge"], first["own"], first["dynamic"]) == (2**64 - 1, 100.0, GRID.tolist())
     assert tfds.builder_from_directory(dataset.path).info.features["label"].names == ["no", "yes"]
+
+
+@pytest.mark.parametrize("file_format", ["tfrecord", "array_record"])
+def test_every_connector_comes_through_a_published_version_unchanged(project, file_format):
+    cases = PLAIN | OBJECTS | {"binary": (F.Tensor(shape=(), dtype=np.str_), [b"\xff", b"a"])}
+    examples, features = examples_of(cases), features_of(cases)
+    first = project.ordered(sources.Generator(lambda: examples), features=features, file_format=file_format)
+    again = project.ordered(sources.Dataset(first.path), file_format=file_format)
+    assert content_of(again) == content_of(first)
 
 
 def test_every_connector_encodes_a_tables_columns_as_tfds_does(project):

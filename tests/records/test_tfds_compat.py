@@ -4,6 +4,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from airflow_tfrecord.records import tfds_compat
+from tests.support.builders import Pets
 
 
 def test_label_tells_declared_names_from_made_up_ones():
@@ -30,3 +31,20 @@ def test_dataset_info_has_the_fields_that_are_written():
     assert {"shard_lengths", "num_bytes", "filepath_template"} <= set(
         tfds_compat.SplitInfo.DESCRIPTOR.fields_by_name
     )
+
+
+def test_bucket_is_left_alone_only_for_a_while(monkeypatch):
+    asked = []
+    monkeypatch.setattr(tfds_compat.gcs_utils, "_is_gcs_disabled", False)
+    monkeypatch.setattr(tfds_compat.gcs_utils, "exists", asked.append)
+    with tfds_compat.without_its_bucket():
+        Pets(data_dir="nowhere")
+    assert asked == []
+    Pets(data_dir="nowhere")
+    assert len(asked) == 1
+
+
+def test_builder_gives_its_download_manager_and_its_generators(tmp_path):
+    builder = Pets(data_dir=tmp_path)
+    downloads = tfds_compat.download_manager(builder, str(tmp_path), None)
+    assert list(tfds_compat.split_generators(builder, downloads)) == ["train", "test"]

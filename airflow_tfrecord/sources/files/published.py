@@ -59,7 +59,8 @@ def check_one_split(root: Location, found: list[InputFile], chosen: list[InputFi
             merged = f'the splits "{first}" and "{second}"' if folder == other else f"{folder} and {other}"
             raise InvalidSpecError(
                 f"{root} holds published data, and as one source it would merge {merged}. Give each split "
-                f'its own shards, as in splits={{"{first}": sources.{kind}("{folder / shards}")}}.'
+                f'its own shards, as in splits={{"{first}": sources.{kind}("{folder / shards}")}}, or keep '
+                "its features with sources.Dataset."
             )
 
 

@@ -1,5 +1,6 @@
 """Prepare: pin the input, settle one schema for all splits, and name the build."""
 
+import dataclasses
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,14 +13,15 @@ from airflow_tfrecord.commit import existing
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.engine.worker_context import WorkerContext
-from airflow_tfrecord.errors import BadInputError, EmptySplitError
+from airflow_tfrecord.errors import BadInputError, EmptySplitError, InvalidSpecError
 from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.base import Purpose
 from airflow_tfrecord.sources.rows import UNSTORED
-from airflow_tfrecord.spec.dataset import DatasetSpec
+from airflow_tfrecord.spec.dataset import UNORDERED_FIRST, DatasetSpec
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.spec.release import __version__
+from airflow_tfrecord.stages.prepare.about import about_all, with_about, with_defaults
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.dividing import divided
 from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, features_for
@@ -73,8 +75,13 @@ def prepare(
     for step in (step for source in sources.values() for step in source._all_steps):
         step.check()
     given = published_in(recipe.destination.beside(recipe.transform_from)) if recipe.transform_from else None
-    purpose = Purpose(recipe.output, config=recipe.settings.config, declared=tuple(spec.features))
+    purpose = Purpose(
+        recipe.output, config=recipe.settings.config, is_only=len(sources) == 1, declared=tuple(spec.features)
+    )
     listed = {splits: (s, s.listing(replace(purpose, splits=splits))) for splits, s in sources.items()}
+    about = about_all(listing for _, listing in listed.values())
+    if recipe.settings.export is None:
+        recipe = dataclasses.replace(recipe, settings=with_defaults(recipe.settings, about))
     units = [unit for _, listing in listed.values() for unit in listing.units]
     engine.work_in(WorkerContext.of(recipe.destination, area.jobs, [unit.root for unit in units]))
     if not is_alone:
@@ -101,7 +108,7 @@ def prepare(
         declarations = declare(own | dict(spec.features))
     prepared = settle(recipe, declarations, scans)
     given = given._on(prepared.layout) if given else None
-    prepared = with_outputs(prepared, recipe, given, declarations)
+    prepared = with_about(with_outputs(prepared, recipe, given, declarations), about)
     build = Build(
         version_dir=recipe.destination,
         staging=area.folder,
@@ -132,6 +139,8 @@ def _checked(settings: Settings, splits: tuple[str, ...], scans: list[Scan]) -> 
     )
     what = "The input" if splits[1:] or settings.ratios else f'The input of "{splits[0]}"'
     for scan in (scan for scan in scans if scan.found.units):
+        if scan.found.units[0].is_unordered and settings.ordering.repeats == "first":
+            raise InvalidSpecError(UNORDERED_FIRST)
         for name in getattr(scan.source, "columns", None) or ():
             if name not in scan.columns:
                 raise no_such_column(name, scan.columns, "columns", what)
@@ -153,7 +162,14 @@ def _metadata_id(prepared: Prepared) -> str:
     )
     # What is at its default is left out, so that a version keeps its name when a setting is added.
     extra = [(settings.file_format, settings.index)] * (settings.file_format != "tfrecord" or settings.index)
-    return fingerprint(shown, settings.shuffle, prepared.splits, prepared.feature_files, *extra)
+    return fingerprint(
+        shown,
+        settings.shuffle,
+        prepared.splits,
+        prepared.feature_files,
+        *extra,
+        *filter(None, [prepared.about]),
+    )
 
 
 def _code_of(function: Callable[..., object]) -> list[bytes]:

@@ -40,7 +40,7 @@ def metadata_files(
         files[STATISTICS] = msgspec.json.encode(Statistics(splits=statistics)) + b"\n"
     if fitted := splits[0].build.fitted:
         files |= StagedTransform.named(splits[0].build.files, fitted).files()
-    files[DATASET_INFO] = _dataset_info(prepared.settings, [split.info for split in splits])
+    files[DATASET_INFO] = _dataset_info(prepared.settings, prepared.about, [split.info for split in splits])
     for split in splits:
         files[f"{split.name}.split_info.json"] = as_json({"format": FORMAT, **dataclasses.asdict(split.info)})
     manifest, files = manifest_of(prepared, splits, shards, content, files, BAD_RECORDS)
@@ -98,7 +98,7 @@ def manifest_of(
     return manifest, files
 
 
-def _dataset_info(settings: Settings, splits: Sequence[SplitInfo]) -> bytes:
+def _dataset_info(settings: Settings, about: Mapping[str, object], splits: Sequence[SplitInfo]) -> bytes:
     from google.protobuf import json_format
 
     from airflow_tfrecord.records import tfds_compat
@@ -120,7 +120,7 @@ def _dataset_info(settings: Settings, splits: Sequence[SplitInfo]) -> bytes:
             for split in splits
         ],
     )
-    return json.dumps(json_format.MessageToDict(info), indent=2, sort_keys=True).encode()
+    return json.dumps({**about, **json_format.MessageToDict(info)}, indent=2, sort_keys=True).encode()
 
 
 def as_json(document: object) -> bytes:

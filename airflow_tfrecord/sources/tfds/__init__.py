@@ -1,0 +1,1 @@
+"""Input that TFDS describes: a published version, or a builder."""

@@ -1,0 +1,65 @@
+"""A published version as the input of another."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.sources.base import InputFile, Listing, Purpose, Source, Unit
+from airflow_tfrecord.sources.tfds.splits import chosen_splits
+from airflow_tfrecord.spec.arguments import COLUMNS, PATH, TEXT, require
+from airflow_tfrecord.storage.location import Location
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset(Source):
+    """
+    A version that this package or TFDS has published, with its features.
+
+    :param path: The version's folder.
+    :param split: One of its splits, several as ``"a+b"``, or ``"all"``. By default the one being built.
+    :param key: The feature or features that identify an example. By default its shard and its number do.
+    :param conn_id: The Airflow Connection for ``path``. By default the environment's credentials.
+    """
+
+    path: str | os.PathLike[str]
+    _: KW_ONLY
+    split: str | None = None
+    key: str | Sequence[str] | None = None
+    conn_id: str | None = None
+
+    templated_fields: ClassVar[tuple[str, ...]] = ("path", "split", "key", "conn_id")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, path=PATH, split=TEXT, key=COLUMNS, conn_id=TEXT)
+
+    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+        from airflow_tfrecord.catalog.version import Version
+        from airflow_tfrecord.schema.layout import Group
+        from airflow_tfrecord.sources.tfds.shards import ShardReader
+
+        folder = Location.parse(self.path, self.conn_id)
+        if purpose.output and purpose.output.version_dir.url == folder.url:
+            raise InvalidSpecError(f"{folder} cannot be built from itself. Give the new one another version.")
+        version = Version.open(folder)
+        if not version.has_features or not isinstance(version.layout, Group):
+            raise InvalidSpecError(f"{folder} has no named features. Read its records with sources.TFRecord.")
+        offered = [split.name for split in version.info.splits]
+        names, units = chosen_splits(self.split, offered, purpose, str(folder)), []
+        for split in map(version.split, names):
+            for name, count in zip(version.shard_names(split), split.shard_lengths, strict=True):
+                file = version.file(name)
+                pinned = (InputFile(name, file.size, file.identity),)
+                units.append(Unit(name, file.size, folder, pinned, detail=count))
+        features = dict(version.features.items())
+        return Listing(
+            units,
+            reader=ShardReader(version.layout, version.info.file_format, version.compression),
+            features=features,
+            encoded=list(features),
+            snapshot={"name": version.info.name, "version": version.info.version, "splits": names},
+        )
