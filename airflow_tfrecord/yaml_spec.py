@@ -17,6 +17,7 @@ import yaml
 from airflow_tfrecord import sources, splitting, steps
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.detection import FORMATS
+from airflow_tfrecord.sources.lakehouse import is_table_path
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.dataset import EXPORT_ONLY, DatasetSpec, only_for_export
 from airflow_tfrecord.spec.templates import is_template
@@ -38,7 +39,7 @@ _RULES = {
     "by_time": splitting.ByTime,
 }
 # Their classes check these, which take more types than a type hint can tell apart.
-_AS_WRITTEN = ("end", "starts", "as_of")
+_AS_WRITTEN = ("end", "starts", "as_of", "snapshot_id")
 
 
 class _Loader(yaml.SafeLoader):
@@ -125,7 +126,9 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return _made(sources.Window, value, folder)
     if name == "path" and isinstance(value, list):
         return [_value(name, typed(path, str), kind, folder) for path in value]
-    if name in ("path", "data_dir", "cache_dir", "transform_from", "manual_dir"):
+    if name in ("path", "data_dir", "cache_dir", "transform_from", "manual_dir") or (
+        name == "table" and is_table_path(value)
+    ):
         path = typed(value, str)
         is_whole = not path or "://" in path or path.startswith(("~", "{{", "{%"))
         return path if is_whole else os.path.join(folder, path)

@@ -15,6 +15,7 @@ from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.functions import Generator, TFDataset
 from airflow_tfrecord.sources.image_folder import ImageFolder
 from airflow_tfrecord.sources.json import JSONLines
+from airflow_tfrecord.sources.lakehouse import Delta, Iceberg
 from airflow_tfrecord.sources.parquet import Parquet
 from airflow_tfrecord.sources.sql import SQL
 from airflow_tfrecord.sources.tfds.builder import Builder
@@ -32,7 +33,9 @@ __all__ = [
     "Concat",
     "CustomSource",
     "Dataset",
+    "Delta",
     "Generator",
+    "Iceberg",
     "ImageFolder",
     "JSONLines",
     "Parquet",

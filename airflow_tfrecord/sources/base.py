@@ -165,6 +165,10 @@ class Reader(ABC):
         """Return the profile of a rereadable unit and its number of rows, reading as little as will do."""
         raise NotImplementedError
 
+    def _numbered_rows(self, unit: Unit) -> int:
+        """Say how many rows of a unit have a number, if that may be more than it yields."""
+        return 0
+
     def _narrowed(self, needed: Needed) -> Self:
         """Return a reader that may leave out the columns that are not needed."""
         return self

@@ -26,6 +26,11 @@ def connection_of(conn_id: str) -> Any:
     return _look_up(conn_id)
 
 
+def is_secret(option: str) -> bool:
+    """Tell from its name whether a connection's option may be a secret."""
+    return bool(re.search("(?i)pass|pwd|secret|token|key|credential|authorization|odbc_connect", option))
+
+
 def redacted(message: str, secrets: Iterable[Any]) -> str:
     """Take secrets, and the password of any URL, out of a library's message."""
     for secret in sorted(map(str, filter(None, secrets)), key=len, reverse=True):

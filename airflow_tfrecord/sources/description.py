@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.sources.base import Source
+from airflow_tfrecord.sources.lakehouse import is_table_path
 
 # Where the input lay must not show in the result, and arguments, parameters and addresses may be secrets.
 _UNPUBLISHED = ("path", "conn_id", "args", "transform", "steps", "url", "parameters", "catalog", "manual_dir")
@@ -20,4 +21,8 @@ def describe_source(source: Source) -> dict[str, Any]:
         for field in dataclasses.fields(source)
         if (value := getattr(source, field.name)) != field.default and field.name not in _UNPUBLISHED
     }
+    if isinstance(source, sources.Iceberg) and is_table_path(source.table):
+        del options["table"]
+    if "as_of" in options:
+        options["as_of"] = str(options["as_of"])
     return {"kind": type(source).__name__, **options}

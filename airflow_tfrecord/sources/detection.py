@@ -4,12 +4,25 @@ import re
 from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources import CSV, ORC, Arrow, Avro, Dataset, ImageFolder, JSONLines, Parquet, TFRecord
+from airflow_tfrecord.sources import (
+    CSV,
+    ORC,
+    Arrow,
+    Avro,
+    Dataset,
+    Delta,
+    Iceberg,
+    ImageFolder,
+    JSONLines,
+    Parquet,
+    TFRecord,
+)
 from airflow_tfrecord.sources.base import InputFile, Output, Unit
 from airflow_tfrecord.sources.containers.arrow import SAVED_SPLITS, SAVED_STATE
 from airflow_tfrecord.sources.files import FileSource
 from airflow_tfrecord.sources.files.finding import check_readable, find_files, is_hidden, is_sidecar
 from airflow_tfrecord.sources.files.published import without_output
+from airflow_tfrecord.sources.lakehouse.markers import ICEBERG_METADATA, table_format_of
 from airflow_tfrecord.storage.location import Location
 
 # A name that fits several formats, such as train-00000-of-00002.parquet, belongs to the first.
@@ -23,7 +36,7 @@ _BY_NAME: dict[str, type[FileSource]] = {
     "orc": ORC,
     "tfrecord": TFRecord,
 }
-FORMATS: dict[str, Any] = {**_BY_NAME, "dataset": Dataset}
+FORMATS: dict[str, Any] = {**_BY_NAME, "delta": Delta, "iceberg": Iceberg, "dataset": Dataset}
 # Beside files of another format, these are passed over.
 _SECONDARY = ("arrow", "avro", "orc")
 _ZEROS = str.maketrans("123456789", "000000000")
@@ -41,7 +54,12 @@ _METADATA = (
 
 def detect_format(path: str, output: Output | None = None) -> str:
     """Name the format of the files at a path: by their names, or else by how the first one starts."""
-    root, files = find_files(Location.parse(path), is_hidden)
+    location = Location.parse(path)
+    if ICEBERG_METADATA.fullmatch(location.name):
+        return "iceberg"
+    if table_format := table_format_of(location):
+        return table_format.lower()
+    root, files = find_files(location, is_hidden)
     found: dict[str, str] = {}
     files = without_output(root, files, output)
     data = [f for f in files if not f.name.endswith(_METADATA) and not is_sidecar(f.name)] or files

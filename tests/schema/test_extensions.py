@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_tfrecord import sources, transform
-from airflow_tfrecord.sources import parquet
+from airflow_tfrecord.sources.parquet import dividing
 from tests.support.building import head, load, types
 
 ORDERS = pd.DataFrame({"price": [3, 4, 5]}, index=pd.RangeIndex(500, 494, -2, name="order"))
@@ -45,7 +45,7 @@ def extension(name, storage, metadata):
 
 
 def test_named_range_index_is_a_column_and_can_be_the_key(project, monkeypatch):
-    monkeypatch.setattr(parquet, "UNIT_ROWS", 1)
+    monkeypatch.setattr(dividing, "UNIT_ROWS", 1)
     assert project.rows(project.parquet(ORDERS, row_group_size=2)) == ROWS
     assert project.rows(project.parquet(ORDERS, key="order")) == ROWS[::-1]
     assert project.rows(project.parquet(ORDERS, columns=["order"])) == [{"order": n} for n in ORDERS.index]

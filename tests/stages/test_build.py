@@ -9,7 +9,7 @@ import pytest
 from airflow_tfrecord import SplitInfo, sources
 from airflow_tfrecord.errors import InvalidSpecError, StorageUnavailableError
 from airflow_tfrecord.shuffle import buckets
-from airflow_tfrecord.sources import parquet
+from airflow_tfrecord.sources.parquet import dividing
 from tests.support.building import files_of, head, leftovers, load
 from tests.support.stages import use_budget
 
@@ -83,7 +83,7 @@ def test_duplicate_key_says_when_nothing_would_be_lost(project):
 
 
 def test_dropped_rows_that_differ_are_counted_across_merge_steps(project, monkeypatch):
-    monkeypatch.setattr(parquet, "UNIT_ROWS", 1500)
+    monkeypatch.setattr(dividing, "UNIT_ROWS", 1500)
     use_budget(monkeypatch, entries=600, chunk_bytes=2000)
     source = project.parquet(
         {"id": [n % 3 for n in range(6000)], "x": [n % 100 == 99 for n in range(6000)]}, key="id"
@@ -94,7 +94,7 @@ def test_dropped_rows_that_differ_are_counted_across_merge_steps(project, monkey
 
 @pytest.mark.parametrize("shuffle", [True, False])
 def test_first_of_many_duplicates_is_kept_across_runs_and_shards(project, monkeypatch, shuffle):
-    monkeypatch.setattr(parquet, "UNIT_ROWS", 400)
+    monkeypatch.setattr(dividing, "UNIT_ROWS", 400)
     monkeypatch.setattr(buckets, "_BUCKET_EXAMPLES", 300)
     use_budget(monkeypatch, chunk_bytes=2000, fan_in=3)
     source = project.parquet({"id": [n % 97 for n in range(2000)], "row": range(2000)}, key="id")

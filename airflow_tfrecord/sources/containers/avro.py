@@ -22,6 +22,9 @@ class Avro(TableSource):
     file_pattern: ClassVar[str] = r"\.avro$"
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:
+        from airflow_tfrecord.sources.lakehouse.guard import check_not_stale
+
+        check_not_stale(root, files)
         require_extra("avro", "fastavro", "Reading Avro")
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.base import InputFile, Unit
 from airflow_tfrecord.sources.files import TableSource, check_distinct
 from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS
+from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read
@@ -24,6 +25,11 @@ class ORC(TableSource):
     """ORC files, with nested types and partition folders. See ``TableSource`` for the arguments."""
 
     file_pattern: ClassVar[str] = r"\.orc$"
+
+    def check_files(self, root: Location, files: list[InputFile]) -> None:
+        from airflow_tfrecord.sources.lakehouse.guard import check_not_stale
+
+        check_not_stale(root, files)
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         # Arrow reads a chosen stripe only in one piece, which can be a gigabyte once it is decoded.

@@ -146,7 +146,7 @@ class TableSource(FileSource):
         root, files, notes = self.find(is_hidden, purpose.output)
         notes += note_on_splits(files)
         self.check_files(root, files)
-        large = max(UNIT_BYTES, sum(file.size for file in files) // _ENOUGH_UNITS)
+        large = large_from(sum(file.size for file in files))
         divided = root.each(
             lambda file: self.divide(Unit(file.name, file.size, root, (file,)), file.size > large), files
         )
@@ -200,6 +200,11 @@ class TableSource(FileSource):
     @abstractmethod
     def read_file(self, unit: Unit) -> Iterator[Read]:
         """Yield the rows of a unit as its file has them."""
+
+
+def large_from(total_size: int) -> int:
+    """Return the size from which one of a source's files is worth dividing."""
+    return max(UNIT_BYTES, total_size // _ENOUGH_UNITS)
 
 
 def byte_ranges(whole: Unit, cuts: Sequence[int]) -> list[Unit]:

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from airflow_tfrecord.sources.base import Listing, Purpose, Unit
+from airflow_tfrecord.sources.base import InputFile, Listing, Purpose, Unit
 from airflow_tfrecord.sources.files import TableSource
-from airflow_tfrecord.sources.sizes import UNIT_BYTES, UNIT_ROWS
+from airflow_tfrecord.sources.parquet.dividing import row_ranges
 from airflow_tfrecord.spec.arguments import FLAG, require
+from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
     from airflow_tfrecord.schema.inference.profile import Profile
     from airflow_tfrecord.sources.rows import Read, Rows
 
-# To reach its part of a row group, a worker decodes all that comes before, so there must be few parts.
-_MOST_PARTS_OF_A_GROUP = 16
-_LARGEST_UNIT_BYTES = 256 << 20
 # A unit's detail, where its file's metadata changes its rows. It is part of what the cache knows them by.
 _INTERPRETED, _INDEXED, _INDEX_LOST = "interpreted", "indexed", "index lost"
 _NOTES = {
@@ -81,13 +77,17 @@ class Parquet(TableSource):
             return features_of(units[0])[1]
         return agreed(dict(units[0].root.each(features_of, [unit for unit in units if not unit.start])))
 
+    def check_files(self, root: Location, files: list[InputFile]) -> None:
+        from airflow_tfrecord.sources.lakehouse.guard import check_not_stale
+
+        check_not_stale(root, files)
+
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         from airflow_tfrecord.schema.extensions import marked_periods, needs_interpreting, range_index
         from airflow_tfrecord.sources.parquet.footer import check_record_sizes
         from airflow_tfrecord.sources.parquet.reading import open_parquet
 
         with open_parquet(whole) as file:
-            groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
             # The user's function may divide a large row.
             if self.map_batches is None:
                 check_record_sizes(file, whole.path, self.wants)
@@ -96,24 +96,7 @@ class Parquet(TableSource):
                 whole = replace(whole, detail=_INDEXED if self._index_of(file) else _INDEX_LOST)
             elif marked_periods(schema) or any(map(needs_interpreting, schema)):
                 whole = replace(whole, detail=_INTERPRETED)
-        units: list[Unit] = []
-        start = pending_bytes = 0
-        for group, stop in zip(groups, accumulate(group.num_rows for group in groups), strict=True):
-            pending_bytes += group.total_byte_size
-            load = max((stop - start) / UNIT_ROWS, pending_bytes / UNIT_BYTES)
-            if stop > start and (load >= 0.5 or group is groups[-1]):
-                enough = max(
-                    (stop - start) / (2 * UNIT_ROWS), pending_bytes / _LARGEST_UNIT_BYTES, 4 / len(groups)
-                )
-                # Small units are dealt out last, and let the workers finish together.
-                wanted = math.ceil(min(load, enough)) * (2 if is_large and group is groups[-1] else 1)
-                parts = min(_MOST_PARTS_OF_A_GROUP, stop - start, wanted)
-                edges = [start + (stop - start) * part // parts for part in range(parts + 1)]
-                # Dictionaries make a file far smaller than its rows, so count those as well.
-                size = max(pending_bytes, (stop - start) * group.num_columns * 8) // parts
-                units += [replace(whole, start=a, stop=b, size=size) for a, b in pairwise(edges)]
-                start, pending_bytes = stop, 0
-        return units
+            return row_ranges(file, whole, is_large)
 
     def read_file(self, unit: Unit) -> Iterator[Read]:
         from airflow_tfrecord.sources.parquet.reading import open_parquet

@@ -15,7 +15,7 @@ from sqlalchemy.exc import ArgumentError
 from sqlalchemy.pool import NullPool
 
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageUnavailableError
-from airflow_tfrecord.sources.connections import connection_of, redacted
+from airflow_tfrecord.sources.connections import connection_of, is_secret, redacted
 
 # The classes of SQLSTATE that say that the query is wrong: unsupported, bad data, read-only, and syntax.
 _WRONG_QUERY = ("0A", "21", "22", "25006", "3F", "42")
@@ -81,7 +81,7 @@ def _of_connection(conn_id: str) -> Database:
         raise InvalidSpecError(
             f'The Connection "{conn_id}" is of type "{connection.conn_type}", which has no SQL hook.'
         )
-    secrets = [connection.password, *(v for k, v in connection.extra_dejson.items() if _is_secret(k))]
+    secrets = [connection.password, *(v for k, v in connection.extra_dejson.items() if is_secret(k))]
     if connection.conn_type != "postgres":
         style = "qmark" if getattr(hook, "placeholder", None) == "?" else "format"
         return Database(name, hook.get_conn, secrets, paramstyle=style)
@@ -99,7 +99,7 @@ def _of_url(text: str) -> Database:
             'url must be a SQLAlchemy URL, such as "postgresql://user@host/shop".'
         ) from None
     name = f"The {url.get_backend_name()} database"
-    secrets = [url.password, *(value for key, value in url.query.items() if _is_secret(key))]
+    secrets = [url.password, *(value for key, value in url.query.items() if is_secret(key))]
     if url.get_backend_name() in ("postgresql", "postgres"):
         return Database(name, list, secrets, _libpq_uri(url, {}))
     try:
@@ -129,10 +129,6 @@ def _libpq_uri(url: URL, extras: dict[str, Any]) -> str:
     defaults = {"application_name": "airflow-tfrecord", "connect_timeout": 60, "keepalives_idle": 60}
     options = {**defaults, **{k: v for k, v in given.items() if v}, **url.query, **extras}
     return f"postgresql://?{urlencode(options, quote_via=quote)}"
-
-
-def _is_secret(option: str) -> bool:
-    return any(word in option.lower() for word in ("pass", "pwd", "secret", "token", "key", "odbc_connect"))
 
 
 def _is_wrong_query(error: Exception) -> bool:

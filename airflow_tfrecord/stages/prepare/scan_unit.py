@@ -87,6 +87,7 @@ class Reading:
         for unit, is_first in units:
             try:
                 found = self._scan(reader, unit)
+                found.parts[0].count = max(found.parts[0].count, reader._numbered_rows(unit))
             except NotFoundError as error:
                 raise MissingInputError(
                     f"{error.args[0]} was changed or removed while it was being read."

@@ -1,0 +1,15 @@
+"""Telling the folder of a table from one that only has files."""
+
+import re
+
+from airflow_tfrecord.sources.lakehouse.delta_log import LOG
+from airflow_tfrecord.storage.location import Location
+
+ICEBERG_METADATA = re.compile(r"v?(\d+)(-[^/]*)?(\.gz)?\.metadata\.json(\.gz)?")
+
+
+def table_format_of(folder: Location) -> str | None:
+    """Name the source for the table whose root this is, if it is one."""
+    if any(name[:20].isdecimal() for name in (folder / LOG).files()):
+        return "Delta"
+    return "Iceberg" if any(map(ICEBERG_METADATA.fullmatch, (folder / "metadata").files())) else None
