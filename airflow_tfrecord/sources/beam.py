@@ -8,7 +8,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Listing, Purpose, Source, Unit
+from airflow_tfrecord.sources.base import Listing, Purpose, Source
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.templates import is_template
 
 PCOLLECTION = Unit("the PCollection", is_unordered=True)

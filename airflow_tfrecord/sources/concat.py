@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import Listing, Purpose, Source
+from airflow_tfrecord.sources.base import Listing, Purpose, Source, Step
 from airflow_tfrecord.spec.arguments import COLUMNS, require
 from airflow_tfrecord.spec.shared import check_source
-
-if TYPE_CHECKING:
-    from airflow_tfrecord.steps.base import Step
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, require
 
 if TYPE_CHECKING:

@@ -17,12 +17,13 @@ from airflow_tfrecord.sources import (
     Parquet,
     TFRecord,
 )
-from airflow_tfrecord.sources.base import InputFile, Output, Unit
+from airflow_tfrecord.sources.base import Output
 from airflow_tfrecord.sources.containers.arrow import SAVED_SPLITS, SAVED_STATE
 from airflow_tfrecord.sources.files import FileSource
 from airflow_tfrecord.sources.files.finding import check_readable, find_files, is_hidden, is_sidecar
 from airflow_tfrecord.sources.files.published import without_output
 from airflow_tfrecord.sources.lakehouse.markers import ICEBERG_METADATA, table_format_of
+from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.storage.location import Location
 
 # A name that fits several formats, such as train-00000-of-00002.parquet, belongs to the first.

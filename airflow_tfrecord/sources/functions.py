@@ -7,8 +7,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source
 from airflow_tfrecord.sources.payloads import RECORD
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, require
 from airflow_tfrecord.spec.templates import is_template
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, InputFile, Listing, Purpose, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Purpose
 from airflow_tfrecord.sources.files import FileSource
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import BATCH_BYTES, UNIT_BYTES
+from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.storage.location import Location
 

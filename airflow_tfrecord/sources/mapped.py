@@ -9,9 +9,10 @@ import pyarrow as pa
 from airflow_tfrecord.schema.conform import converted
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Encoders, Reader, Unit
+from airflow_tfrecord.sources.base import Encoders, Reader
 from airflow_tfrecord.sources.rows import Rows, numbered
 from airflow_tfrecord.sources.spool import read_scanned
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.storage.location import Location
 
 _ARROW_TYPES = {"text": pa.large_string(), "timestamp": pa.timestamp("us")}

@@ -16,8 +16,8 @@ from airflow_tfrecord.schema.extensions import interpreted_batches
 from airflow_tfrecord.schema.invalid import BadRecord, show_key
 from airflow_tfrecord.schema.sizes import ranges_within
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.sizes import BATCH_ROWS, MOST_BATCH_BYTES
+from airflow_tfrecord.sources.units import Unit
 
 # Ends the name of a column that a step has dropped, but that is needed to identify or divide the rows.
 UNSTORED = " (not stored)"

@@ -14,9 +14,10 @@ import pyarrow as pa
 import xxhash
 
 from airflow_tfrecord.errors import InputChangedError
-from airflow_tfrecord.sources.base import Reader, Unit
+from airflow_tfrecord.sources.base import Reader
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import UNIT_BYTES, UNIT_ROWS
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.storage.checked import read_checked, write_checked
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError

@@ -12,10 +12,11 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import Found, InputFile, Output, Unit
+from airflow_tfrecord.sources.base import Output
 from airflow_tfrecord.sources.files import TableSource, byte_ranges
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
+from airflow_tfrecord.sources.units import Found, InputFile, Unit
 from airflow_tfrecord.spec.arguments import FLAG, require
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.storage.location import Location

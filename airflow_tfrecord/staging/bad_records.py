@@ -6,7 +6,7 @@ import msgspec
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.invalid import BadRecord
-from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.units import Unit
 
 # Showing several at once spares the user a build for each.
 MOST_SHOWN = 10

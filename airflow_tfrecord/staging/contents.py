@@ -5,8 +5,8 @@ from functools import partial
 import msgspec
 import xxhash
 
-from airflow_tfrecord.sources.base import InputFile, Unit
 from airflow_tfrecord.sources.spool import input_changed
+from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
 from airflow_tfrecord.staging.prepared import PinnedSource
 from airflow_tfrecord.staging.results import Build

@@ -6,7 +6,7 @@ import msgspec
 
 from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.schema.layout import Group
-from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.splitting.assignment import Assigner
 from airflow_tfrecord.splitting.rules import Rule

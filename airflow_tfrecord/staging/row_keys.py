@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from airflow_tfrecord.schema.encoder import conform_column
 from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node
 from airflow_tfrecord.shuffle.keys import joined
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import as_names
 
 

@@ -12,9 +12,10 @@ from airflow_tfrecord.schema.encoder import conform_batch, invalid_rows_in
 from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError, find_invalid_rows
 from airflow_tfrecord.schema.layout import Group, leaves
-from airflow_tfrecord.sources.base import Reader, Unit
+from airflow_tfrecord.sources.base import Reader
 from airflow_tfrecord.sources.rows import UNSTORED, Rows
 from airflow_tfrecord.sources.spool import input_changed, read_scanned
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.splitting.assignment import LEFT_OUT, Assigner, Indexes
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
 from airflow_tfrecord.staging.division import StagedDivision

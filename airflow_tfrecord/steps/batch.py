@@ -18,8 +18,8 @@ from airflow_tfrecord.schema.layout import Node
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.schema.typed import typed
 from airflow_tfrecord.shuffle.keys import joined
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import UNSTORED, Rows
+from airflow_tfrecord.sources.units import Unit
 
 # A column's type in all of the data, or why it has none. None stands for that of its Arrow array.
 ColumnType = Node | str | None

@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 
 from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError, find_invalid_rows
-from airflow_tfrecord.sources.base import Encoders, Needed, Reader, Unit
+from airflow_tfrecord.sources.base import Encoders, Needed, Reader
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.spool import read_scanned
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.steps.base import Step, needed_before
 from airflow_tfrecord.steps.batch import Batch, ColumnType
 from airflow_tfrecord.storage.location import Location

@@ -11,8 +11,7 @@ from tensorflow_datasets.core.utils import shard_utils
 from airflow_tfrecord import sources
 from airflow_tfrecord.shuffle import buckets
 from airflow_tfrecord.shuffle.shards import shard_count, shard_lengths
-from airflow_tfrecord.sources import parquet
-from airflow_tfrecord.sources.parquet import reading
+from airflow_tfrecord.sources.parquet import dividing, reading
 from tests.support.building import MISSING_INT, Project, load
 from tests.support.reference import assert_same_as_tfds
 from tests.support.stages import use_budget
@@ -62,7 +61,7 @@ def test_any_table_is_written_as_tfds_writes_it(tmp_path_factory, table, data):
 @pytest.mark.parametrize("shuffle", [True, False])
 @pytest.mark.parametrize("fan_in", [2, 100])
 def test_many_units_runs_buckets_and_chunks_merge_into_tfds_order(project, monkeypatch, shuffle, fan_in):
-    monkeypatch.setattr(parquet, "UNIT_ROWS", 900)
+    monkeypatch.setattr(dividing, "UNIT_ROWS", 900)
     monkeypatch.setattr(reading, "BATCH_ROWS", 300)
     use_budget(monkeypatch, run_bytes=60_000, chunk_bytes=20_000, entries=300, fan_in=fan_in)
     monkeypatch.setattr(buckets, "_BUCKET_EXAMPLES", 700)

@@ -1,4 +1,4 @@
-"""What Hugging Face's datasets library writes. tests/system has it write the same."""
+"""What Hugging Face's datasets library writes."""
 
 import json
 

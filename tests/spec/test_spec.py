@@ -94,6 +94,10 @@ CHECKED = {
     sources.Beam: {"transform": print},
     **{kind: {"function": print} for kind in (sources.Generator, sources.TFDataset)},
     **{kind: {"path": "a"} for kind in FORMATS.values()},
+    sources.Iceberg: {"table": "a.b"},
+    sources.SQL: {"query": "SELECT 1", "key": "a", "conn_id": "a"},
+    sources.Builder: {"builder": "a:B"},
+    sources.Concat: {"sources": [SOURCE]},
 }
 
 
@@ -111,7 +115,7 @@ def test_every_argument_refuses_a_value_of_the_wrong_type(kind):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: sources.CSV("a", columns={"a": "b"}), "To rename columns, use map_batches"),
+        (lambda: sources.CSV("a", columns={"a": "b"}), "To rename columns, use steps.Select"),
         (lambda: sources.CSV("a", quoted="false"), "quoted must be True or False"),
         (lambda: sources.CSV("a", column_names={"a", "b"}), "column_names must be a list"),
         (lambda: DatasetSpec(**VALID, fill={"a": None}), "fill must be a dict from names to single values"),

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import Found, Listing, Output, Purpose, Unit
+from airflow_tfrecord.sources.base import Listing, Output, Purpose
 from airflow_tfrecord.sources.files import TableSource
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import BATCH_ROWS, UNIT_BYTES
+from airflow_tfrecord.sources.units import Found, Unit
 from airflow_tfrecord.spec.limits import MAX_ARROW_BATCH_BYTES
 from airflow_tfrecord.storage.location import Location
 

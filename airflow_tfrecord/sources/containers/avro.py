@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from airflow_tfrecord.sources.base import InputFile, Unit
 from airflow_tfrecord.sources.extras import require_extra
 from airflow_tfrecord.sources.files import TableSource, byte_ranges
+from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:

@@ -11,10 +11,11 @@ import pyarrow as pa
 from airflow_tfrecord.errors import BadInputError, DatasetError
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.schema.values import Room, to_array
-from airflow_tfrecord.sources.base import Needed, Unit
+from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.sources.files.opening import open_file, reading_as
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import BATCH_BYTES, UNIT_BYTES
+from airflow_tfrecord.sources.units import Unit
 
 _SYNC_BYTES, _BUFFER_BYTES = 16, 1 << 20
 # Python objects take many times the memory of their Arrow form.

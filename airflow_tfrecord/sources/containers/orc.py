@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.sources.base import InputFile, Unit
 from airflow_tfrecord.sources.files import TableSource, check_distinct
 from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS
+from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:

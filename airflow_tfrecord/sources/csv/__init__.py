@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.csv.options import Options
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import FLAG, LIST, NAMES, TEXT, require
 from airflow_tfrecord.spec.templates import is_template
 

@@ -14,7 +14,6 @@ import msgspec
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.inference.profile import check_width
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.csv.header import (
     MOST_TITLE_ROWS,
     Row,
@@ -28,6 +27,7 @@ from airflow_tfrecord.sources.csv.options import Options
 from airflow_tfrecord.sources.files import COMPRESSED, check_distinct
 from airflow_tfrecord.sources.files.opening import not_text, open_text
 from airflow_tfrecord.sources.rows import Doubt
+from airflow_tfrecord.sources.units import Unit
 
 _SAMPLE_CHARACTERS = 1 << 20
 _SAMPLE_ROWS = 200

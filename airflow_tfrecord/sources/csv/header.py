@@ -7,7 +7,7 @@ from typing import NamedTuple
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.spelling import NULL_WORDS
-from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.units import Unit
 
 MOST_TITLE_ROWS = 10
 # A number, a date or a time.

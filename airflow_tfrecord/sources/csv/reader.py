@@ -15,7 +15,6 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.invalid import BadRecord, show
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.csv.dialect import Dialect, find_dialect
 from airflow_tfrecord.sources.csv.odd_rows import note_on_totals, repeats_header
 from airflow_tfrecord.sources.csv.options import Options
@@ -24,6 +23,7 @@ from airflow_tfrecord.sources.files import byte_ranges
 from airflow_tfrecord.sources.files.opening import codec_of, is_utf8, open_text
 from airflow_tfrecord.sources.rows import Read, Rows
 from airflow_tfrecord.sources.sizes import MOST_BATCH_BYTES, UNIT_BYTES
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 _BLOCK_CHARACTERS = 4 << 20

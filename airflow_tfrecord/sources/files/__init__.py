@@ -13,19 +13,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from urllib.parse import unquote
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import (
-    Encoders,
-    Found,
-    InputFile,
-    Listing,
-    Needed,
-    Output,
-    Purpose,
-    Source,
-    Unit,
-)
+from airflow_tfrecord.sources.base import Encoders, Listing, Needed, Output, Purpose, Source
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
+from airflow_tfrecord.sources.units import Found, InputFile, Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, NAMES, PATH, TEXT, require
 from airflow_tfrecord.storage.location import Location
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import Found, InputFile
+from airflow_tfrecord.sources.units import Found, InputFile
 from airflow_tfrecord.storage.local import broken_link_in
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import BROKEN_LINK, FileInfo

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records.signatures import SIGNATURE_BYTES, described
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.files.finding import is_litter
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.storage.reader import RangedReader
 
 _BUFFER_BYTES = 1 << 20

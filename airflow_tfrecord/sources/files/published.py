@@ -5,7 +5,8 @@ import re
 from contextlib import suppress
 
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import InputFile, Output
+from airflow_tfrecord.sources.base import Output
+from airflow_tfrecord.sources.units import InputFile
 from airflow_tfrecord.spec.dataset import VERSION, DatasetSpec
 from airflow_tfrecord.storage.location import Location
 

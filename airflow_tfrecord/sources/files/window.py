@@ -10,7 +10,7 @@ from datetime import date, datetime, timedelta
 from typing import ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import InputFile
+from airflow_tfrecord.sources.units import InputFile
 from airflow_tfrecord.spec.arguments import FLAG, PATH, require
 from airflow_tfrecord.spec.templates import Templated, is_template
 from airflow_tfrecord.storage.location import Location

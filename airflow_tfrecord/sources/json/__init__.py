@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.sources.base import Listing, Purpose, Unit
+from airflow_tfrecord.sources.base import Listing, Purpose
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource, byte_ranges
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import TEXT, require
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import BadInputError, MissingInputError
-from airflow_tfrecord.sources.base import InputFile, Unit
 from airflow_tfrecord.sources.lakehouse.snapshot import Deletes
 from airflow_tfrecord.sources.parquet.reading import open_parquet
+from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.storage.location import Location
 
 # Delta and Iceberg store a vector alike: its length, this, a 64-bit Roaring bitmap, and a CRC-32.

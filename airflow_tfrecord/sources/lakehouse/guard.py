@@ -6,9 +6,9 @@ from functools import cache
 from importlib.util import find_spec
 
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageError
-from airflow_tfrecord.sources.base import InputFile
 from airflow_tfrecord.sources.files.finding import is_hidden
 from airflow_tfrecord.sources.lakehouse.markers import table_format_of
+from airflow_tfrecord.sources.units import InputFile
 from airflow_tfrecord.storage.location import Location
 
 _LIBRARIES = {"Delta": "deltalake", "Iceberg": "pyiceberg"}

@@ -15,7 +15,7 @@ import pyarrow as pa
 from airflow_tfrecord.errors import MissingInputError
 from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Encoders, InputFile, Listing, Needed, Reader, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Needed, Reader
 from airflow_tfrecord.sources.files import large_from
 from airflow_tfrecord.sources.lakehouse.deletes import live_rows
 from airflow_tfrecord.sources.lakehouse.projection import absent, is_converted, matched, projected
@@ -24,6 +24,7 @@ from airflow_tfrecord.sources.parquet.dividing import row_ranges
 from airflow_tfrecord.sources.parquet.footer import check_record_sizes, stand_ins_for
 from airflow_tfrecord.sources.parquet.reading import open_parquet, read_rows
 from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.storage.location import Location
 
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from airflow_tfrecord.sources.base import InputFile, Listing, Purpose, Unit
+from airflow_tfrecord.sources.base import Listing, Purpose
 from airflow_tfrecord.sources.files import TableSource
 from airflow_tfrecord.sources.parquet.dividing import row_ranges
+from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.spec.arguments import FLAG, require
 from airflow_tfrecord.storage.location import Location
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.sizes import UNIT_BYTES, UNIT_ROWS
+from airflow_tfrecord.sources.units import Unit
 
 # To reach its part of a row group, a worker decodes all that comes before, so there must be few parts.
 _MOST_PARTS_OF_A_GROUP = 16

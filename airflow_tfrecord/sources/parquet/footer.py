@@ -8,8 +8,8 @@ import pyarrow as pa
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.arrays import is_list
 from airflow_tfrecord.schema.extensions import marked_periods, needs_interpreting
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.parquet.reading import row_groups
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 

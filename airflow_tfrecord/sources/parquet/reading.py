@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 from airflow_tfrecord.records.binary import cuts_every, offsets_for
 from airflow_tfrecord.records.dictionary import is_worth_keeping
 from airflow_tfrecord.schema.arrays import is_bytes, is_text, plain
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.files.opening import open_file, reading_as
 from airflow_tfrecord.sources.parquet.batches import bounded_batches
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS, MOST_BATCH_BYTES
+from airflow_tfrecord.sources.units import Unit
 
 
 @contextmanager

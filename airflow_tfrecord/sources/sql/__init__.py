@@ -7,7 +7,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, PARAMETERS, TEXT, require
 
 if TYPE_CHECKING:

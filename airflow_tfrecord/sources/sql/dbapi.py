@@ -7,13 +7,13 @@ from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.batching import batch_examples
 from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.rows import Read, numbered
 from airflow_tfrecord.sources.sizes import BATCH_BYTES
 from airflow_tfrecord.sources.sql.databases import Database, driver_of
 from airflow_tfrecord.sources.sql.query import Query
+from airflow_tfrecord.sources.units import Unit
 
 _PLACEHOLDERS = {
     "qmark": "?",

@@ -24,13 +24,13 @@ import pyarrow as pa
 
 from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.schema.invalid import BadRecord
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.extras import require_extra
 from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.rows import Read
 from airflow_tfrecord.sources.sizes import BATCH_BYTES
 from airflow_tfrecord.sources.sql.postgres_types import Column, rows_of, select_list
 from airflow_tfrecord.sources.sql.query import Query
+from airflow_tfrecord.sources.units import Unit
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import InputFile, Listing, Purpose, Source, Unit
+from airflow_tfrecord.sources.base import Listing, Purpose, Source
 from airflow_tfrecord.sources.tfds.splits import chosen_splits
+from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, PATH, TEXT, require
 from airflow_tfrecord.storage.location import Location
 

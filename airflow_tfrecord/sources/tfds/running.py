@@ -24,11 +24,12 @@ from airflow_tfrecord.errors import InvalidSpecError, MissingInputError, Storage
 from airflow_tfrecord.records import tfds_compat
 from airflow_tfrecord.schema.connectors import GROUPS
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Reader, Unit
+from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Reader
 from airflow_tfrecord.sources.batching import batch_examples
 from airflow_tfrecord.sources.beam import PCOLLECTION, Beam
 from airflow_tfrecord.sources.rows import Read
 from airflow_tfrecord.sources.tfds.splits import chosen_splits
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.storage.scratch import scratch_folder
 
 # What dataset_info.json says of a dataset, as opposed to its files.

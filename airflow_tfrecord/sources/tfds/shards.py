@@ -16,10 +16,11 @@ from airflow_tfrecord.records.parsing import NotAnExampleError, parse_example
 from airflow_tfrecord.records.tfrecord import DamagedRecordError
 from airflow_tfrecord.schema.layout import FLOATS, Group, Leaf, Node, Repeated
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Encoders, Needed, Reader, Unit
+from airflow_tfrecord.sources.base import Encoders, Needed, Reader
 from airflow_tfrecord.sources.files.opening import open_file
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import BATCH_BYTES
+from airflow_tfrecord.sources.units import Unit
 
 _TYPES = {
     **dict.fromkeys(("text", "bytes", "image"), pa.large_binary()),

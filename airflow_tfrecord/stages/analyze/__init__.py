@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError, StagingError
-from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.analyze.unit import Accumulated, UnitAnalyzer, entry_key
 from airflow_tfrecord.staging.cache import DatasetCache

@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from airflow_tfrecord.engine.reporting import Advanced, report
-from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.names import accumulators_name

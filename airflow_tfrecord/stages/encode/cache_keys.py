@@ -6,7 +6,7 @@ yielded stands for it, and a change in the code that changes no row is still a h
 """
 
 from airflow_tfrecord.schema.layout import leaves
-from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.encode.unit import UnitEncoder
 from airflow_tfrecord.staging.cache import DatasetCache

@@ -13,7 +13,7 @@ from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.repeats import DifferenceCounter
 from airflow_tfrecord.shuffle.runs import ENTRY
-from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.staging.names import key_counts_of
 from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.staging.unit_rows import UnitReader

@@ -10,8 +10,8 @@ from airflow_tfrecord.records import binary, dictionary
 from airflow_tfrecord.schema.encoder import encode_rows
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, key_bytes, shuffled_ranks
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.staging.settings import RecordFormat
 
 

@@ -18,8 +18,8 @@ from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, shuffled_ranks
 from airflow_tfrecord.shuffle.runs import Run, write_run
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.stages.encode.by_split import by_split
 from airflow_tfrecord.stages.encode.records import payloads_of, ranks_with_repeats

@@ -9,8 +9,9 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.conform import fill_value
 from airflow_tfrecord.schema.invalid import InvalidValueError, show
 from airflow_tfrecord.schema.layout import Classes, Declared, Group, Leaf, leaves
-from airflow_tfrecord.sources.base import Encoders, Reader, Unit
+from airflow_tfrecord.sources.base import Encoders, Reader
 from airflow_tfrecord.sources.payloads import RECORD
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.storage.location import Location
 
 

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.inference.profile import Profile
-from airflow_tfrecord.sources.base import Reader, Unit
+from airflow_tfrecord.sources.base import Reader
 from airflow_tfrecord.sources.beam import PCOLLECTION, Beam, Collected
 from airflow_tfrecord.sources.mapped import Mapped
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.prepare.scan_unit import Reading, Scanned
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside

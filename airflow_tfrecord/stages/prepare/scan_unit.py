@@ -12,11 +12,12 @@ from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import BadInputError, MissingInputError
 from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
 from airflow_tfrecord.schema.invalid import BadRecord
-from airflow_tfrecord.sources.base import Needed, Reader, Unit
+from airflow_tfrecord.sources.base import Needed, Reader
 from airflow_tfrecord.sources.batching import encode_columns
 from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.rows import Doubt, Read, Rows
 from airflow_tfrecord.sources.spool import Spooler
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.stages.prepare.declarations import encoders_for
 from airflow_tfrecord.stages.prepare.screening import screen, screened_types
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside

@@ -12,9 +12,9 @@ from airflow_tfrecord.schema.inference.labels import set_unlabelled_apart
 from airflow_tfrecord.schema.inference.missing import notes_on_missing
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.sources.rows import UNSTORED
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.dataset import only_for_export
 from airflow_tfrecord.stages.prepare.declarations import Declarations, check_fill
 from airflow_tfrecord.stages.prepare.recipe import Recipe

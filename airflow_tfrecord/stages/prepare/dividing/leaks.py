@@ -14,8 +14,8 @@ from airflow_tfrecord.schema.invalid import BadRecord, show_key
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.shuffle.keys import joined, key_bytes, shuffled_ranks
-from airflow_tfrecord.sources.base import Unit
 from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import as_names
 from airflow_tfrecord.splitting.assignment import Indexes
 from airflow_tfrecord.splitting.values import leaf_for, values_or_nulls

@@ -15,7 +15,7 @@ from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.shuffle.buckets import Buckets, bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.keys import Ranks
 from airflow_tfrecord.shuffle.runs import ENTRY, Run, write_run
-from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.staging.merge import are_intact, merge_runs
 from airflow_tfrecord.staging.names import key_counts_of, run_name
 from airflow_tfrecord.staging.packing import packs_of

@@ -12,7 +12,7 @@ import pyarrow as pa
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.shuffle.buckets import Buckets
-from airflow_tfrecord.sources.base import Unit
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.limits import MAX_CLASSES
 from airflow_tfrecord.splitting.assignment import Strata, draws_of
 from airflow_tfrecord.stages.prepare.dividing.sorting import Items, Sorter

@@ -1,0 +1,76 @@
+"""The input as it was pinned: its files, and the units that workers read."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from airflow_tfrecord.storage.checked import Stored
+from airflow_tfrecord.storage.location import Location
+
+
+class InputFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A file as it was when the build began, named relative to its source's root."""
+
+    name: str
+    size: int
+    identity: str
+
+
+class Found(NamedTuple):
+    """The files at a path, named from its ``root``, and notes on those that are passed over."""
+
+    root: Location
+    files: list[InputFile]
+    notes: list[str]
+
+
+class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
+    """
+    A part of the input that one worker reads: a range of a file, some whole files, or one call.
+
+    :param name: The file or the call. Units with one name continue each other.
+    :param size: About how many bytes it holds, or None if that cannot be known.
+    :param start: With ``stop`` and ``detail``, whatever its source needs to find it.
+
+    The scan fills in the rest:
+
+    :param spool: Where its rows are kept, if they are not to be read from the source again.
+    :param is_mapped: Whether its rows are what ``map_batches`` made of the source's.
+    :param is_stepped: Whether its rows were numbered anew after the steps.
+    :param is_unordered: Whether its rows come in any order, so that only a key says which is meant.
+    :param part: Which of several concatenated sources it belongs to, unless that is the first.
+    :param first_row: What its rows' numbers count from within its file or call.
+    :param position: What they count from within the whole source.
+    """
+
+    name: str
+    size: int | None = None
+    root: Location | None = None
+    files: tuple[InputFile, ...] = ()
+    row_per_file: bool = False
+    start: int = 0
+    stop: int | None = None
+    detail: Any = None
+    spool: Stored | None = None
+    is_mapped: bool = False
+    is_unordered: bool = False
+    first_row: int = 0
+    position: int = 0
+    num_rows: int = 0
+    is_stepped: bool = False
+    part: str = ""
+
+    @property
+    def path(self) -> str:
+        return str(self.root / self.name) if self.root else self.name
+
+    def place(self, row: int, *, relative: bool = False) -> str:
+        """Say where one of its rows is."""
+        name = self.files[row].name if self.row_per_file else self.name
+        file = str(self.root / name) if self.root and not relative else name
+        if self.row_per_file:
+            return file
+        if self.is_unordered:
+            return f"A row of {file}"
+        after = " after the steps" if self.is_stepped else " after map_batches" * self.is_mapped
+        return f"{file}, row {self.first_row + row + 1}{after}"
