@@ -6,6 +6,7 @@ import subprocess
 from itertools import combinations
 from pathlib import Path
 
+import psycopg
 import pytest
 import tensorflow_datasets as tfds
 import yaml
@@ -14,10 +15,20 @@ from airflow_tfrecord import latest_version
 from airflow_tfrecord.storage.location import Location
 from tests.support.airflow import DagRun, running_airflow
 from tests.support.buckets import wait_until
+from tests.support.building import files_of, load
 from tests.support.postgres import running_postgres
 from tests.support.stages import everything_in
 
 ROOT = Path(__file__).parents[2]
+PASSWORD = "warehouse-password-3"
+RIDES = f"""
+    CREATE TABLE rides AS SELECT n::bigint AS id, md5((n % 200)::text)::uuid AS rider_id,
+        date '2026-01-01' + n % 40 AS day, 'city ' || n % 3 AS city, (n % 10) / 4.0 AS miles,
+        n % 7 + 2.5 AS fare
+    FROM generate_series(1, 4000) AS n;
+    CREATE USER guarded PASSWORD '{PASSWORD}';
+    GRANT SELECT ON rides TO guarded
+"""
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +39,12 @@ def data_dir(tmp_path_factory):
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory, data_dir):
     with running_postgres() as database:
+        with psycopg.connect(database.replace("+psycopg2", "")) as connection:
+            connection.execute(RIDES)
+            warehouse = {"conn_type": "postgres", "host": "127.0.0.1", "port": connection.info.port}
+        warehouse |= {"schema": "postgres", "login": "guarded", "password": PASSWORD}
         environment = {
+            "AIRFLOW_CONN_WAREHOUSE": json.dumps(warehouse),
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database,
             "AIRFLOW__TFRECORD__DATA_DIR": str(data_dir),
             "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps(
@@ -129,3 +145,23 @@ def test_compose_file_publishes_its_ports_on_loopback_only():
     assert {port.split(":")[0] for port in ports} == {"127.0.0.1"}
     if program := shutil.which("docker-compose"):
         subprocess.run([program, "config", "--quiet"], cwd=ROOT, check=True)
+
+
+def test_rides_go_from_postgresql_to_splits_that_share_no_rider(airflow):
+    run = airflow.trigger("from_postgres")
+    assert run.wait() == "success", run.log()
+
+    published = run.xcom("rides.publish")
+    train, test = (load(published["path"], split) for split in ("train", "test"))
+    assert sorted(row["id"] for row in train + test) == [n for n in range(1, 4001) if n % 40 <= 30 and n % 10]
+    assert {row["rider_id"] for row in train}.isdisjoint(row["rider_id"] for row in test)
+    assert [row["rate"] for row in test] == pytest.approx([row["fare"] / row["miles"] for row in test])
+    assert "partitions of one snapshot" in run.log("rides.prepare")
+    seen = [
+        run.log(),
+        published,
+        run.xcom("rides.prepare"),
+        run.task("rides.prepare"),
+        files_of(published["path"]),
+    ]
+    assert PASSWORD not in str(seen)

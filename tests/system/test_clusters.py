@@ -16,6 +16,7 @@ from airflow_tfrecord.stages.prepare import prepare_dataset
 from tests.support.buckets import new_bucket, wait_until
 from tests.support.building import files_of, head
 from tests.support.clusters import dask_cluster, job_service
+from tests.support.every_source import every_spec
 
 # As in a DAG file, beside a module that no worker has.
 OWN_CODE = """
@@ -94,6 +95,16 @@ def test_command_line_build_gives_the_local_bytes(cluster, root, table):
     assert result.exit_code == 0, result.output
     assert "Writing train: starting a job" in result.output
     assert files_of(f"{root}/data/shop/1.0.0") == table
+
+
+def test_every_source_step_and_split_rule_gives_the_local_bytes_on_dask(project, tmp_path):
+    with dask_cluster(tmp_path / "cluster") as (_, options, _):
+        on_dask = {"data_dir": project.folder / "dask", "runner": "DaskRunner", "beam_options": options}
+        for name, settings in every_spec(project).items():
+            local = project.build(name=name, version="1.0.0", **settings)
+            assert files_of(project.build(name=name, version="1.0.0", **settings | on_dask)) == files_of(
+                local
+            )
 
 
 def test_users_own_files_travel_with_the_job(cluster, project, root, monkeypatch):

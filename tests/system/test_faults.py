@@ -7,8 +7,13 @@ import pytest
 
 from airflow_tfrecord import build
 from airflow_tfrecord.commit import lease
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.stages.encode import encode_split
+from airflow_tfrecord.stages.prepare import prepare_dataset
 from airflow_tfrecord.stages.publish import publish_dataset
+from airflow_tfrecord.storage.location import Location
 from tests.support.building import files_of
+from tests.support.every_source import every_spec
 from tests.support.faults import KINDS, interrupted
 from tests.support.stages import everything_in, finalized
 
@@ -60,6 +65,34 @@ def test_build_that_is_interrupted_at_any_write_ends_as_a_clean_one(site, projec
         assert len(everything_in(root)) == len(clean), (write, kind)
         site.clear(root)
         tried += 1
+    print(f"{tried} faults")
+    assert tried > 40
+
+
+@pytest.mark.timeout(1200)
+def test_every_source_step_and_split_rule_ends_as_a_clean_build_after_any_write_before_planning(
+    project, retry
+):
+    """What follows is the same for all of them, and is interrupted above."""
+    kinds, tried = random.Random(5), 0
+    for name, settings in every_spec(project).items():
+        clean = files_of(project.build(version="1.0.0", data_dir=project.folder / name, **settings))
+        for write in count():
+            root = Location(str(project.folder / f"{name}-{write}"))
+            spec = project.spec(version="1.0.0", data_dir=root.url, **settings)
+            with (
+                interrupted(
+                    root, lambda index, *_, write=write: index == write, kinds.choice(KINDS)
+                ) as fault,
+                Engine() as engine,
+            ):
+                prepared = prepare_dataset(spec, engine)
+                for split in spec.split_names:
+                    encode_split(prepared, split, engine)
+            if not fault.has_struck:
+                break
+            assert files_of(retry(spec)) == clean, (name, write)
+            tried += 1
     print(f"{tried} faults")
     assert tried > 40
 

@@ -35,6 +35,7 @@ def airflow(tmp_path_factory, gcs, s3):
         "token_uri": f"{gcs.url}/token/{SECRETS['gs']}",
     }
     connections = {
+        "LITE": {"conn_type": "sqlite", "host": str(tmp_path_factory.mktemp("sqlite") / "shop.db")},
         "GS": {"conn_type": "google_cloud_platform", "extra": {"keyfile_dict": key_file}},
         "S3": {
             "conn_type": "aws",
@@ -177,3 +178,9 @@ def test_connection_that_is_not_defined_fails_without_retries(airflow, project):
     run = airflow.trigger("connected", source_conn="nobody", **conf)
     assert (run.wait(), run.task("build.prepare")["try_number"]) == ("failed", 1)
     assert "is not defined" in run.log()
+
+
+def test_query_goes_through_the_hook_of_its_connection(airflow, project):
+    run = airflow.trigger("queried", data_dir=str(project.data_dir))
+    assert run.wait() == "success", run.log()
+    assert load(run.xcom("build.publish")["path"]) == [{"id": b"42"}]

@@ -49,3 +49,9 @@ define(
     conn_id="{{ dag_run.conf.output_conn }}",
     workers=2,
 )
+define(
+    "queried",
+    splits={
+        "train": sources.SQL("SELECT :n AS id", conn_id="lite", parameters={"n": "{{ 6 * 7 }}"}, key="id")
+    },
+)

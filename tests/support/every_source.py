@@ -1,0 +1,78 @@
+"""Specs that between them have every source that reads tables, every step and every split rule."""
+
+import sqlite3
+from contextlib import closing
+
+import fastavro
+import pyarrow as pa
+from deltalake import write_deltalake
+from pyarrow import feather, orc
+
+from airflow_tfrecord import Checks, sources, splitting, steps
+from tests.support.builders import Pets
+from tests.support.lakehouse import delete_by_vector, iceberg_catalog, with_deletes
+
+
+def rides(first):
+    numbers = range(first, first + 40)
+    return pa.table(
+        {"id": numbers, "user": [n % 17 for n in numbers], "kind": ["ab"[n % 2] for n in numbers]}
+    )
+
+
+def tables(project):
+    """Return a source of each kind, with rows of its own."""
+    folder = project.file("tables/.keep", b"").parent
+    feather.write_feather(rides(0), folder / "a.arrow")
+    orc.write_table(rides(100), folder / "a.orc")
+    fields = [{"name": n, "type": t} for n, t in {"id": "long", "user": "long", "kind": "string"}.items()]
+    with (folder / "a.avro").open("wb") as file:
+        fastavro.writer(file, {"type": "record", "name": "ride", "fields": fields}, rides(200).to_pylist())
+    write_deltalake(folder / "delta", rides(300), configuration={"delta.enableDeletionVectors": "true"})
+    delete_by_vector(folder / "delta", [1, 2])
+    iceberg = iceberg_catalog(folder)[0].create_table("shop.rides", rides(0).schema)
+    iceberg.append(rides(400))
+    with closing(sqlite3.connect(folder / "a.db")) as database, database:
+        database.execute("CREATE TABLE rides (id, user, kind)")
+        database.executemany("INSERT INTO rides VALUES (:id, :user, :kind)", rides(500).to_pylist())
+    published = project.build(project.parquet(rides(600)), name="earlier", version="1.0.0", data_dir=folder)
+    return [
+        sources.Arrow(folder / "a.arrow"),
+        sources.ORC(folder / "a.orc"),
+        sources.Avro(folder / "a.avro"),
+        sources.Delta(folder / "delta"),
+        sources.Iceberg(with_deletes(iceberg, [3], "parquet")),
+        sources.SQL("SELECT * FROM rides ORDER BY random()", url=f"sqlite:///{folder}/a.db", key="id"),
+        sources.Dataset(published.path),
+    ]
+
+
+def every_spec(project):
+    """Return the settings of some builds, by name."""
+    parts, halves = tables(project), {"train": 1, "test": 1}
+    filtered = [steps.Where("user > 0"), steps.Sample(0.9), steps.Select("*", "id * 2 AS twice")]
+    mapped = sources.Delta(
+        parts[3].path, key="id", steps=[steps.Map(lambda batch: batch.drop_columns("kind"))]
+    )
+    return {
+        "stratified": {
+            "source": sources.Concat(parts, key="id", steps=filtered),
+            "ratios": halves,
+            "split_by": splitting.Stratified("kind"),
+        },
+        "by_group": {
+            "source": mapped,
+            "ratios": halves,
+            "split_by": splitting.ByGroup("user"),
+            "checks": Checks(disjoint_splits=["user"]),
+        },
+        "by_column": {
+            "source": parts[4],
+            "split_by": splitting.ByColumn("kind", values={"train": "a", "test": "b"}),
+        },
+        "by_time": {
+            "source": parts[5],
+            "split_by": splitting.ByTime("id", starts={"train": 505, "test": 530}),
+        },
+        "builder": {"splits": {name: sources.Builder(Pets) for name in halves}},
+    }
