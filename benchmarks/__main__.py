@@ -1,18 +1,27 @@
 """Run the benchmarks, or those named as arguments, and print a Markdown table. It needs Linux."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import inputs
+from benchmarks import inputs, tables
 from benchmarks.chart import chart
 from benchmarks.incremental import warm_and_cold
-from benchmarks.measure import FOLDER, MOST_BYTES, OUTPUT, PROGRAM, Measurement, build_command, measure
+from benchmarks.measure import (
+    FOLDER,
+    MOST_BYTES,
+    OUTPUT,
+    PROGRAM,
+    REPEATS,
+    Measurement,
+    build_command,
+    in_turns,
+    measure,
+    middle,
+)
 from benchmarks.peers import Peer, fastest, timed
-
-REPEATS = 3
 
 
 class Case(NamedTuple):
@@ -25,13 +34,9 @@ class Case(NamedTuple):
     most_extra_seconds: float = 0
 
 
-def _middle(runs: Sequence[Measurement]) -> Measurement:
-    return sorted(runs)[len(runs) // 2]._replace(peak_bytes=max(run.peak_bytes for run in runs))
-
-
 @cache
 def _median(*command: object) -> Measurement:
-    return _middle([measure(command, OUTPUT) for _ in range(REPEATS)])
+    return middle([measure(command, OUTPUT) for _ in range(REPEATS)])
 
 
 def _flights(times: int = 1, suffix: str = "parquet") -> Path:
@@ -68,12 +73,8 @@ def _transform(times: int, target: float) -> Case:
 
 @cache
 def _with_and_without_statistics(times: int) -> list[Measurement]:
-    # In turns, as the machine's speed drifts by more than the difference.
-    commands = [
-        build_command(_flights(times), "--key=id", flag) for flag in ("--statistics", "--no-statistics")
-    ]
-    pairs = [[measure(command, OUTPUT) for command in commands] for _ in range(REPEATS)]
-    return [_middle(runs) for runs in zip(*pairs, strict=True)]
+    flags = ("--statistics", "--no-statistics")
+    return in_turns([build_command(_flights(times), "--key=id", flag) for flag in flags])
 
 
 def _statistics(times: int) -> Case:
@@ -83,6 +84,10 @@ def _statistics(times: int) -> Case:
         lambda: ("Ours, without", _with_and_without_statistics(times)[1]),
         1 / 1.15,
     )
+
+
+def _pair(title: str, other: str, both: Callable[[Path], list[Measurement]], most_times: float) -> Case:
+    return Case(title, lambda: both(_flights(10))[0], lambda: (other, both(_flights(10))[1]), 1 / most_times)
 
 
 def _shape(title: str, shape: str) -> Case:
@@ -147,6 +152,13 @@ CASES = {
         lambda: ("Ours, the command", _build(_flights(10))),
         most_extra_seconds=20,
     ),
+    "delta": _pair("Flights x10 from Delta", "Ours, from its Parquet files", tables.delta, 1.2),
+    "iceberg": _pair("Flights x10 from Iceberg", "Ours, from its Parquet files", tables.iceberg, 1.2),
+    "postgres": _pair(
+        "Flights x10 from PostgreSQL", "Ours from Parquet, plus COPY to a file", tables.postgres, 1.5
+    ),
+    "steps": _pair("Flights x10 with a Where and a Select", "Ours, without", tables.stepped, 1.15),
+    "splits": _pair("Flights x10 in 20 splits", "Ours, in one", tables.twenty_splits, 1.5),
     "wide": _shape("500 columns", "wide"),
     "embeddings": _shape("Embeddings of 768 floats", "embeddings"),
     "texts": _shape("Texts of 12 KB", "texts"),

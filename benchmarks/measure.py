@@ -21,6 +21,7 @@ from airflow_tfrecord.records.tfrecord import read_records
 FOLDER = Path(".benchmark").absolute()
 OUTPUT = FOLDER / "output"
 MOST_BYTES = 10**9
+REPEATS = 3
 PROGRAM = Path(sys.executable).with_name("airflow-tfrecord")
 
 
@@ -59,6 +60,17 @@ def measure(command: Sequence[object], output: Path) -> Measurement:
     found = Measurement(seconds, peak, _count(output, files), sum(path.stat().st_size for path in files))
     shutil.rmtree(output)
     return found
+
+
+def middle(runs: Sequence[Measurement]) -> Measurement:
+    """Return the median time, with the greatest memory."""
+    return sorted(runs)[len(runs) // 2]._replace(peak_bytes=max(run.peak_bytes for run in runs))
+
+
+def in_turns(commands: Sequence[Sequence[object]]) -> list[Measurement]:
+    """Measure commands in turns, as the machine's speed drifts by more than a small difference."""
+    rounds = [[measure(command, OUTPUT) for command in commands] for _ in range(REPEATS)]
+    return [middle(runs) for runs in zip(*rounds, strict=True)]
 
 
 def _count(output: Path, files: list[Path]) -> int:
