@@ -114,7 +114,9 @@ class Expression:
                 raise InvalidSpecError(
                     f"{self.name} has {function}(), which is not of one row. {_OF_MANY_ROWS}."
                 )
-            if function in unstable:
+            # Given one time, age() counts up to today. In "born.age()", that one is in the name.
+            given = len(node.get("arguments", [])) + ("schema" in node)
+            if function in unstable or (function == "age" and given < 2):
                 raise self._unstable(f"{function}()")
         used = {node["identifier"] for node in _nodes(self.tree) if node["class"] == "PARAMETER"}
         for name in sorted(used ^ parameters.keys()):

@@ -3,6 +3,8 @@
 import datetime as dt
 import json
 
+import numpy as np
+import pendulum
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -244,3 +246,46 @@ def test_result_does_not_depend_on_the_batches(tmp_path_factory, values, batch_r
         patch.setattr(reading, "BATCH_ROWS", batch_rows)
         found = project.rows(project.parquet({"x": [1, *values]}, steps=steps))
     assert found == [{"x": x, "y": x and 6 // x} for x in [1, *values] if x != 0]
+
+
+def test_text_that_a_template_made_of_a_number_or_a_list_never_keeps_the_wrong_rows(project):
+    def kept(condition, value):
+        table = {"stars": [2, 3], "tag": ["2.40", "2.4"]}
+        return project.column(
+            project.parquet(table, steps=[Where(condition, parameters={"x": value})]), "stars"
+        )[1]
+
+    assert (
+        kept("stars >= $x::DOUBLE", "2.4")
+        == kept("stars >= $x", "3")
+        == kept("tag = $x::VARCHAR", "2.4")
+        == [3]
+    )
+    assert kept("tag LIKE $x", "2.4") == [3]
+    with pytest.raises(InvalidSpecError, match=r"Write \$x::DOUBLE"):
+        kept("stars >= $x", "2.4")
+    for condition in ("tag IN $x", "tag NOT IN ($x)"):
+        with pytest.raises(InvalidSpecError, match="text instead of a list"):
+            kept(condition, "['2.40']")
+
+
+def test_parameters_may_come_from_numpy_or_pendulum(project):
+    parameters = {
+        "x": np.float64(1.5),
+        "all": np.array([1, 2]),
+        "t": pendulum.datetime(2026, 1, 1, tz="Asia/Tokyo"),
+    }
+    where = Where("x > $x AND x IN $all AND $t = TIMESTAMPTZ '2025-12-31 15:00Z'", parameters=parameters)
+    assert project.column(project.parquet({"x": [1, 2, 3]}, steps=[where]))[1] == [2]
+    odd = Where("x = $x", parameters={"x": object()})
+    assert "only plain values" in project.refusal(project.parquet({"x": [1]}, steps=[odd]), InvalidSpecError)
+
+
+def test_age_up_to_today_is_refused_and_up_to_a_date_is_not(project):
+    table = {"born": [dt.datetime(2000, 1, 1)]}
+    for expression in ("age(born) AS x", "born.age() AS x"):
+        assert "another result" in project.refusal(
+            project.parquet(table, steps=[Select(expression)]), InvalidSpecError
+        )
+    years = Select("year(age(TIMESTAMP '2026-01-01', born)) AS x")
+    assert project.column(project.parquet(table, steps=[years]))[1] == [26]

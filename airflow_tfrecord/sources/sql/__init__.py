@@ -10,6 +10,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, PARAMETERS, TEXT, require
+from airflow_tfrecord.spec.parameters import plain_parameters
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read
@@ -80,7 +81,7 @@ class SQL(Source):
         from airflow_tfrecord.sources.sql.databases import database_of
         from airflow_tfrecord.sources.sql.query import Query
 
-        query = Query.parse(self.query, self.parameters or {})
+        query = Query.parse(self.query, plain_parameters(self.parameters))
         database = database_of(self.conn_id, self.url)
         with database.own_errors():
             if database.libpq is None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.spec.parameters import check_not_a_rendered_list
 
 # SQLAlchemy's text() would also find a parameter inside a string, and none in ":day::date".
 _TOKEN = re.compile(
@@ -46,6 +47,8 @@ class Query:
                 raise InvalidSpecError(f"The query has :{name}, but parameters has no value for it.")
             used.add(name)
             value = parameters[name]
+            if token["in"]:
+                check_not_a_rendered_list(f":{name}", value, takes_text=bool(token["open"]))
             # After IN, a list stands for its items.
             if (
                 token["in"]
