@@ -91,6 +91,8 @@ def test_parameters_are_found_where_the_database_would_see_them(text, parameters
     ("query", "options", "message"),
     [
         ("SELECT * FROM ride", {}, "refuses the query: no such table: ride"),
+        ("SELECT 1 WHERE 1 NOT IN (:a)", {"parameters": {"a": "[1]"}}, "text instead of a list"),
+        ("SELECT 1", {"url": "postgresql://me:p@hunter2@127.0.0.1:1/shop"}, "as %40"),
         ("SELECT :a", {}, "no value for it"),
         ("SELECT 1", {"parameters": {"a": 1}}, "the query has no :a"),
         ("SELECT 1; DROP TABLE rides", {}, "one statement"),

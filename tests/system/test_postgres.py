@@ -1,5 +1,6 @@
 """Queries on a real PostgreSQL."""
 
+import dataclasses
 import datetime as dt
 import json
 import re
@@ -28,6 +29,11 @@ PASSWORD = "p@ss word/%41"
 def server(postgres):
     with psycopg.connect(postgres.replace("+psycopg2", ""), autocommit=True) as connection:
         connection.execute("CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN age AS integer")
+        # Said to be stable, so that a query with it is still read in partitions.
+        connection.execute(
+            "CREATE FUNCTION wait() RETURNS text STABLE LANGUAGE plpgsql "
+            "AS 'BEGIN RETURN pg_advisory_xact_lock_shared(1); END'"
+        )
         connection.execute(f"CREATE USER guarded PASSWORD '{PASSWORD}'")
         yield connection
 
@@ -141,6 +147,21 @@ def test_partitions_lose_no_row(project, sql, rides, column):
     assert content_of(project.build(source)) == whole
 
 
+@pytest.mark.parametrize(
+    ("query", "reason"),
+    [
+        ("SELECT id FROM rides LIMIT 100", "Limit"),
+        ("SELECT id FROM rides WHERE random() < 0.5", "random"),
+        ("SELECT row_number() OVER () AS id FROM rides", "WindowAgg"),
+        ("SELECT id, now() FROM rides", "now"),
+    ],
+)
+def test_query_that_may_give_other_rows_each_time_is_run_once(project, sql, rides, caplog, query, reason):
+    caplog.set_level("INFO", "airflow_tfrecord")
+    project.build(sql(query, partition_by="id"))
+    assert (f"with {reason}, each run" in caplog.text, "partitions of" in caplog.text) == (True, False)
+
+
 def test_partitions_see_one_snapshot(project, sql, rides, server, monkeypatch):
     opening, writes = reading._Session.__init__, []
 
@@ -157,7 +178,7 @@ def test_partitions_see_one_snapshot(project, sql, rides, server, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"partition_by": "id"}])
 def test_connection_that_is_cut_halfway_is_retried_from_a_new_moment(project, sql, rides, server, options):
     # The server sends a good part of the rows, and then waits at a lock.
-    waits = "CASE WHEN id = 4000 THEN pg_advisory_xact_lock_shared(1)::text END"
+    waits = "CASE WHEN id = 4000 THEN wait() END"
     query = f"SELECT id, round, repeat(tag, 200) AS text, {waits} AS waited FROM rides"
     spec = project.spec(sql(query, **options), shuffle=False)
 
@@ -211,5 +232,13 @@ def test_connection_gives_its_password_and_its_extras(project, sql, server, monk
 
     use_connections()
     assert project.rows(source(PASSWORD)) == [{"id": 1, "me": "guarded"}]
+    through_the_hook = source(PASSWORD, redshift=True)
+    query = {
+        "query": "SELECT :n AS id, '5%' AS text, current_query() LIKE 'COPY%' AS copy",
+        "parameters": {"n": 1},
+    }
+    assert project.rows(dataclasses.replace(through_the_hook, **query)) == [
+        {"id": 1, "text": "5%", "copy": False}
+    ]
     assert "password authentication failed" in project.refusal(source("wrong"), StorageUnavailableError)
     assert "SSL" in project.refusal(source(PASSWORD, sslmode="require"), StorageUnavailableError)

@@ -82,8 +82,10 @@ def _of_connection(conn_id: str) -> Database:
             f'The Connection "{conn_id}" is of type "{connection.conn_type}", which has no SQL hook.'
         )
     secrets = [connection.password, *(v for k, v in connection.extra_dejson.items() if is_secret(k))]
-    if connection.conn_type != "postgres":
+    # Redshift speaks PostgreSQL's protocol, but has no COPY that sends rows to a client.
+    if connection.conn_type != "postgres" or connection.extra_dejson.get("redshift"):
         style = "qmark" if getattr(hook, "placeholder", None) == "?" else "format"
+        style = "pyformat" if "bigquery" in connection.conn_type else style
         return Database(name, hook.get_conn, secrets, paramstyle=style)
     # The hook's own URL lacks the extras, such as sslmode, that its connections have.
     extras = {k: v for k, v in connection.extra_dejson.items() if k not in hook.ignored_extra_options}
@@ -98,6 +100,8 @@ def _of_url(text: str) -> Database:
         raise InvalidSpecError(
             'url must be a SQLAlchemy URL, such as "postgresql://user@host/shop".'
         ) from None
+    if "@" in (url.host or ""):
+        raise InvalidSpecError("The url has an @ in its user or its password. Write that as %40.")
     name = f"The {url.get_backend_name()} database"
     secrets = [url.password, *(value for key, value in url.query.items() if is_secret(key))]
     if url.get_backend_name() in ("postgresql", "postgres"):

@@ -18,7 +18,7 @@ from airflow_tfrecord.sources.units import Unit
 _PLACEHOLDERS = {
     "qmark": "?",
     "format": "%s",
-    "pyformat": "%s",
+    "pyformat": "%(p{})s",
     "numeric": ":{}",
     "named": ":p{}",
     "numeric_dollar": "${}",
@@ -61,9 +61,8 @@ def _bound(query: Query, paramstyle: str) -> tuple[Any, ...]:
     text = query.text(
         placeholder.format, lambda piece: piece.replace("%", "%%") if "%" in placeholder else piece
     )
-    return text, {
-        f"p{n}": v for n, v in enumerate(query.values, 1)
-    } if paramstyle == "named" else query.values
+    by_name = {f"p{number}": value for number, value in enumerate(query.values, 1)}
+    return text, by_name if paramstyle in ("named", "pyformat") else query.values
 
 
 def _fetched(cursor: Any, unit: Unit) -> Iterator[dict[str, Any]]:

@@ -36,6 +36,11 @@ log = logging.getLogger(__name__)
 
 _MOST_CONNECTIONS = 4
 _UNTYPED_PARAMETER = "42P18"
+# These depend on the order in which rows are met, on chance, on another server, or on the session's clock.
+_UNREPEATABLE = re.compile(
+    r"\b(?:Limit|WindowAgg|Unique|Sample Scan|Foreign Scan|CURRENT_(?:DATE|TIME\w*)|LOCALTIME\w*)\b"
+    r"|\b(?:now|age|any_value|\w+_agg|(?:transaction|statement)_timestamp)(?=\()"
+)
 # Text is left for the server to type, so that "2026-01-31" can be compared with a date.
 _TYPES = {
     bool: "boolean",
@@ -74,6 +79,15 @@ class _Session:
     def run(self, statement: str, *values: Any) -> list[tuple[Any, ...]]:
         self._cursor.execute(statement, values or None)
         return self._cursor.fetchall()
+
+    def explain(self, query: str) -> list[tuple[Any, ...]]:
+        # COPY, which the driver puts around a statement without parameters, takes no EXPLAIN.
+        option = "adbc.postgresql.use_copy"
+        self._cursor.adbc_statement.set_options(**{option: "false"})
+        try:
+            return self.run(f"EXPLAIN (VERBOSE, COSTS OFF) {query}")
+        finally:
+            self._cursor.adbc_statement.set_options(**{option: "true"})
 
     def names_in(self, query: str) -> list[str]:
         return self._cursor.adbc_execute_schema(query).names
@@ -209,6 +223,9 @@ def _ranges(
     column = next((column for column in columns if column.name == name), None)
     if column is None:
         raise no_such_column(name, [column.name for column in columns], "partition_by", "The query")
+    if reason := _unrepeatable(session, table):
+        log.warning("Reading the query in one piece: with %s, each run of it could give other rows", reason)
+        return ["true"]
     shares = ", ".join(str(part / count) for part in range(1, count))
     quantiles = f"percentile_disc(ARRAY[{shares}]::float8[]) WITHIN GROUP (ORDER BY {column.quoted})"
     [(cuts,)] = session.run(f"SELECT ({quantiles})::text[] FROM {table}")
@@ -221,6 +238,14 @@ def _ranges(
     between = (f"{column.quoted} >= {low} AND {column.quoted} < {high}" for low, high in pairwise(bounds))
     first = f"{column.quoted} < {bounds[0]} OR {column.quoted} IS NULL"
     return [first, *between, f"{column.quoted} >= {bounds[-1]}"]
+
+
+def _unrepeatable(session: _Session, table: str) -> str | None:
+    """Name what lets a query give other rows in the same snapshot. The plan also shows what a view hides."""
+    volatile = session.run("SELECT DISTINCT proname::text FROM pg_proc WHERE provolatile = 'v'")
+    plan = "\n".join(line for (line,) in session.explain(f"SELECT * FROM {table}"))
+    calls = set(re.findall(r"(\w+)\(", plan)) & {name for (name,) in volatile}
+    return min([*calls, *_UNREPEATABLE.findall(plan)], default=None)
 
 
 def _fetched(sessions: list[_Session], queries: list[str]) -> Generator[pa.RecordBatch]:
