@@ -13,11 +13,13 @@ from click.testing import CliRunner
 from pyiceberg.table import StaticTable
 from pyiceberg.types import DoubleType, LongType, StringType
 
-from airflow_tfrecord import sources
+from airflow_tfrecord import build, sources
 from airflow_tfrecord.cli import main
+from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError, StorageUnavailableError
 from airflow_tfrecord.provider.hooks import use_connections
 from airflow_tfrecord.sources.parquet import dividing
+from airflow_tfrecord.stages.prepare import prepare_dataset
 from tests.support.building import content_of, files_of, head
 from tests.support.lakehouse import iceberg_catalog, with_deletes
 
@@ -193,3 +195,12 @@ def test_connection_names_the_catalog_and_no_error_shows_its_secret(project, lak
     )
     down = sources.Iceberg("shop.rides", catalog={"uri": "http://me:hunter2@127.0.0.1:1", "token": "hunter2"})
     assert "hunter2" not in project.refusal(down, StorageUnavailableError) + repr(down)
+
+
+def test_retry_after_a_change_of_the_schema_alone_has_the_new_schema(project, lake, table):
+    spec = project.spec(sources.Iceberg("shop.rides", catalog=lake[1]))
+    with Engine() as engine:
+        prepare_dataset(spec, engine)
+    with table.update_schema() as schema:
+        schema.rename_column("zone", "area")
+    assert {row["area"] for row in head(build(spec))} == {"007", "a b/é", None}

@@ -10,6 +10,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.sources.base import Reader
 from airflow_tfrecord.sources.beam import PCOLLECTION, Beam, Collected
+from airflow_tfrecord.sources.lakehouse.reader import TableReader
 from airflow_tfrecord.sources.mapped import Mapped
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.release import __version__
@@ -86,8 +87,7 @@ class Passes:
     def run(self, title: str, reading: Reading, units: list[Unit], *, runs_code: bool) -> Pass:
         """Read some units."""
         reader = reading.reader
-        # The types that a function or a step sees come from all files, and may differ between tries.
-        seen = reader.columns if isinstance(reader, Mapped | Stepped) else None
+        seen = _seen_by(reader)
         attempt = self.attempt if runs_code or reading.objects or reader._stays_in_task else None
 
         def task(pack: range) -> Task:
@@ -140,3 +140,10 @@ class Passes:
             [note for found in scans for note in found.notes],
             {name for receipt in receipts for name in receipt.unread},
         )
+
+
+def _seen_by(reader: Reader | None) -> object:
+    """Return what may differ between tries although the units do not: the columns that a reader sees."""
+    if isinstance(reader, Mapped | Stepped):
+        return reader.columns, _seen_by(reader.reader)
+    return reader.schema if isinstance(reader, TableReader) else None
