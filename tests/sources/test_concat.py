@@ -28,6 +28,12 @@ def test_rows_without_a_key_keep_their_order_even_if_their_files_have_one_name(p
     assert project.build(source, cache_dir=project.folder / "cache").splits["train"].num_examples == 5
 
 
+def test_nested_sources_keep_their_rows_apart(project):
+    same = project.csv("x\n1\n")
+    source = sources.Concat([sources.Concat([same, same]), same, sources.Concat([same, same])])
+    assert project.build(source, on_duplicate="first").splits["train"].num_examples == 5
+
+
 def test_generators_and_tables_go_together(project):
     made = sources.Generator(lambda: iter([("made", {"x": 7})]))
     dataset = project.build(sources.Concat([made, project.csv("x\n1\n")]))

@@ -62,19 +62,22 @@ class Scanner:
     def scan(self, title: str, source: Source, listing: Listing) -> list[Scan]:
         """Return a scan for each source that it consists of. Their rows have one series of positions."""
         scans, position = [], 0
-        for scan in self._scan(title, source, listing, _Wanted(self.declarations.types), ""):
+        for scan in self._scan(title, source, listing, _Wanted(self.declarations.types), ()):
             units = [msgspec.structs.replace(u, position=u.position + position) for u in scan.found.units]
             scans.append(replace(scan, found=replace(scan.found, units=units)))
             position += scan.found.count
         return scans
 
-    def _scan(self, title: str, source: Source, listing: Listing, wanted: _Wanted, part: str) -> list[Scan]:
+    def _scan(
+        self, title: str, source: Source, listing: Listing, wanted: _Wanted, place: tuple[int, ...]
+    ) -> list[Scan]:
         steps = tuple(source._steps)
         before = self._before(steps, wanted, source) if steps else wanted
+        # The first source keeps the keys that it has on its own.
+        part = ".".join(map(str, place)) if set(place) - {1} else ""
         scans = [] if listing.parts else [self._read(title, source, listing, before, part)]
         for number, (inner, own) in enumerate(listing.parts, 1):
-            name = f"{part}.{number}".removeprefix(".") if number > 1 else part
-            scans += self._scan(f"{title}, source {number}", inner, own, before, name)
+            scans += self._scan(f"{title}, source {number}", inner, own, before, (*place, number))
         if not steps:
             return scans
         profile = Profile()
