@@ -35,7 +35,7 @@ def test_ratios_leak_users_and_groups_do_not(project, monkeypatch):
 def test_several_columns_count_together_and_a_missing_value_is_no_leak(project, columns, found):
     splits = {
         "train": project.csv("a,b,c,d\n1,x,4,\n2,y,5,1\n"),
-        "test": project.parquet({"a": [1.0], "b": ["y"], "c": [5], "d": [None]}),
+        "test": project.parquet({"a": [1.0, 9], "b": ["y", "z"], "c": [5, 9], "d": [None, 9]}),
     }
     settings = {"splits": splits, "checks": Checks(disjoint_splits=columns)}
     assert (
@@ -49,3 +49,10 @@ def test_column_that_is_not_there_is_refused(project):
     settings = {"source": project.parquet({"user": range(9)}), "ratios": RATIOS}
     assert 'Did you mean "user"' in project.refusal(checks=Checks(disjoint_splits=["users"]), **settings)
     assert 'Did you mean "user"' in project.refusal(split_by=ByGroup("users"), **settings)
+
+
+@pytest.mark.parametrize("test", [{"userId": [1]}, {"user": [None], "x": [1]}])
+def test_split_with_no_value_to_compare_does_not_pass(project, test):
+    splits = {"train": project.parquet({"user": [1]}), "test": project.parquet(test, "test.parquet")}
+    message = project.refusal(splits=splits, checks=Checks(disjoint_splits=["user"]))
+    assert 'The input of "test" has no value in a column "user"' in message

@@ -15,6 +15,7 @@ from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import BadInputError, EmptySplitError, InvalidSpecError
 from airflow_tfrecord.schema.inference.infer import no_such_column
+from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.base import Purpose
 from airflow_tfrecord.sources.rows import UNSTORED
@@ -98,6 +99,8 @@ def prepare(
         for splits, (source, listing) in listed.items()
     }
 
+    for splits, some in scans.items() if len(scans) > 1 else ():
+        _check_comparable(splits[0], some, recipe.dividing_columns)
     profiles = [scan.found.profile for some in scans.values() for scan in some]
     # A function or a step may have dropped a column that the input declares.
     left = {path for profile in profiles for path in profile.paths()}
@@ -149,6 +152,17 @@ def _checked(settings: Settings, splits: tuple[str, ...], scans: list[Scan]) -> 
             if name not in columns:
                 raise no_such_column(name, [*columns, *scan.found.unread], "key", what)
     return scans
+
+
+def _check_comparable(split: str, scans: list[Scan], columns: tuple[str, ...]) -> None:
+    """A split that has no value to compare would pass the check disjoint_splits, whatever it leaks."""
+    fields = [(name, column) for scan in scans for name, column in (scan.found.profile.fields or {}).items()]
+    present = [name.removesuffix(UNSTORED) for name, column in fields if column.proven or column.single]
+    for name in (name for name in columns if name not in present):
+        raise BadInputError(
+            f'The input of "{split}" has no value in a column "{name}", so the check disjoint_splits has '
+            f"nothing to compare. It has values in {show(present)}."
+        )
 
 
 def _metadata_id(prepared: Prepared) -> str:
