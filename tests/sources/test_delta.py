@@ -192,10 +192,13 @@ def test_cache_serves_the_files_that_a_new_version_leaves_as_they_are(project, t
 
 
 @pytest.mark.parametrize(
-    "within", ["rides", "rides/*/*/*.parquet", "rides/zone=a%20b%2F%25%3D%C3%A9", ".", "link"]
+    "within", ["rides", "rides/*/*/*.parquet", "rides/zone=a%20b%2F%25%3D%C3%A9", ".", "link", "links"]
 )
 def test_parquet_on_a_table_with_removed_rows_names_the_right_source(project, changed, within):
     (project.folder / "link").symlink_to(next(changed.glob("zone=a*")))
+    (project.folder / "links").mkdir()
+    for number, path in enumerate(changed.glob("zone=*/*/*.parquet")):
+        (project.folder / f"links/{number}.parquet").symlink_to(path)
     message = project.refusal(sources.Parquet(project.folder / within), InvalidSpecError)
     assert f'sources.Delta("{changed}")' in message
 

@@ -55,6 +55,8 @@ def test_saved_dataset_has_its_labels_and_images_and_not_its_caches(project):
     assert [(row["pet"], row["tags"], row["boxes"]) for row in head(dataset)] == [
         (pet, ["dog", "cat"], [{"kind": "cat", "x": 5}]) for pet in ("cat", "dog", None)
     ]
+    for path in (folder / "*.arrow", folder.parent):
+        assert len(project.rows(sources.Arrow(path))) == 3
     assert [row["pet"] for row in load(dataset)] == [1, 0, -1]
     assert (types(dataset)["photo"], detect_format(str(folder))) == ("image[?, ?, 3]", "arrow")
 

@@ -38,7 +38,7 @@ class Arrow(TableSource):
         """Of a saved dataset, read the files that it lists. Others in its folder are caches of its rows."""
         root, files, notes = super().find_at(path, hidden, output)
         if isinstance(path, Window) or root.url != Location.parse(path).url:
-            return Found(root, files, notes)
+            return _without_caches(Found(root, files, notes))
         if (root / SAVED_SPLITS).stat():
             splits = _listed(root / SAVED_SPLITS, "splits") or ["train"]
             if splits[1:]:
@@ -49,7 +49,7 @@ class Arrow(TableSource):
             return self.find_at(f"{str(path).rstrip('/')}/{splits[0]}", hidden, output)
         listed = _listed(root / SAVED_STATE, "_data_files") if (root / SAVED_STATE).stat() else None
         if listed is None:
-            return Found(root, files, notes)
+            return _without_caches(Found(root, files, notes))
         if _listed(root / SAVED_STATE, "_indices_data_files"):
             raise BadInputError(f"{root} selects its rows through an index. Load it and save it again.")
         by_name, names = {file.name: file for file in files}, [each["filename"] for each in listed]
@@ -112,6 +112,21 @@ def _opened(unit: Unit) -> Iterator[Any]:
     with reading_as("Arrow", unit):
         is_file = open_file(unit).read(len(_FILE_SIGNATURE)) == _FILE_SIGNATURE
         yield (pa.ipc.open_file if is_file else pa.ipc.open_stream)(open_file(unit), options=options)
+
+
+def _without_caches(found: Found) -> Found:
+    """Leave out the copies of a saved dataset's rows that Hugging Face's map and filter put beside it."""
+    root, files, notes = found
+    places = ((file, root / file.name) for file in files)
+    caches = {
+        file for file, at in places if at.name.startswith("cache-") and (at.parent / SAVED_STATE).stat()
+    }
+    if len(caches) in (0, len(files)):
+        return found
+    note = (
+        f"Passed over {len(caches):,} of Hugging Face's cache files, such as {min(f.name for f in caches)}."
+    )
+    return Found(root, [file for file in files if file not in caches], [*notes, note])
 
 
 def _check_batch_size(unit: Unit, size: int) -> None:

@@ -20,6 +20,7 @@ def check_not_stale(root: Location, files: Sequence[InputFile]) -> None:
     real = cache(lambda url: os.path.realpath(url) if root.is_local else url)
     places = [(root / file.name).url.rpartition("/") for file in files]
     urls = [f"{real(parent or '/').rstrip('/')}/{name}" for parent, _, name in places]
+    urls += [os.path.realpath(url) for url in urls if root.is_local and os.path.islink(url)]
     parents = {url.rpartition("/")[0] for url in urls}
     folders = sorted({folder for parent in parents for folder in _with_ancestors(parent)}, reverse=True)
     for folder, kind in zip(folders, root.each(lambda url: _format_of(root.at(url)), folders), strict=True):
