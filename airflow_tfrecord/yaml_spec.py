@@ -6,6 +6,7 @@ import dataclasses
 import difflib
 import os
 import pkgutil
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,8 +39,16 @@ _RULES = {
     "by_column": splitting.ByColumn,
     "by_time": splitting.ByTime,
 }
-# Their classes check these, which take more types than a type hint can tell apart.
-_AS_WRITTEN = ("end", "starts", "as_of", "snapshot_id")
+# A source of the user's own may have fields of these names that mean something else.
+_OWN_FIELDS = {
+    sources.Concat: ("sources",),
+    sources.Builder: ("manual_dir",),
+    sources.SQL: ("url",),
+    sources.Delta: ("as_of",),
+    sources.Iceberg: ("as_of", "table"),
+    splitting.ByTime: ("starts",),
+    steps.Map: ("setup",),
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -100,7 +109,8 @@ def _made(cls: Any, given: Mapping[str, Any], folder: Path) -> Any:
         if name not in fields:
             raise _unknown("field", name, fields)
         with at(name):
-            values[name] = _value(name, value, hints[name], folder)
+            read = _own_value if name in _OWN_FIELDS.get(cls, ()) else _value
+            values[name] = read(name, value, hints[name], folder)
     for name, field in fields.items():
         if name not in given and field.default is field.default_factory is dataclasses.MISSING:
             raise InvalidSpecError(f'The field "{name}" is missing.')
@@ -116,8 +126,6 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return splits
     if name == "source":
         return _of_kind("source", _KINDS, value, folder)
-    if name == "sources" and kind == Sequence[Any]:
-        return _each_of_kind("source", _KINDS, value, folder)
     if name == "split_by":
         return _of_kind("rule", _RULES, value, folder)
     if name == "steps" and kind == Sequence[Any]:
@@ -126,23 +134,30 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return _made(sources.Window, value, folder)
     if name == "path" and isinstance(value, list):
         return [_value(name, typed(path, str), kind, folder) for path in value]
-    if name in ("path", "data_dir", "cache_dir", "transform_from", "manual_dir") or (
-        name == "table" and is_table_path(value)
-    ):
+    if name in ("path", "data_dir", "cache_dir", "transform_from"):
         path = typed(value, str)
         is_whole = not path or "://" in path or path.startswith(("~", "{{", "{%"))
         return path if is_whole else os.path.join(folder, path)
-    if name in ("function", "map_batches", "transform", "setup"):
+    if name in ("function", "map_batches", "transform"):
         return imported(value)
     if name == "checks":
         return _made(Checks, typed(value, dict[str, Any]), folder)
     if name == "features":
         return typed(value, dict[str, str])
-    return (
-        value
-        if name in _AS_WRITTEN or (isinstance(value, str) and is_template(value))
-        else typed(value, kind)
-    )
+    return value if name == "end" or (isinstance(value, str) and is_template(value)) else typed(value, kind)
+
+
+def _own_value(name: str, value: Any, kind: Any, folder: Path) -> Any:
+    if name == "sources":
+        return _each_of_kind("source", _KINDS, value, folder)
+    if name == "setup":
+        return imported(value)
+    if name == "manual_dir" or (name == "table" and is_table_path(value)):
+        return _value("path", typed(value, str), kind, folder)
+    if name == "url" and (file := re.fullmatch(r"(sqlite:///)(?!:memory:|file:)(.+)", typed(value, str))):
+        return file[1] + _value("path", file[2], kind, folder)
+    # Their classes check the rest, which take more types than a type hint can tell apart.
+    return value
 
 
 def _each_of_kind(what: str, kinds: Mapping[str, Any], values: Any, folder: Path) -> list[Any]:

@@ -1,4 +1,7 @@
+import datetime as dt
+
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from airflow_tfrecord import build, load_spec
@@ -86,3 +89,22 @@ checks: {disjoint_splits: [id]}
     assert (load(dataset), load(dataset, "test")) == ([{"twice": 8}], [{"twice": 12}])
     with pytest.raises(InvalidSpecError, match='steps: step 3: kind: There is no step "sampel"'):
         load_spec(project.file("s.yaml", START + text.replace("sample", "sampel")))
+
+
+def test_paths_of_tables_start_from_the_file_and_fields_of_an_own_source_stay_as_written(project):
+    splits = {
+        "own": {"kind": "tests.support.own_source:Counting", "stop": 1, "table": "orders", "setup": "none"},
+        "sql": {"kind": "sql", "query": "SELECT 1", "key": "id", "url": "sqlite:///shop.db"},
+        "folder": {"kind": "iceberg", "table": "lake/rides", "as_of": dt.date(2026, 1, 1)},
+        "named": {"kind": "iceberg", "table": "shop.rides", "snapshot_id": 7},
+        "delta": {"kind": "delta", "path": "rides", "version": 3},
+        "builder": {"kind": "builder", "builder": "a:B", "manual_dir": "manual"},
+    }
+    path = project.file("a.yaml", yaml.safe_dump({"name": "a", "version": "1.0.0", "splits": splits}))
+    found, folder = load_spec(path).splits, path.parent
+    assert (found["own"].table, found["own"].setup, found["named"].table) == ("orders", "none", "shop.rides")
+    assert (found["sql"].url, found["folder"].table) == (
+        f"sqlite:///{folder}/shop.db",
+        f"{folder}/lake/rides",
+    )
+    assert (found["delta"].path, found["builder"].manual_dir) == (f"{folder}/rides", f"{folder}/manual")

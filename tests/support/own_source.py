@@ -7,6 +7,8 @@ from airflow_tfrecord import sources
 class Counting(sources.CustomSource):
     stop: int
     password: str = ""
+    table: str = ""
+    setup: str = ""
 
     def parts(self):
         return ["even", "odd"]
