@@ -10,6 +10,8 @@ from airflow_tfrecord.spec.release import __version__ as __version__
 if TYPE_CHECKING:
     from airflow_tfrecord import errors, sources, splitting, steps, transform
     from airflow_tfrecord.catalog.versions import latest_version
+    from airflow_tfrecord.commit.aliases import promote
+    from airflow_tfrecord.commit.withdrawal import withdraw
     from airflow_tfrecord.exporting.files import ExportInfo, export
     from airflow_tfrecord.exporting.single_file import write_tf_dataset
     from airflow_tfrecord.readers.indexed import RecordReader
@@ -33,10 +35,12 @@ __all__ = [
     "latest_version",
     "load_spec",
     "load_tf_dataset",
+    "promote",
     "sources",
     "splitting",
     "steps",
     "transform",
+    "withdraw",
     "write_tf_dataset",
 ]
 
@@ -53,6 +57,8 @@ _HOMES = {
     "latest_version": "catalog.versions",
     "load_spec": "yaml_spec",
     "load_tf_dataset": "readers.tf_data",
+    "promote": "commit.aliases",
+    "withdraw": "commit.withdrawal",
     "write_tf_dataset": "exporting.single_file",
 }
 

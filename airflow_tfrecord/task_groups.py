@@ -68,8 +68,8 @@ class BuildDatasetGroup(TaskGroup):
             self._publish = operators.PublishDatasetOperator(splits=list(splits), **args["publish"])
 
     @property
-    def output(self) -> XComArg:
-        """What the publish task returns: the version's ``path``, ``version`` and ``splits``."""
+    def output(self) -> Any:
+        """The ``XComArg`` of what publish returns. Pick a part of it as in ``output["path"]``."""
         return self._publish.output
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from airflow_tfrecord.catalog.versions import is_complete, latest_in
+from airflow_tfrecord.catalog.versions import aliased_in, is_complete, latest_in
 from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob
 from airflow_tfrecord.errors import DatasetError
 from airflow_tfrecord.provider.hooks import use_connections
@@ -19,13 +19,16 @@ log = logging.getLogger(__name__)
 
 
 class DatasetVersionTrigger(BaseTrigger):
-    """Fires once the dataset at ``url`` has the version or, without one, any version."""
+    """Fires once the dataset at ``url`` has the version, or the alias, or with neither any version."""
 
-    def __init__(self, *, url: str, conn_id: str | None, version: str | None, interval: float) -> None:
+    def __init__(
+        self, *, url: str, conn_id: str | None, version: str | None, interval: float, alias: str | None = None
+    ) -> None:
         super().__init__()
         self.url = url
         self.conn_id = conn_id
         self.version = version
+        self.alias = alias
         self.interval = interval
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
@@ -34,6 +37,7 @@ class DatasetVersionTrigger(BaseTrigger):
             "conn_id": self.conn_id,
             "version": self.version,
             "interval": self.interval,
+            "alias": self.alias,
         }
         return f"{__name__}.{type(self).__name__}", arguments
 
@@ -50,7 +54,10 @@ class DatasetVersionTrigger(BaseTrigger):
         use_connections()
         dataset = Location(self.url, self.conn_id)
         try:
-            found = dataset / self.version if self.version else latest_in(dataset)
+            if self.alias is not None:
+                found = aliased_in(dataset, self.alias)
+            else:
+                found = dataset / self.version if self.version else latest_in(dataset)
             return found.url if found and is_complete(found) else None
         except DatasetError as error:
             if not error.retryable:

@@ -1,5 +1,5 @@
 """
-Build a dataset of rides from PostgreSQL, with each rider's rides all in one split.
+Build a dataset of rides from PostgreSQL, with each rider's rides all in one split, and promote it.
 
 It needs the Connection "warehouse", whose database has a table like this:
 
@@ -9,6 +9,7 @@ It needs the Connection "warehouse", whose database has a table like this:
 from airflow.providers.common.compat.sdk import DAG
 
 from airflow_tfrecord import Checks, DatasetSpec, sources, splitting, steps
+from airflow_tfrecord.operators import PromoteDatasetOperator
 from airflow_tfrecord.task_groups import BuildDatasetGroup
 
 spec = DatasetSpec(
@@ -31,4 +32,5 @@ spec = DatasetSpec(
 PARAMS = {"version": "1.0.0", "day": "2026-01-31"}
 
 with DAG("from_postgres", schedule=None, params=PARAMS, default_args={"retries": 2}):
-    BuildDatasetGroup(group_id="rides", spec=spec)
+    built = BuildDatasetGroup(group_id="rides", spec=spec)
+    PromoteDatasetOperator(task_id="promote", path=built.output["path"], alias="production")

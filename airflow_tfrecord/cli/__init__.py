@@ -10,6 +10,7 @@ from airflow_tfrecord.cli.build import build
 from airflow_tfrecord.cli.clean import clean
 from airflow_tfrecord.cli.describe import diff, inspect
 from airflow_tfrecord.cli.export import export
+from airflow_tfrecord.cli.lifecycle import list_, promote, withdraw
 from airflow_tfrecord.cli.read import head, verify
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.engine.local.lean import make_lean
@@ -25,7 +26,9 @@ class _Commands(click.Group):
             raise click.ClickException(printable(str(error))) from None
 
 
-@click.group(cls=_Commands, commands=[build, clean, diff, export, head, inspect, verify])
+@click.group(
+    cls=_Commands, commands=[build, clean, diff, export, head, inspect, list_, promote, verify, withdraw]
+)
 @click.version_option(__version__)
 def main() -> None:
     """Build and read versioned, shuffled, sharded TFRecord datasets."""

@@ -1,14 +1,16 @@
 """Cleaning: removing old versions, abandoned staging areas and unused cache entries, and nothing else."""
 
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from airflow_tfrecord.catalog.lifecycle import State, aside_of, state_of
 from airflow_tfrecord.catalog.manifest import DATASET_INFO
 from airflow_tfrecord.catalog.origin import origin_file
 from airflow_tfrecord.catalog.retention import removal_steps
-from airflow_tfrecord.catalog.versions import is_complete, version_folders
+from airflow_tfrecord.catalog.versions import is_complete, rank_of, version_folders
+from airflow_tfrecord.commit.locking import Check, alone_at
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
@@ -28,6 +30,7 @@ class Cleaning:
     abandoned_after: timedelta
     dry_run: bool
     versions: list[str] = field(default_factory=list)
+    in_use: dict[str, str] = field(default_factory=dict)
     staging: list[str] = field(default_factory=list)
     cache_files: int = 0
     num_bytes: int = 0
@@ -55,7 +58,8 @@ class Cleaning:
         lines = [f"{verb} {path}" for path in self.versions]
         lines += [f"{verb} the abandoned {path}" for path in self.staging]
         lines += [f"{verb} {self.cache_files:,} unused cache files"] * bool(self.cache_files)
-        return [*lines, f"{self.num_bytes:,} bytes in all."] if lines else ["Nothing to remove."]
+        kept = [f"Kept {path}, as it {use}." for path, use in self.in_use.items()]
+        return [*kept, *lines, f"{self.num_bytes:,} bytes in all." if lines else "Nothing to remove."]
 
     def _clean_staging(self, root: Location) -> None:
         for area in map(root.at, root.store.children(root.url)[1]):
@@ -74,27 +78,63 @@ class Cleaning:
         return version_dir.name in at_work or any(file.url == staging.replaced_is_whole.url for file in files)
 
     def _clean_versions(self, dataset: Location, *, is_config: bool) -> None:
-        complete = 0
-        for folder in version_folders(dataset):
+        complete, state = 0, state_of(dataset)
+        folders = {*version_folders(dataset), *(dataset / name for name in state.withdrawn)}
+        for folder in sorted(folders, key=rank_of, reverse=True):
+            if folder.name in state.withdrawn:
+                if self.keep is not None and complete >= self.keep:
+                    self._remove_withdrawn(folder, is_config=is_config)
+                continue
             is_whole = is_complete(folder)
             complete += is_whole
             if is_whole and (self.keep is None or complete <= self.keep):
                 continue
             present = folder.files()
-            # A build that has ended since the first look has changed the folder. Any other shows as busy.
             if (
-                is_whole == (DATASET_INFO in present)
-                and not self._is_busy(folder)
-                and folder.files() == present
+                is_whole != (DATASET_INFO in present)
+                or self._is_busy(folder)
+                or self._is_in_use(folder, state)
             ):
-                with suppress(CorruptDatasetError):
-                    self._remove_version(folder, present, is_config=is_config)
+                continue
+            with self._alone_at(folder) as check:
+                now = state_of(dataset)
+                # A build that has ended since the first look has changed the folder. Any other was busy.
+                if (
+                    folder.files() == present
+                    and folder.name not in now.withdrawn
+                    and not self._is_in_use(folder, now)
+                ):
+                    self._remove_version(folder, present, check, is_config=is_config)
 
-    def _remove_version(self, folder: Location, present: dict[str, FileInfo], *, is_config: bool) -> None:
-        if (steps := removal_steps(folder, present, is_config=is_config)) is None:
+    def _is_in_use(self, version_dir: Location, state: State) -> bool:
+        if use := state.use_of(version_dir.name):
+            self.in_use[version_dir.url] = use
+        return use is not None
+
+    def _alone_at(self, version_dir: Location) -> AbstractContextManager[Check]:
+        return nullcontext(lambda: None) if self.dry_run else alone_at(version_dir, settles=False)
+
+    def _remove_withdrawn(self, version_dir: Location, *, is_config: bool) -> None:
+        """Remove its files. It stays withdrawn, so that no backfill brings it back."""
+        aside = aside_of(version_dir)
+        if aside.files():
+            with self._alone_at(version_dir) as check:
+                # If it has files in its own folder too, it is on its way in or out.
+                if not version_dir.files():
+                    self._remove_version(aside, aside.files(), check, is_config=is_config)
+
+    def _remove_version(
+        self, folder: Location, present: dict[str, FileInfo], check: Check, *, is_config: bool
+    ) -> None:
+        try:
+            steps = removal_steps(folder, present, is_config=is_config)
+        except CorruptDatasetError:
+            return
+        if steps is None:
             return
         self.versions.append(folder.url)
         for files in steps:
+            check()
             self._delete(folder, files)
         if not self.dry_run:
             origin_file(folder).delete()

@@ -22,15 +22,8 @@ def commit_on_disk(
     # The draft is not in the build's area, which another build of the same spec may clear at any moment.
     replaced, draft = staging.replaced, staging.new_draft()
 
-    def settle() -> None:
-        """End an overwrite: bring the old version back if the new one is not in place, else drop it."""
-        if os.path.isdir(replaced.url) and not disk.rename_folder(replaced.url, target.url):
-            # Renamed first, so that half of it can never be brought back.
-            disk.rename_folder(replaced.url, staging.discarded.url)
-        disk.delete_folder(staging.discarded.url)
-
     with locked(target.parent) as is_alone:
-        settle()
+        settle(target)
         for folder in disk.children(staging.root.url)[1] if is_alone else ():
             if staging.is_draft(folder):
                 disk.delete_folder(folder)
@@ -43,7 +36,7 @@ def commit_on_disk(
                 disk.rename_folder(target.url, replaced.url)
             is_renamed = disk.rename_folder(draft.url, target.url)
         finally:
-            settle()
+            settle(target)
             disk.delete_folder(draft.url)
         # Where there are no locks, the rename alone picks the winner, and the loser finds out here.
         if not is_renamed and is_due():
@@ -51,6 +44,15 @@ def commit_on_disk(
                 f"{target} is in the way, and is not a published version. Remove it."
             )
         return is_renamed
+
+
+def settle(version_dir: Location) -> None:
+    """End an overwrite: bring the old version back if the new one is not in place, else drop it."""
+    disk, staging = LocalStore(), Staging.of_version(version_dir)
+    if os.path.isdir(staging.replaced.url) and not disk.rename_folder(staging.replaced.url, version_dir.url):
+        # Renamed first, so that half of it can never be brought back.
+        disk.rename_folder(staging.replaced.url, staging.discarded.url)
+    disk.delete_folder(staging.discarded.url)
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 """Versions are immutable: what may be done about one that is already there."""
 
+from contextlib import suppress
+
+from airflow_tfrecord.catalog.lifecycle import Change, state_of
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST, Manifest, read_manifest
 from airflow_tfrecord.errors import CorruptDatasetError, VersionExistsError
 from airflow_tfrecord.storage.location import Location
@@ -9,6 +12,10 @@ _FIX = "Build a new version, or set overwrite to replace this one."
 
 def check_replaceable(version_dir: Location, metadata: str | None, *, overwrite: bool) -> None:
     """Refuse early a build that publishing would refuse, whatever its shards turn out to hold."""
+    if not overwrite and (withdrawal := state_of(version_dir.parent).withdrawn.get(version_dir.name)):
+        raise _withdrawn(
+            version_dir, withdrawal, "Build a new version, or set overwrite to publish other content"
+        )
     manifest = None if overwrite else _published(version_dir)
     if manifest and metadata and manifest.metadata != metadata:
         raise VersionExistsError(
@@ -18,6 +25,34 @@ def check_replaceable(version_dir: Location, metadata: str | None, *, overwrite:
 
 def is_due(version_dir: Location, content: str, *, overwrite: bool) -> bool:
     """Tell whether this content has yet to be published. Raise if other content is there to stay."""
+    state = state_of(version_dir.parent)
+    if withdrawal := state.withdrawn.get(version_dir.name):
+        check_replaceable(version_dir, None, overwrite=overwrite)
+        if withdrawal.content == content:
+            raise _withdrawn(version_dir, withdrawal, "This build has the same content. Correct its input")
+    if not _differs(version_dir, content, overwrite=overwrite):
+        return False
+    # To mend a damaged version with its own content changes nothing that its users rely on.
+    if (use := state.use_of(version_dir.name)) and not _has_content(version_dir, content):
+        raise VersionExistsError(f"{version_dir} cannot be overwritten, as it {use}. Build a new version.")
+    return True
+
+
+def _withdrawn(version_dir: Location, withdrawal: Change, mend: str) -> VersionExistsError:
+    return VersionExistsError(
+        f"{version_dir} was withdrawn by {withdrawal.by} on {withdrawal.at:%Y-%m-%d} ({withdrawal.reason}). "
+        f"{mend}. To have it back as it was, use withdraw --undo."
+    )
+
+
+def _has_content(version_dir: Location, content: str) -> bool:
+    with suppress(CorruptDatasetError):
+        manifest = read_manifest(version_dir)
+        return manifest is not None and manifest.content == content
+    return False
+
+
+def _differs(version_dir: Location, content: str, *, overwrite: bool) -> bool:
     try:
         manifest = _published(version_dir)
     except (VersionExistsError, CorruptDatasetError):

@@ -23,7 +23,7 @@ Files = Mapping[str, FileInfo]
 def commit_in_object_store(build: Build, is_due: Callable[[], bool], files: Callable[[], Files]) -> bool:
     """Publish the ``files`` if that ``is_due``, and tell whether it was."""
     with leased(Staging.of_version(build.version_dir), build.files.folder) as lease:
-        folder = _VersionFolder(build.version_dir, lease)
+        folder = VersionFolder(build.version_dir, lease)
         folder.settle()
         if not is_due():
             return False
@@ -39,7 +39,9 @@ def commit_in_object_store(build: Build, is_due: Callable[[], bool], files: Call
         return True
 
 
-class _VersionFolder:
+class VersionFolder:
+    """The folder of a version, to the holder of its lease."""
+
     def __init__(self, target: Location, lease: Lease) -> None:
         self._target = target
         self._lease = lease

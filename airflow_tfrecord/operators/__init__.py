@@ -3,6 +3,7 @@
 from airflow_tfrecord.operators.clean import CleanDatasetOperator
 from airflow_tfrecord.operators.dataset import AnalyzeOperator, PrepareDatasetOperator, PublishDatasetOperator
 from airflow_tfrecord.operators.export import ExportTFRecordOperator
+from airflow_tfrecord.operators.promote import PromoteDatasetOperator
 from airflow_tfrecord.operators.split import (
     EncodeSplitOperator,
     FinalizeSplitOperator,
@@ -17,6 +18,7 @@ __all__ = [
     "ExportTFRecordOperator",
     "FinalizeSplitOperator",
     "PrepareDatasetOperator",
+    "PromoteDatasetOperator",
     "PublishDatasetOperator",
     "ShardPlanOperator",
     "WriteShardsOperator",

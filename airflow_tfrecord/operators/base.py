@@ -41,6 +41,13 @@ def airflow_errors() -> Iterator[None]:
         raise AirflowFailException(str(error)) from None
 
 
+def task_of(context: Context) -> str:
+    """Name a task in its run, for a dataset's history."""
+    task = context["ti"]
+    index = getattr(task, "map_index", None)
+    return f"{task.dag_id}/{task.run_id}/{task.task_id}" + (f"[{index}]" if index not in (None, -1) else "")
+
+
 class StageOperator(BaseOperator):
     """Runs one stage of a build, and returns its result as plain JSON."""
 

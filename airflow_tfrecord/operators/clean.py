@@ -26,6 +26,7 @@ class CleanDatasetOperator(BaseOperator):
     Remove a dataset's old versions, abandoned staging areas and unused cache entries.
 
     Returns the first hundred ``versions`` that it removed, ``num_versions``, and the ``num_bytes`` freed.
+    A version that has an alias or a hold stays, and the first hundred of those are returned as ``in_use``.
 
     :param name: The dataset's name.
     :param keep: How many of the highest versions to keep. By default all.
@@ -71,4 +72,9 @@ class CleanDatasetOperator(BaseOperator):
         for line in done.lines():
             self.log.info("%s", line)
         versions = {"versions": done.versions[:_MOST_LISTED], "num_versions": len(done.versions)}
-        return {"format": FORMAT, **versions, "num_bytes": done.num_bytes}
+        return {
+            "format": FORMAT,
+            **versions,
+            "num_bytes": done.num_bytes,
+            "in_use": list(done.in_use)[:_MOST_LISTED],
+        }

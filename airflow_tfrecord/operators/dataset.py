@@ -119,7 +119,11 @@ class PublishDatasetOperator(StageOperator):
             note_origin(self._build.version_dir, origin)
             asset = asset_at(self._build.version_dir.parent)
             context["outlet_events"][AssetAlias(_ALIAS)].add(asset, extra=summary_event(published))
-        return summary_xcom(published)
+        summary = summary_xcom(published)
+        # Airflow reads output["path"] from an XCom of that name.
+        for key, value in summary.items():
+            context["ti"].xcom_push(key=key, value=value)
+        return summary
 
 
 def _acknowledge(context: Context) -> None:

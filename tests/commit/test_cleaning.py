@@ -3,6 +3,7 @@ from click.testing import CliRunner
 
 from airflow_tfrecord import latest_version
 from airflow_tfrecord.cli import main
+from airflow_tfrecord.commit import lease
 from airflow_tfrecord.stages.publish import publish_dataset
 from tests.support.building import head
 from tests.support.faults import interrupted
@@ -85,10 +86,13 @@ def test_version_that_is_being_overwritten_is_left_alone(site, spec):
     assert clean(site.root / "shop", "--keep", 1) == "Nothing to remove.\n"
 
 
-def test_interrupted_cleaning_leaves_nothing_loadable_and_is_finished_later(site, spec):
+def test_interrupted_cleaning_leaves_nothing_loadable_and_is_finished_later(site, spec, monkeypatch):
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 1)
     for version in ("1.0.0", "2.0.0"):
         publish(spec(version))
-    with interrupted(site.root, lambda index, *_: index == 1):
+    with interrupted(
+        site.root, lambda _, __, url: "/1.0.0/" in url and not url.endswith("/dataset_info.json")
+    ):
         clean(site.root / "shop", "--keep", 1)
     assert {"manifest.json", "dataset_info.json"} & (site.root / "shop/1.0.0").files().keys() == {
         "manifest.json"

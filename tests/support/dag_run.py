@@ -26,7 +26,11 @@ class Run:
             patch.setattr(
                 type(task.output),
                 "resolve",
-                lambda arg, *_, **__: json.loads(self.xcoms[arg.operator.task_id]),
+                lambda arg, *_, **__: (
+                    json.loads(self.xcoms[arg.operator.task_id])
+                    if arg.key == "return_value"
+                    else self.pushed[arg.operator.task_id, arg.key]
+                ),
             )
             task.render_template_fields(context)
         self.running = task

@@ -147,7 +147,7 @@ def test_compose_file_publishes_its_ports_on_loopback_only():
         subprocess.run([program, "config", "--quiet"], cwd=ROOT, check=True)
 
 
-def test_rides_go_from_postgresql_to_splits_that_share_no_rider(airflow):
+def test_rides_go_from_postgresql_to_splits_that_share_no_rider(airflow, data_dir):
     run = airflow.trigger("from_postgres")
     assert run.wait() == "success", run.log()
 
@@ -165,3 +165,4 @@ def test_rides_go_from_postgresql_to_splits_that_share_no_rider(airflow):
         files_of(published["path"]),
     ]
     assert PASSWORD not in str(seen)
+    assert latest_version(name="rides", data_dir=data_dir, alias="production") == published["path"]

@@ -1,12 +1,16 @@
 """Interrupt a build at each of its writes to storage in turn, then run it again."""
 
 import random
+from datetime import timedelta
+from functools import partial
 from itertools import count
 
 import pytest
 
-from airflow_tfrecord import build
+from airflow_tfrecord import build, promote, withdraw
+from airflow_tfrecord.catalog.lifecycle import aside_of, state_of
 from airflow_tfrecord.commit import lease
+from airflow_tfrecord.commit.aliases import hold
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.prepare import prepare_dataset
@@ -15,6 +19,7 @@ from airflow_tfrecord.storage.location import Location
 from tests.support.building import files_of
 from tests.support.every_source import every_spec
 from tests.support.faults import KINDS, interrupted
+from tests.support.lifecycle import Shop
 from tests.support.stages import everything_in, finalized
 
 
@@ -126,3 +131,49 @@ def test_overwrite_that_is_interrupted_at_any_write_loses_nothing(site, project,
         tried += 1
     print(f"{tried} faults")
     assert tried > 30
+
+
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("change", ["promote", "hold", "withdraw", "undo", "correct"])
+def test_change_to_a_published_version_that_is_interrupted_at_any_write(site, project, monkeypatch, change):
+    old = files_of(Shop(project, Location(str(project.folder / "old"))).build("1.0.0"))
+    new = files_of(Shop(project, Location(str(project.folder / "new"))).build("1.0.0", "right"))
+    tried = 0
+    for root, write, kind in faults(site):
+        shop, version = Shop(project, root), root / "shop/1.0.0"
+        for name, data in old.items():
+            (version / name).write([data])
+        if change in ("undo", "correct"):
+            withdraw(version.url, reason="bad")
+        # What comes before publishing is interrupted above.
+        source = project.csv("x\nright\n")
+        splits = change == "correct" and finalized(
+            project.spec(source, version="1.0.0", data_dir=root.url, overwrite=True)
+        )
+        changes = {
+            "promote": partial(promote, version.url, alias="production"),
+            "hold": partial(hold, version, timedelta(days=1), "trainer"),
+            "withdraw": partial(withdraw, version.url, reason="bad"),
+            "undo": partial(withdraw, version.url, reason="good", undo=True),
+            "correct": partial(shop.build, "1.0.0", "right", overwrite=True),
+        }
+        with interrupted(root, lambda index, *_, write=write: index == write, kind) as fault:
+            publish_dataset(splits) if splits else changes[change]()
+        if not fault.has_struck:
+            break
+        assert visible(root) in (None, new) if splits else old in (visible(root), files_of(aside_of(version)))
+        with monkeypatch.context() as patch:
+            patch.setattr(lease, "LEASE_SECONDS", 0.3)
+            changes[change]()
+        state, expected = state_of(shop.folder), {"withdraw": ({}, old), "correct": (new, {})}
+        assert (files_of(version), files_of(aside_of(version))) == expected.get(change, (old, {})), (
+            write,
+            kind,
+        )
+        in_force = [name for name in ("aliases", "holds", "withdrawn") if len(getattr(state, name)) == 1]
+        assert in_force == {"promote": ["aliases"], "hold": ["holds"], "withdraw": ["withdrawn"]}.get(
+            change, []
+        )
+        site.clear(root)
+        tried += 1
+    assert tried > 3

@@ -11,6 +11,7 @@ from airflow_tfrecord.catalog.versions import previous_of
 from airflow_tfrecord.commit import existing, pending_event
 from airflow_tfrecord.commit.disk import commit_on_disk
 from airflow_tfrecord.commit.object_store import commit_in_object_store
+from airflow_tfrecord.commit.withdrawal import end_if_replaced
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, StagingError, VersionExistsError
 from airflow_tfrecord.stages.publish.metadata import metadata_files
 from airflow_tfrecord.staging.prepared import load_prepared
@@ -51,6 +52,7 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, sends_event: bool = Fal
         raise
     changed = changed or (sends_event and pending_event.is_pending(build.version_dir, content))
 
+    withdrawal = end_if_replaced(build.version_dir)
     published = Version.open(build.version_dir)
     info, manifest = published.info, published.manifest
     assert manifest is not None
@@ -67,7 +69,8 @@ def publish_dataset(splits: Sequence[FinalizedSplit], *, sends_event: bool = Fal
         splits={split.name: split.info for split in splits},
         changed=changed,
         bad_records=manifest.bad_records,
-        notes=manifest.notes,
+        notes=manifest.notes
+        + ([f"It replaces a withdrawn version ({withdrawal.reason})."] if withdrawal else []),
     )
 
 

@@ -1,0 +1,64 @@
+"""Aliases and holds, which keep a version as it is."""
+
+import os
+from datetime import UTC, datetime, timedelta
+
+from airflow_tfrecord.catalog.lifecycle import Change, State, check_alias, record, state_of, this_user
+from airflow_tfrecord.catalog.verify import missing_file
+from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.catalog.versions import is_complete, version_at
+from airflow_tfrecord.commit.locking import alone_at
+from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError
+from airflow_tfrecord.storage.location import Location
+
+
+def promote(path: str | os.PathLike[str], *, alias: str) -> str | None:
+    """
+    Point an alias at a version, and return the folder of the one that it pointed at before, if any.
+
+    :param path: The version's folder. To roll back, give an older one.
+    :param alias: A name such as ``"production"``.
+    """
+    version_dir = version_at(path)
+    change, is_new = point(version_dir, alias, this_user())
+    before = change.previous if is_new else change.version
+    return (version_dir.parent / before).url if before else None
+
+
+def point(version_dir: Location, alias: str, by: str) -> tuple[Change, bool]:
+    """Return the change that has pointed an alias at a version, and whether it was made just now."""
+    check_alias(alias)
+    in_force: list[Change] = []
+
+    def decide(state: State) -> Change | None:
+        if withdrawal := state.withdrawn.get(version_dir.name):
+            raise InvalidSpecError(
+                f"{version_dir} cannot be promoted, as it is withdrawn: {withdrawal.reason}"
+            )
+        if problem := missing_file(Version.open(version_dir)):
+            raise CorruptDatasetError(f"{problem} So the version is not promoted.")
+        before = state.aliases.get(alias)
+        if before and before.version == version_dir.name:
+            in_force.append(before)
+            return None
+        check()
+        return Change(
+            "promote", version_dir.name, by, alias=alias, previous=before.version if before else None
+        )
+
+    with alone_at(version_dir) as check:
+        made = record(version_dir.parent, decide)
+    return (made, True) if made else (in_force[-1], False)
+
+
+def hold(version_dir: Location, duration: timedelta, by: str) -> bool:
+    """Keep a version for a while. Return False if it has been removed or withdrawn since it was found."""
+    with alone_at(version_dir) as check:
+        if version_dir.name in state_of(version_dir.parent).withdrawn or not is_complete(version_dir):
+            return False
+        check()
+        record(
+            version_dir.parent,
+            lambda _: Change("hold", version_dir.name, by, until=datetime.now(UTC) + duration),
+        )
+    return True

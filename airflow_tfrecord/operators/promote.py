@@ -1,0 +1,69 @@
+"""Promotion as a task."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.common.compat.sdk import AssetAlias, BaseOperator
+
+from airflow_tfrecord.assets import asset_at
+from airflow_tfrecord.catalog.versions import version_at
+from airflow_tfrecord.operators.base import airflow_errors, task_of
+from airflow_tfrecord.provider.site_defaults import data_dir_and_connection
+from airflow_tfrecord.storage.checked import FORMAT
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context, XComArg
+
+
+class PromoteDatasetOperator(BaseOperator):
+    """
+    Point an alias at a version that is whole, and send an event to the alias's asset.
+
+    Returns the ``path``, the ``version``, the ``alias``, the ``previous`` version, and if it ``changed``.
+
+    :param path: The version's folder. To roll back, give an older one.
+    :param alias: A name such as ``"production"``.
+    :param conn_id: The Connection for ``path``. By default the site's.
+    """
+
+    template_fields: Sequence[str] = ("path", "alias", "conn_id")
+
+    def __init__(
+        self, *, path: str | os.PathLike[str] | XComArg, alias: str, conn_id: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.path = path
+        self.alias = alias
+        self.conn_id = conn_id
+        # The asset is known only once the task runs. One alias for all DAGs would join them in the graph.
+        self._outlet = f"airflow-tfrecord:{self.dag_id}"
+        self.outlets = [*self.outlets, AssetAlias(self._outlet)]
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from airflow_tfrecord.commit.aliases import point
+
+        path: Any = self.path
+        with airflow_errors():
+            version_dir = version_at(path, data_dir_and_connection(path or "", self.conn_id)[1])
+            change, is_new = point(version_dir, self.alias, task_of(context))
+        # An earlier try may have died before Airflow had its event.
+        changed = is_new or change.by == task_of(context)
+        previous = change.previous if changed else change.version
+        shown: dict[str, Any] = {
+            "format": FORMAT,
+            "path": version_dir.url,
+            "version": change.version,
+            "alias": self.alias,
+        }
+        if changed:
+            self.log.info('"%s" now points at %s, and no longer at %s', self.alias, version_dir, previous)
+            asset = asset_at(version_dir.parent, self.alias)
+            context["outlet_events"][AssetAlias(self._outlet)].add(
+                asset, extra=shown | {"previous": previous}
+            )
+        else:
+            self.log.info('"%s" points at %s already', self.alias, version_dir)
+        return shown | {"previous": previous, "changed": changed}
