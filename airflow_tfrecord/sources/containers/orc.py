@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.sources.files import TableSource, check_distinct
@@ -15,9 +15,8 @@ from airflow_tfrecord.storage.location import Location
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read
 
-_PROBE_ROWS = 16
-# Arrow decodes this many batches ahead of its caller, and has no setting for that.
-_BATCHES_AHEAD = 32
+# A file does not say how large its rows are once decoded, so they are read in small steps.
+_STEP_ROWS = 256
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -37,6 +36,7 @@ class ORC(TableSource):
 
     def read_file(self, unit: Unit) -> Iterator[Read]:
         import pyarrow.dataset as ds
+        from pyarrow import orc
 
         from airflow_tfrecord.sources.files.opening import open_file, reading_as
         from airflow_tfrecord.sources.rows import Rows
@@ -49,14 +49,28 @@ class ORC(TableSource):
                     f"{unit.path} is a file of a transactional Hive table, and holds changes, not rows. "
                     "Read the table with sources.SQL."
                 )
-            options = {
-                "columns": [name for name in file.physical_schema.names if self.wants(name)],
-                "use_threads": False,
-                "batch_readahead": 0,
-            }
-            probe = file.head(_PROBE_ROWS, batch_size=_PROBE_ROWS, **options)
-            row_bytes = max(1, probe.nbytes // max(1, len(probe)))
-            rows, count = max(1, min(BATCH_ROWS, 8 * BATCH_BYTES // _BATCHES_AHEAD // row_bytes)), 0
-            for batch in file.to_batches(batch_size=rows, **options):
+            count, total = 0, orc.ORCFile(open_file(unit)).nrows
+            steps = file.to_batches(
+                columns=[name for name in file.physical_schema.names if self.wants(name)],
+                batch_size=max(1, min(_STEP_ROWS, BATCH_BYTES * total // max(1, unit.files[0].size))),
+                # With threads, Arrow decodes the whole file ahead of its caller.
+                use_threads=False,
+                batch_readahead=0,
+            )
+            for batch in _joined(steps):
                 yield from Rows.counted_from(count, batch).in_parts()
                 count += len(batch)
+
+
+def _joined(steps: Iterator[Any]) -> Iterator[Any]:
+    import pyarrow as pa
+
+    parts, size = [], 0
+    for step in steps:
+        parts.append(step)
+        size += step.get_total_buffer_size()
+        if size >= BATCH_BYTES or len(parts) * _STEP_ROWS >= BATCH_ROWS:
+            yield pa.concat_batches(parts)
+            parts, size = [], 0
+    if parts:
+        yield pa.concat_batches(parts)
