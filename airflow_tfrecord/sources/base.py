@@ -61,6 +61,7 @@ class Listing(msgspec.Struct, frozen=True):
 
     :param reader: Reads the units, if the source itself does not.
     :param features: The features that the input itself declares. The ``encoded`` ones come in stored form.
+    :param empty: The files that were found, but that have no rows and so no unit.
     :param snapshot: Which state of its input was pinned, for the manifest.
     :param about: What a builder says of its data, as the fields of ``dataset_info.json``.
     :param parts: Each source that it consists of, with its listing.
@@ -71,6 +72,7 @@ class Listing(msgspec.Struct, frozen=True):
     reader: Reader | None = None
     features: dict[str, Any] = {}
     encoded: list[str] = []
+    empty: list[str] = []
     snapshot: dict[str, Any] = {}
     about: dict[str, Any] = {}
     parts: list[tuple[Source, Listing]] = []

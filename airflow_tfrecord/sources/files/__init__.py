@@ -141,7 +141,8 @@ class TableSource(FileSource):
         divided = root.each(
             lambda file: self.divide(Unit(file.name, file.size, root, (file,)), file.size > large), files
         )
-        return Listing([unit for units in divided for unit in units], notes)
+        empty = [file.name for file, units in zip(files, divided, strict=True) if not units]
+        return Listing([unit for units in divided for unit in units], notes, empty=empty)
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
         from airflow_tfrecord.sources.rows import Rows

@@ -61,7 +61,7 @@ class Parquet(TableSource):
         features = self._huggingface_features(listing.units, purpose)
         if features and not self.huggingface:
             features, notes = {}, [*notes, _HUGGINGFACE_NOTE.format(", ".join(features))]
-        return Listing(listing.units, listing.notes + notes, features=features)
+        return replace(listing, notes=listing.notes + notes, features=features)
 
     def _huggingface_features(self, units: list[Unit], purpose: Purpose) -> dict[str, Any]:
         from airflow_tfrecord.sources.files.huggingface import agreed, features_in

@@ -13,6 +13,8 @@ from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.sources.base import Listing, Needed, Reader, Source
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.sources.description import describe_source
+from airflow_tfrecord.sources.files import TableSource
+from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.mapped import Mapped
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.passes import Pass, Passes
@@ -112,6 +114,10 @@ class Scanner:
         else:
             runs_code = source.user_function is not None and function is None
             found = self.passes.run(f"Reading {title}", reading, listing.units, runs_code=runs_code)
+        if isinstance(window := getattr(source, "path", None), Window) and isinstance(source, TableSource):
+            has_rows = dict.fromkeys([*listing.empty, *(unit.name for unit in listing.units)], False)
+            has_rows |= dict.fromkeys((unit.name for unit in found.units), True)
+            found = replace(found, notes=found.notes + window._notes_on_empty_days(has_rows))
         columns = [*(found.profile.fields or {}), *found.unread]
         encoded |= reading.objects.keys() & set(found.profile.paths())
         if function:
