@@ -2,8 +2,12 @@
 
 import msgspec
 
+from airflow_tfrecord.catalog.versions import version_folders
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
+
+# So a warning ends some versions after a dataset has moved to another DAG.
+_MOST_ASKED = 10
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -29,3 +33,11 @@ def origin_of(version_dir: Location, content: str) -> Origin | None:
     """Return the task that published this content, if one did."""
     origin = read_sealed(origin_file(version_dir), Origin)
     return origin if origin and origin.content == content else None
+
+
+def other_writer(version_dir: Location, dag_id: str) -> tuple[str, Origin] | None:
+    """Return one of the highest versions that another DAG published, if there is one, with its origin."""
+    folders = [version_dir, *version_folders(version_dir.parent)[:_MOST_ASKED]]
+    origins = version_dir.each(lambda folder: read_sealed(origin_file(folder), Origin), folders)
+    found = zip((folder.name for folder in folders), origins, strict=True)
+    return next(((name, origin) for name, origin in found if origin and origin.dag_id != dag_id), None)

@@ -102,13 +102,21 @@ class PublishDatasetOperator(StageOperator):
         self.outlets = [*self.outlets, AssetAlias(_ALIAS)]
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.catalog.origin import Origin, note_origin
+        from airflow_tfrecord.catalog.origin import Origin, note_origin, other_writer
         from airflow_tfrecord.stages.publish import content_of, publish_dataset
         from airflow_tfrecord.stages.publish.summary import summary_event, summary_lines, summary_xcom
         from airflow_tfrecord.staging.results import FinalizedSplit
 
         outputs: Any = [self.splits] if isinstance(self.splits, dict) else self.splits
         splits = [FinalizedSplit.from_xcom(output) for output in outputs]
+        if splits and (other := other_writer(splits[0].build.version_dir, self.dag_id)):
+            self.log.warning(
+                'The DAG "%s" also writes to %s, where it published %s. Readers of the latest version get '
+                "the data of either. Give each DAG a dataset name or a config of its own.",
+                other[1].dag_id,
+                splits[0].build.version_dir.parent,
+                other[0],
+            )
         published = publish_dataset(splits, sends_event=True)
         for line in summary_lines(published):
             self.log.info("%s", line)

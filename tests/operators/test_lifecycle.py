@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from airflow.providers.common.compat.sdk import DAG, AirflowFailException, TaskDeferred
@@ -10,7 +11,7 @@ from airflow_tfrecord import promote, withdraw
 from airflow_tfrecord.assets import dataset_asset
 from airflow_tfrecord.catalog.lifecycle import state_of
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.operators import PromoteDatasetOperator
+from airflow_tfrecord.operators import PromoteDatasetOperator, PublishDatasetOperator
 from airflow_tfrecord.sensors import DatasetVersionSensor
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.task_groups import BuildDatasetGroup
@@ -79,3 +80,16 @@ def test_sensor_looks_again_if_its_version_goes_before_it_is_held(project):
 def test_wrong_argument_of_the_sensor_is_refused_at_once(options):
     with pytest.raises(InvalidSpecError):
         DatasetVersionSensor(task_id="wait", name="shop", **options)
+
+
+def test_second_dag_that_writes_a_dataset_is_warned_of_the_first(project, monkeypatch):
+    warnings = []
+    log = SimpleNamespace(info=lambda *_: None, warning=lambda text, *values: warnings.append(text % values))
+    monkeypatch.setattr(PublishDatasetOperator, "log", log)
+    for dag_id in ("ours", "ours", "theirs"):
+        with DAG(dag_id) as dag:
+            BuildDatasetGroup(group_id="g", spec=project.spec(project.csv("x\n1\n")))
+        Run(dag).all()
+    # Airflow has a warning of its own for a task that runs outside its runner.
+    [warning] = [text for text in warnings if "DAG" in text]
+    assert f'The DAG "ours" also writes to {project.data_dir}/shop, where it published 2.0.0' in warning
