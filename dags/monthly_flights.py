@@ -56,6 +56,6 @@ def train(path: Any) -> dict[str, Any]:
 
 
 with DAG("train_on_flights", schedule=[dataset_asset(name=spec.name)], start_date=START, max_active_runs=1):
-    # A backfill sends its events in any order, so ask for the latest version instead of taking the event's.
+    # This model is always of the latest month. For the one that woke the DAG, see from_postgres.py.
     latest = DatasetVersionSensor(task_id="latest", name=spec.name, deferrable=True)
     train(latest.output)

@@ -32,6 +32,14 @@ def hourly_version(context: Any, moment: datetime | None = None) -> str:
     return f"{moment.year}.{moment.month}.{moment.day * 100 + moment.hour}"
 
 
+@pass_context
+def triggering_version(context: Any, name: str | None = None) -> str:
+    """Return the folder of the version that started this run. ``name`` picks one of several datasets."""
+    from airflow_tfrecord.provider.triggering import version_that_woke
+
+    return version_that_woke(context, name)
+
+
 class _Page:
     """Stands for the page's app, which only the API server ever has to import."""
 
@@ -43,7 +51,7 @@ class TFRecordPlugin(AirflowPlugin):
     """Adds the macros and, in Airflow 3, the page."""
 
     name = "tfrecord"
-    macros = [run_time, daily_version, hourly_version]  # noqa: RUF012
+    macros = [run_time, daily_version, hourly_version, triggering_version]  # noqa: RUF012
     fastapi_apps = [{"name": "TFRecord", "app": _Page(), "url_prefix": PAGE_PREFIX}]  # noqa: RUF012
     external_views = [  # noqa: RUF012
         {

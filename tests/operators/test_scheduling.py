@@ -106,3 +106,28 @@ def test_folder_of_yaml_files_becomes_dags(project):
 def test_mistake_in_a_dag_section_names_the_file_and_field(project, section, named):
     with pytest.raises(InvalidSpecError, match=rf"bad\.yaml: dag: .*{named}"):
         dags_from_folder(project.file("bad.yaml", f"{SPEC}dag: {section}").parent)
+
+
+def woken_by(*versions, key="triggering_asset_events", **extra):
+    events = [
+        SimpleNamespace(
+            timestamp=at,
+            extra={"format": 1, "path": f"/d/{each}", "version": each.rpartition("/")[2], **extra},
+        )
+        for at, each in enumerate(versions)
+    ]
+    return {key: {"ours": events, "another": [SimpleNamespace(timestamp=9, extra={"path": "x"})]}}
+
+
+def test_triggering_version_is_that_of_the_events_whatever_their_order():
+    assert plugin.triggering_version(woken_by("a/1.10.0", "a/1.9.0")) == "/d/a/1.10.0"
+    assert plugin.triggering_version(woken_by("a/1.0.0", key="triggering_dataset_events")) == "/d/a/1.0.0"
+    assert plugin.triggering_version(woken_by("a/2.0.0", "a/1.0.0", alias="production")) == "/d/a/1.0.0"
+    both = woken_by("a/1.0.0", "b/eu/2.0.0")
+    assert [plugin.triggering_version(both, name) for name in ("a", "b/eu")] == [
+        "/d/a/1.0.0",
+        "/d/b/eu/2.0.0",
+    ]
+    for context, message in (both, "Name one"), (woken_by(), "DatasetVersionSensor"):
+        with pytest.raises(InvalidSpecError, match=message):
+            plugin.triggering_version(context)

@@ -166,3 +166,6 @@ def test_rides_go_from_postgresql_to_splits_that_share_no_rider(airflow, data_di
     ]
     assert PASSWORD not in str(seen)
     assert latest_version(name="rides", data_dir=data_dir, alias="production") == published["path"]
+    [woken] = wait_until(lambda: runs_of(airflow, "train_on_rides"), 120, every=1)
+    training = DagRun(airflow, "train_on_rides", woken["dag_run_id"])
+    assert (training.wait(), training.xcom("train")) == ("success", published["path"]), training.log()
