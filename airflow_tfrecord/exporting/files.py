@@ -118,13 +118,14 @@ def run_export(
     spec: ExportSpec, engine: Engine, area: Area, attempt: str | None = None
 ) -> tuple[ExportInfo, FinalizedSplit]:
     """Run every stage. Each keeps what an earlier try has finished."""
-    output = Location.parse(spec.output, spec.conn_id)
-    if not spec.overwrite and (output / MARKER).stat() and read_manifest(output, MARKER) is None:
+    recipe = recipe_of(spec)
+    output = recipe.destination
+    if not recipe.overwrite and (output / MARKER).stat() and read_manifest(output, MARKER) is None:
         raise VersionExistsError(
             f"{output} holds the output of another program. Set overwrite to replace it."
         )
     try:
-        build = prepare(recipe_of(spec), engine, area, attempt)
+        build = prepare(recipe, engine, area, attempt)
     except EmptySplitError:
         raise EmptySplitError(f"There is nothing to export to {output}: the input has no rows.") from None
     check_not_its_own_input(build)

@@ -10,6 +10,7 @@ from airflow_tfrecord.operators.jobs import BeamStageOperator, attempt_of, run_o
 from airflow_tfrecord.provider.site_defaults import data_dir_and_connection, site_number
 from airflow_tfrecord.spec.export import ExportSpec
 from airflow_tfrecord.spec.runner import Runner
+from airflow_tfrecord.spec.templates import as_literal
 
 if TYPE_CHECKING:
     import os
@@ -56,7 +57,7 @@ class ExportTFRecordOperator(BeamStageOperator):
         features: Mapping[str, Any] | None = None,
         fill: Mapping[str, Any] | None = None,
         max_bad_records: int = 0,
-        overwrite: bool = False,
+        overwrite: bool | str = False,
         conn_id: str | None = None,
         workers: int | None = None,
         worker_memory: int | None = None,
@@ -109,6 +110,7 @@ class ExportTFRecordOperator(BeamStageOperator):
         settings = {name: getattr(self, name) for name in names}
         if not self._is_rendered:
             settings["source"] = self.render_template(self.source, context)
+        settings["overwrite"] = as_literal(self.overwrite)
         settings["output"], settings["conn_id"] = data_dir_and_connection(self.output_dir, self.conn_id)
         for name in ("workers", "worker_memory"):
             settings[name] = settings[name] or site_number(name)

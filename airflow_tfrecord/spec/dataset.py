@@ -63,7 +63,8 @@ class DatasetSpec(Spec):
     :param on_duplicate: ``"error"``, or ``"first"`` to keep the first row of those that share a key.
     :param max_bad_records: How many bad records may be set aside before the build fails.
     :param decode_images: Decode every image in full, instead of checking its header and its end.
-    :param overwrite: Replace the version if it is published with other content, or is damaged.
+    :param overwrite: Replace the version if it is published with other content, or is damaged. It may
+        be a template.
     :param workers: Worker processes. By default one for each core, and none for a small input.
     :param conn_id: The Airflow Connection for ``data_dir``. By default the environment's credentials.
     :param cache_dir: Where to keep encoded input, so that later versions encode only what has changed.
@@ -119,6 +120,8 @@ class DatasetSpec(Spec):
         "transform_from",
         "runner",
         "beam_options",
+        "overwrite",
+        "checks",
     )
 
     def __new__(cls, **settings: Any) -> Self:

@@ -46,6 +46,7 @@ class ExportSpec(Spec):
         "temp_directory",
         "fill",
         "conn_id",
+        "overwrite",
     )
 
     def __post_init__(self) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.spec.arguments import BY_NAME, FILL, TEXT, require
 from airflow_tfrecord.spec.limits import LEAST_WORKER_MEMORY
 from airflow_tfrecord.spec.runner import Runner
-from airflow_tfrecord.spec.templates import Templated, holds_template
+from airflow_tfrecord.spec.templates import Templated, holds_template, is_template
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source
@@ -27,18 +27,20 @@ class Spec(Templated, ABC):
     fill: Mapping[str, Any] = field(default_factory=dict)
     max_bad_records: int = 0
     index: bool = False
-    overwrite: bool = False
+    overwrite: bool | str = False
     conn_id: str | None = None
     workers: int | None = None
     worker_memory: int | None = None
     runner: str | None = None
     beam_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
+    _literal_fields: ClassVar[tuple[str, ...]] = ("overwrite",)
+
     def __post_init__(self) -> None:
         self._make_dicts("features", "fill", "beam_options")
         require(self, conn_id=TEXT, runner=TEXT, features=BY_NAME, fill=FILL)
         self._check_whole_numbers(workers=1, max_bad_records=0, worker_memory=LEAST_WORKER_MEMORY)
-        self._check_flags("overwrite", "index")
+        self._check_flags("index", *["overwrite"] * (not is_template(self.overwrite)))
         for name, feature in self.features.items():
             if feature is None or isinstance(feature, int | float | list | tuple | set):
                 raise InvalidSpecError(

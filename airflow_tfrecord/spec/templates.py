@@ -1,5 +1,6 @@
 """Settings that Airflow fills in when a task runs."""
 
+import ast
 import dataclasses
 import os
 import re
@@ -7,29 +8,37 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from airflow_tfrecord.errors import InvalidSpecError
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
 
 @dataclass(frozen=True, repr=False)
 class Templated:
     """Frozen settings whose ``templated_fields`` may hold Jinja templates, or the output of a task."""
 
     templated_fields: ClassVar[tuple[str, ...]] = ()
+    # Those of them that are numbers or flags, although Jinja makes text of them.
+    _literal_fields: ClassVar[tuple[str, ...]] = ()
 
     def _rendered(self, render: Callable[[Any], Any]) -> Self:
         """Return a copy in which ``render`` has replaced each template. Tasks share the original."""
 
-        def rendered(value: Any) -> Any:
+        def rendered(value: Any, is_literal: bool) -> Any:
             if isinstance(value, Templated):
                 return value._rendered(render)
             if type(value) is dict:
-                return {name: rendered(item) for name, item in value.items()}
+                return {name: rendered(item, is_literal) for name, item in value.items()}
             if type(value) in (list, tuple):
-                return type(value)(map(rendered, value))
+                return type(value)(rendered(item, is_literal) for item in value)
             if is_path(value) and is_template(str(value)):
                 return render(str(value))
-            return render(value) if is_template(value) else value
+            if not is_template(value):
+                return value
+            return as_literal(render(value)) if is_literal else render(value)
 
         return dataclasses.replace(
-            self, **{name: rendered(getattr(self, name)) for name in self._templated()}
+            self, **{n: rendered(getattr(self, n), n in self._literal_fields) for n in self._templated()}
         )
 
     def _templated(self) -> tuple[str, ...]:
@@ -62,3 +71,20 @@ def holds_template(value: object) -> bool:
     if isinstance(value, dict | list | tuple):
         return any(map(holds_template, value.values() if isinstance(value, dict) else value))
     return is_template(value)
+
+
+def as_literal(rendered: Any) -> Any:
+    """Read the number or flag that Jinja has made text of. Other text is left for its field to refuse."""
+    if not isinstance(rendered, str):
+        return rendered
+    try:
+        word = rendered.strip().lower()
+        return _WORDS[word] if word in _WORDS else ast.literal_eval(rendered.strip())
+    except (ValueError, SyntaxError, TypeError):
+        return rendered
+
+
+def refuse_templates(name: str, value: object) -> None:
+    """Refuse a number or a flag that is still a template when it is used. Any text would count as true."""
+    if holds_template(value):
+        raise InvalidSpecError(f"{name} holds the template {value!r}, which only a task in Airflow fills in.")

@@ -29,7 +29,7 @@ def check_names(checks: Checks, layout: Group) -> None:
 def compares(checks: Checks) -> bool:
     """Tell whether any check needs the version before."""
     limits = (checks.max_size_change, checks.max_missing_increase, checks.max_drift)
-    return checks.stable_schema or any(limit is not None for limit in limits)
+    return bool(checks.stable_schema) or any(limit is not None for limit in limits)
 
 
 def check_version(checks: Checks, new: Outline, old: Outline | None, version_dir: Location) -> None:

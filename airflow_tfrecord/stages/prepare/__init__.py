@@ -60,9 +60,9 @@ def prepare_dataset(
     :param is_alone: Whether the engine ends after this stage, so that starting its workers early is a waste.
     """
     recipe = Recipe.of_dataset(spec)
-    existing.check_replaceable(recipe.destination, None, overwrite=spec.overwrite)
+    existing.check_replaceable(recipe.destination, None, overwrite=recipe.overwrite)
     build = prepare(recipe, engine, area or recipe.area(run), attempt, is_alone=is_alone)
-    existing.check_replaceable(recipe.destination, build.metadata, overwrite=spec.overwrite)
+    existing.check_replaceable(recipe.destination, build.metadata, overwrite=recipe.overwrite)
     return build
 
 
@@ -120,7 +120,7 @@ def prepare(
         inputs=sorted({unit.root.url for unit in units if unit.root}),
         cache=recipe.cache.folder if recipe.cache else None,
         workers=spec.workers,
-        overwrite=spec.overwrite,
+        overwrite=recipe.overwrite,
         runner=spec._runner,
         worker_memory=spec.worker_memory,
     )

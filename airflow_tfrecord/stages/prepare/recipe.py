@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 from airflow_tfrecord.catalog.versions import dataset_folder
@@ -12,6 +12,7 @@ from airflow_tfrecord.sources.files.published import output_of
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.identity import encoded
+from airflow_tfrecord.spec.publishing import Publishing
 from airflow_tfrecord.spec.shared import Spec
 from airflow_tfrecord.splitting.rules import Rule
 from airflow_tfrecord.stages.prepare.declarations import fill_as_text
@@ -45,7 +46,6 @@ class Recipe:
     transform: Callable[[Any], Mapping[str, Any]] | None = None
     analyze_splits: Sequence[str] = ()
     transform_from: str | os.PathLike[str] | None = None
-    checks: Checks = field(default_factory=Checks)
     rule: Rule | None = None
 
     @classmethod
@@ -69,9 +69,16 @@ class Recipe:
             transform=spec.transform,
             analyze_splits=spec.analyze_splits if spec.transform else (),
             transform_from=spec.transform_from,
-            checks=spec.checks or Checks(),
             rule=spec.split_by._rule if spec.split_by else None,
         )
+
+    @property
+    def overwrite(self) -> bool:
+        return Publishing.of(self.spec).final()[0]
+
+    @property
+    def checks(self) -> Checks:
+        return Publishing.of(self.spec).final()[1]
 
     @property
     def dividing_columns(self) -> tuple[str, ...]:
