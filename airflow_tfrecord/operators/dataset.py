@@ -10,6 +10,7 @@ from airflow.providers.common.compat.sdk import AssetAlias, BaseOperatorLink
 from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.operators.jobs import BeamStageOperator
+from airflow_tfrecord.operators.wiring import publishing_behind
 from airflow_tfrecord.provider.page_urls import page_of
 
 if TYPE_CHECKING:
@@ -84,7 +85,8 @@ class PublishDatasetOperator(StageOperator):
     Write the TFDS metadata, make the version visible, emit its asset event, and clear the staging area.
 
     Returns the version's ``path``, ``name``, ``config`` and ``version``, the counts of its ``splits``, the
-    number of ``bad_records``, and whether anything ``changed``.
+    number of ``bad_records``, and whether anything ``changed``. It goes by the spec's ``overwrite`` and
+    ``checks`` as they are when it runs, so after a change to those it is the only task to clear.
 
     :param splits: The output of each split's ``FinalizeSplitOperator``.
     """
@@ -96,6 +98,7 @@ class PublishDatasetOperator(StageOperator):
     def __init__(self, *, splits: Sequence[XComArg] | XComArg, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.splits = splits
+        self._publishing = publishing_behind(splits)
         given: Any = self.on_success_callback or []
         self.on_success_callback = [_acknowledge, *(given if isinstance(given, list) else [given])]
         # An asset among the outlets gets an event whenever the task succeeds, and an alias only on request.
@@ -117,7 +120,7 @@ class PublishDatasetOperator(StageOperator):
                 splits[0].build.version_dir.parent,
                 other[0],
             )
-        published = publish_dataset(splits, sends_event=True)
+        published = publish_dataset(splits, self.render_template(self._publishing, context), sends_event=True)
         for line in summary_lines(published):
             self.log.info("%s", line)
         self._build = splits[0].build

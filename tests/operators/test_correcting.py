@@ -1,11 +1,13 @@
 """Correcting a run through its conf, or by clearing its last task."""
 
+import dataclasses
+
 import pytest
 from airflow.providers.common.compat.sdk import DAG, AirflowFailException
 
 from airflow_tfrecord import Checks, export, operators
 from airflow_tfrecord.errors import InvalidSpecError
-from tests.support.building import load
+from tests.support.building import leftovers, load
 from tests.support.dag_run import Run, grouped
 
 OVERWRITE = "{{ dag_run.conf.get('overwrite', false) }}"
@@ -60,3 +62,52 @@ def test_template_outside_airflow_is_refused(project):
         assert "only a task in Airflow" in project.refusal(source, InvalidSpecError, **settings)
     with pytest.raises(InvalidSpecError, match="only a task in Airflow"):
         export(source=source, output=project.data_dir, overwrite=OVERWRITE)
+
+
+def mapped(spec):
+    with DAG("mapped") as dag:
+        prepare = operators.PrepareDatasetOperator(task_id="prepare", spec=spec)
+        encode = operators.EncodeSplitOperator.partial(task_id="encode", dataset=prepare.output)
+        plan = operators.ShardPlanOperator.partial(task_id="plan").expand(
+            encoded=encode.expand(split=["train"]).output
+        )
+        write = operators.WriteShardsOperator.partial(task_id="write").expand(plan=plan.output)
+        finalize = operators.FinalizeSplitOperator.partial(task_id="finalize").expand(written=write.output)
+        operators.PublishDatasetOperator(task_id="publish", splits=finalize.output)
+    return dag
+
+
+def cleared_after_a_deploy(run, spec, **changes):
+    run.dag = grouped(dataclasses.replace(spec, **changes))
+    return run.task("g.publish")
+
+
+def test_cleared_publish_goes_by_overwrite_as_it_is_now(project):
+    spec = project.spec(project.csv("x\n1\n"))
+    Run(grouped(spec)).all()
+    project.csv("x\n2\n")
+    run = Run(grouped(spec))
+    with pytest.raises(AirflowFailException, match="other content"):
+        run.all()
+    assert load(cleared_after_a_deploy(run, spec, overwrite=True)["path"]) == [{"x": 2}]
+
+
+def test_cleared_publish_goes_by_the_checks_as_they_are_now(project):
+    spec = project.spec(project.csv("x\n1\n"), checks=Checks(min_examples=2))
+    run = Run(grouped(spec))
+    with pytest.raises(AirflowFailException, match="at least 2"):
+        run.all()
+    for checks, message in [
+        (Checks(min_examples=5), "at least 5"),
+        (Checks(max_missing={"y": 0}), 'no column "y"'),
+        (Checks(disjoint_splits=["x"]), 'disjoint_splits has changed.*Clear the task "g.prepare"'),
+    ]:
+        with pytest.raises(AirflowFailException, match=message):
+            cleared_after_a_deploy(run, spec, checks=checks)
+    assert cleared_after_a_deploy(run, spec, checks=None)["changed"]
+    assert leftovers(project.data_dir) == []
+
+
+def test_publish_finds_the_spec_behind_mapped_tasks(project):
+    spec = project.spec(project.csv("x\n1\n"), overwrite=True)
+    assert mapped(spec).get_task("publish")._publishing.final() == (True, Checks())

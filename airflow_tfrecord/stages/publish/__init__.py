@@ -5,6 +5,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from airflow_tfrecord.catalog.outline import outline_of
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import previous_of
@@ -12,12 +14,14 @@ from airflow_tfrecord.commit import existing, pending_event
 from airflow_tfrecord.commit.disk import commit_on_disk
 from airflow_tfrecord.commit.object_store import commit_in_object_store
 from airflow_tfrecord.commit.withdrawal import end_if_replaced
-from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, StagingError, VersionExistsError
+from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, StagingError
+from airflow_tfrecord.spec.checks import Checks
+from airflow_tfrecord.spec.publishing import Publishing
 from airflow_tfrecord.stages.publish.metadata import metadata_files
 from airflow_tfrecord.staging.prepared import load_prepared
 from airflow_tfrecord.staging.results import Build, FinalizedSplit, PublishedDataset
 from airflow_tfrecord.staging.splits import WrittenShard, load_runs, load_shards
-from airflow_tfrecord.statistics.checks import check_version, compares
+from airflow_tfrecord.statistics.checks import check_names, check_version, compares
 from airflow_tfrecord.statistics.compare import Outline
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
 from airflow_tfrecord.storage.location import Location
@@ -26,30 +30,31 @@ from airflow_tfrecord.storage.store import FileInfo
 log = logging.getLogger(__name__)
 
 
-def publish_dataset(splits: Sequence[FinalizedSplit], *, sends_event: bool = False) -> PublishedDataset:
+def publish_dataset(
+    splits: Sequence[FinalizedSplit], settings: Publishing | None = None, *, sends_event: bool = False
+) -> PublishedDataset:
     """
     Make the version visible, unless it already is with this very content.
 
+    :param settings: What the spec says now. By default, what it said when the build was prepared.
     :param sends_event: Count it as ``changed`` until the caller has acknowledged the asset event.
     """
     splits = sorted(splits, key=lambda split: split.name)
     build = _one_build(splits)
     content = content_of(splits)
+    overwrite, checks = settings.final() if settings else (build.overwrite, None)
+    build = replace(build, overwrite=overwrite)
 
     commit = commit_on_disk if build.version_dir.is_local else commit_in_object_store
     is_due = partial(existing.is_due, build.version_dir, content, overwrite=build.overwrite)
 
     def files() -> dict[str, FileInfo]:
-        staged = _version_files(build, splits, content)
+        staged = _version_files(build, splits, content, checks)
         if sends_event:
             pending_event.expect(build.version_dir, content)
         return staged
 
-    try:
-        changed = commit(build, is_due, files)
-    except VersionExistsError:
-        build.area.clear()
-        raise
+    changed = commit(build, is_due, files)
     changed = changed or (sends_event and pending_event.is_pending(build.version_dir, content))
 
     withdrawal = end_if_replaced(build.version_dir)
@@ -92,7 +97,9 @@ def _one_build(splits: Sequence[FinalizedSplit]) -> Build:
     return splits[0].build
 
 
-def _version_files(build: Build, splits: Sequence[FinalizedSplit], content: str) -> dict[str, FileInfo]:
+def _version_files(
+    build: Build, splits: Sequence[FinalizedSplit], content: str, checks: Checks | None
+) -> dict[str, FileInfo]:
     prepared = load_prepared(build)
     if (given := [split.name for split in splits]) != prepared.splits:
         raise InvalidSpecError(
@@ -102,8 +109,12 @@ def _version_files(build: Build, splits: Sequence[FinalizedSplit], content: str)
     statistics = {name: found for name in shards if (found := load_runs(build, name).statistics)}
     examples = {split.name: split.num_examples for split in splits}
     outline = Outline(prepared.settings.version, prepared.stored_layout, examples, statistics)
-    before = _before(build.version_dir, is_needed=compares(prepared.checks))
-    check_version(prepared.checks, outline, before, build.version_dir)
+    checks = checks or prepared.checks
+    if checks.disjoint_splits and checks.disjoint_splits != prepared.checks.disjoint_splits:
+        raise StagingError("The check disjoint_splits has changed since the input was searched for leaks.")
+    check_names(checks, prepared.stored_layout)
+    before = _before(build.version_dir, is_needed=compares(checks))
+    check_version(checks, outline, before, build.version_dir)
     return staged_files(build, shards, metadata_files(prepared, splits, shards, statistics, content))
 
 
