@@ -48,7 +48,11 @@ class EmptySplitError(BadInputError):
 
 
 class CheckFailedError(DatasetError):
-    """The version fails one of its spec's checks, and is not published."""
+    """The version fails its spec's checks in ``count`` places, and is not published."""
+
+    def __init__(self, message: str, count: int = 1) -> None:
+        super().__init__(message)
+        self.count = count
 
 
 class VersionExistsError(DatasetError):

@@ -14,7 +14,7 @@ from airflow_tfrecord.commit.locking import Check, alone_at
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
-from airflow_tfrecord.staging.names import Staging, root_in, version_at_work_in
+from airflow_tfrecord.staging.names import Staging, is_rejected, root_in, version_at_work_in
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
@@ -63,7 +63,7 @@ class Cleaning:
 
     def _clean_staging(self, root: Location) -> None:
         for area in map(root.at, root.store.children(root.url)[1]):
-            files = list(area.store.walk(area.url)) if version_at_work_in(area) else []
+            files = list(area.store.walk(area.url)) if version_at_work_in(area) or is_rejected(area) else []
             if files and time.time() - max(f.modified for f in files) >= self.abandoned_after.total_seconds():
                 self.staging.append(area.url)
                 self.num_bytes += sum(file.size for file in files)

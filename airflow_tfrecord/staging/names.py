@@ -14,6 +14,7 @@ Every name under ``.staging``, which lies beside a dataset's versions under a na
     VERSION.publisher-xxxx/             the heartbeat and the last file of its holder
     VERSION.draft-xxxx/                 on disk, the version before it is renamed into place
     VERSION.replaced/                   the old version, during an overwrite
+    VERSION.rejected/                   a version that failed its checks, to be looked at
     VERSION.unannounced                 there while the version's asset event has yet to be sent
 
 An export has ``export`` in place of the version.
@@ -179,6 +180,10 @@ class Staging:
         return self._named("replaced-old")
 
     @property
+    def rejected(self) -> Location:
+        return self._named("rejected")
+
+    @property
     def pending_event(self) -> Location:
         return self._named("unannounced")
 
@@ -195,6 +200,11 @@ def version_at_work_in(folder: Location) -> str | None:
     """Return the version whose area or publisher a folder of the staging root is, if it is one."""
     found = re.fullmatch(rf"(\d+\.\d+\.\d+)(-|\.publisher-)[0-9a-f]{{{_ID_DIGITS}}}", folder.name)
     return found[1] if found else None
+
+
+def is_rejected(folder: Location) -> bool:
+    """Tell whether a folder of the staging root holds a version that failed its checks."""
+    return bool(re.fullmatch(r"\d+\.\d+\.\d+\.rejected", folder.name))
 
 
 def heartbeat_of(publisher: Location) -> Location:

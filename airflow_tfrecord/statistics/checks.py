@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from airflow_tfrecord.errors import CheckFailedError
 from airflow_tfrecord.schema.inference.infer import no_such_column
@@ -32,8 +32,8 @@ def compares(checks: Checks) -> bool:
     return bool(checks.stable_schema) or any(limit is not None for limit in limits)
 
 
-def check_version(checks: Checks, new: Outline, old: Outline | None, version_dir: Location) -> None:
-    """Log how the schema has changed since the version before, and raise if any check fails."""
+def failures_of(checks: Checks, new: Outline, old: Outline | None) -> list[str]:
+    """Log how the schema has changed since the version before, and say how each check fails that does."""
     changes = schema_changes(old.layout, new.layout) if old else []
     for change in changes:
         log.warning("Since %s, the feature %s.", old.version if old else "", change)
@@ -51,15 +51,15 @@ def check_version(checks: Checks, new: Outline, old: Outline | None, version_dir
         failures += [
             f'stable_schema: expected the split "{name}", as in {old.version}, found none' for name in gone
         ]
-    refuse(failures, version_dir)
+    return failures
 
 
-def refuse(failures: Sequence[str], version_dir: Location) -> None:
-    """Raise if there are failures."""
-    if failures:
-        more = [f"And {len(failures) - _MOST_SHOWN:,} more"] if failures[_MOST_SHOWN:] else []
-        lines = "".join(f"\n  {line}." for line in [*failures[:_MOST_SHOWN], *more])
-        raise CheckFailedError(f"{version_dir} is not published, as it fails its checks:{lines}")
+def refuse(failures: Sequence[str], version_dir: Location, advice: str = "") -> NoReturn:
+    """Raise the error for some failures."""
+    more = [f"And {len(failures) - _MOST_SHOWN:,} more"] if failures[_MOST_SHOWN:] else []
+    lines = "".join(f"\n  {line}." for line in [*failures[:_MOST_SHOWN], *more])
+    message = f"{version_dir} is not published, as it fails its checks:{lines}\n{advice}"
+    raise CheckFailedError(message.rstrip(), len(failures))
 
 
 def _of_sizes(checks: Checks, new: Outline, old: Outline | None) -> Iterator[str]:

@@ -64,11 +64,16 @@ class Project:
 
     def refusal(self, train=None, error=BadInputError, **settings):
         """Return the message of a build that fails and publishes nothing."""
-        before = set(self.data_dir.rglob("dataset_info.json"))
+        before = self._published()
         with pytest.raises(error) as raised:
             self.build(train, **settings)
-        assert set(self.data_dir.rglob("dataset_info.json")) == before
+        assert self._published() == before
         return str(raised.value)
+
+    def _published(self):
+        return {
+            path for path in self.data_dir.rglob("dataset_info.json") if path.parent.suffix != ".rejected"
+        }
 
 
 def head(dataset, split="train"):

@@ -18,10 +18,12 @@ from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, Stagi
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.publishing import Publishing
 from airflow_tfrecord.stages.publish.metadata import metadata_files
+from airflow_tfrecord.stages.publish.rejection import keep_rejected
+from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.prepared import load_prepared
 from airflow_tfrecord.staging.results import Build, FinalizedSplit, PublishedDataset
 from airflow_tfrecord.staging.splits import WrittenShard, load_runs, load_shards
-from airflow_tfrecord.statistics.checks import check_names, check_version, compares
+from airflow_tfrecord.statistics.checks import check_names, compares, failures_of, refuse
 from airflow_tfrecord.statistics.compare import Outline
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
 from airflow_tfrecord.storage.location import Location
@@ -65,6 +67,7 @@ def publish_dataset(
         # This is how TFDS finds a dataset that is named without its config. The first one built stays.
         default = json.dumps({"default_config_name": info.config_name}).encode()
         (build.version_dir.parent.parent / ".config" / "metadata.json").create(default)
+    Staging.of_version(build.version_dir).rejected.delete_folder()
     build.area.clear()
     return PublishedDataset(
         path=build.version_dir.url,
@@ -114,8 +117,11 @@ def _version_files(
         raise StagingError("The check disjoint_splits has changed since the input was searched for leaks.")
     check_names(checks, prepared.stored_layout)
     before = _before(build.version_dir, is_needed=compares(checks))
-    check_version(checks, outline, before, build.version_dir)
-    return staged_files(build, shards, metadata_files(prepared, splits, shards, statistics, content))
+    files = staged_files(build, shards, metadata_files(prepared, splits, shards, statistics, content))
+    if failures := failures_of(checks, outline, before):
+        compared = previous_of(build.version_dir) if before else None
+        refuse(failures, build.version_dir, keep_rejected(build.version_dir, files, compared))
+    return files
 
 
 def _before(version_dir: Location, *, is_needed: bool) -> Outline | None:
