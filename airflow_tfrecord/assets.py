@@ -2,11 +2,10 @@
 
 import os
 
-from airflow.providers.common.compat.sdk import Asset
-
 from airflow_tfrecord.catalog.lifecycle import check_alias
 from airflow_tfrecord.catalog.versions import dataset_folder
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.provider.sdk import Asset
 from airflow_tfrecord.provider.site_defaults import data_dir_and_connection
 from airflow_tfrecord.spec.templates import is_template
 from airflow_tfrecord.storage.location import Location

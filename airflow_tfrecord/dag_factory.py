@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from airflow.providers.common.compat.sdk import DAG
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.provider.sdk import DAG
 from airflow_tfrecord.task_groups import BuildDatasetGroup
 from airflow_tfrecord.yaml_spec import at, read_yaml, typed
 

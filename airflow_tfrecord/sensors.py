@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import AirflowFailException, BaseSensorOperator, conf
-
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.operators.base import airflow_errors, task_of
+from airflow_tfrecord.provider.sdk import AirflowFailException, BaseSensorOperator, conf
 from airflow_tfrecord.provider.site_defaults import locate_dataset
 from airflow_tfrecord.spec.dataset import check_version
 from airflow_tfrecord.storage.location import Location

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import TaskGroup
-
 from airflow_tfrecord import operators
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.provider.sdk import TaskGroup
 
 if TYPE_CHECKING:
     from airflow.sdk import XComArg

@@ -8,12 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow.providers.common.compat.sdk import (
-    AirflowFailException,
-    BaseOperator,
-    XComArg,
-)
-
 from airflow_tfrecord.errors import (
     DatasetError,
     InvalidSpecError,
@@ -21,6 +15,11 @@ from airflow_tfrecord.errors import (
     WorkerError,
 )
 from airflow_tfrecord.provider.hooks import use_connections
+from airflow_tfrecord.provider.sdk import (
+    AirflowFailException,
+    BaseOperator,
+    XComArg,
+)
 from airflow_tfrecord.spec.templates import Templated
 
 if TYPE_CHECKING:

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import BaseOperator
-
 from airflow_tfrecord.commit.cleaning import ABANDONED_AFTER, Cleaning
 from airflow_tfrecord.operators.base import airflow_errors
+from airflow_tfrecord.provider.sdk import BaseOperator
 from airflow_tfrecord.provider.site_defaults import locate_dataset, setting
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.storage.checked import FORMAT

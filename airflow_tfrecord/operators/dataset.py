@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import AssetAlias, BaseOperatorLink
-
 from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.operators.jobs import BeamStageOperator
 from airflow_tfrecord.operators.wiring import publishing_behind
 from airflow_tfrecord.provider.page_urls import page_of
+from airflow_tfrecord.provider.sdk import AssetAlias, BaseOperatorLink
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg

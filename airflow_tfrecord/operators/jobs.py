@@ -6,16 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import (
+from airflow_tfrecord.errors import EmptySplitError, MissingInputError
+from airflow_tfrecord.operators.base import StageOperator
+from airflow_tfrecord.provider.sdk import (
     AirflowSkipException,
     BaseOperatorLink,
     TaskDeferred,
     XCom,
     conf,
 )
-
-from airflow_tfrecord.errors import EmptySplitError, MissingInputError
-from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.provider.site_defaults import site_runner, with_site_defaults
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.runner import Runner

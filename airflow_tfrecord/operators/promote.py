@@ -6,11 +6,10 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import AssetAlias, BaseOperator
-
 from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.catalog.versions import version_at
 from airflow_tfrecord.operators.base import airflow_errors, task_of
+from airflow_tfrecord.provider.sdk import AssetAlias, BaseOperator
 from airflow_tfrecord.provider.site_defaults import data_dir_and_connection
 from airflow_tfrecord.storage.checked import FORMAT
 

@@ -5,9 +5,8 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
-from airflow.providers.common.compat.sdk import AirflowNotFoundException, BaseHook
-
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageUnavailableError
+from airflow_tfrecord.provider import sdk
 from airflow_tfrecord.sources.connections import look_up_with
 from airflow_tfrecord.storage.access import Access, Request, resolve_with
 
@@ -27,8 +26,8 @@ def use_connections() -> None:
 def _connection(conn_id: str) -> Any:
     try:
         with _lock:
-            return BaseHook.get_connection(conn_id)
-    except AirflowNotFoundException:
+            return sdk.BaseHook.get_connection(conn_id)
+    except sdk.AirflowNotFoundException:
         raise InvalidSpecError(f'The Connection "{conn_id}" is not defined.') from None
 
 
@@ -41,7 +40,7 @@ def _resolve(request: Request) -> Access:
         raise InvalidSpecError(
             f'A Connection for {request.scheme}:// needs this package\'s extra "{_EXTRAS[request.scheme]}".'
         ) from None
-    except AirflowNotFoundException:
+    except sdk.AirflowNotFoundException:
         raise InvalidSpecError(f'The Connection "{request.conn_id}" is not defined.') from None
     except DatasetError:
         raise

@@ -2,8 +2,7 @@
 
 from urllib.parse import quote, urlsplit
 
-from airflow.providers.common.compat.sdk import conf
-
+from airflow_tfrecord.provider.sdk import conf
 from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 

@@ -4,10 +4,10 @@ import pkgutil
 from datetime import UTC, date, datetime
 from typing import Any
 
-from airflow.providers.common.compat.sdk import AirflowPlugin
 from jinja2 import pass_context
 
 from airflow_tfrecord.provider.page_urls import PAGE_PREFIX, airflow_path
+from airflow_tfrecord.provider.sdk import AirflowPlugin
 
 
 @pass_context

@@ -4,10 +4,9 @@ import dataclasses
 import json
 import os
 
-from airflow.providers.common.compat.sdk import conf
-
 from airflow_tfrecord.catalog.versions import dataset_folder
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.provider.sdk import conf
 from airflow_tfrecord.spec.dataset import DatasetSpec, check_dataset
 from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.storage.location import Location
