@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.operators.base import StageOperator
+from airflow_tfrecord.operators.events import add_own_alias, send_event
 from airflow_tfrecord.operators.jobs import BeamStageOperator
 from airflow_tfrecord.operators.wiring import publishing_behind
 from airflow_tfrecord.provider.page_urls import page_of
-from airflow_tfrecord.provider.sdk import AssetAlias, BaseOperatorLink
+from airflow_tfrecord.provider.sdk import BaseOperatorLink
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
 
     from airflow_tfrecord.spec.dataset import DatasetSpec
-
-_ALIAS = "airflow-tfrecord"
 
 
 class PrepareDatasetOperator(BeamStageOperator):
@@ -100,8 +99,7 @@ class PublishDatasetOperator(StageOperator):
         self._publishing = publishing_behind(splits)
         given: Any = self.on_success_callback or []
         self.on_success_callback = [_acknowledge, *(given if isinstance(given, list) else [given])]
-        # An asset among the outlets gets an event whenever the task succeeds, and an alias only on request.
-        self.outlets = [*self.outlets, AssetAlias(_ALIAS)]
+        self._outlet = add_own_alias(self)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.catalog.origin import Origin, note_origin, other_writer
@@ -128,7 +126,7 @@ class PublishDatasetOperator(StageOperator):
             origin = Origin(self.dag_id, context["ti"].run_id, self.task_id, content_of(splits))
             note_origin(self._build.version_dir, origin)
             asset = asset_at(self._build.version_dir.parent)
-            context["outlet_events"][AssetAlias(_ALIAS)].add(asset, extra=summary_event(published))
+            send_event(self, context, self._outlet, asset, summary_event(published))
         summary = summary_xcom(published)
         # Airflow reads output["path"] from an XCom of that name.
         for key, value in summary.items():

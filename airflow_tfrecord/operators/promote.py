@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.catalog.versions import version_at
 from airflow_tfrecord.operators.base import airflow_errors, task_of
-from airflow_tfrecord.provider.sdk import AssetAlias, BaseOperator
+from airflow_tfrecord.operators.events import add_own_alias, send_event
+from airflow_tfrecord.provider.sdk import BaseOperator
 from airflow_tfrecord.provider.site_defaults import data_dir_and_connection
 from airflow_tfrecord.storage.checked import FORMAT
 
@@ -37,9 +38,7 @@ class PromoteDatasetOperator(BaseOperator):
         self.path = path
         self.alias = alias
         self.conn_id = conn_id
-        # The asset is known only once the task runs. One alias for all DAGs would join them in the graph.
-        self._outlet = f"airflow-tfrecord:{self.dag_id}"
-        self.outlets = [*self.outlets, AssetAlias(self._outlet)]
+        self._outlet = add_own_alias(self)
 
     def execute(self, context: Context) -> dict[str, Any]:
         from airflow_tfrecord.commit.aliases import point
@@ -60,9 +59,7 @@ class PromoteDatasetOperator(BaseOperator):
         if changed:
             self.log.info('"%s" now points at %s, and no longer at %s', self.alias, version_dir, previous)
             asset = asset_at(version_dir.parent, self.alias)
-            context["outlet_events"][AssetAlias(self._outlet)].add(
-                asset, extra=shown | {"previous": previous}
-            )
+            send_event(self, context, self._outlet, asset, shown | {"previous": previous})
         else:
             self.log.info('"%s" points at %s already', self.alias, version_dir)
         return shown | {"previous": previous, "changed": changed}

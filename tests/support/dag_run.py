@@ -13,16 +13,21 @@ from airflow_tfrecord.task_groups import BuildDatasetGroup
 class Run:
     def __init__(self, dag, ds="2026-01-02", conf=None):
         self.dag, self.ds, self.xcoms, self.events, self.pushed = dag, ds, {}, [], {}
-        self.running, self.deferred_with, self.conf = None, {}, conf or {}
+        self.running, self.deferred_with, self.conf, self.aliases = None, {}, conf or {}, []
 
     def task(self, task_id, dies_at_the_end=False, resumed_by=None):
         task, events = copy.copy(self.dag.get_task(task_id)), []
         ti = SimpleNamespace(dag_id=self.dag.dag_id, run_id=self.ds, task_id=task_id, max_tries=0)
         ti.xcom_push = lambda key, value: self.pushed.update({(task_id, key): value})
-        outlet = SimpleNamespace(add=lambda asset, extra: events.append((asset.uri, extra)))
+
+        def outlet(_, alias):
+            assert alias in task.outlets
+            self.aliases.append(alias.name)
+            return SimpleNamespace(add=lambda asset, extra: events.append((asset.uri, extra)))
+
         dag_run = SimpleNamespace(start_date=None, conf=self.conf)
         context = {"ti": ti, "task": task, "dag_run": dag_run, "ds": self.ds}
-        context["outlet_events"] = type("Outlets", (), {"__getitem__": lambda self, alias: outlet})()
+        context["outlet_events"] = type("Outlets", (), {"__getitem__": outlet})()
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(
                 type(task.output),

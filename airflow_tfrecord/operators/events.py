@@ -1,0 +1,32 @@
+"""Sending an event to an asset that is known only once the task runs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from airflow_tfrecord.provider.sdk import Asset, AssetAlias, BaseOperator
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+_SHARED = "airflow-tfrecord"
+
+
+def add_own_alias(task: BaseOperator) -> str:
+    """
+    Give a task an asset alias among its outlets, and return its name.
+
+    An asset there would get an event whenever the task succeeds, and an alias gets one only on request.
+    Airflow's graph joins all DAGs that share an alias, so each task has its own.
+    """
+    # Airflow takes only ASCII.
+    name = f"{_SHARED}:{quote(task.dag_id)}/{quote(task.task_id)}"
+    task.outlets = [*task.outlets, AssetAlias(name)]
+    return name
+
+
+def send_event(task: BaseOperator, context: Context, alias: str, asset: Asset, extra: dict[str, Any]) -> None:
+    """Send it through the task's own alias, and through the shared one if that is among its outlets."""
+    for name in (alias, *[_SHARED] * (AssetAlias(_SHARED) in task.outlets)):
+        context["outlet_events"][AssetAlias(name)].add(asset, extra=extra)
