@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.operators.base import airflow_errors, task_of
+from airflow_tfrecord.operators.work import airflow_errors, task_of
 from airflow_tfrecord.provider.sdk import AirflowFailException, BaseSensorOperator, conf
 from airflow_tfrecord.provider.site_defaults import locate_dataset
 from airflow_tfrecord.spec.dataset import check_version

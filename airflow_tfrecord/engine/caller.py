@@ -17,6 +17,7 @@ class Caller:
     :param defers: Whether to raise ``StillRunningError`` instead of waiting for it.
     :param awaited: The id of the job that the task has waited for elsewhere, whose outcome now counts.
     :param awaited_title: What that job was for.
+    :param on_cache_hits: Called with a number of results that were found in the cache.
     """
 
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -24,6 +25,7 @@ class Caller:
     defers: bool = False
     awaited: str = ""
     awaited_title: str = ""
+    on_cache_hits: Callable[[int], None] = lambda hits: None
     is_killed: bool = False
 
     def check(self) -> None:
@@ -36,6 +38,6 @@ class StillRunningError(Exception):
     """The stage cannot go on before a job has ended. Run again after that, it goes on from there."""
 
     def __init__(self, job: DataflowJob, title: str) -> None:
-        super().__init__(job.id)
+        super().__init__(job, title)
         self.title = title
         self.job = job

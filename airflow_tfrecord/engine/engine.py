@@ -83,6 +83,10 @@ class Engine:
         if child := self._child:
             child.kill()
 
+    def note_cache_hits(self, hits: int) -> None:
+        """Tell the caller of work that needed no job."""
+        self._caller.on_cache_hits(hits)
+
     def work_in(self, context: WorkerContext) -> None:
         """Say where the jobs that follow have their files."""
         self._context = context

@@ -1,59 +1,23 @@
-"""What the operators of all stages share: templates in a spec, and what to retry."""
+"""What the operators of all stages share: templates in a spec, and which task to run again."""
 
 from __future__ import annotations
 
-import threading
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from airflow_tfrecord.errors import (
-    DatasetError,
-    InvalidSpecError,
-    StagingError,
-    WorkerError,
-)
-from airflow_tfrecord.provider.hooks import use_connections
-from airflow_tfrecord.provider.sdk import (
-    AirflowFailException,
-    BaseOperator,
-    XComArg,
-)
+from airflow_tfrecord.errors import InvalidSpecError, StagingError
+from airflow_tfrecord.operators.work import WorkOperator, airflow_errors
+from airflow_tfrecord.provider.sdk import AirflowFailException, XComArg
 from airflow_tfrecord.spec.templates import Templated
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_tfrecord.staging.results import Build
 
-
-@contextmanager
-def airflow_errors() -> Iterator[None]:
-    """Run a task's work with Airflow's Connections, and keep Airflow from retrying what cannot succeed."""
-    use_connections()
-    try:
-        yield
-    except DatasetError as error:
-        if error.retryable:
-            raise
-        raise AirflowFailException(str(error)) from None
-
-
-def task_of(context: Context) -> str:
-    """Name a task in its run, for a dataset's history."""
-    task = context["ti"]
-    index = getattr(task, "map_index", None)
-    return f"{task.dag_id}/{task.run_id}/{task.task_id}" + (f"[{index}]" if index not in (None, -1) else "")
-
-
-class StageOperator(BaseOperator):
+class StageOperator(WorkOperator):
     """Runs one stage of a build, and returns its result as plain JSON."""
 
-    stage: ClassVar[str]
     ui_color = "#ffe0b2"
-    _build: Build | None = None
-    _thread: threading.Thread | None = None
     _is_rendered = False
 
     @abstractmethod
@@ -63,7 +27,6 @@ class StageOperator(BaseOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         with airflow_errors():
             try:
-                self._thread = threading.current_thread()
                 return self.run_stage(context)
             except StagingError as error:
                 tasks = self._tasks_of(error.stage)
@@ -74,19 +37,6 @@ class StageOperator(BaseOperator):
                 raise AirflowFailException(
                     f"{error} Clear the task {names}, with those downstream."
                 ) from None
-            finally:
-                self._thread = None
-
-    def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
-        """Tell OpenLineage what the build read and, from the publish task, what it wrote."""
-        from airflow_tfrecord.provider.lineage import lineage_of
-
-        return lineage_of(self._build, self.stage) if self._build else None
-
-    def on_kill(self) -> None:
-        # Airflow 3's signal handler only calls this. Raising stops the stage, and a publisher rolls back.
-        if self._thread is threading.current_thread():
-            raise WorkerError("The task was killed.")
 
     def render_template(self, content: Any, context: Context, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(content, Templated):

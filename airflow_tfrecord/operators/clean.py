@@ -8,19 +8,16 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.commit.cleaning import ABANDONED_AFTER, Cleaning
-from airflow_tfrecord.operators.base import airflow_errors
-from airflow_tfrecord.provider.sdk import BaseOperator
+from airflow_tfrecord.operators.work import WorkOperator, airflow_errors
 from airflow_tfrecord.provider.site_defaults import locate_dataset, setting
 from airflow_tfrecord.staging.cache import DatasetCache
-from airflow_tfrecord.storage.checked import FORMAT
+from airflow_tfrecord.tasks import lifecycle
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-_MOST_LISTED = 100
 
-
-class CleanDatasetOperator(BaseOperator):
+class CleanDatasetOperator(WorkOperator):
     """
     Remove a dataset's old versions, abandoned staging areas and unused cache entries.
 
@@ -37,6 +34,7 @@ class CleanDatasetOperator(BaseOperator):
     :param dry_run: Only log what would be removed.
     """
 
+    stage = "clean"
     template_fields: Sequence[str] = ("name", "data_dir", "config", "cache_dir", "conn_id")
 
     def __init__(
@@ -67,13 +65,5 @@ class CleanDatasetOperator(BaseOperator):
         with airflow_errors():
             dataset = locate_dataset(self.name, self.config, self.data_dir, self.conn_id)
             cache = DatasetCache.of(self.cache_dir or setting("cache_dir"), self.name, dataset)
-            done = Cleaning(self.keep, self.abandoned_after, self.is_dry_run).run(dataset, cache)
-        for line in done.lines():
-            self.log.info("%s", line)
-        versions = {"versions": done.versions[:_MOST_LISTED], "num_versions": len(done.versions)}
-        return {
-            "format": FORMAT,
-            **versions,
-            "num_bytes": done.num_bytes,
-            "in_use": list(done.in_use)[:_MOST_LISTED],
-        }
+            cleaning = Cleaning(self.keep, self.abandoned_after, self.is_dry_run)
+            return self._run(context, lifecycle.clean, self.name, dataset, cache, cleaning)

@@ -12,6 +12,9 @@ from airflow_tfrecord.operators.jobs import BeamStageOperator
 from airflow_tfrecord.operators.wiring import publishing_behind
 from airflow_tfrecord.provider.page_urls import page_of
 from airflow_tfrecord.provider.sdk import BaseOperatorLink
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.tasks import building, publishing
+from airflow_tfrecord.tasks.task import Task
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
@@ -37,8 +40,8 @@ class PrepareDatasetOperator(BeamStageOperator):
         self._follow_tasks_in(spec)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        with self._prepared(self.spec, context, skip_if_empty=self.skip_if_empty) as (build, _):
-            return build.to_xcom()
+        dataset = self._dataset(self.spec, context, skip_if_empty=self.skip_if_empty)
+        return self._run(context, building.prepare, dataset)
 
 
 class AnalyzeOperator(BeamStageOperator):
@@ -61,12 +64,8 @@ class AnalyzeOperator(BeamStageOperator):
         self._follow_tasks_in(dataset)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.stages.analyze import analyze_dataset
-
-        with self._prepared(self.dataset, context) as (build, engine):
-            return analyze_dataset(
-                build, engine, getattr(self.dataset, "transform", self.transform)
-            ).to_xcom()
+        transform = getattr(self.dataset, "transform", self.transform)
+        return self._run(context, building.analyze, self._dataset(self.dataset, context), transform)
 
 
 class DatasetPageLink(BaseOperatorLink):
@@ -92,6 +91,7 @@ class PublishDatasetOperator(StageOperator):
     stage = "publish"
     template_fields: Sequence[str] = ("splits",)
     operator_extra_links = (DatasetPageLink(),)
+    _version_dir: Location | None = None
 
     def __init__(self, *, splits: Sequence[XComArg] | XComArg, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -102,32 +102,14 @@ class PublishDatasetOperator(StageOperator):
         self._outlet = add_own_alias(self)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.catalog.origin import Origin, note_origin, other_writer
-        from airflow_tfrecord.stages.publish import content_of, publish_dataset
-        from airflow_tfrecord.stages.publish.summary import summary_event, summary_lines, summary_xcom
-        from airflow_tfrecord.staging.results import FinalizedSplit
-
         outputs: Any = [self.splits] if isinstance(self.splits, dict) else self.splits
-        splits = [FinalizedSplit.from_xcom(output) for output in outputs]
-        if splits and (other := other_writer(splits[0].build.version_dir, self.dag_id)):
-            self.log.warning(
-                'The DAG "%s" also writes to %s, where it published %s. Readers of the latest version get '
-                "the data of either. Give each DAG a dataset name or a config of its own.",
-                other[1].dag_id,
-                splits[0].build.version_dir.parent,
-                other[0],
-            )
-        published = publish_dataset(splits, self.render_template(self._publishing, context), sends_event=True)
-        for line in summary_lines(published):
-            self.log.info("%s", line)
-        self._build = splits[0].build
-        self._page = page_of(self._build.version_dir, has_config=published.config is not None)
-        if published.changed:
-            origin = Origin(self.dag_id, context["ti"].run_id, self.task_id, content_of(splits))
-            note_origin(self._build.version_dir, origin)
-            asset = asset_at(self._build.version_dir.parent)
-            send_event(self, context, self._outlet, asset, summary_event(published))
-        summary = summary_xcom(published)
+        settings = self.render_template(self._publishing, context)
+        by = self.dag_id, context["ti"].run_id, self.task_id
+        version_dir, summary, event = self._run(context, publishing.publish, list(outputs), settings, by)
+        self._version_dir = version_dir
+        self._page = page_of(version_dir, has_config=summary["config"] is not None)
+        if event:
+            send_event(self, context, self._outlet, asset_at(version_dir.parent), event)
         # Airflow reads output["path"] from an XCom of that name.
         for key, value in summary.items():
             context["ti"].xcom_push(key=key, value=value)
@@ -136,7 +118,5 @@ class PublishDatasetOperator(StageOperator):
 
 def _acknowledge(context: Context) -> None:
     """Once the task has succeeded, Airflow has its event."""
-    from airflow_tfrecord.commit.pending_event import acknowledge
-
-    if build := getattr(context["task"], "_build", None):
-        acknowledge(build.version_dir)
+    if version_dir := getattr(context["task"], "_version_dir", None):
+        publishing.acknowledge(Task(), version_dir)

@@ -6,11 +6,11 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_tfrecord.operators.jobs import BeamStageOperator, attempt_of, run_of, skipping_if_empty
+from airflow_tfrecord.operators.jobs import BeamStageOperator, start_of
 from airflow_tfrecord.provider.site_defaults import data_dir_and_connection, site_number
 from airflow_tfrecord.spec.export import ExportSpec
-from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.spec.templates import as_literal
+from airflow_tfrecord.tasks import publishing
 
 if TYPE_CHECKING:
     import os
@@ -90,20 +90,9 @@ class ExportTFRecordOperator(BeamStageOperator):
         self._follow_tasks_in(source)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.exporting.files import export_area, run_export
-        from airflow_tfrecord.exporting.summary import export_lines
-
-        spec = self._spec(context)
-        area = export_area(spec, run_of(context))
-        with (
-            self._start_engine(context, spec.workers, Runner()) as engine,
-            skipping_if_empty(self.skip_if_empty),
-        ):
-            info, split = run_export(spec, engine, area, attempt_of(context))
-        self._build = split.build
-        for line in export_lines(info):
-            self.log.info("%s", line)
-        return split.to_xcom() | {"path": info.path, "changed": info.changed, "bad_records": info.bad_records}
+        return self._run(
+            context, publishing.export, self._spec(context), start_of(context, self.skip_if_empty)
+        )
 
     def _spec(self, context: Context) -> ExportSpec:
         names = {item.name for item in dataclasses.fields(ExportSpec)} - {"output", "runner", "beam_options"}

@@ -1,30 +1,25 @@
-"""What the operators that run Beam jobs share: the runner, the link to its job, deferring and killing."""
+"""What the operators that run Beam jobs share: the runner, the link to its job, and deferring."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_tfrecord.errors import EmptySplitError, MissingInputError
+import msgspec
+
+from airflow_tfrecord.engine.caller import StillRunningError
+from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob
 from airflow_tfrecord.operators.base import StageOperator
-from airflow_tfrecord.provider.sdk import (
-    AirflowSkipException,
-    BaseOperatorLink,
-    TaskDeferred,
-    XCom,
-    conf,
-)
+from airflow_tfrecord.provider.sdk import BaseOperatorLink, TaskDeferred, XCom, conf
 from airflow_tfrecord.provider.site_defaults import site_runner, with_site_defaults
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.runner import Runner
+from airflow_tfrecord.tasks.building import Dataset
+from airflow_tfrecord.tasks.task import Event, Start, Task
+from airflow_tfrecord.triggers import DataflowJobTrigger
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
-
-    from airflow_tfrecord.engine.engine import Engine
-    from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob
-    from airflow_tfrecord.staging.results import Build
 
 
 class DataflowJobLink(BaseOperatorLink):
@@ -48,7 +43,6 @@ class BeamStageOperator(StageOperator):
 
     template_fields: Sequence[str] = ("runner", "beam_options")
     operator_extra_links = (DataflowJobLink(),)
-    _engine: Engine | None = None
     _awaited: tuple[str, str] = ("", "")
 
     def __init__(
@@ -65,11 +59,6 @@ class BeamStageOperator(StageOperator):
         self.deferrable = deferrable
 
     def execute(self, context: Context) -> dict[str, Any]:
-        import msgspec
-
-        from airflow_tfrecord.engine.caller import StillRunningError
-        from airflow_tfrecord.triggers import DataflowJobTrigger
-
         try:
             return super().execute(context)
         except StillRunningError as running:
@@ -82,70 +71,32 @@ class BeamStageOperator(StageOperator):
         self.deferrable &= "error" not in event
         return self.execute(context)
 
-    def on_kill(self) -> None:
-        if self._engine is not None:
-            self._engine.kill()
-        super().on_kill()
-
-    def _start_engine(self, context: Context, workers: int | None, runner: Runner) -> Engine:
-        from airflow_tfrecord.engine.caller import Caller
-        from airflow_tfrecord.engine.engine import Engine
-
-        def link(job: DataflowJob) -> None:
-            context["ti"].xcom_push(key=DataflowJobLink.xcom_key, value=job.url)
-
-        caller = Caller({"dag": self.dag_id, "task": self.task_id}, link, self.deferrable, *self._awaited)
+    def _task(self) -> Task:
         own = Runner.of(self.runner, self.beam_options).check_storable()
-        self._engine = Engine(workers, own.over(runner, site_runner()), caller)
-        return self._engine
+        labels = {"dag": self.dag_id, "task": self.task_id}
+        return Task(labels, own, site_runner(), self.deferrable, self._awaited)
 
-    @contextmanager
-    def _prepared(
-        self, dataset: Any, context: Context, *, skip_if_empty: bool = False
-    ) -> Iterator[tuple[Build, Engine]]:
-        """Yield the build and a running engine, from a spec or from the output of an earlier task."""
-        from airflow_tfrecord.stages.prepare import prepare_dataset
-        from airflow_tfrecord.staging.results import Build
+    def _hear(self, context: Context, event: Event) -> None:
+        if isinstance(event, DataflowJob):
+            context["ti"].xcom_push(key=DataflowJobLink.xcom_key, value=event.url)
+        super()._hear(context, event)
 
-        if not isinstance(dataset, DatasetSpec):
-            self._build = Build.from_xcom(dataset)
-            with self._start_engine(context, self._build.workers, self._build.runner) as engine:
-                yield self._build, engine
-            return
+    def _dataset(self, given: Any, context: Context, *, skip_if_empty: bool = False) -> Dataset:
+        """Return a spec with all that preparing it needs, or the output of an earlier task as it is."""
+        if not isinstance(given, DatasetSpec):
+            return given
         # Airflow renders the arguments of a mapped task without asking the operator.
-        spec = with_site_defaults(dataset if self._is_rendered else self.render_template(dataset, context))
-        with self._start_engine(context, spec.workers, spec._runner) as engine:
-            with skipping_if_empty(skip_if_empty):
-                self._build = prepare_dataset(
-                    spec,
-                    engine,
-                    run=run_of(context),
-                    attempt=attempt_of(context),
-                    is_alone=self.stage == "prepare",
-                )
-            yield self._build, engine
+        spec = with_site_defaults(given if self._is_rendered else self.render_template(given, context))
+        return spec, start_of(context, skip_if_empty)
 
     def _runs(self, stage: str) -> bool:
         starts_from_spec = isinstance(getattr(self, "dataset", None), DatasetSpec)
         return super()._runs(stage) or (starts_from_spec and stage in ("prepare", "analyze"))
 
 
-def run_of(context: Context) -> str:
-    """Name a DAG run, which has a staging area of its own."""
-    return f"{context['ti'].dag_id}/{context['ti'].run_id}"
-
-
-def attempt_of(context: Context) -> str:
-    """Name a series of retries. Clearing a task raises its max_tries, and a run's id may be used again."""
-    return f"{context['dag_run'].start_date}/{context['ti'].max_tries}"
-
-
-@contextmanager
-def skipping_if_empty(skips: bool) -> Iterator[None]:
-    """Skip the task, if it is to, when its input has no files or no rows."""
-    try:
-        yield
-    except (MissingInputError, EmptySplitError) as error:
-        if skips and (isinstance(error, EmptySplitError) or error.is_absent):
-            raise AirflowSkipException(str(error)) from None
-        raise
+def start_of(context: Context, skip_if_empty: bool) -> Start:
+    """Name the run and the series of retries."""
+    task = context["ti"]
+    # Clearing a task raises its max_tries, and a run's id may be used again.
+    attempt = f"{context['dag_run'].start_date}/{task.max_tries}"
+    return Start(f"{task.dag_id}/{task.run_id}", attempt, skip_if_empty)

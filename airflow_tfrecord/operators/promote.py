@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.catalog.versions import version_at
-from airflow_tfrecord.operators.base import airflow_errors, task_of
 from airflow_tfrecord.operators.events import add_own_alias, send_event
-from airflow_tfrecord.provider.sdk import BaseOperator
+from airflow_tfrecord.operators.work import WorkOperator, airflow_errors, task_of
 from airflow_tfrecord.provider.site_defaults import data_dir_and_connection
-from airflow_tfrecord.storage.checked import FORMAT
+from airflow_tfrecord.tasks import lifecycle
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
 
 
-class PromoteDatasetOperator(BaseOperator):
+class PromoteDatasetOperator(WorkOperator):
     """
     Point an alias at a version that is whole, and send an event to the alias's asset.
 
@@ -29,6 +28,7 @@ class PromoteDatasetOperator(BaseOperator):
     :param conn_id: The Connection for ``path``. By default the site's.
     """
 
+    stage = "promote"
     template_fields: Sequence[str] = ("path", "alias", "conn_id")
 
     def __init__(
@@ -41,25 +41,11 @@ class PromoteDatasetOperator(BaseOperator):
         self._outlet = add_own_alias(self)
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.commit.aliases import point
-
         path: Any = self.path
         with airflow_errors():
             version_dir = version_at(path, data_dir_and_connection(path or "", self.conn_id)[1])
-            change, is_new = point(version_dir, self.alias, task_of(context))
-        # An earlier try may have died before Airflow had its event.
-        changed = is_new or change.by == task_of(context)
-        previous = change.previous if changed else change.version
-        shown: dict[str, Any] = {
-            "format": FORMAT,
-            "path": version_dir.url,
-            "version": change.version,
-            "alias": self.alias,
-        }
-        if changed:
-            self.log.info('"%s" now points at %s, and no longer at %s', self.alias, version_dir, previous)
-            asset = asset_at(version_dir.parent, self.alias)
-            send_event(self, context, self._outlet, asset, shown | {"previous": previous})
-        else:
-            self.log.info('"%s" points at %s already', self.alias, version_dir)
-        return shown | {"previous": previous, "changed": changed}
+            result = self._run(context, lifecycle.promote, version_dir, self.alias, task_of(context))
+        if result["changed"]:
+            extra = {name: value for name, value in result.items() if name != "changed"}
+            send_event(self, context, self._outlet, asset_at(version_dir.parent, self.alias), extra)
+        return result

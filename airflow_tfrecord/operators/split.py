@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.operators.jobs import BeamStageOperator
 from airflow_tfrecord.spec.dataset import DatasetSpec
+from airflow_tfrecord.tasks import building
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
@@ -37,15 +38,8 @@ class EncodeSplitOperator(BeamStageOperator):
         self._follow_tasks_in(dataset)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.stages.analyze import analyze_dataset
-        from airflow_tfrecord.stages.encode import check_split, encode_split
-
-        spec = self.dataset if isinstance(self.dataset, DatasetSpec) else None
-        if spec:
-            check_split(self.split, spec.split_names)
-        with self._prepared(self.dataset, context, skip_if_empty=self.skip_if_empty) as (build, engine):
-            build = analyze_dataset(build, engine, spec.transform) if spec else build
-            return encode_split(build, self.split, engine).to_xcom()
+        dataset = self._dataset(self.dataset, context, skip_if_empty=self.skip_if_empty)
+        return self._run(context, building.encode, dataset, self.split)
 
 
 class ShardPlanOperator(StageOperator):
@@ -63,10 +57,7 @@ class ShardPlanOperator(StageOperator):
         self.encoded = encoded
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.stages.plan import plan_shards
-        from airflow_tfrecord.staging.results import EncodedSplit
-
-        return plan_shards(EncodedSplit.from_xcom(self.encoded)).to_xcom()
+        return self._run(context, building.plan, self.encoded)
 
 
 class WriteShardsOperator(BeamStageOperator):
@@ -84,12 +75,7 @@ class WriteShardsOperator(BeamStageOperator):
         self.plan = plan
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.stages.write import write_shards
-        from airflow_tfrecord.staging.results import PlannedSplit
-
-        planned = PlannedSplit.from_xcom(self.plan)
-        with self._start_engine(context, planned.build.workers, planned.build.runner) as engine:
-            return write_shards(planned, engine).to_xcom()
+        return self._run(context, building.write, self.plan)
 
 
 class FinalizeSplitOperator(StageOperator):
@@ -109,7 +95,4 @@ class FinalizeSplitOperator(StageOperator):
         self.written = written
 
     def run_stage(self, context: Context) -> dict[str, Any]:
-        from airflow_tfrecord.stages.finalize import finalize_split
-        from airflow_tfrecord.staging.results import WrittenSplit
-
-        return finalize_split(WrittenSplit.from_xcom(self.written)).to_xcom()
+        return self._run(context, building.finalize, self.written)

@@ -9,30 +9,26 @@ from airflow.providers.common.compat.openlineage.facet import (
 )
 from airflow.providers.openlineage.extractors import OperatorLineage
 
-from airflow_tfrecord.catalog.version import Version
-from airflow_tfrecord.schema.layout import Group, describe
-from airflow_tfrecord.staging.results import Build
-from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.object_store import split_url
+from airflow_tfrecord.tasks.task import Lineage
 
 
-def lineage_of(build: Build, stage: str) -> Any:
+def lineage_of(lineage: Lineage) -> Any:
     """Report the folders that a build read and, once it is published, its dataset with the schema."""
-    outputs = [_output(build.version_dir)] if stage == "publish" else []
-    outputs += [_dataset(build.version_dir.url)] if stage == "export" else []
-    return OperatorLineage(inputs=[_dataset(url) for url in build.inputs], outputs=outputs)
+    outputs = [_dataset(lineage.output, **_facets(lineage))] if lineage.output else []
+    return OperatorLineage(inputs=[_dataset(url) for url in lineage.inputs], outputs=outputs)
 
 
-def _output(version_dir: Location) -> Any:
+def _facets(lineage: Lineage) -> dict[str, Any]:
     from openlineage.client.facet_v2 import dataset_version_dataset
 
-    layout = Version.open(version_dir).layout
-    fields = layout.fields.items() if isinstance(layout, Group) else ()
-    schema = SchemaDatasetFacet(
-        fields=[SchemaDatasetFacetFields(name=n, type=describe(node)) for n, node in fields]
-    )
-    version = dataset_version_dataset.DatasetVersionDatasetFacet(datasetVersion=version_dir.name)
-    return _dataset(version_dir.parent.url, schema=schema, version=version)
+    if lineage.version is None:
+        return {}
+    fields = [SchemaDatasetFacetFields(name=name, type=kind) for name, kind in lineage.types.items()]
+    return {
+        "schema": SchemaDatasetFacet(fields=fields),
+        "version": dataset_version_dataset.DatasetVersionDatasetFacet(datasetVersion=lineage.version),
+    }
 
 
 def _dataset(url: str, **facets: Any) -> Any:

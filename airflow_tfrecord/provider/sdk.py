@@ -10,25 +10,23 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from airflow.providers.common.compat.sdk import (
-        DAG as DAG,
-        AirflowFailException as AirflowFailException,
-        AirflowNotFoundException as AirflowNotFoundException,
-        AirflowPlugin as AirflowPlugin,
-        AirflowSkipException as AirflowSkipException,
-        Asset as Asset,
-        AssetAlias as AssetAlias,
-        BaseHook as BaseHook,
-        BaseOperator as BaseOperator,
-        BaseOperatorLink as BaseOperatorLink,
-        BaseSensorOperator as BaseSensorOperator,
-        Stats as Stats,
-        TaskDeferred as TaskDeferred,
-        TaskGroup as TaskGroup,
-        XCom as XCom,
-        XComArg as XComArg,
-        conf as conf,
-    )  # isort: skip
+    from airflow.providers.common.compat.sdk import DAG as DAG
+    from airflow.providers.common.compat.sdk import AirflowFailException as AirflowFailException
+    from airflow.providers.common.compat.sdk import AirflowNotFoundException as AirflowNotFoundException
+    from airflow.providers.common.compat.sdk import AirflowPlugin as AirflowPlugin
+    from airflow.providers.common.compat.sdk import AirflowSkipException as AirflowSkipException
+    from airflow.providers.common.compat.sdk import Asset as Asset
+    from airflow.providers.common.compat.sdk import AssetAlias as AssetAlias
+    from airflow.providers.common.compat.sdk import BaseHook as BaseHook
+    from airflow.providers.common.compat.sdk import BaseOperator as BaseOperator
+    from airflow.providers.common.compat.sdk import BaseOperatorLink as BaseOperatorLink
+    from airflow.providers.common.compat.sdk import BaseSensorOperator as BaseSensorOperator
+    from airflow.providers.common.compat.sdk import Stats as Stats
+    from airflow.providers.common.compat.sdk import TaskDeferred as TaskDeferred
+    from airflow.providers.common.compat.sdk import TaskGroup as TaskGroup
+    from airflow.providers.common.compat.sdk import XCom as XCom
+    from airflow.providers.common.compat.sdk import XComArg as XComArg
+    from airflow.providers.common.compat.sdk import conf as conf
 
 _OLDER_PLACES = {
     "AirflowFailException": "airflow.exceptions:AirflowFailException",

@@ -78,11 +78,12 @@ class Receipts(Generic[R]):
 
 @dataclass(frozen=True)
 class Work(Generic[R]):
-    """Some tasks, the function that does one, and where their receipts go."""
+    """Some tasks, the function that does one, and where their receipts go, which may be the cache."""
 
     receipts: Receipts[R]
     do: Callable[[Any], R]
     tasks: Mapping[str, Task]
+    kept_are_cache_hits: bool = False
 
 
 def collect_together(
@@ -93,6 +94,8 @@ def collect_together(
     due = [[name for name in work.tasks if name not in kept] for work, kept in zip(works, found, strict=True)]
     if kept := sum(map(len, found)):
         log.info("%s: kept %d of %d %s", title, kept, kept + sum(map(len, due)), noun)
+        hits = (len(each) for work, each in zip(works, found, strict=True) if work.kept_are_cache_hits)
+        engine.note_cache_hits(sum(hits))
     tasks = [(index, name, works[index].tasks[name]) for index, names in enumerate(due) for name in names]
     examples = [task.examples for _, _, task in tasks]
 

@@ -53,6 +53,7 @@ class Build(Result, frozen=True, tag="prepare"):
     :param inputs: The root folder of each source that has one.
     :param runner: What the spec said of the runner. Each task adds its own settings and the site's.
     :param fitted: Names its transform, once that is fitted.
+    :param dataset: The dataset's name, for the tags of metrics.
     """
 
     version_dir: Location
@@ -66,6 +67,7 @@ class Build(Result, frozen=True, tag="prepare"):
     runner: Runner = Runner()
     worker_memory: int | None = None
     fitted: str | None = None
+    dataset: str = ""
 
     @property
     def budget(self) -> Budget:

@@ -2,7 +2,6 @@
 
 import asyncio
 from datetime import timedelta
-from types import SimpleNamespace
 
 import pytest
 from airflow.providers.common.compat.sdk import DAG, AirflowFailException, TaskDeferred
@@ -11,7 +10,7 @@ from airflow_tfrecord import promote, withdraw
 from airflow_tfrecord.assets import dataset_asset
 from airflow_tfrecord.catalog.lifecycle import state_of
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.operators import PromoteDatasetOperator, PublishDatasetOperator
+from airflow_tfrecord.operators import PromoteDatasetOperator
 from airflow_tfrecord.sensors import DatasetVersionSensor
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.task_groups import BuildDatasetGroup
@@ -82,14 +81,10 @@ def test_wrong_argument_of_the_sensor_is_refused_at_once(options):
         DatasetVersionSensor(task_id="wait", name="shop", **options)
 
 
-def test_second_dag_that_writes_a_dataset_is_warned_of_the_first(project, monkeypatch):
-    warnings = []
-    log = SimpleNamespace(info=lambda *_: None, warning=lambda text, *values: warnings.append(text % values))
-    monkeypatch.setattr(PublishDatasetOperator, "log", log)
+def test_second_dag_that_writes_a_dataset_is_warned_of_the_first(project, caplog):
     for dag_id in ("ours", "ours", "theirs"):
         with DAG(dag_id) as dag:
             BuildDatasetGroup(group_id="g", spec=project.spec(project.csv("x\n1\n")))
         Run(dag).all()
-    # Airflow has a warning of its own for a task that runs outside its runner.
-    [warning] = [text for text in warnings if "DAG" in text]
+    [warning] = [text for text in caplog.messages if "also writes" in text]
     assert f'The DAG "ours" also writes to {project.data_dir}/shop, where it published 2.0.0' in warning

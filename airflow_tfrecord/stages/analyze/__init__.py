@@ -158,6 +158,7 @@ class _Analysis:
         if cache:
             hits, misses = sum(each.hits for each in done), sum(each.misses for each in done)
             log.info("%s: %d cache hits and %d misses, each one accumulator of one unit", title, hits, misses)
+            self.engine.note_cache_hits(hits)
         return [each.file for each in done], units
 
     def _added_up(self, names: list[str], files: list[Stored], units: list[Unit]) -> dict[str, Any]:

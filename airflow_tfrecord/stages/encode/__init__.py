@@ -144,7 +144,9 @@ def _encode_units(
             size, rows = sum(unit.size or 0 for unit in own), sum(unit.num_rows for unit in own)
             tasks[names[source.splits.index(encoder.split)]] = Task((names, own), size, rows)
             firsts.append(before + pack.start)
-        works.append(Work(Receipts(folder, EncodedUnit, "encode", is_intact), encoder, tasks))
+        # A source's other splits find what its first one has just encoded.
+        are_hits = cache is not None and encoder.split == source.splits[0]
+        works.append(Work(Receipts(folder, EncodedUnit, "encode", is_intact), encoder, tasks, are_hits))
         before += len(source.units)
     encoded = collect_together(engine, f"Encoding {named(sources[0][1].splits)}", works)
     return [

@@ -123,6 +123,7 @@ def prepare(
         overwrite=recipe.overwrite,
         runner=spec._runner,
         worker_memory=spec.worker_memory,
+        dataset=recipe.settings.name,
     )
     save(build.files.prepared, divided(build, prepared, engine))
     return replace(build, fitted=StagedTransform.store(build.files, given).content) if given else build

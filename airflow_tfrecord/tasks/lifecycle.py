@@ -1,0 +1,55 @@
+"""The tasks that promote and remove published versions."""
+
+import logging
+from typing import Any
+
+from airflow_tfrecord.commit.cleaning import Cleaning
+from airflow_tfrecord.staging.cache import DatasetCache
+from airflow_tfrecord.storage.checked import FORMAT
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.tasks.task import Subject, Task
+
+log = logging.getLogger(__name__)
+
+_MOST_LISTED = 100
+
+
+def promote(task: Task, version_dir: Location, alias: str, by: str) -> dict[str, Any]:
+    """Point an alias at a version."""
+    from airflow_tfrecord.catalog.version import Version
+    from airflow_tfrecord.commit.aliases import point
+
+    change, is_new = point(version_dir, alias, by)
+    task.tell(Subject(Version.open(version_dir).info.name))
+    # An earlier try may have died before Airflow had its event.
+    changed = is_new or change.by == by
+    if changed:
+        before = f", and no longer at {change.previous}" if change.previous else ""
+        log.info('"%s" now points at %s%s', alias, version_dir, before)
+    else:
+        log.info('"%s" points at %s already', alias, version_dir)
+    return {
+        "format": FORMAT,
+        "path": version_dir.url,
+        "version": change.version,
+        "alias": alias,
+        "previous": change.previous if changed else change.version,
+        "changed": changed,
+    }
+
+
+def clean(
+    task: Task, name: str, dataset: Location, cache: DatasetCache | None, cleaning: Cleaning
+) -> dict[str, Any]:
+    """Remove what is no longer needed."""
+    task.tell(Subject(name))
+    done = cleaning.run(dataset, cache)
+    for line in done.lines():
+        log.info("%s", line)
+    return {
+        "format": FORMAT,
+        "versions": done.versions[:_MOST_LISTED],
+        "num_versions": len(done.versions),
+        "num_bytes": done.num_bytes,
+        "in_use": list(done.in_use)[:_MOST_LISTED],
+    }
