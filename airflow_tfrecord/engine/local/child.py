@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from airflow_tfrecord.engine.beam_compat import listen_on_loopback, serve_runner, start_workers_with
 from airflow_tfrecord.engine.local.lean import make_lean, without_connectors
+from airflow_tfrecord.engine.process_group import end_group_with, take_lifeline
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listen_in_process
 from airflow_tfrecord.errors import DatasetError, WorkerError
 from airflow_tfrecord.storage import access
@@ -32,8 +33,7 @@ class Finished(NamedTuple):
 def main() -> None:
     """Serve the launcher. The arguments are the sockets to it: this process's, then each worker's."""
     launcher, *sockets = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    lifeline = take_lifeline()
     # Users' functions may need modules that only the launcher's path has, such as those beside a DAG.
     sys.path[:], is_lean = launcher.recv()
 
@@ -52,7 +52,7 @@ def main() -> None:
     gc.enable()
     # Forking is safe only now, before there is a thread or a gRPC channel.
     workers = [_fork_worker(socket, [launcher, *sockets], lifeline) for socket in sockets]
-    _end_group_with(lifeline)
+    end_group_with(lifeline)
     threading.Thread(target=_report_first_death, args=(launcher,), daemon=True).start()
     listen_on_loopback()
     idle: list[Connection] = []
@@ -81,7 +81,7 @@ def _fork_worker(launcher: Connection, inherited: list[Connection], lifeline: in
         for connection in inherited:
             if connection is not launcher:
                 connection.close()
-        _end_group_with(lifeline)
+        end_group_with(lifeline)
         _work(own_orders, launcher)
     except BaseException as error:
         if not _is_lost_connection(error):
@@ -138,16 +138,6 @@ def _portable(error: BaseException) -> DatasetError:
     if isinstance(error, DatasetError):
         return error
     return WorkerError("A worker failed:\n" + "".join(traceback.format_exception(error)).rstrip())
-
-
-def _end_group_with(lifeline: int) -> None:
-    """End this whole process group when the launcher's end of the pipe closes, as even SIGKILL makes it."""
-
-    def wait() -> None:
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=wait, daemon=True).start()
 
 
 def _report_first_death(launcher: Connection) -> None:
