@@ -10,6 +10,7 @@ from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.operators.events import add_own_alias, send_event
 from airflow_tfrecord.operators.jobs import BeamStageOperator
 from airflow_tfrecord.operators.wiring import publishing_behind
+from airflow_tfrecord.provider.full_install.parent import run_in_full_install
 from airflow_tfrecord.provider.page_urls import page_of
 from airflow_tfrecord.provider.sdk import BaseOperatorLink
 from airflow_tfrecord.storage.location import Location
@@ -119,4 +120,4 @@ class PublishDatasetOperator(StageOperator):
 def _acknowledge(context: Context) -> None:
     """Once the task has succeeded, Airflow has its event."""
     if version_dir := getattr(context["task"], "_version_dir", None):
-        publishing.acknowledge(Task(), version_dir)
+        run_in_full_install(Task(), publishing.acknowledge, version_dir)

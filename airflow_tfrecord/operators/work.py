@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 from airflow_tfrecord.errors import DatasetError, WorkerError
+from airflow_tfrecord.provider.full_install.parent import run_in_full_install
 from airflow_tfrecord.provider.hooks import use_connections
 from airflow_tfrecord.provider.metrics import Metrics
 from airflow_tfrecord.provider.sdk import AirflowFailException, AirflowSkipException, BaseOperator
@@ -57,7 +58,7 @@ class WorkOperator(BaseOperator):
 
     def on_kill(self) -> None:
         if running := self._running:
-            running[0].kill()
+            running[0].on_kill()
             # Airflow 3's signal handler only calls this. Raising stops the work, and a publisher rolls back.
             if running[1] is threading.current_thread():
                 raise WorkerError("The task was killed.")
@@ -79,7 +80,7 @@ class WorkOperator(BaseOperator):
         self._running = task, threading.current_thread()
         try:
             with metrics.measuring():
-                return work(task, *args, **kwargs)
+                return run_in_full_install(task, work, *args, **kwargs)
         finally:
             self._running = None
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from airflow_tfrecord.provider.full_install import is_slim
 from airflow_tfrecord.spec.release import __version__
 
 _OPTIONS = {
@@ -13,6 +14,7 @@ _OPTIONS = {
     "worker_memory": "The bytes that each worker may use.",
     "runner": "The Beam runner: local, DaskRunner, PortableRunner or DataflowRunner.",
     "beam_options": "Beam's pipeline options for that runner, as a JSON object.",
+    "python": "The interpreter of a full install, in which the tasks then do their work.",
 }
 
 

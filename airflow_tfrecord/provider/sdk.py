@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from airflow.providers.common.compat.sdk import Stats as Stats
     from airflow.providers.common.compat.sdk import TaskDeferred as TaskDeferred
     from airflow.providers.common.compat.sdk import TaskGroup as TaskGroup
+    from airflow.providers.common.compat.sdk import Variable as Variable
     from airflow.providers.common.compat.sdk import XCom as XCom
     from airflow.providers.common.compat.sdk import XComArg as XComArg
     from airflow.providers.common.compat.sdk import conf as conf
@@ -43,6 +44,7 @@ _OLDER_PLACES = {
     "Stats": "airflow.stats:Stats",
     "TaskDeferred": "airflow.exceptions:TaskDeferred",
     "TaskGroup": "airflow.utils.task_group:TaskGroup",
+    "Variable": "airflow.models.variable:Variable",
     "XCom": "airflow.models:XCom",
     "XComArg": "airflow.models.xcom_arg:XComArg",
     "conf": "airflow.configuration:conf",

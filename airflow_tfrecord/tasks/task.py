@@ -45,7 +45,7 @@ class NothingToBuildError(Exception):
     """The input has no files or no rows, and the task is to be skipped."""
 
 
-def _ignore(event: Event) -> None:
+def _ignore(*_: object) -> None:
     pass
 
 
@@ -58,6 +58,7 @@ class Task:
     :param runner: Its own runner, which goes before the spec's. The ``site_runner`` goes after that.
     :param defers: Whether to raise ``StillRunningError`` instead of waiting for a job on Dataflow.
     :param awaited: The id and the title of the job that it has waited for elsewhere.
+    :param on_kill: Ends the job or the process that does its work. This is safe in a signal handler.
     """
 
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -66,7 +67,7 @@ class Task:
     defers: bool = False
     awaited: tuple[str, str] = ("", "")
     tell: Callable[[Event], None] = _ignore
-    _engine: Engine | None = None
+    on_kill: Callable[[], None] = _ignore
 
     def count(self, **amounts: int) -> None:
         for metric, amount in amounts.items():
@@ -78,13 +79,9 @@ class Task:
 
         caller = Caller(self.labels, self.tell, self.defers, *self.awaited)
         caller.on_cache_hits = lambda hits: self.count(cache_hits=hits)
-        self._engine = Engine(workers, self.runner.over(runner, self.site_runner), caller)
-        return self._engine
-
-    def kill(self) -> None:
-        """End its job, if it has one. This is safe in a signal handler."""
-        if self._engine is not None:
-            self._engine.kill()
+        engine = Engine(workers, self.runner.over(runner, self.site_runner), caller)
+        self.on_kill = engine.kill
+        return engine
 
 
 class Start(NamedTuple):
