@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from airflow_tfrecord.commit.holds import hold
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.operators.work import airflow_errors, task_of
 from airflow_tfrecord.provider.sdk import AirflowFailException, BaseSensorOperator, conf
@@ -92,8 +93,6 @@ class DatasetVersionSensor(BaseSensorOperator):
 
     def _is_held(self, path: str, context: Context) -> bool:
         """Take the hold, if one is wanted. The version may have gone since it was found."""
-        from airflow_tfrecord.commit.aliases import hold
-
         return self.hold is None or hold(Location(path, self._trigger().conn_id), self.hold, task_of(context))
 
     def _trigger(self) -> DatasetVersionTrigger:

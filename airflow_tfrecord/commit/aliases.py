@@ -1,12 +1,11 @@
-"""Aliases and holds, which keep a version as it is."""
+"""Aliases, which say which version is in use, and keep it as it is."""
 
 import os
-from datetime import UTC, datetime, timedelta
 
-from airflow_tfrecord.catalog.lifecycle import Change, State, check_alias, record, state_of, this_user
+from airflow_tfrecord.catalog.lifecycle import Change, State, check_alias, record, this_user
 from airflow_tfrecord.catalog.verify import missing_file
 from airflow_tfrecord.catalog.version import Version
-from airflow_tfrecord.catalog.versions import is_complete, version_at
+from airflow_tfrecord.catalog.versions import version_at
 from airflow_tfrecord.commit.locking import alone_at
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError
 from airflow_tfrecord.storage.location import Location
@@ -49,16 +48,3 @@ def point(version_dir: Location, alias: str, by: str) -> tuple[Change, bool]:
     with alone_at(version_dir) as check:
         made = record(version_dir.parent, decide)
     return (made, True) if made else (in_force[-1], False)
-
-
-def hold(version_dir: Location, duration: timedelta, by: str) -> bool:
-    """Keep a version for a while. Return False if it has been removed or withdrawn since it was found."""
-    with alone_at(version_dir) as check:
-        if version_dir.name in state_of(version_dir.parent).withdrawn or not is_complete(version_dir):
-            return False
-        check()
-        record(
-            version_dir.parent,
-            lambda _: Change("hold", version_dir.name, by, until=datetime.now(UTC) + duration),
-        )
-    return True

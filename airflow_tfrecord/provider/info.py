@@ -49,3 +49,10 @@ def get_provider_info() -> dict[str, Any]:
             }
         },
     }
+
+
+def get_slim_provider_info() -> dict[str, Any]:
+    """Describe it under the slim distribution's name. Beside the full one, add nothing a second time."""
+    info = get_provider_info()
+    kept = info if is_slim() else {key: info[key] for key in ("name", "description", "versions")}
+    return kept | {"package-name": "airflow-tfrecord-slim"}

@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import pass_context
 
+from airflow_tfrecord.provider.full_install import is_slim
 from airflow_tfrecord.provider.page_urls import PAGE_PREFIX, airflow_path
 from airflow_tfrecord.provider.sdk import AirflowPlugin
 
@@ -44,7 +45,13 @@ class _Page:
     """Stands for the page's app, which only the API server ever has to import."""
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        await pkgutil.resolve_name("airflow_tfrecord.ui.app:app")(scope, receive, send)
+        from starlette.responses import PlainTextResponse
+
+        if is_slim():
+            app = PlainTextResponse("This page needs the full airflow-tfrecord in the API server.", 501)
+        else:
+            app = pkgutil.resolve_name("airflow_tfrecord.ui.app:app")
+        await app(scope, receive, send)
 
 
 class TFRecordPlugin(AirflowPlugin):

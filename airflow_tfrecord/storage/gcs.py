@@ -15,8 +15,10 @@ import urllib3
 from google.api_core.exceptions import GoogleAPICallError, RequestRangeNotSatisfiable
 from google.auth.credentials import AnonymousCredentials
 from google.cloud.storage import Blob, Client
-from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.oauth2.credentials import Credentials
+
+# The errors of version 3 of the client derive from these. Airflow's constraints may pin version 2.
+from google.resumable_media import DataCorruption, InvalidResponse
 
 from airflow_tfrecord.errors import DatasetError, StorageUnavailableError
 from airflow_tfrecord.storage import access

@@ -15,8 +15,8 @@ from airflow_tfrecord.catalog.lifecycle import history_of, state_of
 from airflow_tfrecord.catalog.versions import is_complete
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.commit import lease
-from airflow_tfrecord.commit.aliases import hold
 from airflow_tfrecord.commit.cleaning import Cleaning
+from airflow_tfrecord.commit.holds import hold
 from airflow_tfrecord.errors import CorruptDatasetError, DatasetError, InvalidSpecError, VersionExistsError
 from tests.support.builders import Pets
 from tests.support.building import files_of, head

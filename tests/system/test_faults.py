@@ -10,7 +10,7 @@ import pytest
 from airflow_tfrecord import build, promote, withdraw
 from airflow_tfrecord.catalog.lifecycle import aside_of, state_of
 from airflow_tfrecord.commit import lease
-from airflow_tfrecord.commit.aliases import hold
+from airflow_tfrecord.commit.holds import hold
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.prepare import prepare_dataset
