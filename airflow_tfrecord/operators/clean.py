@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_tfrecord.commit.cleaning import ABANDONED_AFTER, Cleaning
 from airflow_tfrecord.operators.work import WorkOperator, airflow_errors
-from airflow_tfrecord.provider.site_defaults import locate_dataset, setting
+from airflow_tfrecord.provider.site_defaults import cache_dir_or_default, locate_dataset
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.tasks import lifecycle
 
@@ -28,7 +28,7 @@ class CleanDatasetOperator(WorkOperator):
     :param keep: How many of the highest versions to keep. By default all.
     :param data_dir: The TFDS data directory. By default the site's.
     :param config: One config to clean. By default each of them.
-    :param cache_dir: The cache to clean. By default the site's.
+    :param cache_dir: The cache to clean. By default the site's, and with ``False`` none.
     :param conn_id: The Connection for ``data_dir``.
     :param abandoned_after: How long a staging area has to be untouched before it is removed.
     :param dry_run: Only log what would be removed.
@@ -44,7 +44,7 @@ class CleanDatasetOperator(WorkOperator):
         keep: int | None = None,
         data_dir: str | os.PathLike[str] | None = None,
         config: str | None = None,
-        cache_dir: str | os.PathLike[str] | None = None,
+        cache_dir: str | os.PathLike[str] | Literal[False] | None = None,
         conn_id: str | None = None,
         abandoned_after: timedelta = ABANDONED_AFTER,
         dry_run: bool = False,
@@ -64,6 +64,6 @@ class CleanDatasetOperator(WorkOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         with airflow_errors():
             dataset = locate_dataset(self.name, self.config, self.data_dir, self.conn_id)
-            cache = DatasetCache.of(self.cache_dir or setting("cache_dir"), self.name, dataset)
+            cache = DatasetCache.of(cache_dir_or_default(self.cache_dir), self.name, dataset)
             cleaning = Cleaning(self.keep, self.abandoned_after, self.is_dry_run)
             return self._run(context, lifecycle.clean, self.name, dataset, cache, cleaning)

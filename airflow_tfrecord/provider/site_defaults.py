@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+from typing import Literal
 
 from airflow_tfrecord.catalog.versions import dataset_folder
 from airflow_tfrecord.errors import InvalidSpecError
@@ -33,6 +34,11 @@ def data_dir_and_connection(data_dir: Folder | None, conn_id: str | None) -> tup
     return data_dir, conn_id or (setting("conn_id") if is_same_kind and not names_its_own else None)
 
 
+def cache_dir_or_default(cache_dir: Folder | Literal[False] | None) -> Folder | None:
+    """Fill in the site's cache, unless it is turned off."""
+    return None if cache_dir is False else cache_dir or setting("cache_dir")
+
+
 def locate_dataset(name: str, config: str | None, data_dir: Folder | None, conn_id: str | None) -> Location:
     """Return the folder of the dataset that a task's rendered arguments name."""
     # With native rendering, a config named "2026" comes back as a number.
@@ -49,7 +55,7 @@ def with_site_defaults(spec: DatasetSpec) -> DatasetSpec:
         spec,
         data_dir=data_dir,
         conn_id=conn_id,
-        cache_dir=spec.cache_dir or setting("cache_dir"),
+        cache_dir=cache_dir_or_default(spec.cache_dir),
         workers=spec.workers or site_number("workers"),
         worker_memory=spec.worker_memory or site_number("worker_memory"),
     )

@@ -25,6 +25,7 @@ def _is_fill(value: object) -> bool:
 
 TEXT = Kind("a string", _is_text)
 PATH = Kind("a path or a URL", lambda value: _is_text(value) or is_path(value))
+PATH_OR_OFF = Kind("a path, a URL or False", lambda value: value is False or PATH.fits(value))
 FLAG = Kind("True or False", lambda value: not hasattr(value, "__len__") and value in (True, False))
 LIST = Kind("a list of strings", lambda value: isinstance(value, list | tuple) and all(map(_is_text, value)))
 NAMES = Kind(LIST.name, lambda value: LIST.fits(list(value) if isinstance(value, set | frozenset) else value))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.spec.arguments import NAMES, PATH, TEXT, require
+from airflow_tfrecord.spec.arguments import NAMES, PATH, PATH_OR_OFF, TEXT, require
 from airflow_tfrecord.spec.checks import BY_FEATURE, BY_SPLIT, Checks
 from airflow_tfrecord.spec.shared import Spec, check_source
 from airflow_tfrecord.spec.templates import is_path, is_template
@@ -68,6 +68,7 @@ class DatasetSpec(Spec):
     :param workers: Worker processes. By default one for each core, and none for a small input.
     :param conn_id: The Airflow Connection for ``data_dir``. By default the environment's credentials.
     :param cache_dir: Where to keep encoded input, so that later versions encode only what has changed.
+        In Airflow, by default the site's. ``False`` turns that off.
     :param runner: ``"DaskRunner"``, ``"PortableRunner"`` or ``"DataflowRunner"``. By default the local one.
     :param beam_options: Beam's pipeline options, by name.
     :param worker_memory: The bytes that each worker may use. By default 1 GB.
@@ -95,7 +96,7 @@ class DatasetSpec(Spec):
     shuffle: bool = True
     on_duplicate: Literal["error", "first"] = "error"
     decode_images: bool = False
-    cache_dir: str | os.PathLike[str] | None = None
+    cache_dir: str | os.PathLike[str] | Literal[False] | None = None
     file_format: Literal["tfrecord", "array_record", "parquet"] = "tfrecord"
     transform: Callable[[Any], Mapping[str, Any]] | None = None
     analyze_splits: Sequence[str] = ("train",)
@@ -133,7 +134,12 @@ class DatasetSpec(Spec):
         super().__post_init__()
         self._make_dicts("splits", "ratios")
         require(
-            self, data_dir=PATH, cache_dir=PATH, transform_from=PATH, analyze_splits=NAMES, description=TEXT
+            self,
+            data_dir=PATH,
+            cache_dir=PATH_OR_OFF,
+            transform_from=PATH,
+            analyze_splits=NAMES,
+            description=TEXT,
         )
         self._check_splits()
         self._check_whole_numbers(num_shards=1, shard_size=1)

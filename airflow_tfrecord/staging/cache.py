@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import msgspec
 
@@ -28,7 +29,7 @@ class DatasetCache:
 
     @classmethod
     def of(
-        cls, cache_dir: str | os.PathLike[str] | None, name: str, dataset: Location
+        cls, cache_dir: str | os.PathLike[str] | Literal[False] | None, name: str, dataset: Location
     ) -> "DatasetCache | None":
         """Find a dataset's cache, if it has one. On the same kind of store, it shares the Connection."""
         return cls(dataset.beside(cache_dir) / name) if cache_dir else None
