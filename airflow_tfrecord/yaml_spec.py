@@ -65,20 +65,33 @@ class _Loader(yaml.SafeLoader):
 
 def load_spec(path: str | os.PathLike[str]) -> DatasetSpec:
     """Read a spec from a YAML file. Relative paths in it start from the file's folder."""
-    return read_yaml(Path(path))[0]
+    document = read_yaml(Path(path))
+    with at(str(path)):
+        return spec_of(document, Path(path))
 
 
-def read_yaml(path: Path) -> tuple[DatasetSpec, Any]:
-    """Return the spec in a file, and its ``dag`` section as it is written."""
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Return the fields of a file as they are written."""
     try:
         with path.open("rb") as file:
             document = yaml.load(file, _Loader)
     except (OSError, yaml.YAMLError, ValueError) as error:
         raise InvalidSpecError(f"{path} cannot be read as YAML: {' '.join(str(error).split())}") from None
     with at(str(path)):
-        fields = dict(typed(document, dict[str, Any]))
-        dag = fields.pop("dag", {})
-        return _made(DatasetSpec, fields, path.absolute().parent), dag
+        return typed(document, dict[str, Any])
+
+
+def spec_of(document: Mapping[str, Any], path: Path) -> DatasetSpec:
+    """Make the spec of a file, from all of its fields but the ``dag`` section."""
+    fields = {name: value for name, value in document.items() if name != "dag"}
+    return _made(DatasetSpec, fields, path.absolute().parent)
+
+
+def path_from(folder: Path, value: Any) -> str:
+    """Let a relative path start from a folder."""
+    path = typed(value, str)
+    is_whole = not path or "://" in path or path.startswith(("~", "{{", "{%"))
+    return path if is_whole else os.path.join(folder, path)
 
 
 @contextmanager
@@ -134,10 +147,10 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return _made(sources.Window, value, folder)
     if name == "path" and isinstance(value, list):
         return [_value(name, typed(path, str), kind, folder) for path in value]
+    if name == "cache_dir" and value is False:
+        return False
     if name in ("path", "data_dir", "cache_dir", "transform_from"):
-        path = typed(value, str)
-        is_whole = not path or "://" in path or path.startswith(("~", "{{", "{%"))
-        return path if is_whole else os.path.join(folder, path)
+        return path_from(folder, value)
     if name in ("function", "map_batches", "transform"):
         return imported(value)
     if name == "checks":

@@ -22,6 +22,12 @@ from airflow_tfrecord.storage.store import FileInfo
 ABANDONED_AFTER = timedelta(days=7)
 
 
+def check_keep(keep: object) -> None:
+    """Refuse what is no number of versions to keep."""
+    if keep is not None and (type(keep) is not int or keep < 1):
+        raise InvalidSpecError(f"keep must be a whole number of at least 1, not {keep!r}.")
+
+
 @dataclass
 class Cleaning:
     """One cleaning of a dataset, and what it has removed or, in a dry run, would remove."""
@@ -36,8 +42,7 @@ class Cleaning:
     num_bytes: int = 0
 
     def __post_init__(self) -> None:
-        if self.keep is not None and (type(self.keep) is not int or self.keep < 1):
-            raise InvalidSpecError(f"keep must be a whole number of at least 1, not {self.keep!r}.")
+        check_keep(self.keep)
 
     def run(self, dataset: Location, cache: DatasetCache | None) -> "Cleaning":
         """Clean a dataset's folder and those of its configs, each of which keeps its own versions."""

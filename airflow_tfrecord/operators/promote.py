@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.assets import asset_at
+from airflow_tfrecord.catalog.lifecycle import check_alias
 from airflow_tfrecord.catalog.versions import version_at
 from airflow_tfrecord.operators.events import add_own_alias, send_event
 from airflow_tfrecord.operators.work import WorkOperator, airflow_errors, task_of
 from airflow_tfrecord.provider.site_defaults import data_dir_and_connection
+from airflow_tfrecord.spec.templates import is_template
 from airflow_tfrecord.tasks import lifecycle
 
 if TYPE_CHECKING:
@@ -35,6 +37,8 @@ class PromoteDatasetOperator(WorkOperator):
         self, *, path: str | os.PathLike[str] | XComArg, alias: str, conn_id: str | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
+        if not is_template(alias):
+            check_alias(alias)
         self.path = path
         self.alias = alias
         self.conn_id = conn_id

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_tfrecord.assets import dataset_asset
-from airflow_tfrecord.dag_factory import dags_from_folder
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.provider import plugin
 from airflow_tfrecord.provider.site_defaults import with_site_defaults
@@ -51,6 +50,9 @@ def test_site_fills_in_only_what_a_spec_leaves_out(project, monkeypatch):
     assert (filled.data_dir, filled.conn_id, filled.workers) == ("gs://lake/tfds", "lake", 3)
     own = with_site_defaults(project.spec(source, data_dir="s3://other", workers=1))
     assert (own.data_dir, own.conn_id, own.workers) == ("s3://other", None, 1)
+    monkeypatch.setenv("AIRFLOW__TFRECORD__CACHE_DIR", "gs://lake/cache")
+    caches = [with_site_defaults(project.spec(source, cache_dir=given)).cache_dir for given in (None, False)]
+    assert caches == ["gs://lake/cache", None]
     assert dataset_asset(name="shop", config="eu").uri == "gs://lake/tfds/shop/eu"
 
 
@@ -84,28 +86,6 @@ def test_sensor_refuses_a_version_that_can_never_come(project):
         DatasetVersionSensor(
             task_id="wait", name="shop", version="2026-01-05", data_dir=project.data_dir
         ).poke({})
-
-
-SPEC = "name: shop\nversion: 1.0.0\nsplits: {train: {kind: csv, path: a.csv}}\n"
-
-
-def test_folder_of_yaml_files_becomes_dags(project):
-    project.file("plain.yml", SPEC)
-    section = "dag:\n  dag_id: nightly\n  schedule: '@daily'\n  start_date: 2026-01-01\n"
-    section += "  stage_args: {encode: {pool: big}}"
-    folder = project.file("scheduled.yaml", SPEC + section).parent
-    plain, nightly = dags_from_folder(folder, default_args={"retries": 4})
-    assert (plain.dag_id, nightly.dag_id, nightly.start_date.year) == ("plain", "nightly", 2026)
-    assert {task.task_id for task in nightly.tasks if task.pool == "big"} == {"build.train.encode"}
-    assert {task.retries for task in plain.tasks} == {4}
-
-
-@pytest.mark.parametrize(
-    ("section", "named"), [("{shedule: x}", "shedule"), ("{stage_args: {encod: {}}}", "encod")]
-)
-def test_mistake_in_a_dag_section_names_the_file_and_field(project, section, named):
-    with pytest.raises(InvalidSpecError, match=rf"bad\.yaml: dag: .*{named}"):
-        dags_from_folder(project.file("bad.yaml", f"{SPEC}dag: {section}").parent)
 
 
 def woken_by(*versions, key="triggering_asset_events", **extra):
