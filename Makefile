@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 AIRFLOW2 := .venv/airflow2
 EXTRAS := $(addprefix --extra ,amazon avro dask delta google iceberg postgres)
-WITH_AIRFLOW := $(addprefix tests/system/,test_backfill.py test_page.py test_scheduler.py)
+WITH_AIRFLOW := $(addprefix tests/system/,test_backfill.py test_celery.py test_page.py test_scheduler.py)
 SYSTEM_TESTS := system-airflow system-rest system-airflow2 system-installing
 
 .PHONY: install demo test test-system $(SYSTEM_TESTS) lint format benchmark benchmark-scale constraints

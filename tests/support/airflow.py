@@ -1,4 +1,4 @@
-"""A real Airflow on loopback: API server, DAG processor, and scheduler with LocalExecutor."""
+"""A real Airflow on loopback: API server, DAG processor, and scheduler, by default with LocalExecutor."""
 
 import json
 import os
@@ -32,6 +32,10 @@ class Airflow:
 
     def command(self, *arguments):
         assert self._start(*arguments).wait() == 0, (self.home / f"{arguments[0]}.log").read_text()
+
+    def runs_of(self, dag_id):
+        runs = self.call("GET", f"dags/{dag_id}/dagRuns?order_by=id")["dag_runs"]
+        return [DagRun(self, dag_id, run["dag_run_id"]) for run in runs]
 
     def trigger(self, dag_id, **conf):
         """Start a manual run, which has no logical date."""
@@ -89,7 +93,7 @@ class DagRun:
 
 
 @contextmanager
-def running_airflow(home, dags, environment, *services):
+def running_airflow(home, dags, environment, *services, programs=BIN):
     port = free_port()
     settings = {
         "CORE__DAGS_FOLDER": dags,
@@ -105,13 +109,13 @@ def running_airflow(home, dags, environment, *services):
         "WORKERS__MIN_HEARTBEAT_INTERVAL": 1,
     }
     env = os.environ | {f"AIRFLOW__{name}": str(value) for name, value in settings.items()} | environment
-    env |= {"AIRFLOW_HOME": str(home), "PATH": f"{BIN}:{env['PATH']}"}
+    env |= {"AIRFLOW_HOME": str(home), "PATH": f"{programs}:{env['PATH']}"}
     (home / "passwords.json").write_text(json.dumps({name: name for name in ("admin", "viewer", "nobody")}))
     processes = []
 
     def start(*arguments):
         with (home / f"{arguments[0]}.log").open("w") as log:
-            command = [BIN / "airflow", *arguments]
+            command = [programs / "airflow", *arguments]
             processes.append(psutil.Popen(command, env=env, cwd=home, stdout=log, stderr=subprocess.STDOUT))
         return processes[-1]
 
@@ -122,7 +126,7 @@ def running_airflow(home, dags, environment, *services):
         # Tasks cannot start before the API server answers.
         wait_until(lambda: is_listening(port), 180)
         for service in services:
-            start(service, "--skip-serve-logs")
+            start(*service.split(), "--skip-serve-logs")
         yield Airflow(home, port, start("scheduler", "--skip-serve-logs"), start)
     finally:
         for process in filter(psutil.Process.is_running, processes):

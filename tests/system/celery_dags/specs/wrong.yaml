@@ -1,0 +1,3 @@
+name: wrong
+version: 1.0.0
+shufle: false
