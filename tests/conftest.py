@@ -71,5 +71,7 @@ def _small_jobs_start_no_workers(request, monkeypatch):
     from airflow_tfrecord.engine import engine
 
     is_about_workers = request.path.parent.name in ("engine", "operators", "system")
+    # A fault strikes only the writes of the test's own process.
+    is_about_workers &= request.path.name != "test_faults.py"
     if not is_about_workers and not request.node.get_closest_marker("workers"):
         monkeypatch.setattr(engine, "UNKNOWN_BYTES", 1)
