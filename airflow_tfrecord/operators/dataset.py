@@ -38,7 +38,7 @@ class PrepareDatasetOperator(BeamStageOperator):
         super().__init__(**kwargs)
         self.spec = spec
         self.skip_if_empty = skip_if_empty
-        self._follow_tasks_in(spec)
+        self._start_from(spec)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         dataset = self._dataset(self.spec, context, skip_if_empty=self.skip_if_empty)
@@ -62,7 +62,7 @@ class AnalyzeOperator(BeamStageOperator):
         super().__init__(**kwargs)
         self.dataset = dataset
         self.transform = transform
-        self._follow_tasks_in(dataset)
+        self._start_from(dataset)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         transform = getattr(self.dataset, "transform", self.transform)

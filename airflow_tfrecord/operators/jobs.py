@@ -13,6 +13,7 @@ from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.provider.sdk import BaseOperatorLink, TaskDeferred, XCom, conf
 from airflow_tfrecord.provider.site_defaults import site_runner, with_site_defaults
 from airflow_tfrecord.spec.dataset import DatasetSpec
+from airflow_tfrecord.spec.publishing import Publishing
 from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.tasks.building import Dataset
 from airflow_tfrecord.tasks.task import Event, Start, Task
@@ -43,6 +44,7 @@ class BeamStageOperator(StageOperator):
 
     template_fields: Sequence[str] = ("runner", "beam_options")
     operator_extra_links = (DataflowJobLink(),)
+    _declared: Publishing | None = None
     _awaited: tuple[str, str] = ("", "")
 
     def __init__(
@@ -81,13 +83,23 @@ class BeamStageOperator(StageOperator):
             context["ti"].xcom_push(key=DataflowJobLink.xcom_key, value=event.url)
         super()._hear(context, event)
 
+    def _start_from(self, dataset: object) -> None:
+        """Take note of a spec as the DAG declares it."""
+        self._follow_tasks_in(dataset)
+        self._declared = Publishing.of(dataset) if isinstance(dataset, DatasetSpec) else None
+
     def _dataset(self, given: Any, context: Context, *, skip_if_empty: bool = False) -> Dataset:
         """Return a spec with all that preparing it needs, or the output of an earlier task as it is."""
         if not isinstance(given, DatasetSpec):
             return given
         # Airflow renders the arguments of a mapped task without asking the operator.
         spec = with_site_defaults(given if self._is_rendered else self.render_template(given, context))
-        return spec, start_of(context, skip_if_empty)
+        # What a subclass or a cluster policy has changed must not be undone by publish, which reads the DAG.
+        declared, used = self.render_template(self._declared, context), Publishing.of(spec)
+        same = [
+            name for name in used.templated_fields if getattr(declared, name, None) == getattr(used, name)
+        ]
+        return spec, start_of(context, skip_if_empty)._replace(as_declared=same)
 
     def _runs(self, stage: str) -> bool:
         starts_from_spec = isinstance(getattr(self, "dataset", None), DatasetSpec)

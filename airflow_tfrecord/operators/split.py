@@ -35,7 +35,7 @@ class EncodeSplitOperator(BeamStageOperator):
         self.dataset = dataset
         self.split = split
         self.skip_if_empty = skip_if_empty
-        self._follow_tasks_in(dataset)
+        self._start_from(dataset)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         dataset = self._dataset(self.dataset, context, skip_if_empty=self.skip_if_empty)

@@ -54,6 +54,7 @@ class Build(Result, frozen=True, tag="prepare"):
     :param runner: What the spec said of the runner. Each task adds its own settings and the site's.
     :param fitted: Names its transform, once that is fitted.
     :param dataset: The dataset's name, for the tags of metrics.
+    :param as_declared: Which of ``overwrite`` and ``checks`` are the DAG's, which publish may read anew.
     """
 
     version_dir: Location
@@ -68,6 +69,7 @@ class Build(Result, frozen=True, tag="prepare"):
     worker_memory: int | None = None
     fitted: str | None = None
     dataset: str = ""
+    as_declared: list[str] = []
 
     @property
     def budget(self) -> Budget:

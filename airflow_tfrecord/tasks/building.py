@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
 from rich.filesize import decimal
 
 from airflow_tfrecord.spec.dataset import DatasetSpec
@@ -133,7 +134,7 @@ def _prepared(task: Task, dataset: Dataset, *, is_alone: bool = False) -> Iterat
         task.tell(Lineage(build.inputs))
         # A later stage has counts of its own, under the same tags.
         _report_input(task if is_alone else Task(), build)
-        yield build, engine
+        yield replace(build, as_declared=list(start.as_declared)), engine
 
 
 def _analyzed(build: Build, engine: Engine, transform: Callable[[Any], Any] | None) -> Build:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -91,11 +91,13 @@ class Start(NamedTuple):
     :param run: Names the DAG run, which has a staging area of its own.
     :param attempt: Names a series of retries.
     :param skips: Whether input with no files or no rows skips the task, instead of failing it.
+    :param as_declared: As in ``Build``.
     """
 
     run: str
     attempt: str
     skips: bool = False
+    as_declared: Sequence[str] = ()
 
     @contextmanager
     def skipping_if_empty(self) -> Iterator[None]:

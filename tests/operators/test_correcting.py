@@ -111,3 +111,14 @@ def test_cleared_publish_goes_by_the_checks_as_they_are_now(project):
 def test_publish_finds_the_spec_behind_mapped_tasks(project):
     spec = project.spec(project.csv("x\n1\n"), overwrite=True)
     assert mapped(spec).get_task("publish")._publishing.final() == (True, Checks())
+
+
+def test_checks_that_a_subclass_sets_as_it_runs_are_kept(project, monkeypatch):
+    class Guarded(operators.PrepareDatasetOperator):
+        def execute(self, context):
+            self.spec = dataclasses.replace(self.spec, checks=Checks(min_examples=1000))
+            return super().execute(context)
+
+    monkeypatch.setattr(operators, "PrepareDatasetOperator", Guarded)
+    with pytest.raises(AirflowFailException, match="min_examples"):
+        Run(grouped(project.spec(project.csv("x\n1\n")))).all()

@@ -38,14 +38,15 @@ def publish_dataset(
     """
     Make the version visible, unless it already is with this very content.
 
-    :param settings: What the spec says now. By default, what it said when the build was prepared.
+    :param settings: What the DAG says now. It counts for those that the build has ``as_declared``.
     :param sends_event: Count it as ``changed`` until the caller has acknowledged the asset event.
     """
     splits = sorted(splits, key=lambda split: split.name)
     build = _one_build(splits)
     content = content_of(splits)
     overwrite, checks = settings.final() if settings else (build.overwrite, None)
-    build = replace(build, overwrite=overwrite)
+    build = replace(build, overwrite=overwrite) if "overwrite" in build.as_declared else build
+    checks = checks if "checks" in build.as_declared else None
 
     commit = commit_on_disk if build.version_dir.is_local else commit_in_object_store
     is_due = partial(existing.is_due, build.version_dir, content, overwrite=build.overwrite)
