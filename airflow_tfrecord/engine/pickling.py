@@ -1,5 +1,6 @@
 """Pickling users' functions so that a worker can load them, wherever they were defined."""
 
+import dataclasses
 import io
 import marshal
 import sys
@@ -99,6 +100,10 @@ class _Pickler(cloudpickle.Pickler):
         if isinstance(obj, CodeType):
             # cloudpickle would drop the file's name, without which a traceback cannot show the user's lines.
             return marshal.loads, (marshal.dumps(obj, _MARSHAL_WITHOUT_REFERENCES),)
+        if type(obj).__module__ == "dataclasses":
+            # The fields of a dataclass that is sent by value hold markers, such as MISSING, that must stay one.
+            for name in (name for name, marker in vars(dataclasses).items() if marker is obj):
+                return getattr, (dataclasses, name)
         if isinstance(obj, FunctionType | type | ModuleType):
             self._consider(obj.__name__ if isinstance(obj, ModuleType) else obj.__module__)
         elif isinstance(wrapped := getattr(obj, "__dict__", {}).get("__wrapped__"), FunctionType):

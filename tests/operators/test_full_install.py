@@ -6,6 +6,8 @@ import os
 import sys
 import threading
 import time
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 import pytest
 from airflow.providers.common.compat.sdk import DAG, AirflowFailException, AirflowSkipException
@@ -127,3 +129,29 @@ def test_code_of_another_python_is_refused_and_plain_data_is_not():
     assert child._loaded(Order(parent.pickling.dumps([len, 1]), (3, 0), [])) == [len, 1]
     with pytest.raises(InvalidSpecError, match="module beside the DAG file"):
         child._loaded(Order(parent.pickling.dumps(lambda: 1), (3, 0), []))
+
+
+@pytest.mark.parametrize("error", [None, AirflowSkipException, AirflowFailException])
+def test_source_of_the_dag_file_is_read_and_may_skip_or_fail_its_task(project, error):
+    name = error and error.__name__
+
+    @dataclass(frozen=True, kw_only=True, repr=False)
+    class Own(sources.CustomSource):
+        day: str
+
+        def parts(self):
+            from airflow_tfrecord.provider import sdk
+
+            if name:
+                raise getattr(sdk, name)("Not today")
+            return ["all"]
+
+        def batches(self, part):
+            import pyarrow as pa
+
+            yield pa.table({"day": [self.day]})
+
+    with DAG("own") as dag:
+        PrepareDatasetOperator(task_id="it", spec=project.spec(Own(day="Monday")))
+    with pytest.raises(error, match="Not today") if error else nullcontext():
+        assert Run(dag).task("it")["dataset"] == "shop"

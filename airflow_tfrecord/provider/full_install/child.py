@@ -109,4 +109,10 @@ def _portable(error: Exception) -> Exception:
         return error
     if isinstance(error, errors.DatasetError):
         return next(cls for cls in type(error).__mro__ if cls.__module__ == errors.__name__)(str(error))
+    # Users' code may raise these, and the task's Airflow may keep them in another module.
+    names = {cls.__name__ for cls in type(error).__mro__}
+    if "AirflowSkipException" in names:
+        return NothingToBuildError(str(error))
+    if "AirflowFailException" in names:
+        return errors.DatasetError(str(error))
     return errors.WorkerError("".join(traceback.format_exception(error)).rstrip())

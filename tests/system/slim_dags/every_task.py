@@ -1,5 +1,6 @@
 """Every operator, with code in the DAG file and beside it. It imports nothing that Airflow's image lacks."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 
 from airflow import DAG
@@ -10,6 +11,20 @@ from airflow_tfrecord.sensors import DatasetVersionSensor
 from airflow_tfrecord.task_groups import BuildDatasetGroup
 
 QUERY = "WITH RECURSIVE t(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM t WHERE n < 99) SELECT n FROM t"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Days(sources.CustomSource):
+    day: str
+    templated_fields = ("day",)
+
+    def parts(self):
+        return ["all"]
+
+    def batches(self, part):
+        import pyarrow as pa
+
+        yield pa.table({"day": [self.day]})
 
 
 def scaled(columns):
@@ -33,7 +48,5 @@ with DAG("every_task", schedule=None):
         operators.PromoteDatasetOperator(task_id="promote", path=path, alias="production")
         >> DatasetVersionSensor(task_id="wait", name="shop", alias="production", hold=timedelta(hours=1))
         >> operators.CleanDatasetOperator(task_id="clean", name="shop", keep=1)
-        >> operators.ExportTFRecordOperator(
-            task_id="export", source=sources.Dataset(path, split="train"), output="exported"
-        )
+        >> operators.ExportTFRecordOperator(task_id="export", source=Days(day="{{ ds }}"), output="exported")
     )
