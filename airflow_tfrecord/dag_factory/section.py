@@ -1,6 +1,7 @@
 """A file's ``dag`` section, and the DAG and the tasks that it stands for."""
 
 import operator
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -18,8 +19,6 @@ from airflow_tfrecord.operators import CleanDatasetOperator, PromoteDatasetOpera
 from airflow_tfrecord.provider.sdk import DAG, Asset, BaseOperator
 from airflow_tfrecord.sensors import DatasetVersionSensor
 from airflow_tfrecord.spec.dataset import DatasetSpec
-from airflow_tfrecord.spec.templates import is_template
-from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.task_groups import BuildDatasetGroup
 from airflow_tfrecord.yaml_spec import at, imported, path_from, typed
 
@@ -134,6 +133,5 @@ class Section:
 
 def _connection_of(spec: DatasetSpec) -> str | None:
     """A data dir's URL may name its Connection, and the path that the build returns does not."""
-    if spec.data_dir is None or is_template(spec.data_dir):
-        return spec.conn_id
-    return Location.parse(spec.data_dir, spec.conn_id).conn_id
+    named = re.match(r"\w+://([^/@]+)@", str(spec.data_dir))
+    return spec.conn_id or (named[1] if named else None)

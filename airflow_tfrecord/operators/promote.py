@@ -11,7 +11,7 @@ from airflow_tfrecord.catalog.lifecycle import check_alias
 from airflow_tfrecord.catalog.versions import version_at
 from airflow_tfrecord.operators.events import add_own_alias, send_event
 from airflow_tfrecord.operators.work import WorkOperator, airflow_errors, task_of
-from airflow_tfrecord.provider.site_defaults import data_dir_and_connection
+from airflow_tfrecord.provider.site_defaults import connection_for
 from airflow_tfrecord.spec.templates import is_template
 from airflow_tfrecord.tasks import lifecycle
 
@@ -47,7 +47,7 @@ class PromoteDatasetOperator(WorkOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         path: Any = self.path
         with airflow_errors():
-            version_dir = version_at(path, data_dir_and_connection(path or "", self.conn_id)[1])
+            version_dir = version_at(path, connection_for(path or "", self.conn_id))
             result = self._run(context, lifecycle.promote, version_dir, self.alias, task_of(context))
         if result["changed"]:
             extra = {name: value for name, value in result.items() if name != "changed"}

@@ -34,6 +34,14 @@ def data_dir_and_connection(data_dir: Folder | None, conn_id: str | None) -> tup
     return data_dir, conn_id or (setting("conn_id") if is_same_kind and not names_its_own else None)
 
 
+def connection_for(path: Folder, conn_id: str | None) -> str | None:
+    """Return the Connection for a version's folder, which the URL of the site's data dir may name."""
+    conn_id, default = data_dir_and_connection(path, conn_id)[1], setting("data_dir")
+    if conn_id is None and default and str(path).startswith(f"{(site := Location.parse(default)).url}/"):
+        return site.conn_id
+    return conn_id
+
+
 def cache_dir_or_default(cache_dir: Folder | Literal[False] | None) -> Folder | None:
     """Fill in the site's cache, unless it is turned off."""
     return None if cache_dir is False else cache_dir or setting("cache_dir")

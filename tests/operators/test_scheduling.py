@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from airflow_tfrecord.assets import dataset_asset
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.provider import plugin
-from airflow_tfrecord.provider.site_defaults import with_site_defaults
+from airflow_tfrecord.provider.site_defaults import connection_for, with_site_defaults
 from airflow_tfrecord.sensors import DatasetVersionSensor
 from airflow_tfrecord.spec.dataset import VERSION
 
@@ -111,3 +111,9 @@ def test_triggering_version_is_that_of_the_events_whatever_their_order():
     for context, message in (both, "Name one"), (woken_by(), "DatasetVersionSensor"):
         with pytest.raises(InvalidSpecError, match=message):
             plugin.triggering_version(context)
+
+
+def test_version_under_the_sites_data_dir_has_the_connection_of_its_url(monkeypatch):
+    monkeypatch.setenv("AIRFLOW__TFRECORD__DATA_DIR", "gs://lake@bucket/tfds")
+    paths = ["gs://bucket/tfds/shop/1.0.0", "gs://bucket/tfds2/shop/1.0.0"]
+    assert [connection_for(path, None) for path in paths] == ["lake", None]
