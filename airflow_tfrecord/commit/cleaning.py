@@ -35,6 +35,7 @@ class Cleaning:
     keep: int | None
     abandoned_after: timedelta
     dry_run: bool
+    with_configs: bool = True
     versions: list[str] = field(default_factory=list)
     in_use: dict[str, str] = field(default_factory=dict)
     staging: list[str] = field(default_factory=list)
@@ -50,7 +51,7 @@ class Cleaning:
         if not inner:
             raise MissingInputError(f"{dataset} holds no dataset. Give the folder that its versions are in.")
         configs = [folder for folder in inner if not VERSION.fullmatch(folder.name) and folder.name[0] != "."]
-        for folder in [dataset, *configs]:
+        for folder in [dataset, *configs * self.with_configs]:
             self._clean_staging(root_in(folder))
             self._clean_versions(folder, is_config=folder in configs)
         if cache:

@@ -96,7 +96,10 @@ class Section:
                     check_keep(fields.retention.get("keep"))
                     of_spec = ("name", "config", "data_dir", "cache_dir", "conn_id")
                     own = {"task_id": "clean"} | arguments(fields.retention)
-                    last >> CleanDatasetOperator(**{name: getattr(spec, name) for name in of_spec}, **own)
+                    clean = CleanDatasetOperator(**{name: getattr(spec, name) for name in of_spec}, **own)
+                    # The dataset's configs are not this file's, and may be another team's.
+                    clean._with_configs = False
+                    last >> clean
 
     def _sensor(self, arguments: dict[str, Any]) -> BaseOperator:
         if "kind" not in arguments:

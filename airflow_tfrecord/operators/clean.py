@@ -36,6 +36,7 @@ class CleanDatasetOperator(WorkOperator):
 
     stage = "clean"
     template_fields: Sequence[str] = ("name", "data_dir", "config", "cache_dir", "conn_id")
+    _with_configs = True
 
     def __init__(
         self,
@@ -65,5 +66,5 @@ class CleanDatasetOperator(WorkOperator):
         with airflow_errors():
             dataset = locate_dataset(self.name, self.config, self.data_dir, self.conn_id)
             cache = DatasetCache.of(cache_dir_or_default(self.cache_dir), self.name, dataset)
-            cleaning = Cleaning(self.keep, self.abandoned_after, self.is_dry_run)
+            cleaning = Cleaning(self.keep, self.abandoned_after, self.is_dry_run, self._with_configs)
             return self._run(context, lifecycle.clean, self.name, dataset, cache, cleaning)

@@ -80,6 +80,8 @@ def test_sensor_build_promotion_and_retention_run_in_order(project, monkeypatch)
     monkeypatch.setenv("AIRFLOW__TFRECORD__CACHE_DIR", str(project.folder / "cache"))
     source = project.csv("x\n1\n", "a.csv")
     project.build(source, name="users")
+    for version in ("1.0.0", "2.0.0"):
+        project.build(source, config="of_another_team", version=version)
     old = project.build(source, version="0.1.0")
     section = """cache_dir: false\ndag:
       wait_for: [{name: users, timeout: 2h, hold: 1h}]
