@@ -31,25 +31,28 @@ def dags_from_folder(folder: str | os.PathLike[str], **dag_args: Any) -> list[DA
     paths = sorted(path for path in Path(folder).glob("[!.]*") if path.suffix.lower() in (".yaml", ".yml"))
     if not paths:
         raise InvalidSpecError(f"{folder} holds no .yaml or .yml file.")
-    dags: dict[str, DAG] = {}
+    # Airflow would otherwise also register a DAG that an error has left half made.
+    defaults = {"schedule": None, "catchup": False, **dag_args, "auto_register": False}
+    dags: dict[Path, DAG] = {}
+    errors = {}
     for path in paths:
-        # Airflow would otherwise also register a DAG that an error has left half made.
-        defaults = {
-            "dag_id": path.stem,
-            "schedule": None,
-            "catchup": False,
-            **dag_args,
-            "auto_register": False,
-        }
         try:
-            dag = _dag(path, defaults, dags)
+            dags[path] = _dag(path, {"dag_id": path.stem} | defaults, _ids(dags))
         except InvalidSpecError as error:
             log.error("%s", error)
-            dag = _in_place_of(path, defaults, dags, str(error))
+            errors[path] = str(error)
+    # Only now, so that no wrong file takes the id of a sound one.
+    for path, message in errors.items():
+        dags[path] = _in_place_of(path, defaults, _ids(dags), message)
+    for dag in dags.values():
         dag.auto_register = dag_args.get("auto_register", True)
         with dag:
-            dags[dag.dag_id] = dag
-    return list(dags.values())
+            pass
+    return [dags[path] for path in paths]
+
+
+def _ids(dags: dict[Path, DAG]) -> set[str]:
+    return {dag.dag_id for dag in dags.values()}
 
 
 def _dag(path: Path, defaults: dict[str, Any], taken: Collection[str]) -> DAG:
@@ -64,16 +67,32 @@ def _dag(path: Path, defaults: dict[str, Any], taken: Collection[str]) -> DAG:
 
 
 def _in_place_of(path: Path, defaults: dict[str, Any], taken: Collection[str], error: str) -> DAG:
-    """Keep as much of the DAG as can be read: its schedule and its alerts, or else its id."""
-    with suppress(Exception):
-        return _checked(stand_in(Section(read_yaml(path), path).dag_arguments(defaults), error), taken)
-    dag_id = path.stem
-    with suppress(InvalidSpecError, LookupError, TypeError):
-        dag_id = str(read_yaml(path)["dag"]["dag_id"])
-    dag_id = re.sub(r"[^\w.-]", "_", dag_id)[:200]
+    """Keep each setting of the DAG that is sound, and so if possible its id, its schedule and its alerts."""
+    dag_id = re.sub(r"[^\w.-]", "_", path.stem)[:200]
     while dag_id in taken:
         dag_id += "_"
-    return stand_in(defaults | {"dag_id": dag_id}, error)
+    defaults = defaults | {"dag_id": dag_id}
+    dag, document = stand_in(defaults, error), {}
+    with suppress(InvalidSpecError):
+        document = read_yaml(path)
+    kept: dict[str, Any] = {"default_args": {}}
+    for of_dag, of_tasks in _one_by_one(document.get("dag")):
+        tried = kept | of_dag | {"default_args": kept["default_args"] | of_tasks}
+        with suppress(InvalidSpecError), _as_wrong_spec():
+            arguments = Section(document | {"dag": tried}, path).dag_arguments(defaults)
+            dag, kept = _checked(stand_in(arguments, error), taken), tried
+    return dag
+
+
+def _one_by_one(section: Any) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Yield each setting of a section, as one of the DAG or as one of its ``default_args``."""
+    if isinstance(section, dict):
+        # Others may need the start date.
+        for name in sorted(section, key=lambda name: name != "start_date"):
+            if name == "default_args" and isinstance(section[name], dict):
+                yield from (({}, {key: value}) for key, value in section[name].items())
+            else:
+                yield {name: section[name]}, {}
 
 
 def _checked(dag: DAG, taken: Collection[str]) -> DAG:
@@ -90,5 +109,5 @@ def _as_wrong_spec() -> Iterator[None]:
         yield
     except InvalidSpecError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InvalidSpecError(f"{type(error).__name__}: {error}") from None

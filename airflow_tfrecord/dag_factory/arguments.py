@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.provider.sdk import conf
 from airflow_tfrecord.yaml_spec import at, imported, typed
 
 _DURATIONS = (
@@ -36,6 +37,8 @@ def arguments_of(written: Any) -> dict[str, Any]:
                 arguments[name] = [_callback(each) for each in listed(value)]
             elif value is not None and name in ("pre_execute", "post_execute"):
                 arguments[name] = _callback(value)
+            elif value is not None and name in ("executor", "weight_rule"):
+                _check_known(name, typed(value, str))
     return arguments
 
 
@@ -46,15 +49,12 @@ def merged(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any
 
 def with_alerts(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """Add to some arguments the callbacks and addresses that they would hide."""
-    return {
-        name: [
-            *listed(defaults[name]),
-            *(each for each in listed(value) if each not in listed(defaults[name])),
-        ]
-        if (name.endswith("_callback") or name == "email") and defaults.get(name)
-        else value
-        for name, value in own.items()
-    }
+    added = dict(own)
+    for name in (name for name in own if defaults.get(name)):
+        if name == "email" or name.endswith("_callback"):
+            first, then = map(_addresses if name == "email" else listed, (defaults[name], own[name]))
+            added[name] = [*first, *(each for each in then if each not in first)]
+    return added
 
 
 def listed(value: Any) -> list[Any]:
@@ -78,7 +78,22 @@ def duration(value: Any) -> timedelta:
     raise InvalidSpecError(f'{value!r} is no duration. Write seconds, or such as "90s", "1h 30m" or "2d".')
 
 
+def _check_known(name: str, value: str) -> None:
+    """Airflow looks these up only after the Python file is parsed, and would then refuse all of its DAGs."""
+    if name == "executor":
+        known = re.findall(r"[\w-]+", conf.get("core", "executor", fallback=None) or "")
+        if value.rpartition(".")[2] not in known:
+            raise InvalidSpecError(f'"{value}" is not in [core] executor.')
+    elif value not in ("downstream", "upstream", "absolute"):
+        imported(value)
+
+
 def _callback(name: Any) -> Callable[..., Any]:
     if not callable(function := imported(name)):
         raise InvalidSpecError(f'"{name}" is not a function.')
     return function
+
+
+def _addresses(email: Any) -> list[Any]:
+    """Airflow takes several in one string, but not within a list."""
+    return re.split(r"\s*[,;]\s*", email) if isinstance(email, str) else listed(email)

@@ -27,7 +27,7 @@ _OF_TASKS = ("stage_args", "skip_if_empty", "wait_for", "promote", "retention")
 
 class _Fields(msgspec.Struct, forbid_unknown_fields=True):
     dag_id: str | None = None
-    schedule: str | list[Any] | dict[str, Any] | None = None
+    schedule: str | float | list[Any] | dict[str, Any] | None = None
     start_date: date | None = None
     end_date: date | None = None
     catchup: bool | None = None
@@ -110,6 +110,8 @@ class Section:
         return kind(**arguments)
 
     def _schedule(self, written: Any) -> Any:
+        if isinstance(written, float):
+            return duration(written)
         if isinstance(written, str) and "://" not in written:
             with suppress(InvalidSpecError):
                 return duration(written)

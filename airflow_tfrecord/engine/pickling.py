@@ -101,7 +101,7 @@ class _Pickler(cloudpickle.Pickler):
             # cloudpickle would drop the file's name, without which a traceback cannot show the user's lines.
             return marshal.loads, (marshal.dumps(obj, _MARSHAL_WITHOUT_REFERENCES),)
         if type(obj).__module__ == "dataclasses":
-            # The fields of a dataclass that is sent by value hold markers, such as MISSING, that must stay one.
+            # A dataclass that is sent by value holds markers, such as MISSING, that must not be copied.
             for name in (name for name, marker in vars(dataclasses).items() if marker is obj):
                 return getattr, (dataclasses, name)
         if isinstance(obj, FunctionType | type | ModuleType):

@@ -112,25 +112,34 @@ def test_sensor_build_promotion_and_retention_run_in_order(project, monkeypatch)
         (SPEC + "dag: {wait_for: {kind: 'json:loads'}}", "wait_for: .*not a sensor"),
         (SPEC + "dag: {promote: Production!}", "promote: .*alias"),
         (SPEC + "dag: {retention: {keep: 0}}", "retention: .*keep"),
+        (SPEC + "dag: {stage_args: {encode: {executor: Nope}}}", "executor: .*Nope"),
+        (SPEC + "dag: {default_args: {weight_rule: nope}}", "weight_rule: .*nope"),
+        (SPEC + "dag: {on_failure_callback: 'exits:page'}", "SystemExit"),
         (SPEC + "dag: {dag_id: a}", "Another file"),
+        (SPEC + "shufle: false\ndag: {dag_id: z}", "shufle"),
         (SPEC + "dag: {dag_id: 'no spaces'}", "dag: "),
         (SPEC + "shufle: false", "shufle"),
         ("name: [", "as YAML"),
     ],
 )
-def test_wrong_file_shows_its_error_and_leaves_the_others(project, text, named):
+def test_wrong_file_shows_its_error_and_leaves_the_others(project, monkeypatch, text, named):
+    monkeypatch.syspath_prepend(project.file("exits.py", "raise SystemExit").parent)
     for name in ("a.yaml", "z.yaml"):
         project.file(name, SPEC)
     first, wrong, last = dags_from_folder(project.file("bad.yaml", text).parent)
-    assert len(first.tasks) == len(last.tasks) == 6
+    assert [(dag.dag_id, len(dag.tasks)) for dag in (first, last)] == [("a", 6), ("z", 6)]
     assert ("invalid-spec" in wrong.tags, "bad.yaml" in wrong.description) == (True, True)
     with pytest.raises(AirflowFailException, match=rf"(?s)bad\.yaml.*{named}"):
         Run(wrong).all()
 
 
-def test_wrong_spec_keeps_its_schedule_and_alerts(project):
-    section = "dag: {dag_id: nightly, schedule: '@daily', start_date: 2026-01-01}"
-    folder = project.file("a.yaml", f"{SPEC}shufle: false\n{section}").parent
-    [dag] = dags_from_folder(folder, default_args={"on_failure_callback": [page]})
-    assert (dag.dag_id, dag.timetable.can_be_scheduled) == ("nightly", True)
-    assert dag.tasks[0].on_failure_callback == [page]
+@pytest.mark.parametrize("mistake", ["}}\nshufle: false", ", execution_timeout: 2hrs}}", "}, tagz: [a]}"])
+def test_wrong_file_keeps_its_schedule_and_alerts(project, mistake):
+    section = "dag: {dag_id: nightly, schedule: 3600, catchup: true, start_date: 2026-01-01, "
+    section += "default_args: {email: team@localhost, on_failure_callback: 'json:dumps'"
+    platform = {"on_failure_callback": page, "email": "a@localhost, b@localhost"}
+    [dag] = dags_from_folder(project.file("a.yaml", SPEC + section + mistake).parent, default_args=platform)
+    [task] = dag.tasks
+    assert (dag.dag_id, dag.timetable.can_be_scheduled, dag.catchup) == ("nightly", True, True)
+    assert task.on_failure_callback == [page, json.dumps]
+    assert task.email == ["a@localhost", "b@localhost", "team@localhost"]
