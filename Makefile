@@ -4,7 +4,8 @@ INSTALLED := .venv/.installed
 AIRFLOW2 := .venv/airflow2
 EXTRAS := $(addprefix --extra ,amazon avro dask delta google iceberg postgres)
 WITH_AIRFLOW := $(addprefix tests/system/,test_backfill.py test_celery.py test_page.py test_scheduler.py)
-SYSTEM_TESTS := system-airflow system-rest system-airflow2 system-installing
+FAULTS := tests/system/test_faults.py
+SYSTEM_TESTS := system-airflow system-faults system-rest system-airflow2 system-installing
 
 .PHONY: install demo test test-system $(SYSTEM_TESTS) lint format benchmark benchmark-scale constraints
 
@@ -42,8 +43,11 @@ test-system: install $(AIRFLOW2)/.installed
 system-airflow:
 	$(BIN)/pytest $(WITH_AIRFLOW)
 
+system-faults:
+	$(BIN)/pytest $(FAULTS)
+
 system-rest:
-	$(BIN)/pytest tests/system $(addprefix --ignore ,$(WITH_AIRFLOW))
+	$(BIN)/pytest tests/system $(addprefix --ignore ,$(WITH_AIRFLOW) $(FAULTS))
 
 system-airflow2:
 	$(AIRFLOW2)/bin/pytest tests/operators
