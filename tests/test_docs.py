@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import dataclasses
 import re
 import shlex
 from dataclasses import dataclass
@@ -94,6 +95,5 @@ def test_reference_has_every_flag_and_setting():
         option for command in main.commands.values() for option in command.params if option.opts[0][0] == "-"
     ]
     assert [o.name for o in options if not any(flag in text for flag in [*o.opts, *o.secondary_opts])] == []
-    assert [
-        name for name in airflow_tfrecord.DatasetSpec.__dataclass_fields__ if f"`{name}`" not in text
-    ] == ["templated_fields"]
+    names = [field.name for field in dataclasses.fields(airflow_tfrecord.DatasetSpec)]
+    assert [name for name in names if f"`{name}`" not in text] == []
