@@ -1,4 +1,5 @@
 import os
+import pickle
 import sys
 import tempfile
 from pathlib import Path
@@ -75,3 +76,27 @@ def _small_jobs_start_no_workers(request, monkeypatch):
     is_about_workers &= request.path.name != "test_faults.py"
     if not is_about_workers and not request.node.get_closest_marker("workers"):
         monkeypatch.setattr(engine, "UNKNOWN_BYTES", 1)
+
+
+@pytest.fixture
+def without_pipelines(monkeypatch):
+    """Call a small job's DoFn directly. Setting up its pipeline takes four fifths of a tiny build's time."""
+    from airflow_tfrecord.engine import engine, pipeline
+    from airflow_tfrecord.engine.local import run
+    from airflow_tfrecord.engine.worker_context import WorkerContext
+
+    def run_locally(expand, options, on_beam=run.run_locally):
+        job = pickle.loads(expand)
+        if options or getattr(job, "func", None) is not engine._deal_out:
+            return on_beam(expand, options)
+        _, work, items = job.args
+        return pipeline._DoWork(work, WorkerContext()).process(items)
+
+    monkeypatch.setattr(run, "run_locally", run_locally)
+
+
+@pytest.fixture(autouse=True)
+def _tests_of_values_and_storage_set_up_no_pipelines(request):
+    folders = ("catalog", "commit", "schema", "sources", "splitting", "staging", "statistics", "steps")
+    if request.path.parent.name in folders:
+        request.getfixturevalue("without_pipelines")

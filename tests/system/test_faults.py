@@ -1,7 +1,6 @@
 """Interrupt a build at each of its writes to storage in turn, then run it again."""
 
 import random
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from itertools import count
@@ -34,13 +33,6 @@ def retry(monkeypatch):
             return build(spec)
 
     return run
-
-
-@pytest.fixture
-def _without_beam(monkeypatch):
-    """Make the same writes without a pipeline around them, which takes longer to start than they do."""
-    run = Engine.run
-    monkeypatch.setattr(Engine, "run", lambda engine, job: run(engine, replace(job, is_bookkeeping=True)))
 
 
 def faults(site):
@@ -83,7 +75,7 @@ def test_build_that_is_interrupted_at_any_write_ends_as_a_clean_one(site, projec
 
 
 @pytest.mark.timeout(1200)
-@pytest.mark.usefixtures("_without_beam")
+@pytest.mark.usefixtures("without_pipelines")
 def test_every_source_step_and_split_rule_ends_as_a_clean_build_after_any_write_before_planning(
     project, retry
 ):
@@ -112,7 +104,7 @@ def test_every_source_step_and_split_rule_ends_as_a_clean_build_after_any_write_
 
 
 @pytest.mark.timeout(1200)
-@pytest.mark.usefixtures("_without_beam")
+@pytest.mark.usefixtures("without_pipelines")
 def test_overwrite_that_is_interrupted_at_any_write_loses_nothing(site, project, retry):
     def spec(root, letter, shards, **settings):
         source = project.csv("x\n" + f"{letter}\n" * 3, f"{letter}/t.csv")
@@ -144,7 +136,7 @@ def test_overwrite_that_is_interrupted_at_any_write_loses_nothing(site, project,
 
 
 @pytest.mark.timeout(1200)
-@pytest.mark.usefixtures("_without_beam")
+@pytest.mark.usefixtures("without_pipelines")
 @pytest.mark.parametrize("change", ["promote", "hold", "withdraw", "undo", "correct"])
 def test_change_to_a_published_version_that_is_interrupted_at_any_write(site, project, monkeypatch, change):
     old = files_of(Shop(project, Location(str(project.folder / "old"))).build("1.0.0"))
