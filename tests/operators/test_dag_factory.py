@@ -61,7 +61,9 @@ def test_what_is_no_duration_is_refused(written):
 
 
 def test_schedule_on_assets_or_an_interval(project):
-    section = "dag: {schedule: [{name: a}, {any: [{name: b, alias: live}, 's3://raw/c']}]}"
+    section = (
+        "dag: {schedule: [{name: a}, {any: [{name: b, alias: live}, 's3://raw/c']}], start_date: 2026-01-01}"
+    )
     project.file("assets.yaml", SPEC + section)
     folder = project.file("interval.yaml", SPEC + "dag: {schedule: 6h, start_date: 2026-01-01}").parent
     on_assets, on_interval = dags_from_folder(folder)
