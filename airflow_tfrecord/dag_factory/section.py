@@ -1,7 +1,6 @@
 """A file's ``dag`` section, and the DAG and the tasks that it stands for."""
 
 import operator
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -19,6 +18,7 @@ from airflow_tfrecord.operators import CleanDatasetOperator, PromoteDatasetOpera
 from airflow_tfrecord.provider.sdk import DAG, Asset, BaseOperator
 from airflow_tfrecord.sensors import DatasetVersionSensor
 from airflow_tfrecord.spec.dataset import DatasetSpec
+from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.task_groups import BuildDatasetGroup
 from airflow_tfrecord.yaml_spec import at, imported, path_from, typed
 
@@ -138,5 +138,6 @@ class Section:
 
 def _connection_of(spec: DatasetSpec) -> str | None:
     """A data dir's URL may name its Connection, and the path that the build returns does not."""
-    named = re.match(r"\w+://([^/@]+)@", str(spec.data_dir))
-    return spec.conn_id or (named[1] if named else None)
+    # Only up to the bucket, as the rest may be any template.
+    bucket = "/".join(str(spec.data_dir).split("/")[:3])
+    return spec.conn_id or (Location.parse(bucket).conn_id if "://" in bucket else None)

@@ -145,3 +145,20 @@ def test_wrong_file_keeps_its_schedule_and_alerts(project, mistake):
     assert (dag.dag_id, dag.timetable.can_be_scheduled, dag.catchup) == ("nightly", True, True)
     assert task.on_failure_callback == [page, json.dumps]
     assert task.email == ["a@localhost", "b@localhost", "team@localhost"]
+
+
+def test_promotion_takes_the_connection_of_the_data_dirs_url_but_no_password(project):
+    for name, user in {"a": "lake", "b": "key:sesame"}.items():
+        text = SPEC.replace("../data", f"'s3://{user}@bucket/{{{{ params.team }}}}'") + "dag: {promote: live}"
+        folder = project.file(f"{name}.yaml", text).parent
+    named, with_password = dags_from_folder(folder)
+    assert named.get_task("promote").conn_id == "lake"
+    assert "holds a password" in with_password.description
+    assert "sesame" not in with_password.description
+
+
+def test_sensor_of_any_class_may_come_before_the_build(project):
+    section = "dag: {wait_for: {kind: 'airflow_tfrecord.sensors:DatasetVersionSensor', name: a, timeout: 1m}}"
+    [dag] = dags_from_folder(project.file("a.yaml", SPEC + section).parent)
+    sensor = dag.get_task("wait_1")
+    assert (sensor.timeout, sensor.downstream_task_ids) == (60, {"build.prepare"})
