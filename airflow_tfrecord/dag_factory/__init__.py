@@ -46,6 +46,7 @@ def dags_from_folder(folder: str | os.PathLike[str], **dag_args: Any) -> list[DA
         dags[path] = _in_place_of(path, defaults, _ids(dags), message)
     for dag in dags.values():
         dag.auto_register = dag_args.get("auto_register", True)
+        # Airflow registers a DAG as its context ends.
         with dag:
             pass
     return [dags[path] for path in paths]

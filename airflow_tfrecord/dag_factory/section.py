@@ -87,9 +87,8 @@ class Section:
             if fields.promote is not None:
                 with at("promote"):
                     given = {"alias": fields.promote} if isinstance(fields.promote, str) else fields.promote
-                    own: dict[str, Any] = {"task_id": "promote", "conn_id": _connection_of(spec)} | arguments(
-                        given
-                    )
+                    own: dict[str, Any] = {"task_id": "promote", "conn_id": _connection_of(spec)}
+                    own |= arguments(given)
                     last = PromoteDatasetOperator(path=built.output["path"], **own)
             if fields.retention is not None:
                 with at("retention"):

@@ -32,7 +32,8 @@ def publish(
     from airflow_tfrecord.stages.publish.summary import summary_event, summary_lines, summary_xcom
 
     splits = [FinalizedSplit.from_xcom(output) for output in outputs]
-    for build in (split.build for split in splits[:1]):
+    if splits:
+        build = splits[0].build
         task.tell(Subject(build.dataset))
         _warn_of_other_writer(build.version_dir, by[0])
         log.info("Reading the shards that are staged in %s", build.files.folder)
