@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import inputs, tables
+from benchmarks import inputs, pairs, tables
 from benchmarks.chart import chart
 from benchmarks.incremental import warm_and_cold
 from benchmarks.measure import (
@@ -86,8 +86,22 @@ def _statistics(times: int) -> Case:
     )
 
 
+def _in_turns(title: str, other: str, both: Callable[[], list[Measurement]], most_times: float) -> Case:
+    return Case(title, lambda: both()[0], lambda: (other, both()[1]), 1 / most_times)
+
+
 def _pair(title: str, other: str, both: Callable[[Path], list[Measurement]], most_times: float) -> Case:
-    return Case(title, lambda: both(_flights(10))[0], lambda: (other, both(_flights(10))[1]), 1 / most_times)
+    return _in_turns(title, other, lambda: both(_flights(10)), most_times)
+
+
+def _duckdb(title: str, source: Callable[[], Path], most_times: float) -> Case:
+    return _in_turns(title, "DuckDB", lambda: pairs.with_duckdb(source()), most_times)
+
+
+def _in_a_bucket() -> list[Measurement]:
+    from benchmarks.bucket import with_and_without_delay
+
+    return with_and_without_delay(inputs.small_files(_flights(), 300))
 
 
 def _shape(title: str, shape: str) -> Case:
@@ -111,6 +125,15 @@ def _through_the_dag() -> Measurement:
 
 
 CASES = {
+    "duckdb": _duckdb("Flights x10", lambda: _flights(10), 1.5),
+    "mixed": _duckdb("3 million mixed rows", lambda: inputs.mixed(FOLDER, 3_000_000, "parquet"), 2),
+    "csv": _duckdb("2 million mixed rows, as CSV", lambda: inputs.mixed(FOLDER, 2_000_000, "csv"), 3),
+    "jsonl": _duckdb("The same as JSON Lines", lambda: inputs.mixed(FOLDER, 2_000_000, "jsonl"), 3),
+    "files": _duckdb("Flights in 10,000 files", lambda: inputs.small_files(_flights(), 10_000), 4),
+    "bucket": _in_turns("Flights in 300 objects, 30 ms away", "Ours, without the delay", _in_a_bucket, 1.5),
+    "again": _pair("Flights x10, already published", "Ours, the first time", pairs.again, 1 / 5),
+    "columns": _in_turns("4,000 columns", "Ours, on 400", lambda: pairs.ten_times_as_wide(400), 10),
+    "cat": _in_turns("12,000 JPEGs", "cat and sync", lambda: pairs.with_cat(inputs.images(FOLDER)), 1.6),
     "flights": Case("Flights", lambda: _build(_flights()), lambda: _tfds(_flights()), 20),
     "flights10": Case("Flights x10", lambda: _build(_flights(10)), lambda: _tfds(_flights(), 10), 50),
     "ray": Case(
@@ -120,13 +143,13 @@ CASES = {
         40,
     ),
     "images": Case(
-        "12,000 JPEGs", lambda: _build(inputs.images(FOLDER)), lambda: _tfds(inputs.images(FOLDER)), 3
+        "12,000 JPEGs", lambda: _build(inputs.images(FOLDER)), lambda: _tfds(inputs.images(FOLDER)), 4
     ),
     "generator": Case(
         "Flights from a generator",
         lambda: _median(sys.executable, "-m", "benchmarks.with_generator", _flights(), OUTPUT),
         lambda: _tfds(_flights()),
-        6,
+        8,
     ),
     "export": _export("none", 6),
     "gzip": _export("gzip", 4),

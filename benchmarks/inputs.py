@@ -7,8 +7,10 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
@@ -47,12 +49,7 @@ def shaped(folder: Path, shape: str) -> Path:
     if not path.exists():
         columns: dict[str, Any]
         if shape == "wide":
-            kinds = [
-                lambda: random.integers(0, 1000, 60_000),
-                lambda: random.random(60_000, np.float32),
-                lambda: pa.array([f"value {n}" for n in range(50)]).take(random.integers(0, 50, 60_000)),
-            ]
-            columns = {f"c{index:03}": kinds[index % 3]() for index in range(499)}
+            columns = _columns(499, 60_000, random)
         elif shape == "embeddings":
             values = random.standard_normal(200_000 * 768, np.float32)
             columns = {"embedding": pa.FixedSizeListArray.from_arrays(pa.array(values), 768)}
@@ -66,6 +63,59 @@ def shaped(folder: Path, shape: str) -> Path:
             table.add_column(0, "id", pa.array(np.arange(len(table)))), path, row_group_size=20_000
         )
     return path
+
+
+def mixed(folder: Path, rows: int, suffix: str) -> Path:
+    """Write rows with a text ``id``, non-ASCII text and 60-bit integers. In Parquet they have a list too."""
+    path, random = folder / f"mixed-{rows}.{suffix}", np.random.default_rng(0)
+    if path.exists():
+        return path
+    words = pa.array(
+        [f"{word}{n}" for word in ("Zürich", "東京", "naïve", "река", "plain") for n in range(4000)]
+    )
+
+    def lists(values: pa.Array, lengths: np.ndarray) -> pa.ListArray:
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        return pa.ListArray.from_arrays(offsets, values.take(random.integers(0, len(values), offsets[-1])))
+
+    table = pa.table(
+        {
+            "id": [f"user-{number:016x}" for number in random.integers(0, 2**63, rows).tolist()],
+            "text": pc.binary_join(lists(words, random.integers(3, 12, rows)), " "),
+            "city": words.take(random.integers(0, 200, rows) * 100),
+            "hash": random.integers(0, 2**60, rows),
+            "count": random.integers(-1000, 100_000, rows),
+            "score": random.random(rows).round(4),
+        }
+    )
+    draft = path.with_suffix(".draft")
+    if suffix == "parquet":
+        tags = lists(pa.array(random.integers(0, 50_000, 100_000)), random.integers(0, 9, rows))
+        pq.write_table(table.append_column("tags", tags), draft)
+    else:
+        kind = {"csv": "csv", "jsonl": "json"}[suffix]
+        duckdb.connect().register("input", table).execute(f"COPY input TO ? (FORMAT {kind})", [str(draft)])
+    return draft.rename(path)
+
+
+def wide(folder: Path, columns: int, is_null: bool = False) -> Path:
+    """Write 20,000 rows of integers, floats and texts, or of as many columns without any value."""
+    path, random = folder / f"{columns}-columns{'-null' * is_null}.parquet", np.random.default_rng(0)
+    if not path.exists():
+        made = _columns(columns, 20_000, random)
+        if is_null:
+            made = {name: pa.nulls(20_000, pa.array(values).type) for name, values in made.items()}
+        pq.write_table(pa.table({"id": np.arange(20_000), **made}), path)
+    return path
+
+
+def _columns(count: int, rows: int, random: np.random.Generator) -> dict[str, Any]:
+    kinds = [
+        lambda: random.integers(0, 1000, rows),
+        lambda: random.random(rows, np.float32),
+        lambda: pa.array([f"value {n}" for n in range(50)]).take(random.integers(0, 50, rows)),
+    ]
+    return {f"c{index:03}": kinds[index % 3]() for index in range(count)}
 
 
 def one_row_group(flights: Path) -> Path:

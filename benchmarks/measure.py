@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
+import pyarrow.parquet as pq
 
 from airflow_tfrecord.records.tfrecord import read_records
 
@@ -34,7 +35,7 @@ class Measurement(NamedTuple):
     file_bytes: int = 0
 
 
-def build_command(source: Path, *flags: str) -> list[object]:
+def build_command(source: object, *flags: str) -> list[object]:
     """Return the command that builds a dataset from one source."""
     return [
         PROGRAM,
@@ -47,18 +48,18 @@ def build_command(source: Path, *flags: str) -> list[object]:
     ]
 
 
-def measure(command: Sequence[object], output: Path) -> Measurement:
+def measure(command: Sequence[object], output: Path, *, keep: bool = False) -> Measurement:
     """Run a command that writes examples to ``output``, and count them."""
     shutil.rmtree(output, ignore_errors=True)
     seconds, peak, log = run(command)
     # Ray names its TFRecord files ".tar".
-    files = [
-        path for path in output.rglob("*") if path.is_file() and re.search(r"tfrecord|\.tar$", path.name)
-    ]
+    names = re.compile(r"tfrecord|\.(tar|parquet)$")
+    files = [path for path in output.rglob("*") if path.is_file() and names.search(path.name)]
     if not files:
         raise SystemExit(f"{command} wrote nothing:\n{log[-4000:]}")
     found = Measurement(seconds, peak, _count(output, files), sum(path.stat().st_size for path in files))
-    shutil.rmtree(output)
+    if not keep:
+        shutil.rmtree(output)
     return found
 
 
@@ -80,6 +81,8 @@ def _count(output: Path, files: list[Path]) -> int:
         return sum(
             s["count"] for s in json.loads((output / "_SUCCESS").read_text())["splits"]["export"]["shards"]
         )
+    if files[0].suffix == ".parquet":
+        return sum(pq.read_metadata(path).num_rows for path in files)
     count = 0
     for path in files:
         opener: Any = gzip.open if path.suffix == ".gz" else open

@@ -59,9 +59,9 @@ def gcs(tmp_path_factory):
         yield front
 
 
-@pytest.fixture(scope="session")
-def s3(tmp_path_factory):
-    with _emulator(tmp_path_factory.mktemp("s3"), S3Front, "moto.server") as front:
+@contextmanager
+def running_s3(folder):
+    with _emulator(folder, S3Front, "moto.server") as front:
         os.environ.update(
             AWS_ENDPOINT_URL=front.url,
             AWS_ACCESS_KEY_ID="testing",
@@ -69,6 +69,12 @@ def s3(tmp_path_factory):
             AWS_DEFAULT_REGION="us-east-1",
             AWS_CONFIG_FILE=os.devnull,
         )
+        yield front
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with running_s3(tmp_path_factory.mktemp("s3")) as front:
         yield front
 
 
