@@ -15,7 +15,7 @@ from airflow_tfrecord.sources import batching
 from airflow_tfrecord.sources.csv import reader
 from airflow_tfrecord.sources.parquet import footer
 from airflow_tfrecord.sources.rows import numbered
-from airflow_tfrecord.sources.sizes import BATCH_BYTES, MOST_BATCH_BYTES
+from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS, MOST_BATCH_BYTES
 from airflow_tfrecord.stages import encode
 from airflow_tfrecord.stages.publish import publish_dataset
 from airflow_tfrecord.statistics import split_accumulator
@@ -91,6 +91,12 @@ def test_parquet_batch_is_bounded_by_its_unfolded_size(project, make, options, c
     batches = batches_of(sources.Parquet(path))
     assert max(batch.nbytes for batch in batches) < 1.4 * MOST_BATCH_BYTES
     assert pa.concat_tables(pa.table(batch).cast(table.schema) for batch in batches).equals(table)
+
+
+def test_column_that_is_read_in_steps_leaves_the_batches_large(project):
+    rows = 3 * BATCH_ROWS
+    source = project.parquet({"n": range(rows), "tags": [[f"tag {n % 999}"] for n in range(rows)]})
+    assert list(map(len, batches_of(source))) == [BATCH_ROWS] * 3
 
 
 def test_what_the_users_function_returns_is_cut_by_its_unfolded_size():

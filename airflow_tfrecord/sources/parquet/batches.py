@@ -5,7 +5,7 @@ Arrow reads a number of rows, which the footer's sizes suggest. Those say little
 share a prefix or a dictionary, or whose large values lie together. Such columns are read in small steps.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -18,9 +18,14 @@ _WIDEST_NUMBER = 64
 
 
 def bounded_batches(
-    file: Any, indexes: Sequence[int], names: list[str], as_dictionaries: Sequence[str], batch_rows: int
+    reopen: Callable[[], Any],
+    indexes: Sequence[int],
+    names: list[str],
+    as_dictionaries: Container[str],
+    batch_rows: int,
 ) -> Iterator[pa.RecordBatch]:
     """Yield the columns ``names`` of some row groups. The text in ``as_dictionaries`` is not decoded."""
+    file = reopen()
     groups = [file.metadata.row_group(index) for index in indexes]
     paths = [
         column.path
@@ -28,13 +33,17 @@ def bounded_batches(
         if column.path not in as_dictionaries
         and any(_may_be_large(column, group.column(index)) for group in groups)
     ]
-    stepped = [name for name in names if any(f"{path}.".startswith(f"{name}.") for path in paths)]
+    within = {path[:end] for path in paths for end, letter in enumerate(f"{path}.") if letter == "."}
+    stepped = [name for name in names if name in within]
 
     def read(columns: list[str], rows: int) -> Any:
         # Arrow cannot make one batch of two row groups' dictionaries, if they are nested.
-        is_apart = any(field.name in columns for field in file.schema_arrow if _nests_dictionary(field.type))
+        wanted = set(columns)
+        is_apart = any(field.name in wanted for field in file.schema_arrow if _nests_dictionary(field.type))
+        # All readers of one open file share one batch size.
+        own = reopen() if stepped else file
         for some in [[index] for index in indexes] if is_apart else [indexes]:
-            yield from file.iter_batches(rows, some, columns, use_threads=False)
+            yield from own.iter_batches(rows, some, columns, use_threads=False)
 
     if not stepped or batch_rows <= _PROBE_ROWS:
         yield from read(names, batch_rows)
@@ -42,7 +51,7 @@ def bounded_batches(
     with closing(read(stepped, _PROBE_ROWS)) as probe:
         row_bytes = next(probe).nbytes // _PROBE_ROWS
     steps = _Steps(read(stepped, max(1, min(_STEP_ROWS, batch_rows, _STEP_BYTES // max(1, row_bytes)))))
-    if not (others := [name for name in names if name not in stepped]):
+    if not (others := [name for name in names if name not in within]):
         while (part := steps.take(batch_rows)) is not None:
             yield part
         return

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -25,16 +26,20 @@ from airflow_tfrecord.sources.units import Unit
 def open_parquet(unit: Unit, **options: Any) -> Iterator[Any]:
     """Open a unit's file, and turn Arrow's errors into ones that name it."""
     with reading_as("Parquet", unit):
-        file = pq.ParquetFile(
-            open_file(unit),
-            buffer_size=1 << 20,
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="us",
-            page_checksum_verification=True,
-            **options,
-        )
+        file = _opened(unit, **options)
         check_distinct(file.schema_arrow.names, unit)
         yield file
+
+
+def _opened(unit: Unit, **options: Any) -> Any:
+    return pq.ParquetFile(
+        open_file(unit),
+        buffer_size=1 << 20,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+        **options,
+    )
 
 
 def row_groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:
@@ -58,8 +63,9 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
     int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
     as_dictionaries = _dictionary_columns(file, groups)
     pool = _system_memory() if row_bytes > MOST_BATCH_BYTES else nullcontext()
-    with pool, open_parquet(unit, metadata=file.metadata, read_dictionary=as_dictionaries) as reopened:
-        for batch in bounded_batches(reopened, indexes, names, as_dictionaries, batch_rows):
+    reopen = partial(_opened, unit, metadata=file.metadata, read_dictionary=as_dictionaries)
+    with pool:
+        for batch in bounded_batches(reopen, indexes, names, set(as_dictionaries), batch_rows):
             start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
             for part in _bounded(batch.slice(start - position, stop - start)) if start < stop else ():
                 yield Rows.counted_from(
