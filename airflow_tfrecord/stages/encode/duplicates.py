@@ -1,6 +1,7 @@
 """Counting each bucket's records, and finding those that repeat a key."""
 
 from functools import partial
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -19,10 +20,12 @@ from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.storage.location import Location
 
+_BUCKETS_OF_A_TASK = 4
+
 
 class BucketCount(msgspec.Struct, frozen=True):
     """
-    The receipt for a bucket.
+    What a bucket holds.
 
     :param clash: The rows of two entries that share a key.
     :param differing: How many of the ``duplicates`` differ from the row that is kept.
@@ -39,14 +42,20 @@ def count_buckets(
     engine: Engine, split: str, pages: Location, budget: Budget, count: int, num_examples: int
 ) -> list[BucketCount]:
     """Merge the indexes of each of ``count`` buckets."""
-    tasks = {
-        str(bucket): Task(bucket, num_examples * ENTRY.itemsize // count // 4) for bucket in range(count)
-    }
-    work = partial(_count_bucket, Buckets(pages, budget))
-    receipts = Receipts(key_counts_of(pages), BucketCount, "encode")
-    return receipts.collect(
-        engine, f"Checking the keys of {split}", work, tasks, noun="buckets", is_bookkeeping=True
-    )
+    size = num_examples * ENTRY.itemsize // count // 4
+    groups = [
+        range(count)[start : start + _BUCKETS_OF_A_TASK] for start in range(0, count, _BUCKETS_OF_A_TASK)
+    ]
+    tasks = {f"from{group.start}": Task(group, size * len(group)) for group in groups}
+    work = partial(_count_each, Buckets(pages, budget))
+    receipts = Receipts(key_counts_of(pages), list[BucketCount], "encode")
+    title = f"Checking the keys of {split}"
+    counts = receipts.collect(engine, title, work, tasks, noun="groups of buckets", is_bookkeeping=True)
+    return list(chain.from_iterable(counts))
+
+
+def _count_each(buckets: Buckets, indexes: range) -> list[BucketCount]:
+    return [_count_bucket(buckets, index) for index in indexes]
 
 
 def _count_bucket(buckets: Buckets, index: int) -> BucketCount:

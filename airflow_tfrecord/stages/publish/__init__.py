@@ -141,7 +141,7 @@ def staged_files(
 ) -> dict[str, FileInfo]:
     """Stage the metadata, and return every file by name, each checked once more."""
     folder = build.files.metadata
-    files = [(folder, write_checked(folder, name, [data])) for name, data in metadata.items()]
+    files = folder.each(lambda name: (folder, write_checked(folder, name, [metadata[name]])), metadata)
     for name, written in shards.items():
         files += [(build.split(name).shards, file) for shard in written for file in shard.files]
     checked = dict(folder.each(lambda file: _checked(*file), files))
