@@ -126,3 +126,21 @@ def _unmixed(value: object) -> object:
     if any(name.startswith(MIXED) for name in value):
         return next((_unmixed(item) for item in value.values() if item is not None), None)
     return {name: _unmixed(item) for name, item in value.items()}
+
+
+def can_join(one: pa.RecordBatch, other: pa.RecordBatch) -> bool:
+    """Tell whether two batches have the same columns, and can be made one."""
+    # What a file says of itself as a whole, such as its number of rows, has been made use of by now.
+    schema = one.schema.remove_metadata()
+    is_alike = len(schema) > 0 and schema.equals(other.schema.remove_metadata(), check_metadata=True)
+    return is_alike and not any(map(_has_small_dictionary, schema.types))
+
+
+def _has_small_dictionary(kind: pa.DataType) -> bool:
+    """Tell whether the words of two batches together might be too many for their indexes."""
+    if type(kind) is pa.DataType:
+        return False
+    kind = getattr(kind, "storage_type", kind)
+    if pa.types.is_dictionary(kind):
+        return kind.index_type.bit_width < 32
+    return any(_has_small_dictionary(kind.field(index).type) for index in range(kind.num_fields))

@@ -8,6 +8,7 @@ import json
 import pickletools
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,17 @@ def needs_interpreting(field: pa.Field) -> bool:
         or arrays.is_permuted(field.type)
         or any(needs_interpreting(kind.field(index)) for index in range(kind.num_fields))
     )
+
+
+def is_interpreted(schema: pa.Schema) -> bool:
+    """Tell whether any column of a file needs interpreting."""
+    return _is_interpreted(schema, schema.serialize().to_pybytes())
+
+
+@lru_cache(maxsize=8)
+def _is_interpreted(schema: pa.Schema, with_metadata: bytes) -> bool:
+    """Many files have the same schema. Equal ones may still differ in their metadata."""
+    return bool(marked_periods(schema)) or any(map(needs_interpreting, schema))
 
 
 def interpreted(batch: pa.RecordBatch) -> pa.RecordBatch:

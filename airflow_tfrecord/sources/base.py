@@ -100,6 +100,14 @@ class Reader(ABC):
         """Return the profile of a rereadable unit and its number of rows, reading as little as will do."""
         raise NotImplementedError
 
+    def _divided(self, unit: Unit) -> list[Unit]:
+        """Return the units that one consists of, if the listing has left it to the scan to find those."""
+        return [unit]
+
+    def _notes_on(self, units: Sequence[Unit]) -> list[str]:
+        """Say what the user should know of all units, once they are divided."""
+        return []
+
     def _numbered_rows(self, unit: Unit) -> int:
         """Say how many rows of a unit have a number, if that may be more than it yields."""
         return 0

@@ -6,3 +6,7 @@ BATCH_BYTES = 8 << 20
 MOST_BATCH_BYTES = 4 * BATCH_BYTES
 UNIT_ROWS = 262_144
 UNIT_BYTES = 32 << 20
+# Up to here, a file is fetched whole, with one request.
+SMALL_FILE_BYTES = 1 << 20
+# A batch with no more rows costs more to handle than its rows do, and is joined with its neighbours.
+TINY_ROWS = 4096

@@ -30,7 +30,7 @@ class Spooler:
 
     def __init__(self, folder: Location, unit: Unit) -> None:
         self._folder = folder
-        self._unit = unit
+        self._unit = msgspec.structs.replace(unit, content=None)
         self._units: list[Unit] = []
         self._start_file()
 
@@ -73,7 +73,7 @@ def read_scanned(reader: Reader | None, unit: Unit, folder: Location) -> Iterato
         except NotFoundError as error:
             raise input_changed(error.args[0]) from None
         return
-    data = read_checked(folder, unit.spool, "prepare")
+    data = read_checked(folder, unit.spool, "prepare", unit.content)
     file = pa.BufferReader(data)
     while file.tell() < len(data):
         for batch in pa.ipc.open_stream(file):

@@ -7,6 +7,9 @@ import msgspec
 from airflow_tfrecord.storage.checked import Stored
 from airflow_tfrecord.storage.location import Location
 
+# Among the rows of several units, a row's number is its unit's index times this, plus its number within it.
+ROWS_OF_A_UNIT = 1 << 36
+
 
 class InputFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A file as it was when the build began, named relative to its source's root."""
@@ -41,6 +44,10 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     :param part: Which of several concatenated sources it belongs to, unless that is the first.
     :param first_row: What its rows' numbers count from within its file or call.
     :param position: What they count from within the whole source.
+
+    A worker fills in this one, which is never stored:
+
+    :param content: The bytes of its small file, or of its file in the spool, if they were fetched ahead.
     """
 
     name: str
@@ -59,6 +66,7 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     num_rows: int = 0
     is_stepped: bool = False
     part: str = ""
+    content: bytes | None = None
 
     @property
     def path(self) -> str:

@@ -6,7 +6,7 @@ import msgspec
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.invalid import BadRecord
-from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 
 # Showing several at once spares the user a build for each.
 MOST_SHOWN = 10
@@ -20,10 +20,12 @@ class SetAside(msgspec.Struct, frozen=True):
     reason: str
 
 
-def set_aside(unit: Unit, records: Iterable[BadRecord]) -> list[SetAside]:
-    """Give the bad records of a unit their places."""
+def set_aside(units: Unit | Sequence[Unit], records: Iterable[BadRecord]) -> list[SetAside]:
+    """Give bad records their places: those of a unit, or those that are numbered through several."""
 
-    def placed(row: int, reason: str, key: str | None) -> SetAside:
+    def placed(number: int, reason: str, key: str | None) -> SetAside:
+        index, row = divmod(number, ROWS_OF_A_UNIT)
+        unit = units if isinstance(units, Unit) else units[index]
         if unit.is_unordered:
             place = f"{unit.name}, key {key}" if key else unit.name
             return SetAside(place, place, reason)

@@ -1,6 +1,6 @@
 """Reading the rows of a unit with their keys and their splits, and fitting them to their layout."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TypeVar
@@ -13,9 +13,10 @@ from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError, find_invalid_rows
 from airflow_tfrecord.schema.layout import Group, leaves
 from airflow_tfrecord.sources.base import Reader
+from airflow_tfrecord.sources.fetching import fetched
 from airflow_tfrecord.sources.rows import UNSTORED, Rows
 from airflow_tfrecord.sources.spool import input_changed, read_scanned
-from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.splitting.assignment import LEFT_OUT, Assigner, Indexes
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
 from airflow_tfrecord.staging.division import StagedDivision
@@ -104,8 +105,19 @@ class UnitReader:
             keep = (indexes != LEFT_OUT) & ~division.is_repeat(rows.numbers + unit.position)
             yield rows.where(keep), indexes[keep]
 
+    def all_assigned(self, units: Sequence[Unit], unplaced: Unplaced) -> Iterator[tuple[Rows, Indexes]]:
+        """Do as ``assigned`` for several units, whose rows are numbered through all of them."""
+        for index, unit in enumerate(fetched(units, self.spool)):
+            own, first = Unplaced(), index * ROWS_OF_A_UNIT
+            for rows, indexes in self.assigned(unit, own):
+                yield Rows(rows.batch, rows.numbers + first, rows.keys), indexes
+            unplaced.left_out += own.left_out
+            unplaced.bad += [record._replace(row=record.row + first) for record in own.bad]
+            if len(unplaced.bad) > self.max_bad_records:
+                check_limit(set_aside(units, unplaced.bad), self.max_bad_records)
+
     def fitted(
-        self, rows: Rows, unit: Unit, bad: list[BadRecord], findings: Findings | None = None
+        self, rows: Rows, unit: Unit | Sequence[Unit], bad: list[BadRecord], findings: Findings | None = None
     ) -> Iterator[tuple[Rows, Columns]]:
         """Yield the rows that fit the layout, with their columns as it stores them. Others go to ``bad``."""
         # A feature takes room in each row, whether this batch has it or not.
@@ -134,7 +146,7 @@ class UnitReader:
     def passing(
         self,
         rows: Rows,
-        unit: Unit,
+        unit: Unit | Sequence[Unit],
         bad: list[BadRecord],
         convert: Callable[[Rows], T],
         layout: Group | None = None,

@@ -63,10 +63,10 @@ def write_checked(folder: Location, name: str, chunks: Iterable[bytes], *, throu
     return Stored(name, size, crc32c, identity)
 
 
-def read_checked(folder: Location, file: Stored, stage: str) -> bytes:
-    """Read a staged file whole, or say which ``stage`` has to make it again."""
+def read_checked(folder: Location, file: Stored, stage: str, fetched: bytes | None = None) -> bytes:
+    """Read a staged file whole, unless it was ``fetched``, or say which ``stage`` has to make it again."""
     with suppress(NotFoundError):
-        data = (folder / file.name).read()
+        data = fetched or (folder / file.name).read()
         if len(data) == file.size and google_crc32c.value(data) == file.crc32c:
             return data
     raise StagingError(f"The staged file {folder / file.name} is gone or damaged.", stage)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.errors import InvalidSpecError, StorageError
 from airflow_tfrecord.storage import access
 from airflow_tfrecord.storage.store import REQUESTS_AT_ONCE
 
@@ -131,6 +132,38 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
             while some := list(islice(rest, 64 * REQUESTS_AT_ONCE)):
                 results += pool.map(request, some)
         return results
+
+    def ahead(self, request: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Yield what ``each`` returns, while the next few requests are under way."""
+        if self.is_local:
+            yield from map(request, items)
+            return
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            pending: deque[Future[R]] = deque()
+            for item in items:
+                pending.append(pool.submit(request, item))
+                if len(pending) > REQUESTS_AT_ONCE:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+
+def stat_all(files: Sequence[Location]) -> list[FileInfo | None]:
+    """Describe files of one store. In a bucket, one listing tells of many."""
+    if not files or files[0].is_local or len(files) <= REQUESTS_AT_ONCE:
+        return files[0].each(Location.stat, files) if files else []
+    folder = files[0].parent
+    for file in files:
+        while not file.url.startswith(f"{folder.url}/") and folder.url.count("/") >= 2:
+            folder = folder.parent
+    # The folder may hold far more than these, so the listing is given up before it costs as much as asking.
+    listed = {}
+    if folder.url.count("/") >= 2:
+        with suppress(StorageError):
+            listed = {file.url: file for file in islice(folder.store.walk(folder.url), 64 * len(files))}
+    rest = [file for file in files if file.url not in listed]
+    asked = dict(zip(rest, folder.each(Location.stat, rest), strict=True))
+    return [listed.get(file.url) or asked[file] for file in files]
 
 
 def _absolute(path: str) -> str:

@@ -11,9 +11,16 @@ from airflow_tfrecord.storage.store import CHUNK_BYTES
 
 
 class RangedReader(io.RawIOBase):
-    """Reads one version of a file. If the file changes meanwhile, the next read raises NotFoundError."""
+    """
+    Reads one version of a file. If the file changes meanwhile, the next read raises NotFoundError.
 
-    def __init__(self, location: Location, size: int, identity: str | None = None) -> None:
+    :param content: All of the file, if it was fetched already.
+    """
+
+    def __init__(
+        self, location: Location, size: int, identity: str | None = None, content: bytes | None = None
+    ) -> None:
+        self._content = content
         self._location = location
         self._size = size
         self._identity = identity
@@ -31,7 +38,10 @@ class RangedReader(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         stop = self._size if size < 0 else min(self._size, self._position + size)
-        data = self._location.read(self._position, stop, self._identity) if stop > self._position else b""
+        if self._content is None and stop > self._position:
+            data = self._location.read(self._position, stop, self._identity)
+        else:
+            data = (self._content or b"")[self._position : stop]
         self._position += len(data)
         return data
 

@@ -25,6 +25,8 @@ _ENVIRONMENT = {
     "MIMALLOC_PURGE_DELAY": "-1",
     "MALLOC_MMAP_THRESHOLD_": str(64 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    # Opening a Parquet file makes thousands of small objects, of which glibc would keep only seven at hand.
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=1024",
 }
 
 

@@ -138,9 +138,14 @@ class TableSource(FileSource):
         notes += note_on_splits(files)
         self.check_files(root, files)
         large = large_from(sum(file.size for file in files))
-        divided = root.each(
-            lambda file: self.divide(Unit(file.name, file.size, root, (file,)), file.size > large), files
-        )
+
+        def divide(file: InputFile) -> list[Unit]:
+            whole = Unit(file.name, file.size, root, (file,))
+            return (
+                [whole] if self._is_left_whole(whole, len(files)) else self.divide(whole, file.size > large)
+            )
+
+        divided = root.each(divide, files)
         empty = [file.name for file, units in zip(files, divided, strict=True) if not units]
         return Listing([unit for units in divided for unit in units], notes, empty=empty)
 
@@ -184,6 +189,10 @@ class TableSource(FileSource):
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:
         """Refuse a set of files that cannot be right."""
+
+    def _is_left_whole(self, whole: Unit, among: int) -> bool:
+        """Tell whether a file ``among`` so many is listed unopened, and ``_divided`` by the scan."""
+        return False
 
     @abstractmethod
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:

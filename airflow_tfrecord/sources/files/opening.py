@@ -27,7 +27,8 @@ def open_file(unit: Unit, stop: int | None = None) -> RangedReader:
     """Open the unit's file, as if it ended at ``stop``."""
     assert unit.root is not None
     file = unit.files[0]
-    return RangedReader(unit.root / file.name, file.size if stop is None else stop, file.identity)
+    size = file.size if stop is None else stop
+    return RangedReader(unit.root / file.name, size, file.identity, unit.content)
 
 
 @contextmanager

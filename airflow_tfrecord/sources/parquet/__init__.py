@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
 from airflow_tfrecord.sources.base import Listing, Purpose
+from airflow_tfrecord.sources.fetching import is_small_file
 from airflow_tfrecord.sources.files import TableSource
 from airflow_tfrecord.sources.parquet.dividing import row_ranges
 from airflow_tfrecord.sources.units import InputFile, Unit
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from airflow_tfrecord.schema.inference.profile import Profile
     from airflow_tfrecord.sources.rows import Read, Rows
 
+# Of more files than this, the workers open the small ones, which they have to fetch anyway.
+_FEW_FILES = 64
 # A unit's detail, where its file's metadata changes its rows. It is part of what the cache knows them by.
 _INTERPRETED, _INDEXED, _INDEX_LOST = "interpreted", "indexed", "index lost"
 _NOTES = {
@@ -56,12 +59,14 @@ class Parquet(TableSource):
 
     def listing(self, purpose: Purpose = Purpose()) -> Listing:
         listing = super().listing(purpose)
-        firsts = {unit.detail: unit.name for unit in reversed(listing.units)}
-        notes = [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
         features = self._huggingface_features(listing.units, purpose)
         if features and not self.huggingface:
-            features, notes = {}, [*notes, _HUGGINGFACE_NOTE.format(", ".join(features))]
-        return replace(listing, notes=listing.notes + notes, features=features)
+            return replace(listing, notes=[*listing.notes, _HUGGINGFACE_NOTE.format(", ".join(features))])
+        return replace(listing, features=features)
+
+    def _notes_on(self, units: Sequence[Unit]) -> list[str]:
+        firsts = {unit.detail: unit.name for unit in reversed(units)}
+        return [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
 
     def _huggingface_features(self, units: list[Unit], purpose: Purpose) -> dict[str, Any]:
         from airflow_tfrecord.sources.files.huggingface import agreed, features_in
@@ -83,8 +88,14 @@ class Parquet(TableSource):
 
         check_not_stale(root, files)
 
+    def _is_left_whole(self, whole: Unit, among: int) -> bool:
+        return among > _FEW_FILES and is_small_file(whole) and not self.huggingface
+
+    def _divided(self, unit: Unit) -> list[Unit]:
+        return [unit] if unit.stop is not None else self.divide(unit, is_large=False)
+
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
-        from airflow_tfrecord.schema.extensions import marked_periods, needs_interpreting, range_index
+        from airflow_tfrecord.schema.extensions import is_interpreted, range_index
         from airflow_tfrecord.sources.parquet.footer import check_record_sizes
         from airflow_tfrecord.sources.parquet.reading import open_parquet
 
@@ -92,10 +103,10 @@ class Parquet(TableSource):
             # The user's function may divide a large row.
             if self.map_batches is None:
                 check_record_sizes(file, whole.path, self.wants)
-            schema, index = file.schema_arrow, range_index(file.schema_arrow)
-            if index and self.wants(index[0]):
+            schema = file.schema_arrow
+            if (index := range_index(schema)) and self.wants(index[0]):
                 whole = replace(whole, detail=_INDEXED if self._index_of(file) else _INDEX_LOST)
-            elif marked_periods(schema) or any(map(needs_interpreting, schema)):
+            elif is_interpreted(schema):
                 whole = replace(whole, detail=_INTERPRETED)
             return row_ranges(file, whole, is_large)
 
@@ -150,7 +161,8 @@ class Parquet(TableSource):
         from airflow_tfrecord.sources.parquet.reading import read_rows
         from airflow_tfrecord.sources.rows import Rows
 
-        index, periods = self._index_of(file), marked_periods(file.schema_arrow)
+        index = self._index_of(file) if unit.detail else None
+        periods = marked_periods(file.schema_arrow) if unit.detail else {}
         # The user's function gets the types that the file declares, and what it returns is interpreted.
         is_final = self.map_batches is None
         for rows in read_rows(file, unit, names, keeps_dictionaries=is_final):

@@ -15,15 +15,14 @@ from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 def check_record_sizes(file: Any, path: str, wants: Callable[[str], bool]) -> None:
     """Refuse a row group whose average row is past the limit. Decoding it would take many times as much."""
-    tops = [name for name in file.schema_arrow.names if not wants(name)]
-    columns = [
-        i for i, c in enumerate(file.schema) if not any(f"{c.path}.".startswith(f"{top}.") for top in tops)
-    ]
     has_lists = any(column.max_repetition_level for column in file.schema)
-    for group in map(file.metadata.row_group, range(file.num_row_groups)):
-        # Few groups are large enough to be worth a look at each of their columns.
-        if group.total_byte_size < MAX_RECORD_BYTES and not has_lists:
-            continue
+    # Few groups are large enough to be worth a look at each of their columns.
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    if not (large := [group for group in groups if has_lists or group.total_byte_size >= MAX_RECORD_BYTES]):
+        return
+    unwanted = tuple(f"{name}." for name in file.schema_arrow.names if not wants(name))
+    columns = [index for index, c in enumerate(file.schema) if not f"{c.path}.".startswith(unwanted)]
+    for group in large:
         least = sum(_least_bytes(group.column(index), group.num_rows) for index in columns)
         if group.num_rows and least > MAX_RECORD_BYTES * group.num_rows:
             raise BadInputError(

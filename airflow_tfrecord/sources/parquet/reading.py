@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -18,8 +18,11 @@ from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.files.opening import open_file, reading_as
 from airflow_tfrecord.sources.parquet.batches import bounded_batches
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS, MOST_BATCH_BYTES
+from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS, MOST_BATCH_BYTES, TINY_ROWS
 from airflow_tfrecord.sources.units import Unit
+
+_OPTIONS = {"pre_buffer": False, "coerce_int96_timestamp_unit": "us", "page_checksum_verification": True}
+_VIEWS = (pa.string_view(), pa.binary_view())
 
 
 @contextmanager
@@ -32,14 +35,17 @@ def open_parquet(unit: Unit, **options: Any) -> Iterator[Any]:
 
 
 def _opened(unit: Unit, **options: Any) -> Any:
-    return pq.ParquetFile(
-        open_file(unit),
-        buffer_size=1 << 20,
-        pre_buffer=False,
-        coerce_int96_timestamp_unit="us",
-        page_checksum_verification=True,
-        **options,
-    )
+    if unit.content is None:
+        return _File(open_file(unit), buffer_size=1 << 20, **_OPTIONS, **options)
+    return _File(pa.BufferReader(unit.content), **_OPTIONS, **options)
+
+
+class _File(pq.ParquetFile):
+    """Works its schema out once."""
+
+    @cached_property
+    def schema_arrow(self) -> pa.Schema:
+        return super().schema_arrow
 
 
 def row_groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:
@@ -57,6 +63,10 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
     """Yield some columns of a unit's rows."""
     assert unit.stop is not None
     indexes, groups, firsts = zip(*row_groups(file, unit), strict=True)
+    if keeps_dictionaries and len(groups) == 1 and _is_tiny(file, groups[0], unit):
+        for batch in file.iter_batches(TINY_ROWS, indexes, names, use_threads=False):
+            yield Rows.counted_from(0, batch)
+        return
     row_bytes = max(_decoded_bytes(group) // max(1, group.num_rows) for group in groups)
     batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES // max(1, row_bytes)))
     position, schema = firsts[0], file.schema_arrow
@@ -75,6 +85,28 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
             position += batch.num_rows
             if position >= unit.stop:
                 return
+
+
+def _is_tiny(file: Any, group: Any, unit: Unit) -> bool:
+    """Tell whether a row group is all of a unit, small however it unfolds, and needs nothing done to it."""
+    if group.num_rows > TINY_ROWS or (unit.start, unit.stop) != (0, file.metadata.num_rows):
+        return False
+    is_flat, has_views = _kinds_in(file.schema_arrow)
+    if is_flat and group.total_byte_size * group.num_rows <= MOST_BATCH_BYTES:
+        return True
+    size = 0
+    for chunk in map(group.column, range(group.num_columns)):
+        if (kind := chunk.physical_type) == "INT96":
+            return False
+        size += chunk.num_values * (chunk.total_uncompressed_size if kind.endswith("BYTE_ARRAY") else 8)
+    return not has_views and size <= MOST_BATCH_BYTES
+
+
+@lru_cache(maxsize=8)
+def _kinds_in(schema: pa.Schema) -> tuple[bool, bool]:
+    """Tell whether all columns are plain numbers or text, and whether any is a view."""
+    has_views = any(kind in _VIEWS for kind in schema.types)
+    return not has_views and all(type(kind) is pa.DataType for kind in schema.types), has_views
 
 
 @contextmanager
@@ -128,7 +160,7 @@ def _as_declared(batch: Any, schema: Any, int96: set[str], keeps_dictionaries: b
             return _unwrapped(column)
         if keeps_dictionaries and declared in (pa.string(), pa.large_string()) and is_worth_keeping(column):
             return column
-        if declared in (pa.string_view(), pa.binary_view()):
+        if declared in _VIEWS:
             return plain(plain(column).cast(declared))
         return column if column.type == declared else plain(column).cast(declared)
 

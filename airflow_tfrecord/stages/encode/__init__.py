@@ -10,14 +10,15 @@ from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.shuffle.buckets import bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.spool import input_changed
+from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT
 from airflow_tfrecord.stages.encode.cache_keys import cache_keys
 from airflow_tfrecord.stages.encode.duplicates import count_buckets, duplicate_key
-from airflow_tfrecord.stages.encode.unit import ROWS_OF_A_UNIT, EncodedUnit, UnitEncoder
+from airflow_tfrecord.stages.encode.unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.staging.bad_records import check_limit, in_fixed_order
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.merge import are_intact, merge_runs
-from airflow_tfrecord.staging.packing import packs_of
+from airflow_tfrecord.staging.packing import WORTH_A_TASK, packs_of
 from airflow_tfrecord.staging.prepared import PinnedSource, Prepared, load_prepared, save
 from airflow_tfrecord.staging.receipts import Receipts, Task, Work, collect_together
 from airflow_tfrecord.staging.results import Build, EncodedSplit
@@ -25,7 +26,7 @@ from airflow_tfrecord.staging.splits import StagedRuns, named
 from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
 from airflow_tfrecord.storage.checked import read_checked
-from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.location import Location, stat_all
 
 
 def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
@@ -89,11 +90,10 @@ def check_split(split: str, splits: list[str]) -> None:
 
 
 def _check_unchanged(source: PinnedSource) -> None:
-    files = [
-        (unit.root / file.name, file.identity) for unit in source.files if unit.root for file in unit.files
-    ]
-    found = files[0][0].each(lambda file: file[0].stat(), files) if files else []
-    for (location, identity), now in zip(files, found, strict=True):
+    files = {
+        unit.root / file.name: file.identity for unit in source.files if unit.root for file in unit.files
+    }
+    for (location, identity), now in zip(files.items(), stat_all(list(files)), strict=True):
         if now is None or now.identity != identity:
             raise input_changed(location.url)
 
@@ -136,8 +136,8 @@ def _encode_units(
                 (keys, range(i, i + 1)) for i, keys in enumerate(cache_keys(cache, build, encoder, source))
             ]
         else:
-            ranges = packs_of([unit.size for unit in source.units])
-            packs = [([str(before + pack.start)] * len(source.splits), pack) for pack in ranges]
+            ranges = packs_of([unit.size for unit in source.units], WORTH_A_TASK)
+            packs = [([_name_of(pack, before)] * len(source.splits), pack) for pack in ranges]
         tasks = {}
         for names, pack in packs:
             own = source.units[pack.start : pack.stop]
@@ -153,3 +153,8 @@ def _encode_units(
         replace(receipt, runs=[replace(run, base=first * ROWS_OF_A_UNIT) for run in receipt.runs])
         for first, receipt in zip(firsts, chain.from_iterable(encoded), strict=True)
     ]
+
+
+def _name_of(pack: range, before: int) -> str:
+    """Name a pack by all of its units, so that no receipt is taken for that of a pack of another length."""
+    return f"{before + pack.start}{f'to{before + pack[-1]}' if pack[1:] else ''}"

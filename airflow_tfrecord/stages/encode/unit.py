@@ -1,6 +1,7 @@
 """The work of the encode job: units of input become sorted runs of framed Examples."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -19,7 +20,7 @@ from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, shuffled_ranks
 from airflow_tfrecord.shuffle.runs import Run, write_run
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.stages.encode.by_split import by_split
 from airflow_tfrecord.stages.encode.records import payloads_of, ranks_with_repeats
@@ -33,8 +34,6 @@ from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
 from airflow_tfrecord.storage.checked import Stored, write_checked
 from airflow_tfrecord.storage.location import Location
 
-# An entry's row is its unit's index times this, plus its number within the unit.
-ROWS_OF_A_UNIT = 1 << 36
 # What sorting takes for each record, beside the record: its rank, its row and its entry.
 _SORTING_BYTES = 96
 
@@ -109,28 +108,24 @@ class UnitEncoder:
     def __call__(self, task: tuple[list[str], list[Unit]]) -> EncodedUnit:
         names, units = task
         outputs = self.folders[0].each(lambda each: self._output(*each), enumerate(names))
-        held = 0
-        for index, unit in enumerate(units):
-            unplaced, bad = Unplaced(), [list[BadRecord]() for _ in outputs]
-            for split, assigned in by_split(self.reader.assigned(unit, unplaced), len(outputs)):
-                output = outputs[split]
-                for rows, columns in self.reader.fitted(assigned, unit, bad[split], output.findings):
-                    if len(rows):
-                        records, ranks = self._encode(unit, split, rows, columns, output.accumulator)
-                        output.pending.append(_Encoded(records, ranks, rows.numbers + index * ROWS_OF_A_UNIT))
-                        held += records.nbytes + len(rows) * _SORTING_BYTES
-                    report(Advanced(len(rows)))
-                    if held >= self.budget.run_bytes:
-                        for each in outputs:
-                            each.flush()
-                        held = 0
-            # The first split answers for the rows that are in none.
-            outputs[0].left_out += unplaced.left_out
-            for output, own in zip(outputs, [unplaced.bad + bad[0], *bad[1:]], strict=True):
-                output.set_aside += set_aside(unit, own)
-            check_limit(
-                [each for output in outputs for each in output.set_aside], self.reader.max_bad_records
-            )
+        held, unplaced, bad = 0, Unplaced(), [list[BadRecord]() for _ in outputs]
+        for split, assigned in by_split(self.reader.all_assigned(units, unplaced), len(outputs)):
+            output = outputs[split]
+            for rows, columns in self.reader.fitted(assigned, units, bad[split], output.findings):
+                if len(rows):
+                    records, ranks = self._encode(units, split, rows, columns, output.accumulator)
+                    output.pending.append(_Encoded(records, ranks, rows.numbers))
+                    held += records.nbytes + len(rows) * _SORTING_BYTES
+                report(Advanced(len(rows)))
+                if held >= self.budget.run_bytes:
+                    for each in outputs:
+                        each.flush()
+                    held = 0
+        # The first split answers for the rows that are in none.
+        outputs[0].left_out = unplaced.left_out
+        for output, own in zip(outputs, [unplaced.bad + bad[0], *bad[1:]], strict=True):
+            output.set_aside = set_aside(units, own)
+        check_limit([each for output in outputs for each in output.set_aside], self.reader.max_bad_records)
         own_output = outputs.pop(self.reader.splits.index(self.split))
         for output in (output for output in outputs if output.is_due):
             sign(output.folder, output.name, output.receipt())
@@ -143,22 +138,32 @@ class UnitEncoder:
         return _Output(folder, name, is_due, accumulator)
 
     def _encode(
-        self, unit: Unit, split: int, rows: Rows, columns: Columns, accumulator: SplitAccumulator | None
+        self,
+        units: list[Unit],
+        split: int,
+        rows: Rows,
+        columns: Columns,
+        accumulator: SplitAccumulator | None,
     ) -> tuple[pa.Array, Ranks]:
         if self.transform:
             columns = self.transform.fitted._stored(columns, len(rows))
         if accumulator:
             accumulator.add(columns, len(rows))
         payloads = payloads_of(columns, self.layout, len(rows), self.record_format)
-        _check_sizes(payloads, rows, unit)
-        return frame(payloads), self._ranks(rows, payloads, unit, self.reader.splits[split])
+        _check_sizes(payloads, rows, units)
+        assert rows.keys is not None
+        if self.ordering.shuffle and self.ordering.repeats != "keep":
+            return frame(payloads), shuffled_ranks(rows.keys, self.reader.splits[split])
+        indexes, numbers = np.divmod(rows.numbers, ROWS_OF_A_UNIT)
+        own, edges = replace(rows, numbers=numbers), [0, *np.flatnonzero(np.diff(indexes)) + 1, len(rows)]
+        ranks = [self._ranks(own.between(a, b), payloads[a:b], units[indexes[a]]) for a, b in pairwise(edges)]
+        return frame(payloads), np.concatenate(ranks)
 
-    def _ranks(self, rows: Rows, payloads: pa.Array, unit: Unit, split: str) -> Ranks:
+    def _ranks(self, rows: Rows, payloads: pa.Array, unit: Unit) -> Ranks:
+        """Rank rows whose order may depend on their unit."""
         assert rows.keys is not None
         if self.ordering.repeats == "keep":
             return ranks_with_repeats(rows, payloads, unit, shuffle=self.ordering.shuffle)
-        if self.ordering.shuffle:
-            return shuffled_ranks(rows.keys, split)
         if pa.types.is_integer(rows.keys.type):
             return ascending_ranks(rows.keys)
         if rows.has_place_keys or unit.row_per_file:
@@ -169,10 +174,11 @@ class UnitEncoder:
         )
 
 
-def _check_sizes(payloads: pa.Array, rows: Rows, unit: Unit) -> None:
+def _check_sizes(payloads: pa.Array, rows: Rows, units: list[Unit]) -> None:
     sizes = lengths_of(payloads)
     if sizes.max() > MAX_RECORD_BYTES:
+        index, row = divmod(int(rows.numbers[sizes.argmax()]), ROWS_OF_A_UNIT)
         raise BadInputError(
-            f"{unit.place(int(rows.numbers[sizes.argmax()]))} takes {sizes.max():,} bytes as an Example, "
+            f"{units[index].place(row)} takes {sizes.max():,} bytes as an Example, "
             f"past the limit of {MAX_RECORD_BYTES:,}. Divide it among several rows."
         )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.prepare.scan_unit import Reading, Scanned
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside
 from airflow_tfrecord.staging.names import Area
-from airflow_tfrecord.staging.packing import packs_of
+from airflow_tfrecord.staging.packing import WORTH_A_TASK, packs_of
 from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.steps.stepped import Stepped
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed
@@ -34,6 +35,7 @@ class Pass:
     :param reader: Reads the ``units`` again, unless they are in the spool.
     :param count: The rows that have a number, whether or not they are still there.
     :param unread: The columns that nothing needs.
+    :param listed: The units that it was given, with those divided that the listing had left whole.
     """
 
     reader: Reader | None
@@ -43,6 +45,7 @@ class Pass:
     set_aside: list[SetAside]
     notes: list[str]
     unread: set[str]
+    listed: list[Unit]
 
 
 @dataclass(frozen=True)
@@ -103,14 +106,19 @@ class Passes:
             )
             return Task(own, sum(sizes) + len(own) * _OPENING_BYTES)
 
+        packs = packs_of([unit.size for unit in units], 0 if attempt else WORTH_A_TASK // 2)
         tasks = {
             fingerprint((__version__, title, seen), pack.start, units[pack.start : pack.stop], attempt): task(
                 pack
             )
-            for pack in packs_of([unit.size for unit in units])
+            for pack in packs
         }
         receipts = self._receipts.collect(self.engine, title, reading, tasks, is_bookkeeping=True)
-        return self._add_up(reading, units, receipts)
+        divided = [
+            units[pack.start : pack.stop] if receipt.divided is None else receipt.divided
+            for pack, receipt in zip(packs, receipts, strict=True)
+        ]
+        return self._add_up(reading, list(chain.from_iterable(divided)), receipts)
 
     def _add_up(self, reading: Reading, units: list[Unit], receipts: list[Scanned]) -> Pass:
         profile, placed, bad = Profile(), [], []
@@ -139,6 +147,7 @@ class Passes:
             in_fixed_order(bad, units[0]) if bad else [],
             [note for found in scans for note in found.notes],
             {name for receipt in receipts for name in receipt.unread},
+            units,
         )
 
 

@@ -114,10 +114,13 @@ class Scanner:
         else:
             runs_code = source.user_function is not None and function is None
             found = self.passes.run(f"Reading {title}", reading, listing.units, runs_code=runs_code)
+        found = replace(found, notes=reader._notes_on(found.listed) + found.notes)
         if isinstance(window := getattr(source, "path", None), Window) and isinstance(source, TableSource):
             has_rows = dict.fromkeys([*listing.empty, *(unit.name for unit in listing.units)], False)
             has_rows |= dict.fromkeys((unit.name for unit in found.units), True)
             found = replace(found, notes=found.notes + window._notes_on_empty_days(has_rows))
+        if not isinstance(reader, Collected):
+            listing = msgspec.structs.replace(listing, units=found.listed)
         columns = [*(found.profile.fields or {}), *found.unread]
         encoded |= reading.objects.keys() & set(found.profile.paths())
         if function:

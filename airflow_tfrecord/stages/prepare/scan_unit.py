@@ -10,13 +10,18 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import BadInputError, MissingInputError
+from airflow_tfrecord.schema.inference.joined import JoinedProfiler
 from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
 from airflow_tfrecord.schema.invalid import BadRecord
 from airflow_tfrecord.sources.base import Needed, Reader
 from airflow_tfrecord.sources.batching import encode_columns
+from airflow_tfrecord.sources.fetching import fetched
 from airflow_tfrecord.sources.files import check_distinct
+from airflow_tfrecord.sources.lakehouse.reader import TableReader
+from airflow_tfrecord.sources.parquet import Parquet
 from airflow_tfrecord.sources.rows import Doubt, Read, Rows
-from airflow_tfrecord.sources.spool import Spooler
+from airflow_tfrecord.sources.sizes import TINY_ROWS
+from airflow_tfrecord.sources.spool import Spooler, read_scanned
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.stages.prepare.declarations import encoders_for
 from airflow_tfrecord.stages.prepare.screening import screen, screened_types
@@ -36,11 +41,16 @@ class UnitScan(msgspec.Struct, omit_defaults=True):
 
 
 class Scanned(msgspec.Struct):
-    """The receipt for some units: one profile of them all, a part for each, and the columns left unread."""
+    """
+    The receipt for some units: one profile of them all, a part for each, and the columns left unread.
+
+    :param divided: The units that the parts are about, if those are not the ones that were listed.
+    """
 
     profile: Profile = msgspec.field(default_factory=Profile)
     parts: list[UnitScan] = []
     unread: set[str] = set()
+    divided: list[Unit] | None = None
 
 
 @dataclass(frozen=True)
@@ -85,30 +95,44 @@ class Reading:
             return False
 
         reader = self.reader._narrowed(is_needed) if self.needed else self.reader
-        for unit, is_first in units:
+        listed, divided = [unit for unit, _ in units], []
+        tiny = JoinedProfiler(total.profile, self.types)
+        for whole, (_, is_first) in zip(fetched(listed, self.spool), units, strict=True):
             try:
-                found = self._scan(reader, unit)
-                found.parts[0].count = max(found.parts[0].count, reader._numbered_rows(unit))
+                for unit in reader._divided(whole):
+                    found = self._scan(reader, unit, total.profile, tiny)
+                    found.count = max(found.count, reader._numbered_rows(unit))
+                    found.units = [replace(each, content=None) for each in found.units]
+                    # Further into a file, a row's number is known only once the units before it are counted.
+                    if is_first and unit.start == whole.start:
+                        check_limit(set_aside(unit, found.bad), self.max_bad_records)
+                    total.parts.append(found)
+                    divided.append(replace(unit, content=None))
             except NotFoundError as error:
                 raise MissingInputError(
                     f"{error.args[0]} was changed or removed while it was being read."
                 ) from None
-            # Further into a file, a row's number is known only once the units before it are counted.
-            if is_first:
-                check_limit(set_aside(unit, found.parts[0].bad), self.max_bad_records)
-            total.profile.add(found.profile)
-            total.parts += found.parts
+        tiny.flush()
+        total.divided = None if divided == listed else divided
         return total
 
-    def _scan(self, reader: Reader, unit: Unit) -> Scanned:
+    def _scan(self, reader: Reader, unit: Unit, total: Profile, tiny: JoinedProfiler) -> UnitScan:
+        if self.scans_metadata and _is_tiny(reader, unit):
+            count = 0
+            for rows in read_scanned(reader, unit, self.spool):
+                tiny.add(rows.batch, unit.path)
+                count += len(rows)
+            return UnitScan([replace(unit, num_rows=count)] * bool(count), count)
+        tiny.flush()
         if self.scans_metadata:
             profile, count = reader.scan_metadata(unit, self.types)
-            return Scanned(
-                profile, [UnitScan([replace(unit, num_rows=count)] * (profile.fields is not None), count)]
-            )
+            total.add(profile)
+            return UnitScan([replace(unit, num_rows=count)] * (profile.fields is not None), count)
         keeper = Keeper(self, unit)
         keeper.add(self._read(reader, unit))
-        return keeper.finish()
+        found = keeper.finish()
+        total.add(found.profile)
+        return found.parts[0]
 
     def _read(self, reader: Reader, unit: Unit) -> Iterator[Read]:
         encoders = encoders_for(self.objects, unit)
@@ -118,6 +142,12 @@ class Reading:
                 yield from encode_columns(item, encoders)
             else:
                 yield item
+
+
+def _is_tiny(reader: Reader, unit: Unit) -> bool:
+    """Tell whether reading a unit's rows costs less than asking its footer about each column."""
+    is_fetched = isinstance(reader, Parquet | TableReader) and unit.content is not None
+    return is_fetched and (unit.stop or 0) - unit.start <= TINY_ROWS
 
 
 class Keeper:
