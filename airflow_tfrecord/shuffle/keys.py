@@ -1,8 +1,6 @@
 """From an example's key to its rank in the split, a 128-bit number held as (high, low), as TFDS ranks it."""
 
-import hashlib
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
-
-try:
-    # On a short key, CPython's own takes half the time of OpenSSL's. Some builds leave it out.
-    from _md5 import md5 as _md5
-except ImportError:
-    _md5 = partial(hashlib.md5, usedforsecurity=False)
+from airflow_tfrecord.shuffle.md5 import digests
 
 Ranks = NDArray[np.uint64]
 
@@ -55,8 +48,7 @@ def spelled(values: pa.Array) -> pa.Array:
 def shuffled_ranks(keys: pa.Array, split: str) -> Ranks:
     """Rank by the MD5 of the split's name and the key."""
     salted = binary.join(split.encode(), key_bytes(keys))
-    digests = b"".join(map(type(_md5()).digest, map(_md5, binary.views_of(salted))))
-    return np.frombuffer(digests, ">u8").astype(np.uint64).reshape(-1, 2)
+    return np.frombuffer(digests(salted), ">u8").astype(np.uint64).reshape(-1, 2)
 
 
 def ascending_ranks(keys: pa.Array) -> Ranks:
