@@ -9,6 +9,7 @@ import pyarrow as pa
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, VersionExistsError
 from airflow_tfrecord.records import binary
 from airflow_tfrecord.records.files import compressed
+from airflow_tfrecord.records.pieces import Payloads
 from airflow_tfrecord.records.tfrecord import frame
 from airflow_tfrecord.spec.shard_names import compression_named
 from airflow_tfrecord.storage.checked import checksum_of
@@ -51,7 +52,7 @@ def write_tf_dataset(
             if batch.ndim != 1:
                 raise _not_strings(f"shape {batch.shape[1:]}")
             count += len(batch)
-            yield binary.content_of(frame(pa.array(batch, binary.BINARY)))
+            yield binary.content_of(frame(Payloads.of(pa.array(batch, binary.BINARY))))
 
     chunks = compressed(records(), compression)
     if overwrite or location.stat() is None:

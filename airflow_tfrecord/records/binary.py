@@ -1,7 +1,7 @@
 """Small kernels over arrays of byte strings. Such an array is one buffer, and the offsets that cut it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,14 @@ def views_of(array: pa.Array) -> Iterator[Any]:
         return chain.from_iterable(part.to_numpy(zero_copy_only=False).tolist() for part in parts)
     data = array.buffers()[2]
     return (data[start:stop] for start, stop in pairwise(offsets.tolist()))
+
+
+def spans_of(data: pa.Buffer, starts: Offsets, stops: Offsets) -> Iterator[Any]:
+    """Do as ``views_of`` for ranges of a buffer, which are in order and have gaps between them."""
+    offsets = pa.py_buffer(np.stack([starts, stops], axis=1))
+    is_span = pa.py_buffer(b"\x55" * (len(starts) // 4 + 1))
+    with_gaps = pa.Array.from_buffers(BINARY, 2 * len(starts) - 1, [is_span, offsets, data])
+    return islice(views_of(with_gaps), 0, None, 2)
 
 
 def cuts_every(size: int, offsets: Offsets) -> NDArray[np.intp]:

@@ -14,6 +14,7 @@ from airflow_tfrecord.records.binary import BINARY
 
 _LONGEST_WORD = 64
 _ROWS_FOR_A_WORD = 4
+_PROBE = 1024
 
 
 def is_encoded(array: Any) -> bool:
@@ -31,6 +32,11 @@ def is_worth_keeping(array: pa.Array) -> bool:
         and words.null_count == 0
         and pc.max(pc.binary_length(words)).as_py() <= _LONGEST_WORD
     )
+
+
+def may_repeat(array: pa.Array) -> bool:
+    """Tell from its first values whether a column may be worth a dictionary."""
+    return len(array) <= 4 * _PROBE or len(pc.unique(array[:_PROBE])) < 0.95 * _PROBE
 
 
 def uses_every_word(array: pa.Array) -> bool:

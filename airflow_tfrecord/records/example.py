@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary, dictionary
 from airflow_tfrecord.records.binary import BINARY
-from airflow_tfrecord.records.pieces import Piece, by_length, with_header
+from airflow_tfrecord.records.pieces import Payloads, Piece, by_length, lengths_of, with_header
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = b"\x0a", b"\x12", b"\x1a"
 _KINDS = {BINARY: _BYTES_LIST, pa.float32(): _FLOAT_LIST, pa.int64(): _INT64_LIST}
@@ -37,7 +37,7 @@ MANY_VALUES = 1 << 20
 _RANGE_STEP, _WIDEST_RANGE = 64, 4096
 
 
-def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
+def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> Payloads:
     """
     Serialize each row as an Example.
 
@@ -45,7 +45,9 @@ def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> pa.Array:
     text. A null is left out. The integers in a list may be narrower.
     """
     pieces = [piece for name in sorted(columns) for piece in _entries(name.encode(), columns[name])]
-    return with_header(partial(_prefix, b"\x0a"), pieces, num_rows)
+    lengths = lengths_of(pieces, num_rows)
+    header = by_length(lengths, partial(_prefix, b"\x0a"))
+    return Payloads([header, *pieces], lengths + header.lengths)
 
 
 def encode_feature_lists(columns: Mapping[str, pa.Array]) -> pa.Array:
@@ -80,7 +82,8 @@ def _entries(name: bytes, column: pa.Array) -> list[Piece]:
                 pc.subtract(column, low).fill_null(count) if column.null_count else column.to_numpy() - low
             )
             return [Piece(_entries_of_range(name, low, count), np.asarray(indexes))]
-    if column.type == pa.int64() or (column.type == BINARY and column.nbytes < 32 * len(column)):
+    is_short = column.type == pa.int64() or (column.type == BINARY and column.nbytes < 32 * len(column))
+    if is_short and dictionary.may_repeat(column):
         found = column.dictionary_encode("encode")
         if 4 * len(found.dictionary) < len(column):
             return [Piece(_whole_entries(name, found.dictionary), found.indices.to_numpy())]

@@ -41,12 +41,23 @@ def by_length(lengths: binary.Offsets, header: Callable[[int], bytes]) -> Piece:
     return Piece(pa.array(list(map(header, distinct)), binary.BINARY), indexes)
 
 
-def with_header(header: Callable[[int], bytes], pieces: Sequence[Piece], count: int) -> pa.Array:
-    """Join the pieces of each row, after the header that their length gives."""
+def lengths_of(pieces: Sequence[Piece], count: int) -> binary.Offsets:
+    """Return the length of each row's pieces together."""
     lengths = np.zeros(count, np.int64)
     for piece in pieces:
         lengths += piece.lengths
-    pieces = [by_length(lengths, header), *pieces]
+    return lengths
+
+
+def with_header(header: Callable[[int], bytes], pieces: Sequence[Piece], count: int) -> pa.Array:
+    """Join the pieces of each row, after the header that their length gives."""
+    lengths = lengths_of(pieces, count)
+    return joined([by_length(lengths, header), *pieces], lengths)
+
+
+def joined(pieces: Sequence[Piece], lengths: binary.Offsets) -> pa.Array:
+    """Join the pieces of each row, which have about these ``lengths``, in a buffer of their own."""
+    count = len(lengths)
     if lengths.sum() >= _SMALL_BYTES * len(pieces) * count:
         return binary.join(*(piece.spelled_out() for piece in pieces))
     # One look-up in the values of all pieces lays the rows out end to end, with no join.
@@ -57,3 +68,20 @@ def with_header(header: Callable[[int], bytes], pieces: Sequence[Piece], count: 
     values = pa.concat_arrays([piece.values for piece in pieces])
     found = pc.take(values, indexes.T.ravel(), boundscheck=False)
     return binary.regroup(found, np.arange(count + 1) * len(pieces))
+
+
+class Payloads(NamedTuple):
+    """What some records hold, in pieces, and the length of each."""
+
+    pieces: list[Piece]
+    lengths: binary.Offsets
+
+    @classmethod
+    def of(cls, values: pa.Array) -> "Payloads":
+        return cls([Piece(values)], binary.lengths_of(values))
+
+    def followed_by(self, values: pa.Array) -> "Payloads":
+        return Payloads([*self.pieces, Piece(values)], self.lengths + binary.lengths_of(values))
+
+    def spelled_out(self) -> pa.Array:
+        return joined(*self)

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_tfrecord.records import binary
-from airflow_tfrecord.records.pieces import by_length
+from airflow_tfrecord.records.pieces import Payloads, Piece, by_length, joined
 
 FRAMING_BYTES = 16
 HEADER = struct.Struct("<QI")
@@ -23,11 +23,16 @@ class DamagedRecordError(Exception):
     """A record cannot be read. Its message continues a sentence that starts with the record."""
 
 
-def frame(payloads: pa.Array) -> pa.Array:
-    """Turn each payload into a record."""
-    checksums = np.fromiter(map(google_crc32c.value, binary.views_of(payloads)), np.uint32, len(payloads))
-    footers = binary.rows_of(_mask(checksums).astype("<u4", copy=False))
-    return binary.join(by_length(binary.lengths_of(payloads), _header).spelled_out(), payloads, footers)
+def frame(payloads: Payloads) -> pa.Array:
+    """Turn each payload into a record. It is put together in its place, and then gets its checksum."""
+    count, header = len(payloads.lengths), by_length(payloads.lengths, _header)
+    footer = Piece(binary.rows_of(np.zeros(1, np.uint32)), np.zeros(count, np.int32))
+    records = joined([header, *payloads.pieces, footer], payloads.lengths)
+    data, offsets = records.buffers()[2], binary.offsets_of(records)
+    starts, stops = offsets[:-1] + HEADER.size, offsets[1:] - 4
+    checksums = np.fromiter(map(google_crc32c.value, binary.spans_of(data, starts, stops)), np.uint32, count)
+    np.ndarray(len(data) - 3, "<u4", data, strides=1)[stops] = _mask(checksums)
+    return records
 
 
 def starts_with_record(data: bytes) -> bool:

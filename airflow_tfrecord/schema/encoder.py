@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_tfrecord.records import dictionary
-from airflow_tfrecord.records.binary import Offsets, join, offsets_for
+from airflow_tfrecord.records.binary import Offsets, offsets_for
 from airflow_tfrecord.records.example import encode_examples, encode_feature_lists
+from airflow_tfrecord.records.pieces import Payloads
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.conform import conform
 from airflow_tfrecord.schema.findings import Findings
@@ -55,7 +56,7 @@ def _keeps_dictionary(batch: pa.RecordBatch, name: str, node: Node) -> bool:
 
 def encode_rows(
     fitted: Mapping[str, pa.Array], layout: Group, count: int, feature_lists: Container[str] = ()
-) -> pa.Array:
+) -> Payloads:
     """Serialize every row of fitted columns, as a SequenceExample if there are ``feature_lists``."""
     columns: dict[str, pa.Array] = {}
     lists: dict[str, pa.Array] = {}
@@ -65,7 +66,7 @@ def encode_rows(
         else:
             columns.update(_flatten(fitted[name], node, name, []))
     examples = encode_examples(columns, count)
-    return join(examples, encode_feature_lists(lists)) if lists else examples
+    return examples.followed_by(encode_feature_lists(lists)) if lists else examples
 
 
 def is_feature_list(node: Node) -> bool:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from airflow_tfrecord.records import binary
 from airflow_tfrecord.records.example import encode_examples
 from airflow_tfrecord.records.parsing import parse_example
+from airflow_tfrecord.records.pieces import Payloads
 from airflow_tfrecord.records.tfrecord import DamagedRecordError, frame, read_records
 
 VALUES = {
@@ -24,7 +25,7 @@ def test_protobuf_reads_back_any_slice_of_any_column(data, kind, is_list, repeat
     rows = (data.draw(st.lists(st.none() | values, max_size=8)) * repeats)[:]
     column = pa.array(rows, pa.large_list(kind) if is_list else kind)[skip:]
 
-    payloads = encode_examples({"x": column}, len(column)).to_pylist()
+    payloads = encode_examples({"x": column}, len(column)).spelled_out().to_pylist()
 
     expected = [{} if row is None else {"x": row if is_list else [row]} for row in rows[skip:]]
     assert [parse_example(payload) for payload in payloads] == expected
@@ -44,7 +45,11 @@ def test_columns_that_are_looked_up_give_the_bytes_of_single_rows(low, data):
 
     def encoded(rows):
         batch = pa.RecordBatch.from_pylist(rows, schema)
-        return encode_examples(dict(zip(schema.names, batch.columns, strict=True)), len(rows)).to_pylist()
+        return (
+            encode_examples(dict(zip(schema.names, batch.columns, strict=True)), len(rows))
+            .spelled_out()
+            .to_pylist()
+        )
 
     assert encoded(rows * 200) == [encoded([row])[0] for row in rows] * 200
 
@@ -58,13 +63,17 @@ def test_byte_strings_of_several_arrays_come_in_the_order_asked_for(parts, data)
 
 
 def test_map_entries_are_written_in_sorted_order():
-    [payload] = encode_examples({name: pa.array([1]) for name in ("pear", "apple", "mango")}, 1).to_pylist()
+    [payload] = (
+        encode_examples({name: pa.array([1]) for name in ("pear", "apple", "mango")}, 1)
+        .spelled_out()
+        .to_pylist()
+    )
     assert payload.index(b"apple") < payload.index(b"mango") < payload.index(b"pear")
 
 
 @given(st.lists(st.binary(max_size=300), min_size=1), st.data())
 def test_any_flipped_bit_in_a_file_of_records_is_noticed(payloads, data):
-    framed = bytearray(binary.content_of(frame(pa.array(payloads, binary.BINARY))))
+    framed = bytearray(binary.content_of(frame(Payloads.of(pa.array(payloads, binary.BINARY)))))
     assert list(read_records(io.BytesIO(framed))) == payloads
 
     framed[data.draw(st.integers(0, len(framed) - 1))] ^= 1 << data.draw(st.integers(0, 7))

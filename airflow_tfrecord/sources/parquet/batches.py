@@ -101,5 +101,5 @@ class _Steps:
                 self._rest.append(part[count:])
                 part = part[:count]
             parts.append(part)
-            count, size = count - len(part), size + part.nbytes
+            count, size = count - len(part), size + part.get_total_buffer_size()
         return pa.concat_batches(parts) if parts[1:] else parts[0] if parts else None

@@ -10,13 +10,16 @@ from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS, MOST_BATCH_BYTES, TINY_ROWS
 from airflow_tfrecord.splitting.assignment import Indexes
 
+# Each column has its own cost, so a wide batch has to be larger to be worth it.
+_COLUMN_BYTES = 32 << 10
+
 Assigned = tuple[Rows, Indexes]
 
 
 def by_split(assigned: Iterable[Assigned], count: int) -> Iterator[tuple[int, Rows]]:
     """Yield the index of a split and some of its rows. Small batches are joined, as each has a cost."""
     held: list[Assigned] = []
-    most_bytes, length, size = BATCH_BYTES // 2 if count == 1 else MOST_BATCH_BYTES, 0, 0
+    length = size = 0
     for rows, indexes in assigned:
         if held and not _can_join(held[0][0], rows):
             yield from _dealt(held, count)
@@ -24,6 +27,9 @@ def by_split(assigned: Iterable[Assigned], count: int) -> Iterator[tuple[int, Ro
         held.append((rows, indexes))
         # The exact size takes as long to find as a tiny batch takes to encode.
         size += rows.batch.nbytes if len(rows) > TINY_ROWS else rows.batch.get_total_buffer_size()
+        most_bytes = min(
+            MOST_BATCH_BYTES, count * max(BATCH_BYTES // 2, rows.batch.num_columns * _COLUMN_BYTES)
+        )
         if (length := length + len(rows)) >= count * BATCH_ROWS // 2 or size >= most_bytes:
             yield from _dealt(held, count)
     if held:

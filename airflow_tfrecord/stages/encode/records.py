@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_tfrecord.records import binary, dictionary
+from airflow_tfrecord.records.pieces import Payloads
+from airflow_tfrecord.records.tfrecord import HEADER
 from airflow_tfrecord.schema.encoder import encode_rows
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, key_bytes, shuffled_ranks
@@ -17,14 +19,14 @@ from airflow_tfrecord.staging.settings import RecordFormat
 
 def payloads_of(
     columns: Mapping[str, pa.Array], layout: Group, count: int, record_format: RecordFormat
-) -> pa.Array:
+) -> Payloads:
     """Make the record of every row."""
     if record_format.payload_column:
-        return dictionary.decoded(columns[record_format.payload_column])
+        return Payloads.of(dictionary.decoded(columns[record_format.payload_column]))
     return encode_rows(columns, layout, count, record_format.feature_lists)
 
 
-def ranks_with_repeats(rows: Rows, payloads: pa.Array, unit: Unit, *, shuffle: bool) -> Ranks:
+def ranks_with_repeats(rows: Rows, records: pa.Array, unit: Unit, *, shuffle: bool) -> Ranks:
     """Rank records whose keys may be empty or repeated."""
     assert rows.keys is not None
     if not shuffle and not unit.is_unordered:
@@ -36,7 +38,7 @@ def ranks_with_repeats(rows: Rows, payloads: pa.Array, unit: Unit, *, shuffle: b
             keys if has_key.all() else pc.if_else(has_key, keys, key_bytes(rows.place_keys(unit))), ""
         )
     # Only its content can give such a record a place that is the same on every run.
-    ranks = shuffled_ranks(payloads, "")
+    ranks = shuffled_ranks(pc.binary_slice(records, HEADER.size, -4), "")
     ranks[has_key, 0] = shuffled_ranks(keys.filter(has_key), "")[:, 0]
     if not shuffle:
         looks_whole = pc.match_substring_regex(keys, r"^(0|-?[1-9][0-9]{0,18})$").to_numpy(

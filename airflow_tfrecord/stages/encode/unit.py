@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.records.binary import lengths_of
 from airflow_tfrecord.records.tfrecord import frame
 from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.invalid import BadRecord
@@ -150,20 +149,21 @@ class UnitEncoder:
         if accumulator:
             accumulator.add(columns, len(rows))
         payloads = payloads_of(columns, self.layout, len(rows), self.record_format)
-        _check_sizes(payloads, rows, units)
+        _check_sizes(payloads.lengths, rows, units)
+        records = frame(payloads)
         assert rows.keys is not None
         if self.ordering.shuffle and self.ordering.repeats != "keep":
-            return frame(payloads), shuffled_ranks(rows.keys, self.reader.splits[split])
+            return records, shuffled_ranks(rows.keys, self.reader.splits[split])
         indexes, numbers = np.divmod(rows.numbers, ROWS_OF_A_UNIT)
         own, edges = replace(rows, numbers=numbers), [0, *np.flatnonzero(np.diff(indexes)) + 1, len(rows)]
-        ranks = [self._ranks(own.between(a, b), payloads[a:b], units[indexes[a]]) for a, b in pairwise(edges)]
-        return frame(payloads), np.concatenate(ranks)
+        ranks = [self._ranks(own.between(a, b), records[a:b], units[indexes[a]]) for a, b in pairwise(edges)]
+        return records, np.concatenate(ranks)
 
-    def _ranks(self, rows: Rows, payloads: pa.Array, unit: Unit) -> Ranks:
+    def _ranks(self, rows: Rows, records: pa.Array, unit: Unit) -> Ranks:
         """Rank rows whose order may depend on their unit."""
         assert rows.keys is not None
         if self.ordering.repeats == "keep":
-            return ranks_with_repeats(rows, payloads, unit, shuffle=self.ordering.shuffle)
+            return ranks_with_repeats(rows, records, unit, shuffle=self.ordering.shuffle)
         if pa.types.is_integer(rows.keys.type):
             return ascending_ranks(rows.keys)
         if rows.has_place_keys or unit.row_per_file:
@@ -174,8 +174,7 @@ class UnitEncoder:
         )
 
 
-def _check_sizes(payloads: pa.Array, rows: Rows, units: list[Unit]) -> None:
-    sizes = lengths_of(payloads)
+def _check_sizes(sizes: NDArray[np.int64], rows: Rows, units: list[Unit]) -> None:
     if sizes.max() > MAX_RECORD_BYTES:
         index, row = divmod(int(rows.numbers[sizes.argmax()]), ROWS_OF_A_UNIT)
         raise BadInputError(
