@@ -30,7 +30,7 @@ def is_worth_keeping(array: pa.Array) -> bool:
     return (
         0 < _ROWS_FOR_A_WORD * len(words) <= len(array)
         and words.null_count == 0
-        and pc.max(pc.binary_length(words)).as_py() <= _LONGEST_WORD
+        and pc.binary_length(words).to_numpy().max() <= _LONGEST_WORD
     )
 
 

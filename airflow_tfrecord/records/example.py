@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 from airflow_tfrecord.records import binary, dictionary
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.records.pieces import Payloads, Piece, by_length, lengths_of, with_header
+from airflow_tfrecord.records.stacking import is_wide, stacked
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = b"\x0a", b"\x12", b"\x1a"
 _KINDS = {BINARY: _BYTES_LIST, pa.float32(): _FLOAT_LIST, pa.int64(): _INT64_LIST}
@@ -44,7 +45,15 @@ def encode_examples(columns: Mapping[str, pa.Array], num_rows: int) -> Payloads:
     A column holds int64, float32 or large binary values, or large lists of them, or is dictionary-encoded
     text. A null is left out. The integers in a list may be narrower.
     """
-    pieces = [piece for name in sorted(columns) for piece in _entries(name.encode(), columns[name])]
+    whole = {}
+    if is_wide(len(columns), num_rows):
+        small = {name: dictionary.decoded(column) for name, column in columns.items() if _is_small(column)}
+        whole = dict(stacked(small, lambda name: None, _stacked_entries))
+    pieces = [
+        piece
+        for name in sorted(columns)
+        for piece in ([Piece(whole[name])] if name in whole else _entries(name.encode(), columns[name]))
+    ]
     lengths = lengths_of(pieces, num_rows)
     header = by_length(lengths, partial(_prefix, b"\x0a"))
     return Payloads([header, *pieces], lengths + header.lengths)
@@ -97,6 +106,24 @@ def _entries(name: bytes, column: pa.Array) -> list[Piece]:
     return _headers_and_payloads(name, column)
 
 
+def _is_small(column: pa.Array) -> bool:
+    is_flat = dictionary.is_encoded(column) or column.type in _KINDS
+    is_long = column.type == BINARY and len(binary.content_of(column)) >= 64 * len(column)
+    return is_flat and not is_long and column.null_count < len(column)
+
+
+def _stacked_entries(names: list[str], values: pa.Array) -> pa.Array:
+    """Return the map entry for each value of several columns, which are laid end to end."""
+    kind, payloads = _payloads(values)
+    lengths = _payload_lengths(values, payloads) - _MISSING
+    step = int(lengths.max()) + 1
+    lengths += np.repeat(np.arange(len(names)) * step, len(values) // len(names))
+    headers = by_length(
+        lengths, lambda at: _entry_header(names[at // step].encode(), kind, at % step + _MISSING)
+    )
+    return binary.join(headers.spelled_out(), payloads)
+
+
 @lru_cache(maxsize=256)
 def _entries_of_range(name: bytes, first: int, count: int) -> pa.Array:
     """Return the entry of each of ``count`` successive integers, and then that of a missing one."""
@@ -113,10 +140,14 @@ def _headers_and_payloads(name: bytes, column: pa.Array) -> list[Piece]:
         # A lone value's own prefix can be part of the header, which spares a copy of what may be large.
         return [by_length(binary.lengths_of(column), partial(_bytes_header, name)), Piece(column)]
     kind, payloads = _payloads(column)
-    lengths = np.where(
-        column.is_valid().to_numpy(zero_copy_only=False), binary.lengths_of(payloads), _MISSING
-    )
-    return [by_length(lengths, partial(_entry_header, name, kind)), Piece(payloads)]
+    return [
+        by_length(_payload_lengths(column, payloads), partial(_entry_header, name, kind)),
+        Piece(payloads),
+    ]
+
+
+def _payload_lengths(column: pa.Array, payloads: pa.Array) -> binary.Offsets:
+    return np.where(column.is_valid().to_numpy(zero_copy_only=False), binary.lengths_of(payloads), _MISSING)
 
 
 def _payloads(column: pa.Array) -> tuple[bytes, pa.Array]:

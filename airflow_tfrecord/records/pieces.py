@@ -12,6 +12,7 @@ from airflow_tfrecord.records import binary
 
 # Up to this average size, a piece costs more to visit than to copy.
 _SMALL_BYTES = 64
+_MOST_PIECES = 48
 
 
 class Piece(NamedTuple):
@@ -60,7 +61,15 @@ def joined(pieces: Sequence[Piece], lengths: binary.Offsets) -> pa.Array:
     count = len(lengths)
     if lengths.sum() >= _SMALL_BYTES * len(pieces) * count:
         return binary.join(*(piece.spelled_out() for piece in pieces))
-    # One look-up in the values of all pieces lays the rows out end to end, with no join.
+    if len(pieces) > _MOST_PIECES:
+        # A few at a time, so that their values stay in the processor's cache.
+        groups = (pieces[start : start + _MOST_PIECES] for start in range(0, len(pieces), _MOST_PIECES))
+        return binary.join(*(_looked_up(group, count) for group in groups))
+    return _looked_up(pieces, count)
+
+
+def _looked_up(pieces: Sequence[Piece], count: int) -> pa.Array:
+    """One look-up in the values of all pieces lays the rows out end to end, with no join."""
     indexes, first = np.empty((len(pieces), count), np.int32), 0
     for row, piece in zip(indexes, pieces, strict=True):
         np.add(np.arange(count) if piece.indexes is None else piece.indexes, first, row, casting="same_kind")

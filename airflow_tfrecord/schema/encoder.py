@@ -11,6 +11,7 @@ from airflow_tfrecord.records import dictionary
 from airflow_tfrecord.records.binary import Offsets, offsets_for
 from airflow_tfrecord.records.example import encode_examples, encode_feature_lists
 from airflow_tfrecord.records.pieces import Payloads
+from airflow_tfrecord.records.stacking import is_wide, stacked
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.conform import conform
 from airflow_tfrecord.schema.findings import Findings
@@ -33,16 +34,38 @@ def conform_batch(
 ) -> dict[str, pa.Array]:
     """Fit every column to its layout, or raise InvalidValueError. Text that fits keeps its dictionary."""
     found = Findings()
+    alike = _conform_alike(batch, layout) if is_wide(len(layout.fields), batch.num_rows) else {}
+
+    def fitted(name: str, node: Node) -> pa.Array:
+        if _keeps_dictionary(batch, name, node):
+            return dictionary.as_bytes(batch[name])
+        return conform_column(batch, name, node, findings=found)
+
     columns = {
-        name: dictionary.as_bytes(batch[name])
-        if _keeps_dictionary(batch, name, node)
-        else conform_column(batch, name, node, findings=found)
-        for name, node in layout.fields.items()
+        name: alike[name] if name in alike else fitted(name, node) for name, node in layout.fields.items()
     }
     # Only now, as a batch with a bad row is fitted again without it.
     if findings is not None:
         findings += found
     return columns
+
+
+def _conform_alike(batch: pa.RecordBatch, layout: Group) -> dict[str, pa.Array]:
+    """Fit the columns of plain scalars, a stack at a time."""
+    spellings = {field.name: Spelling.of(field) for field in batch.schema}
+    plain = {
+        name: column
+        for name, column in zip(batch.schema.names, batch.columns, strict=True)
+        if isinstance(leaf := layout.fields.get(name), Leaf) and not leaf.shape and leaf.type != "image"
+        if type(column.type) is pa.DataType
+    }
+    return dict(
+        stacked(
+            plain,
+            lambda name: (layout.fields[name], spellings[name]),
+            lambda names, values: conform(values, layout.fields[names[0]], spellings[names[0]], names[0]),
+        )
+    )
 
 
 def _keeps_dictionary(batch: pa.RecordBatch, name: str, node: Node) -> bool:

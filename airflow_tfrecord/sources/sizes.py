@@ -10,3 +10,8 @@ UNIT_BYTES = 32 << 20
 SMALL_FILE_BYTES = 1 << 20
 # A batch with no more rows costs more to handle than its rows do, and is joined with its neighbours.
 TINY_ROWS = 4096
+
+
+def batch_bytes_for(columns: int) -> int:
+    """Each column of a batch has a fixed price, so a wide batch has to be larger to be worth encoding."""
+    return min(3 * BATCH_BYTES, max(BATCH_BYTES, columns * (32 << 10)))

@@ -45,8 +45,9 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     :param first_row: What its rows' numbers count from within its file or call.
     :param position: What they count from within the whole source.
 
-    A worker fills in this one, which is never stored:
+    These are never stored:
 
+    :param batch_bytes: How large a batch of its rows should be, if not as large as usual.
     :param content: The bytes of its small file, or of its file in the spool, if they were fetched ahead.
     """
 
@@ -66,6 +67,7 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     num_rows: int = 0
     is_stepped: bool = False
     part: str = ""
+    batch_bytes: int | None = None
     content: bytes | None = None
 
     @property

@@ -23,6 +23,8 @@ _COMMON, _CLASSES = 50, 1000
 _TEXT_BYTES = 100
 # Columns are held back until there is this much, as an accumulator has a cost for each call.
 _HELD_BYTES = 24 << 20
+# With more features, twice as much is held, and integers in as few bytes as they need.
+_MANY_FEATURES = 256
 _PARTS_AT_ONCE = 32
 
 
@@ -56,7 +58,8 @@ class SplitAccumulator:
     def __init__(self, layout: Group, sharing: int = 1) -> None:
         found = leaves(layout)
         most = min(_MOST_STRINGS, _MOST_IN_ALL // max(1, len(found)))
-        self._layout, self._most_held = layout, min(_HELD_BYTES, 2 * _HELD_BYTES // sharing)
+        self._layout, self._is_wide = layout, len(found) > _MANY_FEATURES
+        self._most_held = min(_HELD_BYTES * (1 + self._is_wide), 2 * _HELD_BYTES // sharing)
         self._features = {path: _Feature(leaf, max(most, leaf.num_classes)) for path, leaf, _ in found}
         self._examples = self._held_bytes = 0
 
@@ -109,6 +112,9 @@ class SplitAccumulator:
 
     def _add_leaf(self, feature: _Feature, array: pa.Array, lengths: Any) -> None:
         leaf, is_single, missing = feature.leaf, lengths is None, array.null_count
+        if is_single and missing == len(array) and not leaf.shape:
+            feature.missing += missing
+            return
         array = array.drop_null() if missing else array
         if arrays.is_list(array.type):
             lengths = arrays.list_lengths(array) if is_single and None in leaf.shape else lengths
@@ -164,6 +170,8 @@ class SplitAccumulator:
         return (values if is_finite.all() else values[is_finite]) + np.float32(0)
 
     def _hold(self, feature: _Feature, name: str, values: Any) -> None:
+        if self._is_wide and isinstance(values, np.ndarray) and values.dtype == np.int64 and len(values):
+            values = values.astype(np.min_scalar_type(min(int(values.min()), ~int(values.max()), -1)))
         feature.held.setdefault(name, []).append(values)
         self._held_bytes += values.nbytes
 
@@ -171,9 +179,14 @@ class SplitAccumulator:
         for feature in self._features.values():
             while feature.held:
                 name, parts = feature.held.popitem()
-                is_arrow = isinstance(parts[0], pa.Array)
-                feature.accumulator(name).add(pa.chunked_array(parts) if is_arrow else np.concatenate(parts))
+                feature.accumulator(name).add(_whole(parts))
         self._held_bytes = 0
+
+
+def _whole(parts: list[Any]) -> Any:
+    if isinstance(parts[0], pa.Array):
+        return pa.chunked_array(parts)
+    return np.concatenate(parts, dtype=np.int64 if parts[0].dtype.kind == "i" else None)
 
 
 def _described(feature: _Feature) -> Feature:

@@ -7,7 +7,6 @@ cut. So the statistics are the same with and without a cache, and on any runner.
 
 import math
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -151,7 +150,7 @@ def _binned(values: NDArray[Any], counts: NDArray[np.int64] | None = None) -> Bi
         scales = (values.astype(np.float32, copy=False).view(np.uint32) >> _MAGNITUDE_SHIFT).astype(np.intp)
     found = np.bincount(scales, counts).astype(np.int64)
     half = _MAGNITUDES // 2
-    used = np.flatnonzero(found)
+    used = np.flatnonzero(found != 0)
     magnitudes = dict(
         zip(np.where(used < half, used, half - 1 - used).tolist(), found[used].tolist(), strict=True)
     )
@@ -193,10 +192,13 @@ def _merged(parts: Sequence[Binned]) -> Binned:
     low, high = min(part.low for part in parts), max(part.high for part in parts)
     exponent, first = _grid(low, high)
     linear = np.zeros(_bin_of(high, exponent) - first + 1, np.int64)
-    magnitudes: Counter[int] = Counter()
+    magnitudes = np.zeros(_MAGNITUDES, np.int64)
     for part in parts:
         own = part.histogram if part.histogram.exponent == exponent else part.histogram.coarsened(exponent)
         linear[own.first - first :][: len(own.counts)] += own.counts
-        magnitudes.update(part.magnitudes)
+        scales, counts = (np.fromiter(each, np.int64) for each in (part.magnitudes, part.magnitudes.values()))
+        magnitudes[scales + _MAGNITUDES // 2] += counts
+    used = np.flatnonzero(magnitudes != 0)
+    found = dict(zip((used - _MAGNITUDES // 2).tolist(), magnitudes[used].tolist(), strict=True))
     histogram = Histogram(exponent, first, linear.tolist())
-    return Binned(low, high, str(sum(Fraction(part.total) for part in parts)), histogram, dict(magnitudes))
+    return Binned(low, high, str(sum(Fraction(part.total) for part in parts)), histogram, found)

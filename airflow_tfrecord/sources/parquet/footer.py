@@ -1,5 +1,6 @@
 """What a Parquet file's footer says of its values, without any of them being read."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -58,17 +59,29 @@ def stand_ins_for(file: Any, unit: Unit) -> dict[str, Any]:
         has_nulls = any(statistics.null_count for statistics in found)
         # NaN is neither a least value nor a null, so this also tells a column of nothing else.
         has_bounds = any(statistics.has_min_max for statistics in found)
-        if (in_list and has_nulls) or not any(statistics.num_values for statistics in found):
+        if in_list and has_nulls:
             continue
-        if field.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        if not any(statistics.num_values for statistics in found):
+            if in_list or not has_nulls:
+                continue
+            least = most = None
+        elif field.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
             least = most = "..."
         elif kind == pa.float32() and has_bounds:
             least = most = 0.0
-        elif pa.types.is_signed_integer(kind) and all(each.has_min_max for each in found):
+        elif (pa.types.is_signed_integer(kind) or kind == pa.float64()) and all(map(_is_bounded, found)):
             least, most = min(s.min for s in found), max(s.max for s in found)
         else:
             continue
         if in_list:
             least, most = ([value] * getattr(field.type, "list_size", 1) for value in (least, most))
-        stand_ins[field.name] = pa.array([least, most, None if has_nulls else most], field.type)
+        stand_ins[field.name] = (
+            pa.nulls(3, field.type)
+            if least is None
+            else pa.array([least, most, None if has_nulls else most], field.type)
+        )
     return stand_ins
+
+
+def _is_bounded(statistics: Any) -> bool:
+    return statistics.has_min_max and math.isfinite(statistics.min) and math.isfinite(statistics.max)

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from airflow_tfrecord.records.binary import cuts_every, offsets_for
 from airflow_tfrecord.records.dictionary import is_worth_keeping
+from airflow_tfrecord.records.stacking import is_wide
 from airflow_tfrecord.schema.arrays import is_bytes, is_text, plain
 from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.files.opening import open_file, reading_as
@@ -68,7 +69,9 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
             yield Rows.counted_from(0, batch)
         return
     row_bytes = max(_decoded_bytes(group) // max(1, group.num_rows) for group in groups)
-    batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES // max(1, row_bytes)))
+    batch_rows = max(1, min(BATCH_ROWS, (unit.batch_bytes or BATCH_BYTES) // max(1, row_bytes)))
+    # With so few rows, a dictionary costs more than it saves.
+    keeps_dictionaries &= not (unit.batch_bytes and is_wide(len(names), batch_rows))
     position, schema = firsts[0], file.schema_arrow
     int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
     as_dictionaries = _dictionary_columns(file, groups)
@@ -77,7 +80,8 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
     with pool:
         for batch in bounded_batches(reopen, indexes, names, set(as_dictionaries), batch_rows):
             start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
-            for part in _bounded(batch.slice(start - position, stop - start)) if start < stop else ():
+            own = batch.slice(start - position, stop - start) if start < stop else None
+            for part in _bounded(own, unit.batch_bytes or BATCH_BYTES) if own is not None else ():
                 yield Rows.counted_from(
                     start - unit.start, _as_declared(part, schema, int96, keeps_dictionaries)
                 )
@@ -135,34 +139,37 @@ def _dictionary_columns(file: Any, groups: Sequence[Any]) -> list[str]:
     ]
 
 
-def _bounded(batch: Any) -> Iterator[Any]:
+def _bounded(batch: Any, most_bytes: int) -> Iterator[Any]:
     """Cut a batch into parts that stay small when their dictionaries are decoded."""
     words = [
         (pc.binary_length(column.dictionary), column.indices)
         for column in batch.columns
         if pa.types.is_dictionary(column.type) and (is_text(kind := column.type.value_type) or is_bytes(kind))
     ]
-    if batch.num_rows * sum(pc.max(lengths).as_py() or 0 for lengths, _ in words) < BATCH_BYTES:
+    if batch.num_rows * sum(pc.max(lengths).as_py() or 0 for lengths, _ in words) < most_bytes:
         return iter([batch])
     sizes = np.zeros(batch.num_rows, np.int64)
     for lengths, indexes in words:
         sizes += lengths.take(indexes).fill_null(0).to_numpy()
-    edges = [0, *cuts_every(BATCH_BYTES, offsets_for(sizes)).tolist(), batch.num_rows]
+    edges = [0, *cuts_every(most_bytes, offsets_for(sizes)).tolist(), batch.num_rows]
     return (batch.slice(start, stop - start) for start, stop in pairwise(edges))
 
 
 def _as_declared(batch: Any, schema: Any, int96: set[str], keeps_dictionaries: bool) -> Any:
     """Give each column the type that its file declares, as far as Arrow's kernels take that."""
+    types = dict(zip(schema.names, schema.types, strict=True))
 
     def as_declared(name: str, column: Any) -> Any:
-        declared = schema.field(name).type
+        declared = types[name]
         if name in int96:
             return _unwrapped(column)
-        if keeps_dictionaries and declared in (pa.string(), pa.large_string()) and is_worth_keeping(column):
+        if keeps_dictionaries and is_text(declared) and is_worth_keeping(column):
             return column
         if declared in _VIEWS:
             return plain(plain(column).cast(declared))
-        return column if column.type == declared else plain(column).cast(declared)
+        if column.type != declared:
+            column = plain(column)
+        return column if column.type == declared else column.cast(declared)
 
     columns = list(map(as_declared, batch.schema.names, batch.columns))
     fields = [field.with_type(column.type) for field, column in zip(batch.schema, columns, strict=True)]

@@ -7,13 +7,15 @@ from msgspec.structs import replace
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.findings import total_of
+from airflow_tfrecord.schema.layout import leaves
 from airflow_tfrecord.shuffle.buckets import bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.spool import input_changed
-from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT
+from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.stages.encode.cache_keys import cache_keys
 from airflow_tfrecord.stages.encode.duplicates import count_buckets, duplicate_key
 from airflow_tfrecord.stages.encode.unit import EncodedUnit, UnitEncoder
+from airflow_tfrecord.stages.encode.wide import widened
 from airflow_tfrecord.staging.bad_records import check_limit, in_fixed_order
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.fitted import StagedTransform
@@ -40,6 +42,9 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         )
     sources = [source for source in prepared.sources if split in source.splits and source.units]
     cache = DatasetCache(build.cache) if build.cache else None
+    if not cache:
+        columns = len(leaves(prepared.stored_inputs))
+        sources = [replace(source, units=widened(source.units, columns)) for source in sources]
     encoders = [_encoder(build, prepared, source, split, cache) for source in sources]
     units = [(e.reader, unit) for e, source in zip(encoders, sources, strict=True) for unit in source.units]
     roots = {unit.root for _, unit in units if not unit.spool}
@@ -137,7 +142,9 @@ def _encode_units(
             ]
         else:
             ranges = packs_of([unit.size for unit in source.units], WORTH_A_TASK)
-            packs = [([_name_of(pack, before)] * len(source.splits), pack) for pack in ranges]
+            packs = [
+                ([_name_of(pack, before, source.units[0])] * len(source.splits), pack) for pack in ranges
+            ]
         tasks = {}
         for names, pack in packs:
             own = source.units[pack.start : pack.stop]
@@ -155,6 +162,7 @@ def _encode_units(
     ]
 
 
-def _name_of(pack: range, before: int) -> str:
-    """Name a pack by all of its units, so that no receipt is taken for that of a pack of another length."""
-    return f"{before + pack.start}{f'to{before + pack[-1]}' if pack[1:] else ''}"
+def _name_of(pack: range, before: int, first: Unit) -> str:
+    """Name a pack, so that no receipt is taken for that of other rows, as another release packed them."""
+    span = f"{before + pack.start}{f'to{before + pack[-1]}' if pack[1:] else ''}"
+    return f"wide{span}" if first.batch_bytes else span

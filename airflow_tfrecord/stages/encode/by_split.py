@@ -7,11 +7,13 @@ import pyarrow as pa
 
 from airflow_tfrecord.schema.arrays import can_join
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS, MOST_BATCH_BYTES, TINY_ROWS
+from airflow_tfrecord.sources.sizes import (
+    BATCH_ROWS,
+    MOST_BATCH_BYTES,
+    TINY_ROWS,
+    batch_bytes_for,
+)
 from airflow_tfrecord.splitting.assignment import Indexes
-
-# Each column has its own cost, so a wide batch has to be larger to be worth it.
-_COLUMN_BYTES = 32 << 10
 
 Assigned = tuple[Rows, Indexes]
 
@@ -27,9 +29,7 @@ def by_split(assigned: Iterable[Assigned], count: int) -> Iterator[tuple[int, Ro
         held.append((rows, indexes))
         # The exact size takes as long to find as a tiny batch takes to encode.
         size += rows.batch.nbytes if len(rows) > TINY_ROWS else rows.batch.get_total_buffer_size()
-        most_bytes = min(
-            MOST_BATCH_BYTES, count * max(BATCH_BYTES // 2, rows.batch.num_columns * _COLUMN_BYTES)
-        )
+        most_bytes = min(MOST_BATCH_BYTES, count * batch_bytes_for(rows.batch.num_columns) // 2)
         if (length := length + len(rows)) >= count * BATCH_ROWS // 2 or size >= most_bytes:
             yield from _dealt(held, count)
     if held:
