@@ -35,6 +35,9 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def parse_dates(words: pa.Array, date_format: str | None) -> tuple[pa.Array, pa.Array]:
     """Read the words with the day first, and with the month first. What is no date that way is null."""
     day_first = month_first = pa.nulls(len(words), pa.int64())
+    # Every date starts in one of these ways, and the full patterns take milliseconds to compile.
+    if not date_format and pc.match_substring_regex(words, r"(?i)^(\d|[a-z]{3,9}\.? \d)").true_count == 0:
+        return day_first, month_first
     # "10:00-11:00" is a span of time, and not a time in a zone.
     is_span = pc.match_substring_regex(words, r" \d\d?(:\d\d)? ?-\d|[+-](1[5-9]|[2-9]\d):\d\d$")
     if is_span.true_count and not date_format:

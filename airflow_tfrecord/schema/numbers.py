@@ -8,6 +8,8 @@ INTEGER = r"^[+-]?\d+$"
 
 def standardize(words: pa.Array, decimal: str) -> pa.Array:
     """Respell the words that are numbers with this decimal mark as Arrow reads them, and null the rest."""
+    if decimal == "." and pc.match_substring_regex(words, r"^-?\d+(\.\d+)?$").false_count == 0:
+        return words
     if pc.string_is_ascii(words).false_count:
         # Full-width digits, a typeset minus, and typographers' ways to group thousands.
         words = pc.replace_substring_regex(words, r"[\x{a0}\x{202f}\x{2019}]", "'")

@@ -55,8 +55,8 @@ def convert(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array:
 def _to_integers(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | None:
     target = arrow_type(leaf)
     if arrays.is_text(values.type):
-        words = spelling.words(values)
-        if pc.ascii_is_decimal(pc.ascii_ltrim(words, "-")).false_count == 0:
+        words = values if _are_digits(values) else spelling.words(values)
+        if words is values or _are_digits(words):
             return words.cast(target)
         numbers = pc.replace_substring_regex(_numbers(words, leaf, spelling), r"\.0*$", "")
         is_whole = pc.match_substring_regex(numbers, INTEGER)
@@ -69,6 +69,10 @@ def _to_integers(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array |
     if pa.types.is_temporal(values.type):
         return _microseconds(values).cast(target)
     return values.cast(target) if evidence_of_type(values.type) in _NUMBERS else None
+
+
+def _are_digits(words: pa.Array) -> bool:
+    return bool(pc.ascii_is_decimal(pc.ascii_ltrim(words, "-")).false_count == 0)
 
 
 def _to_floats(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | None:

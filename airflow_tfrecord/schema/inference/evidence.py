@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.dates import parse_dates, strptime
+from airflow_tfrecord.schema.inference.thinning import FLOAT32_EXACT, thinned
 from airflow_tfrecord.schema.numbers import INTEGER, standardize
 from airflow_tfrecord.schema.spelling import NULL_WORDS, Spelling
 
-FLOAT32_EXACT = 2**24
 _INT64_MAX = 2**63 - 1
 _PROBE = 8
 _LONG_TEXT = 1 << 20
@@ -93,7 +93,10 @@ def evidence_in(values: pa.Array, spelling: Spelling, *, declared: bool) -> Sign
     if arrays.is_text(kind) and (spelling.origin in ("cells", "json") or declared):
         found = _spelled(values[:_PROBE], spelling, declared)
         if declared or not found.keys() & {Evidence.CELL_TEXT, Evidence.TEXT}:
-            found = _spelled(pc.unique(values), spelling, declared)
+            are_numbers = spelling.origin == "cells" or declared
+            found = _spelled(
+                pc.unique(thinned(values, spelling) if are_numbers else values), spelling, declared
+            )
         return found | _quoted(values) if spelling.origin == "json" and not declared else found
     evidence: Signs = {}
     if spelling.origin == "json" and pa.types.is_floating(kind):
@@ -163,7 +166,7 @@ def _quoted(strings: pa.Array) -> Signs:
     if any(word[0].isalpha() for word in words):
         return {Evidence.QUOTED_TEXT: None}
     for some in (strings[:_PROBE], strings):
-        cells = _spelled(pc.unique(some), Spelling("cells"), declared=False)
+        cells = _spelled(pc.unique(thinned(some, Spelling())), Spelling("cells"), declared=False)
         if cells.keys() & {Evidence.CELL_TEXT, Evidence.CELL_DATE, Evidence.DOTTED}:
             return {Evidence.QUOTED_TEXT: None}
     return {quoted: cells[cell] for cell, quoted in _QUOTED.items() if cell in cells}
@@ -181,7 +184,8 @@ def _integers(evidence: Signs, words: pa.Array, spelling: Spelling) -> pa.Array:
 
 
 def _decimals(evidence: Signs, words: pa.Array, spelling: Spelling) -> pa.Array:
-    if len(words) == 0:
+    # No number has these letters, and the full patterns take a millisecond to compile.
+    if len(words) == 0 or _matches(words, "[b-dghj-mo-su-xz]").false_count == 0:
         return words
     nothing = pa.nulls(len(words), pa.string())
     point, comma = (standardize(words, m) if spelling.decimal in (None, m) else nothing for m in ".,")

@@ -8,9 +8,10 @@ from itertools import islice
 import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.inference.evidence import FLOAT32_EXACT, Evidence
+from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.inference.scalar_types import decimal_mark
+from airflow_tfrecord.schema.inference.thinning import FLOAT32_EXACT
 from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.schema.numbers import parse_numbers
