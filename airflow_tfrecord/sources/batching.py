@@ -25,8 +25,8 @@ from airflow_tfrecord.sources.payloads import RECORD, as_row, is_payload
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import BATCH_BYTES
 
-# Python objects take many times the memory of their Arrow form.
-_BATCH_VALUES = 200_000
+# What each value adds to a batch's size, as Python's objects take many times the memory of Arrow's.
+VALUE_BYTES = BATCH_BYTES // 200_000
 _MOST_GAPS = 2_000_000
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
@@ -55,11 +55,20 @@ class Batcher:
             size = sum(map(length_hint, row.values()))
         else:
             row, size = _snapshot(row, 0)
-        self._size += size + (len(row) + 1) * (BATCH_BYTES // _BATCH_VALUES)
+        self._size += size + (len(row) + 1) * VALUE_BYTES
         self._rows.append(row)
         self._keys.append(key)
         self._numbers.append(self._number)
         return self.flush() if self._size >= BATCH_BYTES else ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._rows
+
+    def add_columns(self, columns: Mapping[str, pa.Array], count: int) -> Rows:
+        """Take a whole batch that was parsed in another way, while it ``is_empty``."""
+        first, self._number = self._number + 1, self._number + count
+        return Rows.of_columns(columns, self._spelling, np.arange(first, first + count))
 
     def flush(self) -> Iterable[Rows | BadRecord]:
         """Return all that is still held."""

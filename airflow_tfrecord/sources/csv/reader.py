@@ -1,6 +1,5 @@
 """Parsing CSV into batches of text cells. What the cells mean is settled later, from all of them."""
 
-import io
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -20,7 +19,8 @@ from airflow_tfrecord.sources.csv.odd_rows import note_on_totals, repeats_header
 from airflow_tfrecord.sources.csv.options import Options
 from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges, without_spaces
 from airflow_tfrecord.sources.files import byte_ranges
-from airflow_tfrecord.sources.files.opening import codec_of, is_utf8, open_text
+from airflow_tfrecord.sources.files.characters import ReadCharacters, open_characters
+from airflow_tfrecord.sources.files.opening import codec_of, is_utf8
 from airflow_tfrecord.sources.rows import Read, Rows
 from airflow_tfrecord.sources.sizes import MOST_BATCH_BYTES, UNIT_BYTES
 from airflow_tfrecord.sources.units import Unit
@@ -34,9 +34,10 @@ def divide_csv(options: Options, whole: Unit) -> list[Unit]:
     if codec_of(whole.name) or not is_utf8(options.encoding):
         return [whole]
     dialect = find_dialect(options, whole)
-    with open_text(whole, options.encoding) as text:
-        sizes = [len(block) for block in _blocks(text, options, dialect, whole)]
     size = whole.files[0].size
+    # The workers check the text, each its own part.
+    with open_characters(msgspec.structs.replace(whole, stop=size), options.encoding, checked=False) as read:
+        sizes = [len(block) for block in _blocks(read, options, dialect, whole)]
     ends = size - sum(sizes) + np.cumsum(sizes)
     parts = -(-size // UNIT_BYTES)
     cuts = ends[ends.searchsorted(np.arange(1, parts) * size // parts)] if sizes else ends
@@ -52,8 +53,8 @@ def read_csv(options: Options, unit: Unit) -> Iterator[Read]:
     if unit.start == 0:
         yield from _remarks(options, unit, dialect)
     count, last_row = 0, []
-    with open_text(unit, options.encoding) as text:
-        for block in _blocks(text, options, dialect, unit):
+    with open_characters(unit, options.encoding) as read:
+        for block in _blocks(read, options, dialect, unit):
             columns, ragged = _parse(block, options, dialect)
             del block
             # Give each parsed row its place among all rows, then count only those that are not blank.
@@ -91,15 +92,15 @@ def _remarks(options: Options, unit: Unit, dialect: Dialect) -> Iterator[Read]:
         yield dialect.doubt._replace(columns=list(filter(options.wants, dialect.doubt.columns)))
 
 
-def _blocks(text: io.TextIOWrapper, options: Options, dialect: Dialect, unit: Unit) -> Iterator[bytes]:
+def _blocks(read: ReadCharacters, options: Options, dialect: Dialect, unit: Unit) -> Iterator[bytes]:
     """Yield the data in blocks of whole records, as UTF-8."""
     if unit.start == 0:
-        text.read(dialect.head)
+        read(dialect.head)
     data = b""
     while dialect.names:
         # As much again while no record ends, but no further than the limit.
         wanted = max(_BLOCK_CHARACTERS, min(len(data), MAX_RECORD_BYTES + 1 - len(data)))
-        data, more = _extended(data, text, wanted)
+        data, more = _extended(data, read, wanted)
         edges = _edges(data, options, dialect)
         end = last_record_end(data, edges) if more else len(data)
         too_long = end == 0 and len(data) > MAX_RECORD_BYTES
@@ -124,10 +125,10 @@ def _blocks(text: io.TextIOWrapper, options: Options, dialect: Dialect, unit: Un
             return
 
 
-def _extended(data: bytes, text: io.TextIOWrapper, characters: int) -> tuple[bytes, bool]:
+def _extended(data: bytes, read: ReadCharacters, characters: int) -> tuple[bytes, bool]:
     """Read on, and tell whether there was more."""
     sizes = (min(_BLOCK_CHARACTERS, rest) for rest in range(characters, 0, -_BLOCK_CHARACTERS))
-    extended = b"".join([data, *(text.read(size).encode() for size in sizes)])
+    extended = b"".join([data, *map(read, sizes)])
     return extended, len(extended) > len(data)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -20,6 +20,7 @@ from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import TEXT, require
 
 if TYPE_CHECKING:
+    from airflow_tfrecord.schema.spelling import Spelling
     from airflow_tfrecord.sources.rows import Read
 
 _ONLY_FILE = "only file"
@@ -74,28 +75,56 @@ class JSONLines(TableSource):
         return listing
 
     def read_file(self, unit: Unit) -> Iterator[Read]:
-        from airflow_tfrecord.schema.invalid import show
-        from airflow_tfrecord.schema.spelling import Spelling
         from airflow_tfrecord.sources.batching import batch_examples
         from airflow_tfrecord.sources.files.opening import open_text
-        from airflow_tfrecord.sources.json import values as json_values
+        from airflow_tfrecord.sources.json.values import from_array, from_documents
 
         form = self._form(unit) if unit.stop is None else "lines"
-        repeated: set[str] = set()
+        if form == "lines":
+            yield from self._read_lines(unit)
+            return
         with open_text(unit, self.encoding) as text:
-            if form == "lines":
-                values = json_values.by_lines(text, unit.path, repeated)
-            elif form == "array":
-                values = json_values.from_array(text, unit.path)
+            if form == "array":
+                values = from_array(text, unit.path)
             else:
-                values = json_values.from_documents(text, unit.path, self.field)
+                values = from_documents(text, unit.path, self.field)
             first = deque(map(self._chosen, islice(values, 2)))
-            if len(first) == 1 and form != "array" and unit.stop is None and self.field is None:
-                yield from _notes_on_document(first[0], unit, is_wanted=bool(self._functions))
+            if form != "array":
+                yield from self._notes_on_first(first, unit)
             rows = chain((first.popleft() for _ in range(len(first))), map(self._chosen, values))
-            yield from batch_examples(rows, Spelling("json", date_format=self.date_format), {})
+            yield from batch_examples(rows, self._spelling, {})
+
+    def _read_lines(self, unit: Unit) -> Iterator[Read]:
+        from airflow_tfrecord.schema.invalid import show
+        from airflow_tfrecord.sources.batching import Batcher
+        from airflow_tfrecord.sources.files.characters import open_characters
+        from airflow_tfrecord.sources.json.flat import batch_lines
+        from airflow_tfrecord.sources.json.values import by_lines, lines_of
+
+        def values_of(lines: Iterable[bytes]) -> Iterator[Any]:
+            return map(self._chosen, by_lines(lines, repeated))
+
+        repeated: set[str] = set()
+        with open_characters(unit, self.encoding) as read:
+            blocks, first = lines_of(read, unit.path), list[bytes]()
+            while len(first) < 2 and (block := next(blocks, None)) is not None:
+                first += block
+            if len(first) == 1:
+                yield from self._notes_on_first(list(values_of(first)), unit)
+            batcher = Batcher(self._spelling, {}, keyed=False)
+            yield from batch_lines(chain([first], blocks), batcher, self.wants, values_of)
         for key in sorted(repeated)[:3]:
             yield f"An object in {unit.name} has two values for {show(key)}, of which the last is stored."
+
+    def _notes_on_first(self, values: Sequence[Any], unit: Unit) -> Iterator[str]:
+        if len(values) == 1 and unit.stop is None and self.field is None:
+            yield from _notes_on_document(values[0], unit, is_wanted=bool(self._functions))
+
+    @property
+    def _spelling(self) -> Spelling:
+        from airflow_tfrecord.schema.spelling import Spelling
+
+        return Spelling("json", date_format=self.date_format)
 
     def _chosen(self, value: Any) -> Any:
         if not self._chooses_columns or not isinstance(value, dict):

@@ -1,0 +1,148 @@
+"""The quick ways to read plain text give just what the rules for all text give."""
+
+import io
+import json
+
+import pyarrow as pa
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from airflow_tfrecord import sources
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.inference import evidence, thinning
+from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.sources import batching
+from airflow_tfrecord.sources.files.characters import open_characters
+from airflow_tfrecord.sources.json import flat, values
+from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.units import InputFile, Unit
+from airflow_tfrecord.storage.location import Location
+
+
+def unit_of(data):
+    """A part of a large file, which is fetched already."""
+    return Unit("t", root=Location("/"), files=(InputFile("t", len(data), ""),), stop=len(data), content=data)
+
+
+@given(st.text(st.sampled_from("a\r\né東😀\ufeff")), st.integers(0, 5))
+def test_characters_are_counted_as_python_counts_them(text, count):
+    expected = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8-sig", newline="")
+    with open_characters(unit_of(text.encode()), None) as read:
+        for size in [count, *[count + 1] * len(text)]:
+            assert read(size) == expected.read(size).encode()
+
+
+@pytest.mark.parametrize("wrong", [b"\xe9", b"\x80" * 99, b"\xed\xa0\x80", b"\xe6\x9d"])
+def test_part_that_is_not_utf8_is_refused(wrong):
+    with pytest.raises(BadInputError, match="is not UTF-8 text"):  # noqa: SIM117
+        with open_characters(unit_of(b"abc" + wrong), None) as read:
+            list(iter(lambda: read(2), b""))
+
+
+NUMBERS = st.one_of(
+    st.integers(-(2**64), 2**64).map(str),
+    st.integers(-2000, 2000).map(str),
+    st.builds("{:.{}f}".format, st.floats(-1e3, 1e3) | st.floats(-1e9, 1e9), st.integers(1, 4)),
+)
+ODD_CELLS = st.sampled_from(
+    ["NA", " 1", "007", "1,5", "1,234", "1.234.567", "1e5", "-0", "true", "x", "2024-01-31"]
+)
+SPELLINGS = st.builds(
+    Spelling,
+    st.sampled_from(["cells", "json"]),
+    semicolons=st.booleans(),
+    decimal=st.sampled_from([None, ".", ","]),
+)
+
+
+@settings(max_examples=120)
+@given(st.lists(NUMBERS | NUMBERS | ODD_CELLS, min_size=9, max_size=40), SPELLINGS, st.booleans())
+def test_thinning_changes_no_sign_and_no_example_of_it(cells, spelling, declared):
+    found = []
+    for few in (0, 99):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(thinning, "_FEW_CELLS", few)
+            found.append(evidence.evidence_in(pa.array(cells), spelling, declared=declared))
+    assert found[0] == found[1]
+
+
+PLAIN = {
+    "id": st.integers(-(2**63), 2**63 - 1),
+    "x": st.floats(allow_nan=False, allow_infinity=False) | st.integers(-3, 2**70) | st.just(2.0) | st.none(),
+    "é": st.text(max_size=4) | st.just("2024-01-31") | st.none(),
+    "flag": st.booleans(),
+    "never": st.none(),
+}
+ROWS = st.builds(
+    json.dumps,
+    st.fixed_dictionaries(PLAIN) | st.fixed_dictionaries({}, optional=dict(reversed(PLAIN.items()))),
+    ensure_ascii=st.booleans(),
+)
+ODD_LINES = [
+    *('{"x": NaN}', '{"x": Inf}', '{"x": 1e999}', '{"x": -0}', '{"id": 1.0}', '{"id": 9223372036854775808}'),
+    *(
+        '{"id": 1, "id": 2}',
+        '{"x": null, "x": 2.5}',
+        '{"never": null, "never": null}',
+        '{"never": 1}',
+        '{"new": 1}',
+    ),
+    *(
+        '{"é": "\\ud800"}',
+        '{"é": "\\udc00"}',
+        '{"é": 1}',
+        '{"é": "a\tb"}',
+        '{"flag": 1}',
+        '{"x": "1"}',
+        '{"x": [1]}',
+    ),
+    *(
+        '{"id": 1}{"id": 2}',
+        '{"id":\n1}',
+        '{"id": 1}{"id":\n1}',
+        '{"id":\r1}',
+        '{"id": 01}',
+        '{"id": 1,}',
+        "{}",
+    ),
+    *("", " ", "\u2003", "null", "[1]", ' {"id": 1} ', '\ufeff{"id": 1}'),
+]
+
+
+def read_with(lines, columns, fewest):
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (flat, batching):
+            patch.setattr(module, "BATCH_BYTES", 1500)
+        patch.setattr(values, "_BLOCK_CHARACTERS", 700)
+        patch.setattr(flat, "_FEWEST_LINES", fewest)
+        patch.setattr(flat, "_SAMPLE_LINES", 2)
+        items = sources.JSONLines("t", columns=columns).read_file(unit_of("\n".join(lines).encode()))
+        return [
+            (i.batch.schema.serialize(), repr(i.batch.to_pydict()), i.batch.nbytes, i.numbers.tolist())
+            if isinstance(i, Rows)
+            else i
+            for i in items
+        ]
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(ROWS | ROWS | ROWS | st.sampled_from(ODD_LINES), max_size=40),
+    st.sampled_from([None, ["x", "é"]]),
+)
+@example([json.dumps({"id": n}) for n in range(100)], ["x"])
+def test_arrow_makes_the_batches_that_python_does(lines, columns):
+    assert read_with(lines, columns, 2) == read_with(lines, columns, 10**9)
+
+
+@pytest.mark.parametrize("odd", ODD_LINES)
+def test_odd_line_among_plain_ones_is_read_as_python_reads_it(odd, monkeypatch):
+    lines = [
+        json.dumps({"id": n, "x": n / 7 + 0.01, "é": "a", "flag": True, "never": None}) for n in range(30)
+    ]
+    lines.insert(8, odd)
+    taken, add = [], batching.Batcher.add_columns
+    monkeypatch.setattr(batching.Batcher, "add_columns", lambda *given: taken.append(1) or add(*given))
+    assert read_with(lines, None, 2) == read_with(lines, None, 10**9)
+    assert taken
