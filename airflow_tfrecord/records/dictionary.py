@@ -39,6 +39,12 @@ def may_repeat(array: pa.Array) -> bool:
     return len(array) <= 4 * _PROBE or len(pc.unique(array[:_PROBE])) < 0.95 * _PROBE
 
 
+def is_its_own_dictionary(array: pa.Array) -> bool:
+    """Tell whether each row has an entry of its own, in order, as when no value repeats."""
+    is_as_long = len(array.dictionary) == len(array) and array.null_count == 0
+    return is_as_long and np.array_equal(array.indices.to_numpy(), np.arange(len(array)))
+
+
 def uses_every_word(array: pa.Array) -> bool:
     """Tell whether each entry of a column's dictionary is in some row."""
     if len(array.dictionary) > len(array):

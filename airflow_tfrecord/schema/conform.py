@@ -203,6 +203,8 @@ def _fill_hint(path: str, leaf: Leaf) -> str:
 def converted(array: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array:
     """Convert a column of scalars, however it is encoded, to the leaf's own type."""
     if pa.types.is_dictionary(array.type):
+        if dictionary.is_its_own_dictionary(array):
+            return converted(array.dictionary, leaf, spelling)
         # Convert each value once. One that no row uses any more must not count.
         if dictionary.uses_every_word(array):
             return converted(array.dictionary, leaf, spelling).take(array.indices)

@@ -25,7 +25,7 @@ _BINS = 256
 # Of a float32, this leaves the sign, the exponent and five more bits: 32 bins for each doubling.
 _MAGNITUDE_SHIFT, _MAGNITUDES = 18, 1 << 14
 _CHUNK = 1 << 18
-_MOST_PARTS = 16
+_MOST_PARTS, _PROBE = 16, 64
 # Every float32 is a whole number once it is multiplied by two to this power.
 _FLOAT32_SCALE = 149
 
@@ -67,11 +67,9 @@ class ValueAccumulator:
             return
         is_strings = isinstance(values, pa.Array | pa.ChunkedArray)
         # A look at the first few spares counting a column in which all values differ.
-        if (
-            not self.is_full
-            and len(values) > 8 * self.most
-            and len(_counted(values[: 2 * self.most])) > self.most
-        ):
+        enough = self.most + self.most // 8 + 1
+        may_fill = not self.is_full and len(values) > 2 * enough and _all_differ(values[:_PROBE])
+        if may_fill and len(_counted(values[:enough])) > self.most:
             self._fill()
         if not self.is_full:
             self._counts.append(_counted(values))
@@ -121,6 +119,10 @@ class ValueAccumulator:
     def _fill(self) -> None:
         self._binned += [_binned_counts(t) for t in self._counts if not pa.types.is_large_binary(t["x"].type)]
         self._counts, self.is_full = [], True
+
+
+def _all_differ(values: Any) -> bool:
+    return len(_counted(values)) == len(values)
 
 
 def _counted(values: Any) -> pa.Table:

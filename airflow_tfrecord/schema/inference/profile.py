@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.records.dictionary import is_its_own_dictionary
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence, evidence_in
 from airflow_tfrecord.schema.invalid import show
@@ -130,7 +131,8 @@ class _Profiler:
                 f'{self._file}: column "{self._column}" is nested more than the limit of {MAX_DEPTH} deep.'
             )
         if pa.types.is_dictionary(array.type):
-            array = array.dictionary.take(pc.unique(array.indices))
+            is_distinct = is_its_own_dictionary(array)
+            array = array.dictionary if is_distinct else array.dictionary.take(pc.unique(array.indices))
         array = arrays.plain(array)
         if declared not in (None, *FLOATS):
             array = arrays.nan_as_null(array)
