@@ -24,6 +24,11 @@ def origin_file(version_dir: Location) -> Location:
     return version_dir.parent / f".{version_dir.name}.origin.json"
 
 
+def request_file(version_dir: Location) -> Location:
+    """Return where it is noted what a version was built from."""
+    return version_dir.parent / f".{version_dir.name}.request.json"
+
+
 def note_origin(version_dir: Location, origin: Origin) -> None:
     """Note which task has published a version."""
     origin_file(version_dir).write([seal(origin)])

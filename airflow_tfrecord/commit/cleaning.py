@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from airflow_tfrecord.catalog.lifecycle import State, aside_of, state_of
 from airflow_tfrecord.catalog.manifest import DATASET_INFO
-from airflow_tfrecord.catalog.origin import origin_file
+from airflow_tfrecord.catalog.origin import origin_file, request_file
 from airflow_tfrecord.catalog.retention import removal_steps
 from airflow_tfrecord.catalog.versions import is_complete, rank_of, version_folders
 from airflow_tfrecord.commit.locking import Check, alone_at
@@ -144,6 +144,7 @@ class Cleaning:
             self._delete(folder, files)
         if not self.dry_run:
             origin_file(folder).delete()
+            request_file(folder).delete()
             folder.delete_if_empty()
 
     def _is_alive(self, use: CacheUse, dataset: Location) -> bool:

@@ -28,6 +28,7 @@ from airflow_tfrecord.stages.publish import publish_dataset
 from airflow_tfrecord.stages.write import write_splits
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.results import PublishedDataset
+from airflow_tfrecord.staging.unchanged import UNCHANGED, unchanged
 from airflow_tfrecord.storage.store import NotFoundError
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,11 @@ def restarting(stages: Callable[[], T], area: Area, spec: Spec) -> T:
 
 def _run_stages(engine: Engine, area: Area, spec: DatasetSpec) -> PublishedDataset:
     with engine:
-        prepared = analyze_dataset(prepare_dataset(spec, engine, area=area), engine, spec.transform)
+        prepared = prepare_dataset(spec, engine, area=area, may_recognize=True)
+        if built := unchanged(prepared):
+            log.info("%s", UNCHANGED)
+            return publish_dataset([built.finalized(prepared, split) for split in spec.split_names])
+        prepared = analyze_dataset(prepared, engine, spec.transform) if spec.transform else prepared
         # Bad input shows in encoding, so no shard is written before all splits are through it.
         encoded = [encode_split(prepared, split, engine) for split in spec.split_names]
         written = write_splits(list(map(plan_shards, encoded)), engine)

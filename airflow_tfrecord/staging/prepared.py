@@ -45,6 +45,7 @@ class Prepared(msgspec.Struct, frozen=True):
     :param rule: What divides the one source, if not its keys alone.
     :param division: Names what prepare has staged for that rule, if it needs anything.
     :param about: More fields of ``dataset_info.json``, such as a builder's citation.
+    :param request: Names the settings and the input, if nothing else can change the result.
     """
 
     settings: Settings
@@ -60,6 +61,7 @@ class Prepared(msgspec.Struct, frozen=True):
     rule: Rule | None = None
     division: str | None = None
     about: dict[str, Any] = {}
+    request: str | None = None
 
     @property
     def assigner(self) -> Assigner | None:
@@ -105,7 +107,10 @@ def load(build: Build, location: Location, kind: type[T], stage: str) -> T:
     if stage != "prepare":
         load_prepared(build)
         raise StagingError(f"The staged file {location} is gone or damaged.", stage)
-    raise StagingError(f"The staged work in {build.files.folder} is gone or damaged. Publishing deletes it.")
+    raise StagingError(
+        f"The staged work in {build.files.folder} is gone or damaged. Publishing deletes it, "
+        "and there is none if the version was there already when prepare ran."
+    )
 
 
 def load_prepared(build: Build) -> Prepared:

@@ -32,6 +32,7 @@ class StagedRuns(msgspec.Struct, frozen=True):
     findings: dict[str, int] = {}
     differing: int = 0
     left_out: int = 0
+    bucket_lengths: list[int] = []
 
 
 class PlannedShard(msgspec.Struct, frozen=True):

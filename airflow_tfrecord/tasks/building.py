@@ -16,6 +16,7 @@ from airflow_tfrecord.tasks.task import Lineage, Start, Subject, Task
 
 if TYPE_CHECKING:
     from airflow_tfrecord.engine.engine import Engine
+    from airflow_tfrecord.staging.unchanged import Built
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def prepare(task: Task, dataset: Dataset) -> XCom:
 def analyze(task: Task, dataset: Dataset, transform: Callable[[Any], Any] | None) -> XCom:
     """Fit the transform."""
     with _prepared(task, dataset) as (build, engine):
-        return _analyzed(build, engine, transform).to_xcom()
+        return (build if _unchanged(build) else _analyzed(build, engine, transform)).to_xcom()
 
 
 def encode(task: Task, dataset: Dataset, split: str) -> XCom:
@@ -45,6 +46,9 @@ def encode(task: Task, dataset: Dataset, split: str) -> XCom:
     if spec:
         check_split(split, spec.split_names)
     with _prepared(task, dataset) as (build, engine):
+        if built := _unchanged(build):
+            check_split(split, list(built.bucket_lengths))
+            return built.encoded(build, split).to_xcom()
         build = _analyzed(build, engine, spec.transform) if spec else build
         encoded = encode_split(build, split, engine)
     runs, size = load_runs(build, split), decimal(encoded.total_size)
@@ -60,6 +64,8 @@ def plan(task: Task, output: object) -> XCom:
 
     encoded = EncodedSplit.from_xcom(output)
     task.tell(Subject(encoded.build.dataset))
+    if built := _unchanged(encoded.build):
+        return built.planned(encoded.build, encoded.split).to_xcom()
     planned = plan_shards(encoded)
     log.info("Read the counts of %s of %s", _some(encoded.num_examples, "example"), encoded.split)
     log.info("Wrote the plan for %s to %s", _some(planned.num_shards, "shard"), planned.plan)
@@ -74,6 +80,8 @@ def write(task: Task, output: object) -> XCom:
     planned = PlannedSplit.from_xcom(output)
     build = planned.build
     task.tell(Subject(build.dataset))
+    if built := _unchanged(build):
+        return built.written(build, planned.split).to_xcom()
     shards = load_plan(planned)
     with task.engine(build.workers, build.runner) as engine:
         written = write_shards(planned, engine)
@@ -91,16 +99,28 @@ def finalize(task: Task, output: object) -> XCom:
 
     written = WrittenSplit.from_xcom(output)
     task.tell(Subject(written.planned.build.dataset))
+    if built := _unchanged(written.planned.build):
+        return built.finalized(written.planned.build, written.planned.split).to_xcom()
     split = finalize_split(written)
     folder = split.build.split(split.name).shards
     log.info("Read and checked %s: %s, in %s", split.name, counted(split.info, "example"), folder)
     return split.to_xcom()
 
 
+def _unchanged(build: Build) -> Built | None:
+    from airflow_tfrecord.staging.unchanged import UNCHANGED, unchanged
+
+    if built := unchanged(build):
+        log.info("%s", UNCHANGED)
+    return built
+
+
 def _report_input(task: Task, build: Build) -> None:
     """Log and count what prepare has read."""
     from airflow_tfrecord.staging.prepared import load_prepared
 
+    if _unchanged(build):
+        return
     prepared = load_prepared(build)
     for source in prepared.sources:
         sizes = {(unit.root, file.name): file.size for unit in source.files for file in unit.files}
@@ -130,7 +150,9 @@ def _prepared(task: Task, dataset: Dataset, *, is_alone: bool = False) -> Iterat
     task.tell(Subject(spec.name))
     with task.engine(spec.workers, spec._runner) as engine:
         with start.skipping_if_empty():
-            build = prepare_dataset(spec, engine, run=start.run, attempt=start.attempt, is_alone=is_alone)
+            build = prepare_dataset(
+                spec, engine, run=start.run, attempt=start.attempt, is_alone=is_alone, may_recognize=True
+            )
         task.tell(Lineage(build.inputs))
         # A later stage has counts of its own, under the same tags.
         _report_input(task if is_alone else Task(), build)

@@ -81,11 +81,12 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     parts = (read_checked(runs_folder, each.accumulators, "encode") for each in encoded if each.accumulators)
     statistics = SplitAccumulator(prepared.stored_layout).total(parts) if settings.statistics else None
     findings, left_out = total_of(each.findings for each in encoded), sum(each.left_out for each in encoded)
+    lengths = [count.length for count in counts]
     save(
         area.encoded,
-        StagedRuns(folder, pages, set_aside, duplicates, statistics, findings, differing, left_out),
+        StagedRuns(folder, pages, set_aside, duplicates, statistics, findings, differing, left_out, lengths),
     )
-    return EncodedSplit(build, split, [count.length for count in counts], sum(count.size for count in counts))
+    return EncodedSplit(build, split, lengths, sum(count.size for count in counts))
 
 
 def check_split(split: str, splits: list[str]) -> None:

@@ -19,6 +19,7 @@ from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.base import Purpose
 from airflow_tfrecord.sources.rows import UNSTORED
+from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.dataset import UNORDERED_FIRST, DatasetSpec
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.spec.release import __version__
@@ -29,6 +30,7 @@ from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, fe
 from airflow_tfrecord.stages.prepare.input_features import input_features
 from airflow_tfrecord.stages.prepare.passes import Passes
 from airflow_tfrecord.stages.prepare.recipe import Recipe
+from airflow_tfrecord.stages.prepare.request import published_from, request_of
 from airflow_tfrecord.stages.prepare.scan import Scan, Scanner
 from airflow_tfrecord.stages.prepare.settling import settle, with_outputs
 from airflow_tfrecord.staging.fitted import StagedTransform
@@ -50,6 +52,7 @@ def prepare_dataset(
     attempt: str | None = None,
     area: Area | None = None,
     is_alone: bool = False,
+    may_recognize: bool = False,
 ) -> Build:
     """
     Read all of a dataset's input once, and store what the later stages need to know of it.
@@ -58,16 +61,24 @@ def prepare_dataset(
     :param attempt: Names a series of retries, within which what users' code yielded is kept.
     :param area: The staging area, if it is not the run's.
     :param is_alone: Whether the engine ends after this stage, so that starting its workers early is a waste.
+    :param may_recognize: Whether the caller asks if the build is ``unchanged``, and then runs only publish.
     """
     recipe = Recipe.of_dataset(spec)
     existing.check_replaceable(recipe.destination, None, overwrite=recipe.overwrite)
-    build = prepare(recipe, engine, area or recipe.area(run), attempt, is_alone=is_alone)
+    area = area or recipe.area(run)
+    build = prepare(recipe, engine, area, attempt, is_alone=is_alone, may_recognize=may_recognize)
     existing.check_replaceable(recipe.destination, build.metadata, overwrite=recipe.overwrite)
     return build
 
 
 def prepare(
-    recipe: Recipe, engine: Engine, area: Area, attempt: str | None, *, is_alone: bool = False
+    recipe: Recipe,
+    engine: Engine,
+    area: Area,
+    attempt: str | None,
+    *,
+    is_alone: bool = False,
+    may_recognize: bool = False,
 ) -> Build:
     """List the sources, scan them, settle the schema, and name the build by all of that."""
     spec, sources = recipe.spec, recipe.spec._sources
@@ -84,6 +95,11 @@ def prepare(
     if recipe.settings.export is None:
         recipe = dataclasses.replace(recipe, settings=with_defaults(recipe.settings, about))
     units = [unit for _, listing in listed.values() for unit in listing.units]
+    request = request_of(recipe, listed)
+    if may_recognize and request and (built := published_from(request, recipe)):
+        build = _build(recipe, area, units, built.splits[0].build.id, built.splits[0].build.metadata)
+        save(build.files.prepared, built)
+        return build
     engine.work_in(WorkerContext.of(recipe.destination, area.jobs, [unit.root for unit in units]))
     if not is_alone:
         engine.expect([None] if spec._has_own_code else [unit.size for unit in units])
@@ -112,21 +128,27 @@ def prepare(
     prepared = settle(recipe, declarations, scans)
     given = given._on(prepared.layout) if given else None
     prepared = with_about(with_outputs(prepared, recipe, given, declarations), about)
-    build = Build(
+    name = fingerprint(__version__, prepared, spec.worker_memory)
+    build = _build(recipe, area, units, name, _metadata_id(prepared))
+    request = None if passes.unrepeatable else request
+    save(build.files.prepared, replace(divided(build, prepared, engine), request=request))
+    return replace(build, fitted=StagedTransform.store(build.files, given).content) if given else build
+
+
+def _build(recipe: Recipe, area: Area, units: list[Unit], name: str, metadata: str) -> Build:
+    return Build(
         version_dir=recipe.destination,
         staging=area.folder,
-        id=fingerprint(__version__, prepared, spec.worker_memory),
-        metadata=_metadata_id(prepared),
+        id=name,
+        metadata=metadata,
         inputs=sorted({unit.root.url for unit in units if unit.root}),
         cache=recipe.cache.folder if recipe.cache else None,
-        workers=spec.workers,
+        workers=recipe.spec.workers,
         overwrite=recipe.overwrite,
-        runner=spec._runner,
-        worker_memory=spec.worker_memory,
+        runner=recipe.spec._runner,
+        worker_memory=recipe.spec.worker_memory,
         dataset=recipe.settings.name,
     )
-    save(build.files.prepared, divided(build, prepared, engine))
-    return replace(build, fitted=StagedTransform.store(build.files, given).content) if given else build
 
 
 def _checked(settings: Settings, splits: tuple[str, ...], scans: list[Scan]) -> list[Scan]:

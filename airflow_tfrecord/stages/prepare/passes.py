@@ -1,6 +1,6 @@
 """One pass over some units, to profile them, count their rows and keep what cannot be reread."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
@@ -55,12 +55,14 @@ class Passes:
 
     :param attempt: Names a series of retries. What users' code or a database gave is reused only within
         one, since nothing can tell whether it would give the same again.
+    :param unrepeatable: The titles of the passes so far of which that is so.
     """
 
     engine: Engine
     area: Area
     max_bad_records: int
     attempt: str
+    unrepeatable: list[str] = field(default_factory=list)
 
     @property
     def _receipts(self) -> Receipts[Scanned]:
@@ -92,6 +94,7 @@ class Passes:
         reader = reading.reader
         seen = _seen_by(reader)
         attempt = self.attempt if runs_code or reading.objects or reader._stays_in_task else None
+        self.unrepeatable.extend([title] if attempt else [])
 
         def task(pack: range) -> Task:
             own = [(units[index], index == 0 or units[index - 1].name != units[index].name) for index in pack]

@@ -23,7 +23,7 @@ from airflow_tfrecord.storage.checked import fingerprint
 from airflow_tfrecord.storage.location import Location
 
 # These change how the work is done, and not what it is.
-_NOT_IN_IDENTITY = ("data_dir", "workers", "runner", "worker_memory", "overwrite")
+NOT_IN_IDENTITY = ("data_dir", "workers", "runner", "worker_memory", "overwrite")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,5 +88,5 @@ class Recipe:
 
     def area(self, run: str, staging: Staging | None = None) -> Area:
         """Return where its work is kept, by default beside the versions. One run never clears another's."""
-        identity = fingerprint(encoded(self.spec, without=_NOT_IN_IDENTITY), run)
+        identity = fingerprint(encoded(self.spec, without=NOT_IN_IDENTITY), run)
         return (staging or Staging.of_version(self.destination)).area(identity)

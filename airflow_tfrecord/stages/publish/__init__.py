@@ -23,6 +23,7 @@ from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.prepared import load_prepared
 from airflow_tfrecord.staging.results import Build, FinalizedSplit, PublishedDataset
 from airflow_tfrecord.staging.splits import WrittenShard, load_runs, load_shards
+from airflow_tfrecord.staging.unchanged import note_built
 from airflow_tfrecord.statistics.checks import check_names, compares, failures_of, refuse
 from airflow_tfrecord.statistics.compare import Outline
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
@@ -68,6 +69,7 @@ def publish_dataset(
         # This is how TFDS finds a dataset that is named without its config. The first one built stays.
         default = json.dumps({"default_config_name": info.config_name}).encode()
         (build.version_dir.parent.parent / ".config" / "metadata.json").create(default)
+    note_built(splits, content)
     Staging.of_version(build.version_dir).rejected.delete_folder()
     build.area.clear()
     return PublishedDataset(

@@ -1,0 +1,100 @@
+"""Naming all that decides a version's content, without reading its input, where that can be done."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from airflow_tfrecord import sources
+from airflow_tfrecord.commit import existing
+from airflow_tfrecord.errors import CorruptDatasetError, VersionExistsError
+from airflow_tfrecord.sources.base import Listing, Source
+from airflow_tfrecord.sources.lakehouse.reader import TableReader
+from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.spec.identity import encoded
+from airflow_tfrecord.stages.prepare.declarations import Declarations
+from airflow_tfrecord.stages.prepare.recipe import NOT_IN_IDENTITY, Recipe
+from airflow_tfrecord.staging.unchanged import Built, built_from
+from airflow_tfrecord.storage.checked import fingerprint
+
+Listed = Mapping[tuple[str, ...], tuple[Source, Listing]]
+
+# Another release of one of these may read the same input otherwise.
+_LIBRARIES = ("duckdb", "pillow", "pyarrow", "tensorflow-datasets")
+
+
+def request_of(recipe: Recipe, listed: Listed) -> str | None:
+    """Name a dataset's settings and input, unless users' code or a database has a say."""
+    spec, parts = recipe.spec, [part for pair in listed.values() for part in _with_parts(*pair)]
+    if recipe.settings.export or recipe.transform or recipe.transform_from or spec._has_own_code:
+        return None
+    for source, listing in parts:
+        is_ours = type(source) is getattr(sources, type(source).__name__, None)
+        if not is_ours or not all(unit.files for unit in listing.units):
+            return None
+    return fingerprint(
+        _release(),
+        encoded(spec, without=NOT_IN_IDENTITY),
+        (recipe.settings, recipe.rule),
+        _declared(spec.features),
+        list(listed),
+        [_input(*part) for part in parts],
+    )
+
+
+def published_from(request: str, recipe: Recipe) -> Built | None:
+    """Return the note on the version, if that was built from this request and is still there, whole."""
+    # A build in full then says what is wrong, or mends it.
+    with suppress(CorruptDatasetError, VersionExistsError):
+        built = built_from(request, recipe.destination)
+        if built and not existing.is_due(recipe.destination, built.content, overwrite=recipe.overwrite):
+            return built
+    return None
+
+
+def _with_parts(source: Source, listing: Listing) -> Iterator[tuple[Source, Listing]]:
+    yield source, listing
+    for part in listing.parts:
+        yield from _with_parts(*part)
+
+
+def _input(source: Source, listing: Listing) -> list[object]:
+    return [
+        encoded(source),
+        [encoded(step.describe()) for step in source._steps],
+        listing.units,
+        [] if listing.parts else list(map(_inodes, listing.units)),
+        listing.notes,
+        listing.empty,
+        encoded(listing.snapshot),
+        listing.reader.schema if isinstance(listing.reader, TableReader) else None,
+        _declared(listing.features),
+    ]
+
+
+def _inodes(unit: Unit) -> list[int]:
+    """Two files may have the same size and times, and a link or a renamed folder may swap them."""
+    with suppress(OSError):
+        if unit.root and unit.root.is_local:
+            return [os.stat((unit.root / file.name).url).st_ino for file in unit.files]
+    return []
+
+
+def _declared(features: Mapping[str, Any]) -> object:
+    # A connector's own description leaves out the names of its classes.
+    connectors = {name: feature for name, feature in features.items() if not isinstance(feature, str)}
+    return encoded(features), Declarations.of(connectors).layouts if connectors else None
+
+
+@cache
+def _release() -> list[str]:
+    """Name this package by its code, which also tells apart two builds of one version number."""
+    code = xxhash.xxh3_128()
+    for path in sorted(Path(__file__).parents[2].rglob("*.py")):
+        code.update(path.read_bytes())
+    return [code.hexdigest(), *map(version, _LIBRARIES)]
