@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,8 @@ def to_array(values: Sequence[Any], room: Room, depth: int = 0) -> pa.Array:
 
 def to_columns(rows: Sequence[Mapping[Any, Any] | None], room: Room) -> dict[str, list[Any]]:
     """Turn dicts into a list for each name that any of them has."""
+    if alike := _of_alike(rows):
+        return alike
     present = [row or {} for row in rows]
     names = dict.fromkeys(chain.from_iterable(present))
     check_width(len(names))
@@ -111,6 +114,20 @@ def to_columns(rows: Sequence[Mapping[Any, Any] | None], room: Room) -> dict[str
     if not all(isinstance(name, str) for name in names):
         raise InvalidValueError("has a key that is not text")
     return {name: [row.get(name) for row in present] for name in names}
+
+
+def _of_alike(rows: Sequence[Any]) -> dict[str, list[Any]] | None:
+    """Take plain dicts apart without a step of Python for each value, if they all have the same keys."""
+    if set(map(type, rows)) != {dict} or len(set(map(len, rows))) > 1 or len(names := list(rows[0])) < 2:
+        return None
+    if set(map(type, names)) != {str}:
+        return None
+    check_width(len(names))
+    try:
+        values = list(chain.from_iterable(map(itemgetter(*names), rows)))
+    except KeyError:
+        return None
+    return {name: values[index :: len(names)] for index, name in enumerate(names)}
 
 
 @cache

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, compress
 from operator import length_hint
 from typing import Any
 
@@ -29,6 +30,7 @@ from airflow_tfrecord.sources.sizes import BATCH_BYTES
 VALUE_BYTES = BATCH_BYTES // 200_000
 _MOST_GAPS = 2_000_000
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
+_KEYS = (int, str, bytes)
 
 
 class Batcher:
@@ -51,8 +53,8 @@ class Batcher:
             row = _encoded(example, self._encoders) if self._encoders else dict(example)
         except InvalidValueError as error:
             return [BadRecord(self._number, str(error), None if key in (None, b"") else show_key(key))]
-        if _IMMUTABLE.issuperset(map(type, row.values())):
-            size = sum(map(length_hint, row.values()))
+        if (has_length := _lengths_among(*map(type, row.values()))) is not None:
+            size = sum(map(len, compress(row.values(), has_length)))
         else:
             row, size = _snapshot(row, 0)
         self._size += size + (len(row) + 1) * VALUE_BYTES
@@ -117,6 +119,12 @@ def _spelling_after(before: pa.Field, encoded: pa.Array) -> Spelling:
     return Spelling("example" if are_files and Spelling.of(before).origin == "example" else "typed")
 
 
+@lru_cache(maxsize=256)
+def _lengths_among(*types: type) -> list[bool] | None:
+    """Say which values of these types have a length, unless one can be changed. Most rows are alike."""
+    return [kind in (str, bytes) for kind in types] if _IMMUTABLE.issuperset(types) else None
+
+
 def _as_pair(item: Any) -> tuple[Any, Mapping[str, Any]]:
     """Read an element for an export, which need not have a key, nor be a dict. No key is an empty one."""
     is_pair = isinstance(item, tuple) and len(item) == 2 and not is_payload(item[0])
@@ -124,6 +132,8 @@ def _as_pair(item: Any) -> tuple[Any, Mapping[str, Any]]:
 
 
 def _unpack(item: Any, keyed: bool) -> tuple[Any, Mapping[str, Any]]:
+    if keyed and type(item) is tuple and len(item) == 2 and type(item[0]) in _KEYS and type(item[1]) is dict:
+        return item
     if isinstance(item, InvalidValueError):
         raise item
     key = None
@@ -133,7 +143,7 @@ def _unpack(item: Any, keyed: bool) -> tuple[Any, Mapping[str, Any]]:
         key, item = item
         if isinstance(key, np.generic | np.ndarray) and key.size == 1:
             key = key.item()
-        if not isinstance(key, int | str | bytes):
+        if not isinstance(key, _KEYS):
             raise InvalidValueError(f"the key {show(key)} is not an integer, text or bytes")
     if type(item) is not dict and not isinstance(item, Mapping):
         raise InvalidValueError(f"{show(item)} is not a dict of features{_hint(item)}")
