@@ -3,6 +3,7 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from airflow_tfrecord.errors import StorageUnavailableError
@@ -10,7 +11,7 @@ from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.storage.local import LocalStore
 from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.storage.store import FileInfo
+from airflow_tfrecord.storage.store import REQUESTS_AT_ONCE, FileInfo
 
 
 def commit_on_disk(
@@ -30,8 +31,7 @@ def commit_on_disk(
         if not is_due():
             return False
         try:
-            for name, file in files().items():
-                disk.copy(file, (draft / name).url)
+            _copy_all(files(), draft)
             if build.overwrite:
                 disk.rename_folder(target.url, replaced.url)
             is_renamed = disk.rename_folder(draft.url, target.url)
@@ -44,6 +44,13 @@ def commit_on_disk(
                 f"{target} is in the way, and is not a published version. Remove it."
             )
         return is_renamed
+
+
+def _copy_all(files: Mapping[str, FileInfo], folder: Location) -> None:
+    """Each copy waits for the disk, which serves many such requests as fast as one."""
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        each = pool.map if len(files) > 4 * REQUESTS_AT_ONCE else map
+        list(each(lambda name: folder.store.copy(files[name], (folder / name).url), files))
 
 
 def settle(version_dir: Location) -> None:

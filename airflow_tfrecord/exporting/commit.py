@@ -29,7 +29,7 @@ from airflow_tfrecord.stages.publish.metadata import as_json, manifest_of
 from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.prepared import Prepared, load_prepared
 from airflow_tfrecord.staging.results import Build, FinalizedSplit
-from airflow_tfrecord.staging.splits import WrittenShard, load_shards
+from airflow_tfrecord.staging.splits import WrittenShard, load_runs, load_shards
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
@@ -85,7 +85,10 @@ def _export_files(
     assert export is not None
     content = fingerprint(split.content, [file.name for shard in shards for file in shard.files])
     # Like the marker's, this name is one that Hadoop's readers, and ours, pass over.
-    manifest, files = manifest_of(prepared, [split], {split.name: shards}, content, {}, f"_{BAD_RECORDS}")
+    staged = {split.name: load_runs(split.build, split.name)}
+    manifest, files = manifest_of(
+        prepared, [split], {split.name: shards}, staged, content, {}, f"_{BAD_RECORDS}"
+    )
     is_decodable = prepared.settings.record_format.is_example
     features = {name: data.decode() for name, data in prepared.feature_files.items() if is_decodable}
     return replace(manifest, export=Exported(export.compression, split.num_bytes, features)), files

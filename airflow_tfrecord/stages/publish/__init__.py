@@ -112,7 +112,8 @@ def _version_files(
             f"The dataset has the splits {prepared.splits}, but publish was given {given}."
         )
     shards = {split.name: load_shards(split) for split in splits}
-    statistics = {name: found for name in shards if (found := load_runs(build, name).statistics)}
+    staged = {name: load_runs(build, name) for name in shards}
+    statistics = {name: runs.statistics for name, runs in staged.items() if runs.statistics}
     examples = {split.name: split.num_examples for split in splits}
     outline = Outline(prepared.settings.version, prepared.stored_layout, examples, statistics)
     checks = checks or prepared.checks
@@ -120,7 +121,7 @@ def _version_files(
         raise StagingError("The check disjoint_splits has changed since the input was searched for leaks.")
     check_names(checks, prepared.stored_layout)
     before = _before(build.version_dir, is_needed=compares(checks))
-    files = staged_files(build, shards, metadata_files(prepared, splits, shards, statistics, content))
+    files = staged_files(build, shards, metadata_files(prepared, splits, shards, staged, content))
     if failures := failures_of(checks, outline, before):
         compared = previous_of(build.version_dir) if before else None
         refuse(failures, build.version_dir, keep_rejected(build.version_dir, files, compared))

@@ -22,8 +22,8 @@ from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.prepared import Prepared
 from airflow_tfrecord.staging.results import FinalizedSplit, SplitInfo
 from airflow_tfrecord.staging.settings import Settings
-from airflow_tfrecord.staging.splits import WrittenShard, load_runs
-from airflow_tfrecord.statistics.model import STATISTICS, SplitStatistics, Statistics
+from airflow_tfrecord.staging.splits import StagedRuns, WrittenShard
+from airflow_tfrecord.statistics.model import STATISTICS, Statistics
 from airflow_tfrecord.storage.checked import FORMAT, checksum_of
 
 
@@ -31,19 +31,19 @@ def metadata_files(
     prepared: Prepared,
     splits: Sequence[FinalizedSplit],
     shards: Mapping[str, list[WrittenShard]],
-    statistics: dict[str, SplitStatistics],
+    staged: Mapping[str, StagedRuns],
     content: str,
 ) -> dict[str, bytes]:
     """Return each file by name. Nothing in them depends on when, where or how often the build ran."""
     files = dict(prepared.feature_files)
-    if statistics:
+    if statistics := {name: runs.statistics for name, runs in staged.items() if runs.statistics}:
         files[STATISTICS] = msgspec.json.encode(Statistics(splits=statistics)) + b"\n"
     if fitted := splits[0].build.fitted:
         files |= StagedTransform.named(splits[0].build.files, fitted).files()
     files[DATASET_INFO] = _dataset_info(prepared.settings, prepared.about, [split.info for split in splits])
     for split in splits:
         files[f"{split.name}.split_info.json"] = as_json({"format": FORMAT, **dataclasses.asdict(split.info)})
-    manifest, files = manifest_of(prepared, splits, shards, content, files, BAD_RECORDS)
+    manifest, files = manifest_of(prepared, splits, shards, staged, content, files, BAD_RECORDS)
     return {MANIFEST: as_json(manifest), **files}
 
 
@@ -51,12 +51,12 @@ def manifest_of(
     prepared: Prepared,
     splits: Sequence[FinalizedSplit],
     shards: Mapping[str, list[WrittenShard]],
+    staged: Mapping[str, StagedRuns],
     content: str,
     files: dict[str, bytes],
     bad_records_name: str,
 ) -> tuple[Manifest, dict[str, bytes]]:
     """Return the manifest, and the files with that of the bad records added."""
-    staged = {split.name: load_runs(split.build, split.name) for split in splits}
     set_aside = [*prepared.set_aside, *(record for runs in staged.values() for record in runs.set_aside)]
     check_limit(set_aside, prepared.settings.max_bad_records)
     if set_aside:
