@@ -7,7 +7,6 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -93,6 +92,8 @@ def mixed(folder: Path, rows: int, suffix: str) -> Path:
         tags = lists(pa.array(random.integers(0, 50_000, 100_000)), random.integers(0, 9, rows))
         pq.write_table(table.append_column("tags", tags), draft)
     else:
+        import duckdb
+
         kind = {"csv": "csv", "jsonl": "json"}[suffix]
         duckdb.connect().register("input", table).execute(f"COPY input TO ? (FORMAT {kind})", [str(draft)])
     return draft.rename(path)

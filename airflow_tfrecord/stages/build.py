@@ -18,17 +18,8 @@ from airflow_tfrecord.errors import (
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.shared import Spec
-from airflow_tfrecord.stages.analyze import analyze_dataset
-from airflow_tfrecord.stages.encode import encode_split
-from airflow_tfrecord.stages.finalize import finalize_split
-from airflow_tfrecord.stages.plan import plan_shards
-from airflow_tfrecord.stages.prepare import prepare_dataset
-from airflow_tfrecord.stages.prepare.recipe import Recipe
-from airflow_tfrecord.stages.publish import publish_dataset
-from airflow_tfrecord.stages.write import write_splits
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.results import PublishedDataset
-from airflow_tfrecord.staging.unchanged import UNCHANGED, unchanged
 from airflow_tfrecord.storage.store import NotFoundError
 
 log = logging.getLogger(__name__)
@@ -40,11 +31,16 @@ _RESTARTS = 2
 
 def build(spec: DatasetSpec) -> PublishedDataset:
     """Build and publish a version. After an interruption, the same call goes on from the finished work."""
-    return build_on(Engine.of(spec), spec)
+    with Engine.of(spec) as engine:
+        # Users' code always runs in workers, which can load Beam while the stages are imported here.
+        engine.expect([None] if spec._has_own_code else [])
+        return build_on(engine, spec)
 
 
 def build_on(engine: Engine, spec: DatasetSpec, area: Area | None = None) -> PublishedDataset:
     """Build on this engine, in the spec's own staging area unless one is given."""
+    from airflow_tfrecord.stages.prepare.recipe import Recipe
+
     area = area or Recipe.of_dataset(spec).area("")
     return restarting(lambda: _run_stages(engine, area, spec), area, spec)
 
@@ -70,6 +66,15 @@ def restarting(stages: Callable[[], T], area: Area, spec: Spec) -> T:
 
 
 def _run_stages(engine: Engine, area: Area, spec: DatasetSpec) -> PublishedDataset:
+    from airflow_tfrecord.stages.analyze import analyze_dataset
+    from airflow_tfrecord.stages.encode import encode_split
+    from airflow_tfrecord.stages.finalize import finalize_split
+    from airflow_tfrecord.stages.plan import plan_shards
+    from airflow_tfrecord.stages.prepare import prepare_dataset
+    from airflow_tfrecord.stages.publish import publish_dataset
+    from airflow_tfrecord.stages.write import write_splits
+    from airflow_tfrecord.staging.unchanged import UNCHANGED, unchanged
+
     with engine:
         prepared = prepare_dataset(spec, engine, area=area, may_recognize=True)
         if built := unchanged(prepared):
