@@ -4,6 +4,7 @@ import copy
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -74,7 +75,7 @@ def test_xcoms_are_plain_json_with_a_format(project, two_splits):
 def test_xcom_leaves_out_the_lengths_of_very_many_shards(two_splits, monkeypatch):
     listed = Run(grouped(two_splits)).all()["g.train.finalize"]
     monkeypatch.setattr(finalize, "MOST_LISTED_SHARDS", 1)
-    short = Run(grouped(two_splits)).all()["g.train.finalize"]
+    short = Run(grouped(replace(two_splits, version="9.0.0"))).all()["g.train.finalize"]
     assert short["shard_lengths"] is None
     assert SplitInfo.from_xcom(short) == SplitInfo.from_xcom(listed)
 

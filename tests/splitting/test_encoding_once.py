@@ -9,7 +9,7 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.sources.parquet import reading
 from airflow_tfrecord.stages.encode import encode_split
-from airflow_tfrecord.stages.prepare import prepare_dataset
+from airflow_tfrecord.stages.prepare import prepare_dataset, scan_unit
 from tests.support.building import content_of
 
 RATIOS = {f"s{n:02}": 1 for n in range(16)}
@@ -26,6 +26,8 @@ def table(ids):
 @pytest.mark.parametrize("columns", [None, ["text"]])
 def test_each_split_is_what_its_rows_alone_would_give(project, monkeypatch, is_cached, columns):
     monkeypatch.setattr(reading, "BATCH_ROWS", 300)
+    for module in (reading, scan_unit):
+        monkeypatch.setattr(module, "TINY_ROWS", 0)
     of_split = {name: [] for name in RATIOS}
     for n in range(2000):
         of_split[f"s{hashlib.md5(f'ratio:{n}'.encode()).digest()[0] >> 4:02}"].append(n)

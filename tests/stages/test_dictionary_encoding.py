@@ -58,6 +58,11 @@ def results(folder):
     return {name: data for name, data in files_of(folder).items() if name not in named}
 
 
+@pytest.fixture(autouse=True)
+def _no_file_is_too_small_for_dictionaries(monkeypatch):
+    monkeypatch.setattr("airflow_tfrecord.sources.parquet.reading.TINY_ROWS", 0)
+
+
 def test_only_short_repeating_text_is_read_as_coded(project):
     parquet = source(project, True)
     [rows] = parquet.read(parquet.listing().units[0], {})

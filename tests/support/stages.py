@@ -20,7 +20,9 @@ def finalized(spec, run=""):
 
 
 def everything_in(folder):
-    return {folder.relative(file.url): file.identity for file in folder.store.walk(folder.url)}
+    """Leave out the notes on what the versions were built from, which have tests of their own."""
+    files = (file for file in folder.store.walk(folder.url) if not file.url.endswith(".request.json"))
+    return {folder.relative(file.url): file.identity for file in files}
 
 
 def flip_a_byte(location):
