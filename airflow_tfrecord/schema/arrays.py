@@ -133,14 +133,15 @@ def can_join(one: pa.RecordBatch, other: pa.RecordBatch) -> bool:
     # What a file says of itself as a whole, such as its number of rows, has been made use of by now.
     schema = one.schema.remove_metadata()
     is_alike = len(schema) > 0 and schema.equals(other.schema.remove_metadata(), check_metadata=True)
-    return is_alike and not any(map(_has_small_dictionary, schema.types))
+    nested = (index for index, kind in enumerate(schema.types) if type(kind) is not pa.DataType)
+    return is_alike and all(_has_joinable_words(batch[index]) for index in nested for batch in (one, other))
 
 
-def _has_small_dictionary(kind: pa.DataType) -> bool:
-    """Tell whether the words of two batches together might be too many for their indexes."""
-    if type(kind) is pa.DataType:
-        return False
-    kind = getattr(kind, "storage_type", kind)
-    if pa.types.is_dictionary(kind):
-        return kind.index_type.bit_width < 32
-    return any(_has_small_dictionary(kind.field(index).type) for index in range(kind.num_fields))
+def _has_joinable_words(array: pa.Array) -> bool:
+    """Arrow cannot join dictionaries that have a null, nor words that are too many for their indexes."""
+    array = getattr(array, "storage", array)
+    if pa.types.is_dictionary(array.type):
+        return array.type.index_type.bit_width >= 32 and array.dictionary.null_count == 0
+    if pa.types.is_struct(array.type):
+        return all(_has_joinable_words(array.field(index)) for index in range(array.type.num_fields))
+    return not hasattr(array, "values") or _has_joinable_words(array.values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -104,8 +104,8 @@ class Reader(ABC):
         """Return the units that one consists of, if the listing has left it to the scan to find those."""
         return [unit]
 
-    def _notes_on(self, units: Sequence[Unit]) -> list[str]:
-        """Say what the user should know of all units, once they are divided."""
+    def _notes_on(self, units: Sequence[Unit], declared: Collection[str]) -> list[str]:
+        """Say what the user, who has ``declared`` some features, should know of the divided units."""
         return []
 
     def _numbered_rows(self, unit: Unit) -> int:

@@ -146,3 +146,14 @@ def test_odd_line_among_plain_ones_is_read_as_python_reads_it(odd, monkeypatch):
     monkeypatch.setattr(batching.Batcher, "add_columns", lambda *given: taken.append(1) or add(*given))
     assert read_with(lines, None, 2) == read_with(lines, None, 10**9)
     assert taken
+
+
+def test_long_lines_are_not_read_far_ahead(monkeypatch):
+    monkeypatch.setattr(flat, "MOST_BATCH_BYTES", 5000)
+    monkeypatch.setattr(batching, "BATCH_BYTES", 1500)
+    blocks = iter([[json.dumps({"x": "x" * 1000}).encode()]] * 100)
+    batches = flat.batch_lines(
+        blocks, batching.Batcher(Spelling(), {}, keyed=False), bool, lambda lines: map(json.loads, lines)
+    )
+    assert sum(len(next(batches)) for _ in range(10)) == 20
+    assert len(list(blocks)) >= 100 - 20 - 5

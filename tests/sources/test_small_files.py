@@ -106,3 +106,11 @@ def test_one_listing_tells_which_of_many_objects_are_gone(site):
     for file in files[1:]:
         file.write([b"x"])
     assert stat_all(files) == [Location.stat(file) for file in files]
+
+
+def test_dictionaries_that_hold_a_null_are_not_joined(project):
+    for part in range(FILES):
+        table = pa.table({"x": pa.array([f"a{part}", None]).dictionary_encode("encode")})
+        with pa.ipc.new_file(project.file(f"t/{part:02}.arrow", b""), table.schema) as file:
+            file.write(table)
+    assert project.column(sources.Arrow(project.folder / "in/t"))[1][-2:] == [f"a{FILES - 1}", None]

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
@@ -89,6 +90,7 @@ def where(number):
         ([{}, {"key": "id"}], [{}, {}]),
         ([{}, {}], [{}, {"num_shards": 2}]),
         ([{}, {}], [{"features": {"kind": tfds.features.ClassLabel(names=list(n))}} for n in ("ab", "ba")]),
+        ([{}, {}], [{"features": {"id": tfds.features.Scalar(np.int64, doc=doc)}} for doc in "ab"]),
     ],
 )
 def test_other_settings_have_changed(project, options, settings):

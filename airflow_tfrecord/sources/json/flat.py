@@ -72,7 +72,7 @@ class _Lines:
     def hold(self, count: int) -> bool:
         """Read until so many are held, or too many bytes. Tell whether any is."""
         del self.held[: self._used]
-        self._used = size = 0
+        self._used, size = 0, sum(map(len, self.held)) if len(self.held) < count else 0
         while len(self.held) < count and size < MOST_BATCH_BYTES and not self.is_all:
             block = next(self._blocks, None)
             self.is_all = block is None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -60,27 +60,27 @@ class Parquet(TableSource):
 
     def listing(self, purpose: Purpose = Purpose()) -> Listing:
         listing = super().listing(purpose)
-        features = self._huggingface_features(listing.units, purpose)
-        if features and not self.huggingface:
-            return replace(listing, notes=[*listing.notes, _HUGGINGFACE_NOTE.format(", ".join(features))])
+        features = self._huggingface_features(listing.units, purpose.declared) if self.huggingface else {}
         return replace(listing, features=features)
 
-    def _notes_on(self, units: Sequence[Unit]) -> list[str]:
+    def _notes_on(self, units: Sequence[Unit], declared: Collection[str]) -> list[str]:
         firsts = {unit.detail: unit.name for unit in reversed(units)}
-        return [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
+        notes = [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
+        # One file is enough for a note.
+        unused = {} if self.huggingface else self._huggingface_features(units[:1], declared)
+        return notes + [_HUGGINGFACE_NOTE.format(", ".join(unused))] * bool(unused)
 
-    def _huggingface_features(self, units: list[Unit], purpose: Purpose) -> dict[str, Any]:
+    def _huggingface_features(self, units: Sequence[Unit], declared: Collection[str]) -> dict[str, Any]:
         from airflow_tfrecord.sources.files.huggingface import agreed, features_in
         from airflow_tfrecord.sources.parquet.reading import open_parquet
 
         def features_of(unit: Unit) -> Any:
             with open_parquet(unit) as file:
-                return unit.path, features_in(file.schema_arrow, self.wants, purpose.declared)
+                return unit.path, features_in(file.schema_arrow, self.wants, declared)
 
         if not units or units[0].root is None:
             return {}
         if not self.huggingface:
-            # One file is enough for a note.
             return features_of(units[0])[1]
         return agreed(dict(units[0].root.each(features_of, [unit for unit in units if not unit.start])))
 

@@ -109,7 +109,9 @@ def prepare(
     declare = partial(Declarations.of, takes_payloads=recipe.settings.record_format.takes_whole)
     code = [(list(map(_code_of, s._functions)), encoded(s, secrets=True)) for s in sources.values()]
     passes = Passes(engine, area, spec.max_bad_records, fingerprint(attempt or secrets.token_hex(), code))
-    scanner = Scanner(passes, declare(own | fitted | dict(spec.features)), recipe.dividing_columns)
+    scanner = Scanner(
+        passes, declare(own | fitted | dict(spec.features)), recipe.dividing_columns, purpose.declared
+    )
     scans = {
         splits: _checked(recipe.settings, splits, scanner.scan(named(splits), source, listing))
         for splits, (source, listing) in listed.items()

@@ -10,9 +10,10 @@ from typing import Any
 
 import xxhash
 
-from airflow_tfrecord import sources
+from airflow_tfrecord import sources, steps
 from airflow_tfrecord.commit import existing
 from airflow_tfrecord.errors import CorruptDatasetError, VersionExistsError
+from airflow_tfrecord.schema.layout import Classes
 from airflow_tfrecord.sources.base import Listing, Source
 from airflow_tfrecord.sources.lakehouse.reader import TableReader
 from airflow_tfrecord.sources.units import Unit
@@ -34,7 +35,8 @@ def request_of(recipe: Recipe, listed: Listed) -> str | None:
     if recipe.settings.export or recipe.transform or recipe.transform_from or spec._has_own_code:
         return None
     for source, listing in parts:
-        is_ours = type(source) is getattr(sources, type(source).__name__, None)
+        kinds = [(sources, type(source)), *((steps, type(step)) for step in source._steps)]
+        is_ours = all(kind is getattr(module, kind.__name__, None) for module, kind in kinds)
         if not is_ours or not all(unit.files for unit in listing.units):
             return None
     return fingerprint(
@@ -86,9 +88,13 @@ def _inodes(unit: Unit) -> list[int]:
 
 
 def _declared(features: Mapping[str, Any]) -> object:
-    # A connector's own description leaves out the names of its classes.
-    connectors = {name: feature for name, feature in features.items() if not isinstance(feature, str)}
-    return encoded(features), Declarations.of(connectors).layouts if connectors else None
+    """Return what would be published of them, which alone has their classes and their documentation."""
+    connectors = {name: each for name, each in features.items() if not isinstance(each, str | Classes)}
+    if not connectors:
+        return encoded(features)
+    from airflow_tfrecord.schema.connectors import save_features
+
+    return encoded(features), save_features(Declarations.of(connectors).connectors)
 
 
 @cache

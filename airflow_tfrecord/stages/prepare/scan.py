@@ -55,11 +55,17 @@ class _Wanted:
 
 @dataclass(frozen=True)
 class Scanner:
-    """Scans the sources of one build. Steps have to leave the ``kept`` columns, which divide the rows."""
+    """
+    Scans the sources of one build.
+
+    :param kept: The columns that divide the rows, which steps have to leave.
+    :param declared: The features that the user has declared.
+    """
 
     passes: Passes
     declarations: Declarations
     kept: tuple[str, ...]
+    declared: tuple[str, ...]
 
     def scan(self, title: str, source: Source, listing: Listing) -> list[Scan]:
         """Return a scan for each source that it consists of. Their rows have one series of positions."""
@@ -114,7 +120,7 @@ class Scanner:
         else:
             runs_code = source.user_function is not None and function is None
             found = self.passes.run(f"Reading {title}", reading, listing.units, runs_code=runs_code)
-        found = replace(found, notes=reader._notes_on(found.listed) + found.notes)
+        found = replace(found, notes=reader._notes_on(found.listed, self.declared) + found.notes)
         if isinstance(window := getattr(source, "path", None), Window) and isinstance(source, TableSource):
             has_rows = dict.fromkeys([*listing.empty, *(unit.name for unit in listing.units)], False)
             has_rows |= dict.fromkeys((unit.name for unit in found.units), True)
