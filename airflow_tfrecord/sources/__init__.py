@@ -18,6 +18,7 @@ from airflow_tfrecord.sources.json import JSONLines
 from airflow_tfrecord.sources.lakehouse import Delta, Iceberg
 from airflow_tfrecord.sources.parquet import Parquet
 from airflow_tfrecord.sources.sql import SQL
+from airflow_tfrecord.sources.text import Text
 from airflow_tfrecord.sources.tfds.builder import Builder
 from airflow_tfrecord.sources.tfds.dataset import Dataset
 from airflow_tfrecord.sources.tfrecord import TFRecord
@@ -41,5 +42,6 @@ __all__ = [
     "Parquet",
     "TFDataset",
     "TFRecord",
+    "Text",
     "Window",
 ]

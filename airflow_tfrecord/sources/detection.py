@@ -15,6 +15,7 @@ from airflow_tfrecord.sources import (
     ImageFolder,
     JSONLines,
     Parquet,
+    Text,
     TFRecord,
 )
 from airflow_tfrecord.sources.base import Output
@@ -37,7 +38,7 @@ _BY_NAME: dict[str, type[FileSource]] = {
     "orc": ORC,
     "tfrecord": TFRecord,
 }
-FORMATS: dict[str, Any] = {**_BY_NAME, "delta": Delta, "iceberg": Iceberg, "dataset": Dataset}
+FORMATS: dict[str, Any] = {**_BY_NAME, "delta": Delta, "iceberg": Iceberg, "dataset": Dataset, "text": Text}
 # Beside files of another format, these are passed over.
 _SECONDARY = ("arrow", "avro", "orc")
 _ZEROS = str.maketrans("123456789", "000000000")
@@ -99,7 +100,7 @@ def _by_content(root: Location, file: InputFile, *, is_named_tfrecord: bool) -> 
         if name.endswith(".txt") and _is_prose(Unit(file.name, file.size, root, (file,))):
             raise InvalidSpecError(
                 f"{root / file.name} reads like prose. If it is a table, give --format csv. "
-                "For a row of text on each line, write it as JSON Lines."
+                "For a row of text on each line, give --format text."
             )
         return "csv"
     if what and "compressed" not in what:

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.sources import files
-from airflow_tfrecord.sources import json as json_source
 from airflow_tfrecord.sources.json import values as json_values
 from tests.support.building import load, types
 
@@ -84,7 +83,7 @@ def test_other_encoding_needs_the_option(project):
 
 def test_large_file_is_divided_between_lines(project, monkeypatch):
     monkeypatch.setattr(files, "UNIT_BYTES", 500)
-    monkeypatch.setattr(json_source, "UNIT_BYTES", 500)
+    monkeypatch.setattr("airflow_tfrecord.sources.files.lines.UNIT_BYTES", 500)
     source = project.jsonl("".join(f'{{"x": {n}}}\n' for n in range(300)))
     assert len(source.listing().units) > 5
     assert project.column(source)[1] == list(range(300))
@@ -147,6 +146,7 @@ def test_constants_are_told_from_text_wherever_a_chunk_ends(values, size):
 
 def test_value_past_the_limit_is_refused_before_it_is_read_whole(project, monkeypatch):
     monkeypatch.setattr(json_values, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr("airflow_tfrecord.sources.files.lines.MAX_RECORD_BYTES", 1000)
     source = project.jsonl(json.dumps([{"x": "a" * 300_000}]), "a.json")
     assert "longer than the limit of 1,000 bytes" in project.refusal(source)
 

@@ -14,7 +14,7 @@ from airflow_tfrecord.schema.inference import evidence, thinning
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources import batching
 from airflow_tfrecord.sources.files.characters import open_characters
-from airflow_tfrecord.sources.json import flat, values
+from airflow_tfrecord.sources.json import flat
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.storage.location import Location
@@ -114,7 +114,7 @@ def read_with(lines, columns, fewest):
     with pytest.MonkeyPatch.context() as patch:
         for module in (flat, batching):
             patch.setattr(module, "BATCH_BYTES", 1500)
-        patch.setattr(values, "_BLOCK_CHARACTERS", 700)
+        patch.setattr("airflow_tfrecord.sources.files.lines._BLOCK_CHARACTERS", 700)
         patch.setattr(flat, "_FEWEST_LINES", fewest)
         patch.setattr(flat, "_SAMPLE_LINES", 2)
         items = sources.JSONLines("t", columns=columns).read_file(unit_of("\n".join(lines).encode()))

@@ -14,8 +14,7 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.sources.base import Listing, Purpose
-from airflow_tfrecord.sources.files import COMPRESSED, TableSource, byte_ranges
-from airflow_tfrecord.sources.sizes import UNIT_BYTES
+from airflow_tfrecord.sources.files import COMPRESSED, TableSource
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import TEXT, require
 
@@ -54,19 +53,12 @@ class JSONLines(TableSource):
         require(self, field=TEXT, encoding=TEXT, date_format=TEXT)
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
-        from airflow_tfrecord.sources.files.opening import codec_of, is_utf8, open_range
+        from airflow_tfrecord.sources.files.lines import divide_lines
+        from airflow_tfrecord.sources.files.opening import codec_of, is_utf8
 
         if not is_large or codec_of(whole.name) or not is_utf8(self.encoding) or self._form(whole) != "lines":
             return [whole]
-        size = whole.files[0].size
-        parts = -(-size // UNIT_BYTES)
-        cuts = []
-        with open_range(whole, None) as file:
-            for part in range(1, parts):
-                file.seek(size * part // parts)
-                if file.readline(UNIT_BYTES).endswith(b"\n"):
-                    cuts.append(file.tell())
-        return byte_ranges(whole, cuts)
+        return divide_lines(whole)
 
     def listing(self, purpose: Purpose = Purpose()) -> Listing:
         listing = super().listing(purpose)
@@ -99,14 +91,14 @@ class JSONLines(TableSource):
         from airflow_tfrecord.sources.batching import Batcher
         from airflow_tfrecord.sources.files.characters import open_characters
         from airflow_tfrecord.sources.json.flat import batch_lines
-        from airflow_tfrecord.sources.json.values import by_lines, lines_of
+        from airflow_tfrecord.sources.json.values import by_lines, filled_lines
 
         def values_of(lines: Iterable[bytes]) -> Iterator[Any]:
             return map(self._chosen, by_lines(lines, repeated))
 
         repeated: set[str] = set()
         with open_characters(unit, self.encoding) as read:
-            blocks, first = lines_of(read, unit.path), list[bytes]()
+            blocks, first = filled_lines(read, unit.path), list[bytes]()
             while len(first) < 2 and (block := next(blocks, None)) is not None:
                 first += block
             if len(first) == 1:

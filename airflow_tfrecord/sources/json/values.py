@@ -11,28 +11,18 @@ import ijson
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.invalid import InvalidValueError, show
 from airflow_tfrecord.sources.files.characters import ReadCharacters
+from airflow_tfrecord.sources.files.lines import lines_of
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
-_BLOCK_CHARACTERS, _CHUNK_CHARACTERS = 1 << 20, 1 << 16
+_CHUNK_CHARACTERS = 1 << 16
 _TEXT_OR_CONSTANT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity')
 _CONSTANTS = {"NaN": "null", "Infinity": "1e999"}
 _TO_FIELD = "If it holds the examples in a list, name that with the source's field."
 
 
-def lines_of(read: ReadCharacters, path: str) -> Iterator[list[bytes]]:
+def filled_lines(read: ReadCharacters, path: str) -> Iterator[list[bytes]]:
     """Yield the lines that are not blank, a block at a time."""
-    rest = b""
-    # As much again while no line ends, but no further than the limit.
-    while more := read(max(_BLOCK_CHARACTERS, min(len(rest), MAX_RECORD_BYTES - len(rest)))):
-        lines = more.splitlines(keepends=True)
-        lines[0] = rest + lines[0]
-        if max(map(len, lines)) >= MAX_RECORD_BYTES:
-            raise BadInputError(
-                f"{path} has a line longer than the limit of {MAX_RECORD_BYTES:,} bytes. {_TO_FIELD}"
-            )
-        rest = b"" if more.endswith((b"\n", b"\r")) else lines.pop()
-        yield list(filterfalse(bytes.isspace, lines))
-    yield [rest] if rest.strip() else []
+    return (list(filterfalse(bytes.isspace, lines)) for lines in lines_of(read, path, f" {_TO_FIELD}"))
 
 
 def by_lines(lines: Iterable[bytes], repeated: set[str]) -> Iterator[Any]:

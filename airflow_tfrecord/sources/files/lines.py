@@ -1,0 +1,46 @@
+"""Files of lines: dividing one between lines, and reading those."""
+
+from collections.abc import Callable, Iterator
+
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.sources.files import byte_ranges
+from airflow_tfrecord.sources.files.characters import ReadCharacters
+from airflow_tfrecord.sources.files.opening import open_range
+from airflow_tfrecord.sources.sizes import UNIT_BYTES
+from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
+
+_BLOCK_CHARACTERS = 1 << 20
+
+
+def divide_lines(whole: Unit, may_end: Callable[[bytes], bool] | None = None) -> list[Unit]:
+    """Divide a plain UTF-8 file after lines: any, or those that ``may_end`` a unit."""
+    size = whole.files[0].size
+    parts, cuts = -(-size // UNIT_BYTES), []
+    with open_range(whole, None) as file:
+        for part in range(1, parts):
+            stop = file.seek(size * part // parts) + UNIT_BYTES
+            line = file.readline(UNIT_BYTES)
+            # The first is only the end of a line.
+            while may_end and line.endswith(b"\n"):
+                line = file.readline(max(0, stop - file.tell()))
+                if may_end(line):
+                    break
+            if line.endswith(b"\n"):
+                cuts.append(file.tell())
+    return byte_ranges(whole, cuts)
+
+
+def lines_of(read: ReadCharacters, path: str, hint: str = "") -> Iterator[list[bytes]]:
+    """Yield the lines with their ends, a block at a time."""
+    rest = b""
+    # As much again while no line ends, but no further than the limit.
+    while more := read(max(_BLOCK_CHARACTERS, min(len(rest), MAX_RECORD_BYTES - len(rest)))):
+        lines = (rest + more).splitlines(keepends=True)
+        if max(map(len, lines)) >= MAX_RECORD_BYTES:
+            raise BadInputError(
+                f"{path} has a line longer than the limit of {MAX_RECORD_BYTES:,} bytes.{hint}"
+            )
+        rest = b"" if more.endswith(b"\n") else lines.pop()
+        yield lines
+    yield [rest] if rest else []
