@@ -32,7 +32,14 @@ _KINDS = {
     "builder": sources.Builder,
     "concat": sources.Concat,
 }
-_STEPS = {"where": steps.Where, "select": steps.Select, "sample": steps.Sample, "map": steps.Map}
+_STEPS = {
+    "where": steps.Where,
+    "select": steps.Select,
+    "sample": steps.Sample,
+    "map": steps.Map,
+    "tokenize": steps.Tokenize,
+    "pack": steps.Pack,
+}
 _RULES = {
     "by_group": splitting.ByGroup,
     "stratified": splitting.Stratified,
@@ -48,6 +55,7 @@ _OWN_FIELDS = {
     sources.Iceberg: ("as_of", "table"),
     splitting.ByTime: ("starts",),
     steps.Map: ("setup",),
+    steps.Tokenize: ("tokenizer",),
 }
 
 
@@ -165,7 +173,7 @@ def _own_value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return _each_of_kind("source", _KINDS, value, folder)
     if name == "setup":
         return imported(value)
-    if name == "manual_dir" or (name == "table" and is_table_path(value)):
+    if name in ("manual_dir", "tokenizer") or (name == "table" and is_table_path(value)):
         return _value("path", typed(value, str), kind, folder)
     if name == "url" and (file := re.fullmatch(r"(sqlite:///)(?!:memory:|file:)(.+)", typed(value, str))):
         return file[1] + _value("path", file[2], kind, folder)

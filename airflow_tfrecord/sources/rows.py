@@ -114,5 +114,12 @@ class Doubt(NamedTuple):
     message: str
 
 
-# What reading yields: rows, a row that could not be read, a doubt, or a note for the summary of the build.
-Read = Rows | BadRecord | Doubt | str
+class Count(NamedTuple):
+    """Something that is added up over all units. The sum takes the place of the first ``#`` in the note."""
+
+    note: str
+    amount: int
+
+
+# What reading yields: rows, a row that could not be read, a doubt, or something for the build's summary.
+Read = Rows | BadRecord | Doubt | Count | str

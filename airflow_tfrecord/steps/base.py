@@ -7,10 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
+from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Needed
-from airflow_tfrecord.spec.templates import Templated
+from airflow_tfrecord.spec.templates import Templated, is_template
+from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
     from airflow_tfrecord.steps.batch import Batch
@@ -22,6 +24,9 @@ T = TypeVar("T")
 class Step(Templated, ABC):
     """Something to do to a source's rows. The result must not depend on how they were batched."""
 
+    # Whether it takes so long that its rows are kept, instead of being made again by each stage.
+    is_costly: ClassVar[bool] = False
+
     @classmethod
     def of(cls, **fields: Any) -> Self:
         """Make a step from its fields, as a YAML file or a description has them."""
@@ -31,6 +36,16 @@ class Step(Templated, ABC):
     def functions(self) -> list[Callable[..., Any]]:
         """The user's own code that it runs."""
         return []
+
+    @property
+    def locations(self) -> list[Location]:
+        """The files that it reads."""
+        return []
+
+    @property
+    def content(self) -> str | None:
+        """Names what those files held when it was checked."""
+        return None
 
     def describe(self) -> dict[str, Any]:
         """Return its kind and its fields as plain data, with a function as its name."""
@@ -55,6 +70,28 @@ class Step(Templated, ABC):
     def names_for(self, column: str) -> list[str]:
         """Return the names under which a column is passed on."""
         return [column]
+
+    def _require_whole(self, **least: int) -> None:
+        """Refuse fields that are given, and are no whole numbers from their ``least`` on."""
+        for name, bound in least.items():
+            value = getattr(self, name)
+            # A template is rendered as text.
+            if isinstance(value, str) and value.strip().removeprefix("-").isdecimal():
+                object.__setattr__(self, name, value := int(value))
+            if (
+                value is not None
+                and not is_template(value)
+                and not (type(value) is int and bound <= value < 2**31)
+            ):
+                what = "a whole number of 32 bits" if bound < 0 else f"a whole number from {bound} on"
+                raise InvalidSpecError(f"{type(self).__name__}'s {name} must be {what}, not {value!r}.")
+
+    def _require_names(self, *names: str) -> None:
+        for name in names:
+            if not (isinstance(value := getattr(self, name), str) and value):
+                raise InvalidSpecError(
+                    f"{type(self).__name__}'s {name} must be a column's name, not {value!r}."
+                )
 
 
 def needed_before(steps: Sequence[Step], afterwards: Needed | None, kept: Collection[str]) -> Needed:

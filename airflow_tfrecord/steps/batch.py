@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records import dictionary
-from airflow_tfrecord.schema.arrays import is_mixed, python_values
+from airflow_tfrecord.schema.arrays import is_mixed, plain, python_values
 from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason
 from airflow_tfrecord.schema.layout import Node
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.schema.typed import typed
 from airflow_tfrecord.shuffle.keys import joined
-from airflow_tfrecord.sources.rows import UNSTORED, Rows
+from airflow_tfrecord.sources.rows import UNSTORED, Count, Rows
 from airflow_tfrecord.sources.units import Unit
 
 # A column's type in all of the data, or why it has none. None stands for that of its Arrow array.
@@ -35,6 +35,7 @@ class Batch:
     :param key: The source's key columns.
     :param kept: The columns that identify or divide the rows. One that a step drops is only marked.
     :param attempt: Names the build, and the series of retries.
+    :param counts: What the steps so far have counted in these rows.
     """
 
     rows: Rows
@@ -43,6 +44,7 @@ class Batch:
     key: tuple[str, ...]
     kept: tuple[str, ...]
     attempt: str
+    counts: tuple[Count, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -73,6 +75,20 @@ class Batch:
         """Return columns with the types that they have in every batch, such as numbers for digits."""
         columns = {name: self._typed(name) for name in names}
         return pa.record_batch(columns) if columns else self.rows.batch.select([])
+
+    def as_read(self, step: str, name: str) -> pa.Array:
+        """Return a column that a step needs, as the input has it."""
+        if name not in self.columns:
+            raise self.no_such_column(step, name)
+        batch = self.rows.batch
+        return plain(batch[name]) if name in batch.schema.names else pa.nulls(len(batch))
+
+    def with_columns(self, columns: Mapping[str, pa.Array]) -> Batch:
+        """Add columns, in place of any that have their names."""
+        return self.select({**{name: name for name in self.names}, **columns})
+
+    def counting(self, note: str, amount: int) -> Batch:
+        return replace(self, counts=(*self.counts, Count(note, amount)))
 
     def keys(self, step: str) -> pa.Array:
         """Return each row's key, which is null where a key column is."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError, find_invalid_rows
 from airflow_tfrecord.sources.base import Encoders, Needed, Reader
-from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.sources.rows import Count, Rows
 from airflow_tfrecord.sources.spool import read_scanned
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.steps.base import Step, needed_before
@@ -36,7 +36,7 @@ class Stepped(Reader):
     @property
     def rereadable(self) -> bool:  # type: ignore[override]
         """Later stages do the steps again, if those are plain data. That is cheaper than keeping the rows."""
-        if self.reader is None or any(step.functions for step in self.steps):
+        if self.reader is None or any(step.functions or step.is_costly for step in self.steps):
             return False
         described = [step.describe() for step in self.steps]
         values = [value for step in described for value in step.get("parameters", {}).values()]
@@ -54,7 +54,7 @@ class Stepped(Reader):
     def scan_cost(self, unit: Unit) -> int:
         return unit.size or 0
 
-    def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows | BadRecord]:
+    def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows | BadRecord | Count]:
         count = 0
         for rows in read_scanned(self.reader, unit, self.spool):
             for item in self._through_steps(
@@ -66,10 +66,11 @@ class Stepped(Reader):
                     item, count = item._replace(row=count), count + 1
                 yield item
 
-    def _through_steps(self, batch: Batch) -> Iterator[Rows | BadRecord]:
+    def _through_steps(self, batch: Batch) -> Iterator[Rows | BadRecord | Count]:
         for step in self.steps:
             if len(batch.rows):
                 batch = yield from _applied(step, batch)
+        yield from batch.counts
         if len(batch.rows):
             yield from batch.rows.in_parts() if any(step.functions for step in self.steps) else [batch.rows]
 

@@ -84,7 +84,8 @@ def prepare(
     spec, sources = recipe.spec, recipe.spec._sources
     if recipe.transform:
         check_without_data(recipe.transform)
-    for step in (step for source in sources.values() for step in source._all_steps):
+    steps = [step for source in sources.values() for step in source._all_steps]
+    for step in steps:
         step.check()
     given = published_in(recipe.destination.beside(recipe.transform_from)) if recipe.transform_from else None
     purpose = Purpose(
@@ -100,7 +101,8 @@ def prepare(
         build = _build(recipe, area, units, built.splits[0].build.id, built.splits[0].build.metadata)
         save(build.files.prepared, built)
         return build
-    engine.work_in(WorkerContext.of(recipe.destination, area.jobs, [unit.root for unit in units]))
+    places = [*(unit.root for unit in units), *(place for step in steps for place in step.locations)]
+    engine.work_in(WorkerContext.of(recipe.destination, area.jobs, places))
     if not is_alone:
         engine.expect([None] if spec._has_own_code else [unit.size for unit in units])
 
@@ -169,11 +171,16 @@ def _checked(settings: Settings, splits: tuple[str, ...], scans: list[Scan]) -> 
     for scan in (scan for scan in scans if scan.found.units):
         if scan.found.units[0].is_unordered and settings.ordering.repeats == "first":
             raise InvalidSpecError(UNORDERED_FIRST)
+        if scan.is_packed and settings.ordering.repeats == "first":
+            raise InvalidSpecError(
+                'on_duplicate="first" drops rows after the steps, when Pack has joined them. Build a version '
+                "without the repeats first, and pack that with sources.Dataset."
+            )
         for name in getattr(scan.source, "columns", None) or ():
             if name not in scan.columns:
                 raise no_such_column(name, scan.columns, "columns", what)
         columns = [name.removesuffix(UNSTORED) for name in scan.found.profile.fields or {}]
-        for name in scan.source._key_columns:
+        for name in scan.key:
             if name not in columns:
                 raise no_such_column(name, [*columns, *scan.found.unread], "key", what)
     return scans

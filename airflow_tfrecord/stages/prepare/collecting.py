@@ -15,6 +15,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.batching import Batcher
 from airflow_tfrecord.sources.beam import PCOLLECTION, Beam
@@ -90,6 +91,7 @@ def _sign(group: Any, context: WorkerContext, reading: Reading, receipt: Locatio
                 whole.units += part.units
                 whole.count += part.count
                 whole.bad += part.bad
+                whole.counts = total_of([whole.counts, part.counts])
                 check_limit(
                     set_aside(PCOLLECTION, whole.bad[: reading.max_bad_records + 1]),
                     reading.max_bad_records,

@@ -1,5 +1,6 @@
 """One pass over some units, to profile them, count their rows and keep what cannot be reread."""
 
+import dataclasses
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.sources.base import Reader
 from airflow_tfrecord.sources.beam import PCOLLECTION, Beam, Collected
@@ -20,6 +22,7 @@ from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.packing import WORTH_A_TASK, packs_of
 from airflow_tfrecord.staging.receipts import Receipts, Task
+from airflow_tfrecord.steps.packed import Packed
 from airflow_tfrecord.steps.stepped import Stepped
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed
 
@@ -46,6 +49,14 @@ class Pass:
     notes: list[str]
     unread: set[str]
     listed: list[Unit]
+    counts: dict[str, int]
+
+    def after(self, before: "Pass") -> "Pass":
+        """Add what an earlier pass over the same rows has set aside, noted and counted."""
+        counts = total_of([before.counts, self.counts])
+        return dataclasses.replace(
+            self, set_aside=before.set_aside + self.set_aside, notes=before.notes, counts=counts
+        )
 
 
 @dataclass(frozen=True)
@@ -92,7 +103,7 @@ class Passes:
     def run(self, title: str, reading: Reading, units: list[Unit], *, runs_code: bool) -> Pass:
         """Read some units."""
         reader = reading.reader
-        seen = _seen_by(reader)
+        seen = seen_by(reader)
         attempt = self.attempt if runs_code or reading.objects or reader._stays_in_task else None
         self.unrepeatable.extend([title] if attempt else [])
 
@@ -151,11 +162,16 @@ class Passes:
             [note for found in scans for note in found.notes],
             {name for receipt in receipts for name in receipt.unread},
             units,
+            total_of(found.counts for found in scans),
         )
 
 
-def _seen_by(reader: Reader | None) -> object:
-    """Return what may differ between tries although the units do not: the columns that a reader sees."""
-    if isinstance(reader, Mapped | Stepped):
-        return reader.columns, _seen_by(reader.reader)
+def seen_by(reader: Reader | None) -> object:
+    """Return what may differ between tries although the units do not: a reader's columns and its files."""
+    if isinstance(reader, Mapped):
+        return reader.columns, seen_by(reader.reader)
+    if isinstance(reader, Stepped):
+        return reader.columns, seen_by(reader.reader), *filter(None, (step.content for step in reader.steps))
+    if isinstance(reader, Packed):
+        return seen_by(reader.reader)
     return reader.schema if isinstance(reader, TableReader) else None

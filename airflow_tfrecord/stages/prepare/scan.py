@@ -17,10 +17,13 @@ from airflow_tfrecord.sources.files import TableSource
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.mapped import Mapped
 from airflow_tfrecord.stages.prepare.declarations import Declarations
+from airflow_tfrecord.stages.prepare.packing import units_to_pack
 from airflow_tfrecord.stages.prepare.passes import Pass, Passes
 from airflow_tfrecord.stages.prepare.scan_unit import Reading
 from airflow_tfrecord.steps.base import Step, needed_before, passed_on
 from airflow_tfrecord.steps.batch import ColumnType
+from airflow_tfrecord.steps.pack import Pack
+from airflow_tfrecord.steps.packed import Packed
 from airflow_tfrecord.steps.stepped import Stepped
 
 # The declarations that also say how an expression is to see a column.
@@ -34,6 +37,7 @@ class Scan:
 
     :param columns: Those of its input, before any function or step.
     :param encoded: The columns that are in their stored form already.
+    :param is_packed: Whether ``Pack`` has made new rows, which have none of the source's keys.
     """
 
     source: Source
@@ -42,6 +46,11 @@ class Scan:
     found: Pass
     columns: list[str]
     encoded: frozenset[str]
+    is_packed: bool = False
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return () if self.is_packed else self.source._key_columns
 
 
 @dataclass(frozen=True)
@@ -86,14 +95,19 @@ class Scanner:
         scans = [] if listing.parts else [self._read(title, source, listing, before, part)]
         for number, (inner, own) in enumerate(listing.parts, 1):
             scans += self._scan(f"{title}, source {number}", inner, own, before, (*place, number))
-        if not steps:
-            return scans
-        profile = Profile()
-        for scan in scans:
-            profile.add(scan.found.profile)
-        unread = sorted(name for scan in scans for name in scan.found.unread)
-        columns = dict.fromkeys(unread) | column_types(profile, before.types)
-        return [self._stepped(title, scan, steps, columns, wanted) for scan in scans]
+        while steps:
+            # The steps up to a Pack, which needs a pass of its own.
+            end = next((at for at, step in enumerate(steps, 1) if isinstance(step, Pack)), len(steps))
+            some, steps, columns = steps[:end], steps[end:], _columns_of(scans, before)
+            before = self._before(steps, wanted, source) if steps else wanted
+            if isinstance(pack := some[-1], Pack):
+                lists = [
+                    self._stepped(title, scan, some, columns, _Wanted({}, is_last=False)) for scan in scans
+                ]
+                scans = [self._packed(title, scan, pack, before) for scan in lists]
+            else:
+                scans = [self._stepped(title, scan, some, columns, before) for scan in scans]
+        return scans
 
     def _before(self, steps: tuple[Step, ...], wanted: _Wanted, source: Source) -> _Wanted:
         """Say what to read for some steps. A declaration holds for a column that they leave as it is."""
@@ -104,7 +118,9 @@ class Scanner:
             if kind in _READ_AS and self.declarations.layouts[name] == kind
             if passed_on(steps, {name: True}).get(name) and (kind == "text" or not has_code)
         }
-        return _Wanted(types, needed_before(steps, wanted.needed, self._kept_of(source)), is_last=False)
+        return _Wanted(
+            types, needed_before(steps, wanted.needed, self._kept_with(source._key_columns)), is_last=False
+        )
 
     def _read(self, title: str, source: Source, listing: Listing, wanted: _Wanted, part: str) -> Scan:
         reader, encoded = listing.reader or source, {*source.default_features, *listing.encoded}
@@ -144,7 +160,7 @@ class Scanner:
         found = self.passes.run(
             f"Mapping {title}", self._reading(mapped, wanted, encoded), units, runs_code=True
         )
-        return replace(found, set_aside=raw.set_aside + found.set_aside, notes=raw.notes)
+        return found.after(raw)
 
     def _stepped(
         self,
@@ -160,8 +176,8 @@ class Scanner:
             spool=self.passes.area.spool,
             steps=steps,
             columns=columns,
-            key=scan.source._key_columns,
-            kept=self._kept_of(scan.source),
+            key=scan.key,
+            kept=self._kept_with(scan.key),
             attempt=self.passes.attempt,
         )
         encoded = frozenset(passed_on(steps, dict.fromkeys(scan.encoded)))
@@ -178,10 +194,8 @@ class Scanner:
         if found.profile.fields is not None:
             found.profile.fields |= settled
         found = replace(
-            found,
+            found.after(raw),
             count=found.count if stepped.renumbers else raw.count,
-            set_aside=raw.set_aside + found.set_aside,
-            notes=raw.notes,
             unread=set(passed_on(steps, dict.fromkeys(raw.unread))),
         )
         described = [*scan.description.get("steps", []), *(step.describe() for step in steps)]
@@ -189,19 +203,38 @@ class Scanner:
             scan, description=scan.description | {"steps": described}, found=found, encoded=encoded
         )
 
+    def _packed(self, title: str, scan: Scan, pack: Pack, wanted: _Wanted) -> Scan:
+        raw, pad = scan.found, None if pack.pad is None else int(pack.pad)
+        packed = Packed(raw.reader, self.passes.area.spool, pack.column, int(pack.length), pad)
+        units = units_to_pack(self.passes, title, packed, raw.units)
+        found = self.passes.run(
+            f"Packing {title}", self._reading(packed, wanted, set()), units, runs_code=False
+        )
+        # Its rows were there before the steps, even if they are too few to fill one of its own.
+        found = replace(found.after(raw), count=found.count or raw.count)
+        return replace(scan, found=found, is_packed=True)
+
     def _settled(self, profile: Profile, steps: tuple[Step, ...]) -> dict[str, Profile]:
         """Return the columns whose type is the same whichever rows are kept. They need no second look."""
         plain = {name: column for name, column in (profile.fields or {}).items() if _has_one_type(column)}
         outputs = passed_on(steps, {name: column for name, column in plain.items() if "/" not in name})
         return {name: column for name, column in outputs.items() if name not in self.declarations.layouts}
 
-    def _kept_of(self, source: Source) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*source._key_columns, *self.kept]))
+    def _kept_with(self, key: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*key, *self.kept]))
 
     def _reading(self, reader: Reader, wanted: _Wanted, encoded: frozenset[str] | set[str]) -> Reading:
         objects = self.declarations.objects_in(reader, encoded) if wanted.is_last else {}
         spool, most = self.passes.area.spool, self.passes.max_bad_records
         return Reading(reader, wanted.types, objects, spool, most, wanted.is_last, wanted.needed)
+
+
+def _columns_of(scans: list[Scan], wanted: _Wanted) -> dict[str, ColumnType]:
+    profile = Profile()
+    for scan in scans:
+        profile.add(scan.found.profile)
+    unread = sorted(name for scan in scans for name in scan.found.unread)
+    return dict.fromkeys(unread) | column_types(profile, wanted.types)
 
 
 def _has_one_type(column: Profile) -> bool:

@@ -1,5 +1,6 @@
 """The work of the scan: profiling units, and keeping the rows of those that cannot be read again."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -19,7 +20,7 @@ from airflow_tfrecord.sources.fetching import fetched
 from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.lakehouse.reader import TableReader
 from airflow_tfrecord.sources.parquet import Parquet
-from airflow_tfrecord.sources.rows import Doubt, Read, Rows
+from airflow_tfrecord.sources.rows import Count, Doubt, Read, Rows
 from airflow_tfrecord.sources.sizes import TINY_ROWS
 from airflow_tfrecord.sources.spool import Spooler, read_scanned
 from airflow_tfrecord.sources.units import Unit
@@ -38,6 +39,7 @@ class UnitScan(msgspec.Struct, omit_defaults=True):
     count: int
     bad: list[BadRecord] = []
     notes: list[str] = []
+    counts: dict[str, int] = {}
 
 
 class Scanned(msgspec.Struct):
@@ -159,6 +161,7 @@ class Keeper:
         self._profile, self._count, self._rows = Profile(), 0, 0
         self._notes: list[str] = []
         self.bad: list[BadRecord] = []
+        self.counts: Counter[str] = Counter()
 
     def add(self, items: Iterable[Read]) -> None:
         """Take in what was read, but stop when there are enough bad records to fail with."""
@@ -171,6 +174,8 @@ class Keeper:
         for item in items:
             if isinstance(item, str):
                 self._notes.append(item)
+            elif isinstance(item, Count):
+                self.counts[item.note] += item.amount
             elif isinstance(item, Doubt):
                 self._consider(item)
             elif isinstance(item, BadRecord):
@@ -196,6 +201,5 @@ class Keeper:
 
     def finish(self) -> Scanned:
         units = self._spooler.finish() if self._spooler else [replace(self._unit, num_rows=self._rows)]
-        return Scanned(
-            self._profile, [UnitScan(units if self._rows else [], self._count, self.bad, self._notes)]
-        )
+        found = UnitScan(units if self._rows else [], self._count, self.bad, self._notes, dict(self.counts))
+        return Scanned(self._profile, [found])

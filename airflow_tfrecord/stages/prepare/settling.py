@@ -1,12 +1,13 @@
 """From the scans of all sources to one schema, and to what is stored of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import reduce
 
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.encoder import is_feature_list
+from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.schema.inference.infer import infer_layout, no_such_column
 from airflow_tfrecord.schema.inference.labels import set_unlabelled_apart
 from airflow_tfrecord.schema.inference.missing import notes_on_missing
@@ -24,6 +25,7 @@ from airflow_tfrecord.staging.prepared import PinnedSource, Prepared
 from airflow_tfrecord.staging.readers import describe_reader
 from airflow_tfrecord.staging.row_keys import key_layout
 from airflow_tfrecord.staging.settings import RecordFormat, Settings
+from airflow_tfrecord.staging.splits import named
 from airflow_tfrecord.statistics.checks import check_names
 from airflow_tfrecord.transform.fitted import FittedTransform
 from airflow_tfrecord.transform.tracing import trace
@@ -56,13 +58,20 @@ def settle(
         _check_order(scans, settings)
         pinned += [_pinned(splits, scan, settings, Group(unstored.fields | layout.fields)) for scan in scans]
         notes += [note for scan in scans for note in scan.listing.notes + scan.found.notes]
-    notes = list(dict.fromkeys(notes))
+    notes = list(dict.fromkeys([*_notes_on_counts(by_splits), *notes]))
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more notes like these."]
     prepared = Prepared(settings, layout, {}, pinned, set_aside, notes, unstored=unstored, rule=recipe.rule)
     if prepared.assigner:
         prepared.assigner.check()
     return prepared
+
+
+def _notes_on_counts(by_splits: Mapping[tuple[str, ...], list[Scan]]) -> Iterator[str]:
+    for splits, scans in by_splits.items():
+        for note, amount in total_of(scan.found.counts for scan in scans).items():
+            if "#" in note:
+                yield f"{named(splits)}: {note.replace('#', f'{amount:,}', 1)}"
 
 
 def _take_unstored(profile: Profile) -> Group:
@@ -75,7 +84,7 @@ def _take_unstored(profile: Profile) -> Group:
 def _check_order(scans: list[Scan], settings: Settings) -> None:
     """Refuse to rank some rows by their keys and others by their positions, which could be equal numbers."""
     have_keys = {
-        bool(scan.source._key_columns) or (scan.listing.reader or scan.source).yields_objects
+        bool(scan.key) or ((scan.listing.reader or scan.source).yields_objects and not scan.is_packed)
         for scan in scans
         if scan.found.units
     }
@@ -90,7 +99,7 @@ def _pinned(splits: tuple[str, ...], scan: Scan, settings: Settings, layout: Gro
     units = scan.found.units
     # Nothing but their keys can give rows that come in any order a fixed one.
     uses_keys = units and (settings.ordering.uses_keys or units[0].is_unordered)
-    key = list(scan.source._key_columns) if uses_keys else []
+    key = list(scan.key) if uses_keys else []
     if key:
         is_order = settings.ordering.uses_keys and not settings.shuffle and not units[0].row_per_file
         _check_key(key, layout, is_order=is_order)
