@@ -168,6 +168,13 @@ def parts_of(connector: Connector, path: str = "") -> Iterator[tuple[str, Connec
         yield path, connector
 
 
+def role_of(part: Connector) -> str | None:
+    """Tell an ``image``, a ``mask``, a ``box`` in TFDS's own format, and an ``other box``."""
+    if isinstance(part, tfds.BBoxFeature):
+        return "box" if part.to_json_content().bbox_format in ("", "REL_YXYX") else "other box"
+    return {tfds.Image: "image", tfds.LabeledImage: "mask"}.get(type(part))
+
+
 def _check_own_classes(saved: Connector, loaded: Connector) -> None:
     """TFDS names a label's file after its path, with dots and dashes for slashes, so two can share one."""
 

@@ -172,5 +172,9 @@ class Source(Templated, Reader):
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
         raise NotImplementedError("Its listing says what reads it.")
 
+    def _images_among(self, columns: Sequence[str]) -> list[str]:
+        """Say which columns are images, if only their names show that."""
+        return []
+
     def _templated(self) -> tuple[str, ...]:
         return (*self.templated_fields, *["steps"] * bool(self._steps))

@@ -1,7 +1,6 @@
 """From rows of Python values to Arrow batches, so that they take the same columnar path as tables."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, compress
 from operator import length_hint
@@ -106,7 +105,8 @@ def encode_columns(rows: Rows, encoders: Encoders) -> Iterator[Rows | BadRecord]
         if isinstance(item, BadRecord):
             yield BadRecord(int(rows.numbers[item.row]), item.reason)
         else:
-            picked = replace(rows, batch=rows.batch.take(item.numbers), numbers=rows.numbers[item.numbers])
+            keys = None if rows.keys is None else rows.keys.take(item.numbers)
+            picked = Rows(rows.batch.take(item.numbers), rows.numbers[item.numbers], keys)
             for name in names:
                 column = item.batch.column(name)
                 picked = picked.with_columns({name: column}, _spelling_after(rows.batch.field(name), column))

@@ -7,6 +7,8 @@ import msgspec
 from airflow_tfrecord.storage.checked import Stored
 from airflow_tfrecord.storage.location import Location
 
+# The identity of a file that the input names, and that is not there.
+ABSENT = "absent"
 # Among the rows of several units, a row's number is its unit's index times this, plus its number within it.
 ROWS_OF_A_UNIT = 1 << 36
 
@@ -73,6 +75,11 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def path(self) -> str:
         return str(self.root / self.name) if self.root else self.name
+
+    @property
+    def folder(self) -> Location:
+        """Where the paths in its rows start from."""
+        return (self.root / self.name).parent if self.root else Location.parse(".")
 
     def place(self, row: int, *, relative: bool = False) -> str:
         """Say where one of its rows is."""

@@ -16,7 +16,7 @@ from airflow_tfrecord.spec.templates import Templated, holds_template, is_templa
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source
 
-SHORT_NAMES = ("int64", "float32", "float64", "bool", "text", "bytes", "timestamp", "label", "image")
+SHORT_NAMES = ("int64", "float32", "float64", "bool", "text", "bytes", "timestamp", "label", "image", "audio")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

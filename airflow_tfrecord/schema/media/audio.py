@@ -1,6 +1,7 @@
 """Decoding an audio file as TFDS does, but only if its samples then mean what its feature says."""
 
 import io
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ def encode_audio(connector: Connector, data: bytes, file_format: str | None) -> 
     # Without ffmpeg, which a connector that decodes when it is read can do without, pydub opens only WAV.
     if declared.lazy_decode and not is_wav and not (connector.sample_rate and pydub.utils.which("ffmpeg")):
         return data
+    if data.startswith(b"fLaC") and not pydub.utils.which("ffmpeg") and find_spec("soundfile"):
+        data, is_wav = _as_wav(data), True
     sound = pydub.AudioSegment.from_file(
         io.BytesIO(data), "wav" if is_wav else declared.file_format or file_format
     )
@@ -33,6 +36,16 @@ def encode_audio(connector: Connector, data: bytes, file_format: str | None) -> 
             f"has samples of {8 * sound.sample_width} bits, which do not fit {stored.dtype}"
         )
     return stored.reshape(-1, *connector.shape[1:])
+
+
+def _as_wav(flac: bytes) -> bytes:
+    import soundfile
+
+    wav = io.BytesIO()
+    with soundfile.SoundFile(io.BytesIO(flac)) as file:
+        subtype = "PCM_32" if file.subtype == "PCM_24" else "PCM_16"
+        soundfile.write(wav, file.read(dtype="int32"), file.samplerate, subtype, format="WAV")
+    return wav.getvalue()
 
 
 def check_rate(connector: Connector, rate: int | None) -> None:

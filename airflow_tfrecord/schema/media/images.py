@@ -4,7 +4,8 @@ import io
 import struct
 import warnings
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
@@ -21,6 +22,13 @@ _PNG_SIGNATURE_BYTES, _PNG_DEPTH_AT = 8, 24
 
 def checked_image(data: bytes, leaf: Leaf) -> tuple[bytes, list[Finding]]:
     """Return a JPEG or PNG as it is if TFDS reads it right, and else a PNG, or raise InvalidValueError."""
+    with opened(data) as image:
+        return _checked(data, image, leaf)
+
+
+@contextmanager
+def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
+    """Open an image, and turn Pillow's errors into InvalidValueError."""
     if not data:
         raise InvalidValueError("is an empty file, not an image")
     try:
@@ -30,7 +38,7 @@ def checked_image(data: bytes, leaf: Leaf) -> tuple[bytes, list[Finding]]:
         ):
             if image.width * image.height > MAX_IMAGE_PIXELS:
                 raise Image.DecompressionBombError
-            return _checked(data, image, leaf)
+            yield image
     except UnidentifiedImageError:
         if what := described(data[:SIGNATURE_BYTES]):
             raise InvalidValueError(
@@ -43,8 +51,14 @@ def checked_image(data: bytes, leaf: Leaf) -> tuple[bytes, list[Finding]]:
         raise InvalidValueError(f"is a damaged image ({error})") from None
 
 
+def check_whole(data: bytes, image: ImageFile.ImageFile) -> None:
+    """Refuse a JPEG or PNG that is cut off, without decoding it."""
+    if image.format in ("JPEG", "MPO", "PNG"):
+        _check_whole(data, image, Leaf("image"))
+
+
 def _checked(data: bytes, file: ImageFile.ImageFile, leaf: Leaf) -> tuple[bytes, list[Finding]]:
-    is_native, orientation, bits = _tensorflow_decodes(file, leaf), _orientation(file), _bits(data, file)
+    is_native, orientation, bits = _tensorflow_decodes(file, leaf), orientation_of(file), bits_of(data, file)
     if leaf.image_dtype == "float32" and (file.format, file.mode, bits) != ("PNG", "RGBA", 8):
         raise InvalidValueError("is a picture, but a float32 Image takes only arrays of floats")
     if is_native:
@@ -103,7 +117,8 @@ def _check_checksums(png: memoryview) -> None:
         start = end + 4
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation_of(image: Image.Image) -> int:
+    """Return its EXIF orientation, which is 1 if it is stored upright."""
     # Asked for tags that it has not come across, Pillow decodes a PNG to look for them.
     if image.format == "TIFF" or "exif" in image.info:
         with suppress(OSError, SyntaxError, ValueError, struct.error):
@@ -111,7 +126,7 @@ def _orientation(image: Image.Image) -> int:
     return 1
 
 
-def _bits(data: bytes, image: Image.Image) -> int:
+def bits_of(data: bytes, image: Image.Image) -> int:
     """Return the bits that the file has for each channel."""
     if image.format == "PNG":
         return data[_PNG_DEPTH_AT]

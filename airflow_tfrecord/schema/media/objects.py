@@ -91,7 +91,7 @@ def _file(connector: Connector, value: Any, name: Any, folder: Location) -> Any:
         value = value[0]
     # The connector would open a path with TensorFlow, and without the source's credentials.
     if isinstance(value, str | os.PathLike):
-        value = _read(value, folder)
+        value = read_named(value, folder)
     elif hasattr(value, "read"):
         value = value.read()
     if not isinstance(value, bytes):
@@ -105,7 +105,8 @@ def _file(connector: Connector, value: Any, name: Any, folder: Location) -> Any:
     return sound if isinstance(sound, bytes) else tfds.Tensor.encode_example(connector, sound)
 
 
-def _read(path: str | os.PathLike[str], folder: Location) -> bytes:
+def read_named(path: str | os.PathLike[str], folder: Location) -> bytes:
+    """Read the file that a value names."""
     text = os.fspath(path)
     is_whole = "://" in text or text.startswith("/")
     location = folder.at(Location.parse(text).url) if is_whole else folder / text.removeprefix("./")

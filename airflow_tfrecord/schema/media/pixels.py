@@ -7,21 +7,12 @@ from PIL import Image
 from airflow_tfrecord.schema.findings import Finding
 from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.layout import Leaf
+from airflow_tfrecord.schema.media.orientation import TO_UPRIGHT, undoing
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _MODE_BY_CHANNELS: dict[int | None, str] = {1: "L", 3: "RGB", 4: "RGBA"}
-# What undoes each EXIF orientation.
-_BACK_TO_STORED = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_90,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_270,
-}
 # A photo that was reduced to a palette uses nearly all of it, and a mask does not.
-_MOST_IDS = 128
+MOST_IDS = 128
 # Masks mark pixels that have no class with this.
 _IGNORED = 255
 
@@ -30,10 +21,10 @@ def fit_for_png(image: Image.Image, orientation: int) -> Image.Image:
     """Return the pixels as the file stores them, in a mode that a PNG has."""
     if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
         raise InvalidValueError("has several frames, of which all but one would be lost")
-    if image.format == "TIFF" and orientation in _BACK_TO_STORED:
+    if image.format == "TIFF" and orientation in TO_UPRIGHT:
         # Pillow turns a TIFF upright as it loads it, and no other format.
         image.load()
-        image = image.transpose(_BACK_TO_STORED[orientation])
+        image = image.transpose(TO_UPRIGHT[undoing(orientation)])
     if image.mode.startswith(("I", "F")):
         pixels = np.asarray(image)
         if image.mode == "F" or pixels.min() < 0 or pixels.max() >= 1 << 16:
@@ -52,7 +43,7 @@ def palette_as_ids(image: Image.Image, leaf: Leaf) -> tuple[Image.Image, Finding
     if not leaf.is_mask:
         return (
             (image, finding)
-            if is_grey or len(used) > _MOST_IDS
+            if is_grey or len(used) > MOST_IDS
             else (_ids(indexes, leaf), Finding.PALETTE_IDS)
         )
     # Writers give a grey image a palette to save room, and its levels are then the ids.

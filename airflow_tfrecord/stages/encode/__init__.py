@@ -11,7 +11,7 @@ from airflow_tfrecord.schema.layout import leaves
 from airflow_tfrecord.shuffle.buckets import bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.spool import input_changed
-from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
+from airflow_tfrecord.sources.units import ABSENT, ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.stages.encode.cache_keys import cache_keys
 from airflow_tfrecord.stages.encode.duplicates import count_buckets, duplicate_key
 from airflow_tfrecord.stages.encode.unit import EncodedUnit, UnitEncoder
@@ -100,7 +100,7 @@ def _check_unchanged(source: PinnedSource) -> None:
         unit.root / file.name: file.identity for unit in source.files if unit.root for file in unit.files
     }
     for (location, identity), now in zip(files.items(), stat_all(list(files)), strict=True):
-        if now is None or now.identity != identity:
+        if (now.identity if now else ABSENT) != identity:
             raise input_changed(location.url)
 
 

@@ -166,7 +166,7 @@ class UnitEncoder:
             return ranks_with_repeats(rows, records, unit, shuffle=self.ordering.shuffle)
         if pa.types.is_integer(rows.keys.type):
             return ascending_ranks(rows.keys)
-        if rows.has_place_keys or unit.row_per_file:
+        if rows.has_place_keys or unit.files:
             return ascending_ranks(pa.array(rows.numbers + unit.position))
         raise BadInputError(
             f"{unit.path} yields keys that are not 64-bit integers. With shuffling off, examples are stored "

@@ -27,7 +27,7 @@ from airflow_tfrecord.stages.prepare.about import about_all, with_about, with_de
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.dividing import divided
 from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, features_for
-from airflow_tfrecord.stages.prepare.input_features import input_features
+from airflow_tfrecord.stages.prepare.input_features import found_features, input_features
 from airflow_tfrecord.stages.prepare.passes import Passes
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.request import published_from, request_of
@@ -122,13 +122,10 @@ def prepare(
     for splits, some in scans.items() if len(scans) > 1 else ():
         _check_comparable(splits[0], some, recipe.dividing_columns)
     profiles = [scan.found.profile for some in scans.values() for scan in some]
-    # A function or a step may have dropped a column that the input declares.
-    left = {path for profile in profiles for path in profile.paths()}
-    own = {path: feature for path, feature in own.items() if path in left}
-    if given:
-        declarations = declarations_for(given, profiles, own | fitted, spec.features)
-    else:
-        declarations = declare(own | dict(spec.features))
+    own, features = found_features(own, spec.features, [scan for some in scans.values() for scan in some])
+    declarations = (
+        declarations_for(given, profiles, own | fitted, features) if given else declare(own | features)
+    )
     prepared = settle(recipe, declarations, scans)
     given = given._on(prepared.layout) if given else None
     prepared = with_about(with_outputs(prepared, recipe, given, declarations), about)

@@ -57,8 +57,9 @@ class _Keep(beam.DoFn):
     def start_bundle(self) -> None:
         self._context.enter()
         self._unit = PCOLLECTION
-        self._batcher = Batcher(Spelling(), encoders_for(self._reading.objects, self._unit), keyed=True)
         self._keeper = Keeper(self._reading, self._unit)
+        encoders = encoders_for(self._reading.objects, self._unit, self._keeper.counts)
+        self._batcher = Batcher(Spelling(), encoders, keyed=True)
 
     def process(self, element: Any) -> None:
         if ready := self._batcher.add(element):

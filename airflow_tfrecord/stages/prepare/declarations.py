@@ -1,5 +1,6 @@
 """What the user declared about the columns, in the forms that the scan and the inference need."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,6 @@ from airflow_tfrecord.schema.layout import Classes, Declared, Group, Leaf, leave
 from airflow_tfrecord.sources.base import Encoders, Reader
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.sources.units import Unit
-from airflow_tfrecord.storage.location import Location
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Declarations:
     The declared features.
 
     :param layouts: For each declared column or field, its short name or its connector's layout.
-    :param objects: For each that has no columnar form, its connector, or ``"image"``.
+    :param objects: For each that has no columnar form, its connector, ``"image"`` or ``"audio"``.
     :param takes_payloads: Whether users' code may yield whole records, as it may for an export.
     """
 
@@ -37,7 +37,7 @@ class Declarations:
         short: dict[str, Declared] = {n: f for n, f in features.items() if isinstance(f, str | Classes)}
         connectors = {name: as_connector(name, features[name]) for name in features if name not in short}
         objects = {name: connector for name, connector in connectors.items() if not is_columnar(connector)}
-        objects |= {name: kind for name, kind in short.items() if kind == "image"}
+        objects |= {name: kind for name, kind in short.items() if kind in ("image", "audio")}
         return cls(
             short | {name: layout_of(c) for name, c in connectors.items()},
             connectors,
@@ -51,12 +51,21 @@ class Declarations:
 
         def type_of(layout: Declared) -> str:
             if isinstance(layout, str):
-                return "text" if layout in ("bytes", "image") else layout
+                return "text" if layout in ("bytes", "image", "audio") else layout
             return (
                 layout.type if isinstance(layout, Leaf) and layout.type not in ("label", "image") else "text"
             )
 
         return {name: type_of(layout) for name, layout in self.layouts.items()}
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """Say which columns or fields are an ``image``, a ``mask``, a ``box``, or an ``other box``."""
+        from airflow_tfrecord.schema.connectors import parts_of, role_of
+
+        parts = (part for name, connector in self.connectors.items() for part in parts_of(connector, name))
+        found = {path: role for path, part in parts if (role := role_of(part))}
+        return found | {name: "image" for name, layout in self.layouts.items() if layout == "image"}
 
     def objects_in(self, reader: Reader, encoded: Container[str]) -> dict[str, Any]:
         """Leave out the ``encoded`` columns, which a reader yields in their stored form."""
@@ -78,17 +87,19 @@ class Declarations:
         return save_features(connectors)
 
 
-def encoders_for(objects: Mapping[str, Any], unit: Unit) -> Encoders:
-    """Return the encoders of a unit's columns. Paths in a table start from its file's folder."""
+def encoders_for(objects: Mapping[str, Any], unit: Unit, counts: Counter[str]) -> Encoders:
+    """Return the encoders of a unit's columns. They keep ``counts`` of the kinds of sound that they meet."""
     if not objects:
         return {}
     from airflow_tfrecord.schema.media.objects import FieldEncoder, encode_object
+    from airflow_tfrecord.schema.media.sounds import SoundEncoder
 
-    folder = (unit.root / unit.name).parent if unit.root else Location.parse(".")
-    encoders: dict[str, Callable[[Any], Any]] = {
-        name: bytes if name == RECORD else partial(encode_object, connector, folder=folder)
-        for name, connector in objects.items()
-    }
+    def encoder(name: str, connector: Any) -> Callable[[Any], Any]:
+        if connector == "audio":
+            return SoundEncoder(name, unit.folder, counts)
+        return bytes if name == RECORD else partial(encode_object, connector, folder=unit.folder)
+
+    encoders = {name: encoder(name, connector) for name, connector in objects.items()}
     around = {path.partition("/")[0] for path in objects if "/" in path} - objects.keys()
     return encoders | {name: FieldEncoder(dict(encoders), name) for name in sorted(around)}
 

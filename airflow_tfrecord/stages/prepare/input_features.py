@@ -1,11 +1,13 @@
 """The features that the input itself declares, as a published version or Hugging Face's metadata does."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.schema.layout import Classes, leaves
 from airflow_tfrecord.sources.base import Listing, Source
+from airflow_tfrecord.stages.prepare.scan import Scan
 from airflow_tfrecord.steps.base import passed_on
 
 Listed = Iterable[tuple[Source, Listing]]
@@ -18,6 +20,21 @@ def input_features(listed: Listed, declared: Collection[str]) -> dict[str, Any]:
         if not any(f"{path}/".startswith(f"{name}/") for name in declared):
             found.setdefault(path, []).append(feature)
     return {path: features[0] for path, features in found.items() if _agree(path, features)}
+
+
+def found_features(
+    own: Mapping[str, Any], declared: Mapping[str, Any], scans: list[Scan]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Complete the input's ``own`` features and the ``declared`` ones by what only the scans show."""
+    images = {name: "image" for scan in scans for name in scan.images if name not in declared}
+    # A function or a step may have dropped a column that the input declares.
+    left = {path for scan in scans for path in scan.found.profile.paths()}
+    features = dict(declared)
+    for path in (path for path, feature in declared.items() if feature == "audio"):
+        from airflow_tfrecord.schema.media.sounds import audio_feature
+
+        features[path] = audio_feature(path, total_of(scan.found.counts for scan in scans))
+    return {path: feature for path, feature in {**images, **own}.items() if path in left}, features
 
 
 def _each_feature(listed: Listed) -> Iterable[tuple[str, Any]]:

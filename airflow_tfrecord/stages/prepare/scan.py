@@ -1,6 +1,6 @@
 """The scan of a source: a pass over its input, and one more for its function and for its steps."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from airflow_tfrecord.steps.base import Step, needed_before, passed_on
 from airflow_tfrecord.steps.batch import ColumnType
 from airflow_tfrecord.steps.pack import Pack
 from airflow_tfrecord.steps.packed import Packed
+from airflow_tfrecord.steps.resize import Resize
 from airflow_tfrecord.steps.stepped import Stepped
 
 # The declarations that also say how an expression is to see a column.
@@ -37,6 +38,7 @@ class Scan:
 
     :param columns: Those of its input, before any function or step.
     :param encoded: The columns that are in their stored form already.
+    :param images: The columns that are images unless they are declared otherwise, as only the scan shows.
     :param is_packed: Whether ``Pack`` has made new rows, which have none of the source's keys.
     """
 
@@ -46,6 +48,7 @@ class Scan:
     found: Pass
     columns: list[str]
     encoded: frozenset[str]
+    images: frozenset[str] = frozenset()
     is_packed: bool = False
 
     @property
@@ -55,11 +58,12 @@ class Scan:
 
 @dataclass(frozen=True)
 class _Wanted:
-    """What is wanted of a pass. ``Reading`` describes the fields."""
+    """What is wanted of a pass. ``Reading`` describes the fields, but for the ``later`` steps."""
 
     types: Mapping[str, str]
     needed: Needed | None = None
     is_last: bool = True
+    later: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -118,9 +122,8 @@ class Scanner:
             if kind in _READ_AS and self.declarations.layouts[name] == kind
             if passed_on(steps, {name: True}).get(name) and (kind == "text" or not has_code)
         }
-        return _Wanted(
-            types, needed_before(steps, wanted.needed, self._kept_with(source._key_columns)), is_last=False
-        )
+        needed = needed_before(steps, wanted.needed, self._kept_with(source._key_columns))
+        return _Wanted(types, needed, is_last=False, later=(*steps, *wanted.later))
 
     def _read(self, title: str, source: Source, listing: Listing, wanted: _Wanted, part: str) -> Scan:
         reader, encoded = listing.reader or source, {*source.default_features, *listing.encoded}
@@ -149,7 +152,15 @@ class Scanner:
             found = self._mapped(title, function, found, wanted, encoded)
         found = replace(found, units=[msgspec.structs.replace(unit, part=part) for unit in found.units])
         description = describe_source(source) | ({"snapshot": listing.snapshot} if listing.snapshot else {})
-        return Scan(source, listing, description, found, columns, frozenset(encoded))
+        return Scan(
+            source,
+            listing,
+            description,
+            found,
+            columns,
+            frozenset(encoded),
+            frozenset(source._images_among(columns)),
+        )
 
     def _mapped(self, title: str, function: Any, raw: Pass, wanted: _Wanted, encoded: set[str]) -> Pass:
         as_text = {name: "text" for name, layout in self.declarations.layouts.items() if layout == "text"}
@@ -174,7 +185,7 @@ class Scanner:
         stepped = Stepped(
             reader=raw.reader,
             spool=self.passes.area.spool,
-            steps=steps,
+            steps=tuple(self._informed(steps, raw.profile, wanted.later)),
             columns=columns,
             key=scan.key,
             kept=self._kept_with(scan.key),
@@ -189,7 +200,13 @@ class Scanner:
             units = [
                 msgspec.structs.replace(unit, is_stepped=True, first_row=0, position=0) for unit in units
             ]
-        runs_code = any(step.functions for step in steps)
+        images, reads_files = set(passed_on(steps, dict.fromkeys(scan.images))), False
+        for at, step in enumerate(steps):
+            if isinstance(step, Resize):
+                images |= passed_on(steps[at:], {step.column: True}).keys()
+                reads_files |= passed_on(steps[:at], columns).get(step.column) != Leaf("bytes")
+        # Nothing has pinned the files that a column names.
+        runs_code = reads_files or any(step.functions for step in steps)
         found = self.passes.run(f"Applying the steps to {title}", reading, units, runs_code=runs_code)
         if found.profile.fields is not None:
             found.profile.fields |= settled
@@ -200,8 +217,21 @@ class Scanner:
         )
         described = [*scan.description.get("steps", []), *(step.describe() for step in steps)]
         return replace(
-            scan, description=scan.description | {"steps": described}, found=found, encoded=encoded
+            scan,
+            description=scan.description | {"steps": described},
+            found=found,
+            encoded=encoded,
+            images=frozenset(images),
         )
+
+    def _informed(self, steps: tuple[Step, ...], profile: Profile, later: tuple[Step, ...]) -> Iterator[Step]:
+        """Tell each ``Resize`` what the columns that it sees are declared as in the end."""
+        for at, step in enumerate(steps):
+            if isinstance(step, Resize):
+                roles, paths = self.declarations.roles, passed_on(steps[:at], dict.fromkeys(profile.paths()))
+                ends = passed_on([*steps[at:], *later], {path: path for path in [*roles, *paths]})
+                step = step.knowing({path: roles[end] for end, path in ends.items() if end in roles})
+            yield step
 
     def _packed(self, title: str, scan: Scan, pack: Pack, wanted: _Wanted) -> Scan:
         raw, pad = scan.found, None if pack.pad is None else int(pack.pad)

@@ -131,13 +131,13 @@ class Reading:
             total.add(profile)
             return UnitScan([replace(unit, num_rows=count)] * (profile.fields is not None), count)
         keeper = Keeper(self, unit)
-        keeper.add(self._read(reader, unit))
+        keeper.add(self._read(reader, unit, keeper.counts))
         found = keeper.finish()
         total.add(found.profile)
         return found.parts[0]
 
-    def _read(self, reader: Reader, unit: Unit) -> Iterator[Read]:
-        encoders = encoders_for(self.objects, unit)
+    def _read(self, reader: Reader, unit: Unit, counts: Counter[str]) -> Iterator[Read]:
+        encoders = encoders_for(self.objects, unit, counts)
         for item in reader.read(unit, encoders):
             if isinstance(item, Rows) and not reader.yields_objects:
                 check_distinct(item.batch.schema.names, unit)

@@ -1,0 +1,87 @@
+"""Turning an image upright, and scaling it."""
+
+import io
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from airflow_tfrecord.schema.media.images import bits_of, opened, orientation_of
+from airflow_tfrecord.schema.media.orientation import TO_UPRIGHT, swaps_sides
+from airflow_tfrecord.schema.media.pixels import MOST_IDS, fit_for_png
+
+# A width and a height.
+Size = tuple[int, int]
+
+
+class Resized(NamedTuple):
+    """An image, the ``orientation`` that it had, and whether it is now wider than it is high."""
+
+    data: bytes
+    orientation: int
+    is_wide: bool
+    has_lost_depth: bool = False
+
+
+def resized(data: bytes, size_for: Callable[[Size], Size], quality: int, *, is_mask: bool) -> Resized:
+    """Give an image the size for its upright one. An upright image that has that size is left as it is."""
+    with opened(data) as file:
+        orientation = found if (found := orientation_of(file)) in TO_UPRIGHT else 1
+        # Pillow has a TIFF's size as it is when upright.
+        is_swapped = swaps_sides(orientation)
+        upright = _swapped(file.size, is_swapped and file.format != "TIFF")
+        size, is_wide = size_for(upright), upright[0] > upright[1]
+        if orientation == 1 and size == upright:
+            return Resized(data, 1, is_wide)
+        size, bits = _swapped(size, is_swapped), bits_of(data, file)
+        is_jpeg = file.format in ("JPEG", "MPO") and not is_mask
+        # A JPEG decodes faster at a half, a quarter or an eighth. The box is all of it, at that scale.
+        draft = file.draft(None, size) if is_jpeg else None
+        image = _with_own_ids(fit_for_png(file, orientation), bits, is_mask)
+        keeps_values = is_mask or (not is_jpeg and _may_be_mask(image))
+        kind = Image.Resampling.NEAREST if keeps_values else Image.Resampling.BILINEAR
+        image = image.resize(size, kind, draft[1] if draft else None)
+        return Resized(
+            _saved(image, orientation, quality if is_jpeg else None),
+            orientation,
+            is_wide,
+            bits > 8 and image.mode != "I;16",
+        )
+
+
+def turned_mask(data: bytes, of: Resized) -> bytes:
+    """Turn a mask as its image was turned, unless its own tag or its shape says that it is not as stored."""
+    with opened(data) as file:
+        is_upright = (
+            swaps_sides(of.orientation)
+            and file.width != file.height
+            and (file.width > file.height) == of.is_wide
+        )
+        if is_upright or orientation_of(file) in TO_UPRIGHT:
+            return data
+        return _saved(_with_own_ids(fit_for_png(file, 1), bits_of(data, file), True), of.orientation, None)
+
+
+def _swapped(size: Size, is_swapped: bool) -> Size:
+    return (size[1], size[0]) if is_swapped else size
+
+
+def _may_be_mask(image: Image.Image) -> bool:
+    if image.mode == "I;16":
+        return len(np.unique(np.asarray(image))) <= MOST_IDS
+    return image.mode == "L" and image.getcolors(MOST_IDS) is not None
+
+
+def _with_own_ids(image: Image.Image, bits: int, is_mask: bool) -> Image.Image:
+    """Pillow spreads the levels of a file with fewer than 8 bits, and writes all 8."""
+    if is_mask and image.mode == "L" and bits < 8:
+        return image.point(lambda level: level // (255 // (2**bits - 1)))
+    return image
+
+
+def _saved(image: Image.Image, orientation: int, quality: int | None) -> bytes:
+    file = io.BytesIO()
+    image = image.transpose(TO_UPRIGHT[orientation]) if orientation in TO_UPRIGHT else image
+    image.save(file, "PNG" if quality is None else "JPEG", quality=quality)
+    return file.getvalue()

@@ -1,0 +1,81 @@
+"""Turning images upright, and scaling them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.sources.base import Needed
+from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS
+from airflow_tfrecord.spec.templates import holds_template
+from airflow_tfrecord.steps.base import Step
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.steps.batch import Batch
+
+
+@dataclass(frozen=True, repr=False)
+class Resize(Step):
+    """
+    Turn each image upright and scale it. Declared boxes and masks are turned with it.
+
+    :param column: The images: their bytes, or their paths.
+    :param max_side: Scale down those with a longer side, keeping their shape.
+    :param size: Or else, give all of them this ``(height, width)``. One number stands for a square.
+    :param quality: That of a JPEG which is written anew, from 1 to 100. Other formats become PNG.
+    """
+
+    column: str
+    _: KW_ONLY
+    max_side: int | str | None = None
+    size: int | str | Sequence[int] | None = None
+    quality: int | str = 90
+
+    templated_fields: ClassVar[tuple[str, ...]] = ("column", "max_side", "size", "quality")
+    _literal_fields: ClassVar[tuple[str, ...]] = ("size",)
+    is_costly: ClassVar[bool] = True
+    # No setting, but what a copy knows of the declared features.
+    _roles: ClassVar[Mapping[str, str]] = {}
+
+    def __post_init__(self) -> None:
+        self._require_names("column")
+        self._require_whole(max_side=1, quality=1)
+        if (self.max_side is None) == (self.size is None):
+            raise InvalidSpecError("Resize needs either max_side or size.")
+        if self.quality is None or (isinstance(self.quality, int) and self.quality > 100):
+            raise InvalidSpecError(f"Resize's quality must be from 1 to 100, not {self.quality}.")
+        if self.size is not None and not holds_template(self.size):
+            sides = self._sides
+            is_size = len(sides) == 2 and all(type(side) is int and side > 0 for side in sides)
+            if not is_size or sides[0] * sides[1] > MAX_IMAGE_PIXELS:
+                raise InvalidSpecError(
+                    f"Resize's size must be (height, width), with up to {MAX_IMAGE_PIXELS:,} pixels, "
+                    f"not {self.size!r}."
+                )
+
+    def knowing(self, roles: Mapping[str, str]) -> Self:
+        """Return a copy that knows which columns or fields are an ``image``, a ``mask`` or a ``box``."""
+        known = copy.copy(self)
+        object.__setattr__(known, "_roles", roles)
+        return known
+
+    def apply(self, batch: Batch) -> Batch:
+        from airflow_tfrecord.steps.resizing import resize_column
+
+        return resize_column(batch, self.column, self._size_for, int(self.quality), self._roles)
+
+    def needs(self, column: str, afterwards: Needed) -> bool:
+        return column == self.column or afterwards(column)
+
+    @property
+    def _sides(self) -> list[Any]:
+        return list(self.size) if isinstance(self.size, list | tuple) else [self.size] * 2
+
+    def _size_for(self, size: tuple[int, int]) -> tuple[int, int]:
+        if self.max_side is None:
+            return self._sides[1], self._sides[0]
+        scale = min(1, int(self.max_side) / max(size))
+        return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))

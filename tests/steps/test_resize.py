@@ -1,0 +1,104 @@
+import io
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+from PIL import Image, ImageOps
+
+from airflow_tfrecord import build, sources, steps
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.media.orientation import turned_box
+from airflow_tfrecord.schema.media.resizing import resized
+from tests.support.building import files_of, load, types
+from tests.support.images import marked, marked_box, picture
+
+F = tfds.features
+
+
+def png(pixels, palette=None, **options):
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    if palette:
+        image.putpalette(palette)
+    image.save(file, "PNG", **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_image_and_box_are_turned_as_a_viewer_shows_them(kind, orientation):
+    data = marked(kind, orientation)
+    shown = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    found = Image.open(io.BytesIO(resized(data, lambda s: (s[0] // 2, s[1] // 2), 90, is_mask=False).data))
+    assert (found.size, found.getexif().get(274)) == ((shown.width // 2, shown.height // 2), None)
+    assert found.format == ("JPEG" if kind == "JPEG" else "PNG")
+    np.testing.assert_allclose(marked_box(found), marked_box(shown))
+    np.testing.assert_allclose(turned_box([0.1, 0.1, 0.4, 0.5], orientation), marked_box(shown))
+
+
+def test_small_upright_image_keeps_its_bytes_and_a_broken_one_names_its_file(project):
+    small = project.file("t/a/small.jpg", picture("JPEG")).read_bytes()
+    project.file("t/a/large.jpg", picture("JPEG", "CMYK", (90, 30)))
+    broken = project.file("t/b/broken.jpg", picture("JPEG", size=(90, 90))[:900])
+    source = sources.ImageFolder(project.folder / "in/t", steps=[steps.Resize("image", max_side=9)])
+    assert project.refusal(source).startswith(f"{broken}: ")
+    dataset = project.ordered(source, max_bad_records=1)
+    assert [np.shape(row["image"]) for row in load(dataset)] == [(3, 9, 3), (6, 8, 3)]
+    assert any(small in data for data in files_of(dataset).values())
+
+
+IDS = np.kron(np.array([[0, 3], [9, 1]], np.uint8), np.ones((7, 7), np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("data", "feature"),
+    [
+        (png(IDS), F.LabeledImage(labels=10)),
+        (png(IDS), F.Image(shape=(None, None, 1))),
+        (png(IDS, [(37 * n) % 256 for n in range(30)]), F.LabeledImage(labels=10)),
+        (png(np.dstack([IDS] * 3)), F.LabeledImage(labels=10)),
+        (png(IDS.astype(np.uint16)), F.Image(shape=(None, None, 1), dtype=np.uint16)),
+    ],
+    ids=["grey", "grey and undeclared", "palette", "three channels", "16 bits"],
+)
+def test_class_ids_are_never_blended(project, data, feature):
+    own = [steps.Resize("x", size=5), steps.Select("x AS mask")]
+    [row] = load(project.build(project.parquet({"x": [data]}, steps=own), features={"mask": feature}))
+    assert (np.shape(row["mask"]), np.unique(row["mask"]).tolist()) == ((5, 5, 1), [0, 1, 3, 9])
+
+
+def test_boxes_and_masks_of_a_table_turn_with_the_images_that_it_names(project):
+    for name, data in {
+        "1.jpg": marked("JPEG"),
+        "8.jpg": marked("JPEG", 8),
+        "m.png": marked("PNG", mode="L"),
+    }.items():
+        project.file(name, data)
+    box = {"ymin": 0.1, "xmin": 0.1, "ymax": 0.4, "xmax": 0.5}
+    table = {"photo": ["1.jpg", "8.jpg"], "mask": ["m.png"] * 2, "boxes": [[box]] * 2}
+    source = project.parquet(table, steps=[steps.Resize(name, max_side=20) for name in ("mask", "photo")])
+    spec = project.spec(
+        source, features={"mask": F.LabeledImage(labels=256), "boxes": F.Sequence(F.BBoxFeature())}
+    )
+    dataset = build(spec)
+    assert types(dataset)["photo"] == "image[?, ?, 3]"
+    assert dataset.notes[0] == 'train: Resize turned 1 images of "photo" upright.'
+    for row in load(dataset):
+        np.testing.assert_allclose(
+            [marked_box(row["photo"]), marked_box(row["mask"])], row["boxes"] * 2, atol=1e-6
+        )
+
+
+def test_file_that_a_cell_names_is_read_again_by_a_repeated_build(project):
+    spec = project.spec(project.csv("x\na.png\n", steps=[steps.Resize("x", size=2)]), overwrite=True)
+    for seed in (1, 2):
+        project.file("a.png", picture("PNG", seed=seed))
+        assert build(spec).changed
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"size": 2, "max_side": 2}, {"max_side": 0}, {"size": (1, 2, 3)}, {"size": 2, "quality": 101}],
+)
+def test_wrong_options_are_refused(options):
+    with pytest.raises(InvalidSpecError, match="Resize"):
+        steps.Resize("image", **options)
