@@ -39,6 +39,7 @@ _STEPS = {
     "map": steps.Map,
     "tokenize": steps.Tokenize,
     "pack": steps.Pack,
+    "resize": steps.Resize,
 }
 _RULES = {
     "by_group": splitting.ByGroup,
@@ -55,6 +56,8 @@ _OWN_FIELDS = {
     sources.Iceberg: ("as_of", "table"),
     splitting.ByTime: ("starts",),
     steps.Map: ("setup",),
+    steps.Resize: ("size",),
+    sources.COCO: ("annotations", "images"),
     steps.Tokenize: ("tokenizer",),
 }
 
@@ -173,7 +176,9 @@ def _own_value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return _each_of_kind("source", _KINDS, value, folder)
     if name == "setup":
         return imported(value)
-    if name in ("manual_dir", "tokenizer") or (name == "table" and is_table_path(value)):
+    if name in ("manual_dir", "tokenizer", "annotations", "images") or (
+        name == "table" and is_table_path(value)
+    ):
         return _value("path", typed(value, str), kind, folder)
     if name == "url" and (file := re.fullmatch(r"(sqlite:///)(?!:memory:|file:)(.+)", typed(value, str))):
         return file[1] + _value("path", file[2], kind, folder)

@@ -131,7 +131,7 @@ def source_at(
     known = [
         f.name
         for f in dataclasses.fields(FORMATS[name])
-        if f.name not in ("path", "conn_id", "map_batches", "steps", "table", "catalog")
+        if f.name not in ("path", "conn_id", "map_batches", "steps", "table", "catalog", "annotations")
     ]
     typed: dict[str, Any] = {}
     for option, value in (options | ({} if key is None else {"key": key})).items():

@@ -5,6 +5,7 @@ Naming a source reads nothing and imports nothing heavy, so it is safe at the to
 """
 
 from airflow_tfrecord.sources.beam import Beam
+from airflow_tfrecord.sources.coco import COCO
 from airflow_tfrecord.sources.concat import Concat
 from airflow_tfrecord.sources.containers.arrow import Arrow
 from airflow_tfrecord.sources.containers.avro import Avro
@@ -22,8 +23,11 @@ from airflow_tfrecord.sources.text import Text
 from airflow_tfrecord.sources.tfds.builder import Builder
 from airflow_tfrecord.sources.tfds.dataset import Dataset
 from airflow_tfrecord.sources.tfrecord import TFRecord
+from airflow_tfrecord.sources.webdataset import WebDataset
+from airflow_tfrecord.sources.whole_files import Files
 
 __all__ = [
+    "COCO",
     "CSV",
     "ORC",
     "SQL",
@@ -35,6 +39,7 @@ __all__ = [
     "CustomSource",
     "Dataset",
     "Delta",
+    "Files",
     "Generator",
     "Iceberg",
     "ImageFolder",
@@ -43,5 +48,6 @@ __all__ = [
     "TFDataset",
     "TFRecord",
     "Text",
+    "WebDataset",
     "Window",
 ]

@@ -8,7 +8,18 @@ from airflow_tfrecord.sources.base import Source
 from airflow_tfrecord.sources.lakehouse import is_table_path
 
 # Where the input lay must not show in the result, and arguments, parameters and addresses may be secrets.
-_UNPUBLISHED = ("path", "conn_id", "args", "transform", "steps", "url", "parameters", "catalog", "manual_dir")
+_UNPUBLISHED: tuple[str, ...] = (
+    "path",
+    "conn_id",
+    "args",
+    "transform",
+    "steps",
+    "url",
+    "parameters",
+    "catalog",
+    "manual_dir",
+)
+_UNPUBLISHED += ("annotations", "images")
 
 
 def describe_source(source: Source) -> dict[str, Any]:

@@ -5,18 +5,21 @@ from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources import (
+    COCO,
     CSV,
     ORC,
     Arrow,
     Avro,
     Dataset,
     Delta,
+    Files,
     Iceberg,
     ImageFolder,
     JSONLines,
     Parquet,
     Text,
     TFRecord,
+    WebDataset,
 )
 from airflow_tfrecord.sources.base import Output
 from airflow_tfrecord.sources.containers.arrow import SAVED_SPLITS, SAVED_STATE
@@ -36,11 +39,13 @@ _BY_NAME: dict[str, type[FileSource]] = {
     "arrow": Arrow,
     "avro": Avro,
     "orc": ORC,
+    "webdataset": WebDataset,
     "tfrecord": TFRecord,
 }
 FORMATS: dict[str, Any] = {**_BY_NAME, "delta": Delta, "iceberg": Iceberg, "dataset": Dataset, "text": Text}
+FORMATS |= {"files": Files, "coco": COCO}
 # Beside files of another format, these are passed over.
-_SECONDARY = ("arrow", "avro", "orc")
+_SECONDARY = ("arrow", "avro", "orc", "webdataset")
 _ZEROS = str.maketrans("123456789", "000000000")
 _PHRASE = re.compile(r"[^\W\d]+ [^\W\d]+ [^\W\d]+|[^\W\d] [^\W\d]+[.!?]$|[\u3002\uff01\uff1f]")
 _METADATA = (

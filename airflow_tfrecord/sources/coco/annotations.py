@@ -1,0 +1,136 @@
+"""Reading COCO's JSON file, without its outlines, which are most of it."""
+
+import posixpath
+from collections import Counter
+from itertools import groupby
+from typing import Any
+
+import msgspec
+import numpy as np
+from tensorflow_datasets import features as tfds
+
+from airflow_tfrecord.errors import BadInputError, MissingInputError
+from airflow_tfrecord.spec.limits import MAX_ANNOTATION_BYTES
+from airflow_tfrecord.storage.location import Location
+
+_Id = int | str
+
+
+class Object(msgspec.Struct, array_like=True, gc=False):
+    """``bbox`` is x, y, width and height in pixels. A ``label`` of None stands for an unknown category."""
+
+    bbox: tuple[float, ...]
+    label: int | None
+    area: float | None
+    is_crowd: bool
+
+
+class Annotated(msgspec.Struct, array_like=True):
+    """An image's id, the size that its boxes were measured in, and its objects."""
+
+    id: _Id
+    width: float | None
+    height: float | None
+    objects: list[Object] = []
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: _Id
+    file_name: str
+    width: float | None = None
+    height: float | None = None
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: _Id
+    category_id: _Id
+    bbox: tuple[float, ...] = ()
+    area: float | None = None
+    iscrowd: bool | int | None = None
+
+
+class _Category(msgspec.Struct):
+    id: _Id
+    name: str = ""
+
+
+class _File(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[_Annotation] = []
+    categories: list[_Category] = []
+
+
+def read_annotations(path: Location) -> tuple[dict[str, Annotated], list[str], list[str]]:
+    """Return each image by its file's name, the names of the classes, and notes."""
+    found = _parsed(path)
+    names = [posixpath.normpath(image.file_name.replace("\\", "/")) for image in found.images]
+    categories = sorted(found.categories, key=lambda category: (isinstance(category.id, str), category.id))
+    _check_distinct(path, "images", "file_name", names)
+    _check_distinct(path, "images", "id", [image.id for image in found.images])
+    _check_distinct(path, "categories", "id", [category.id for category in categories])
+    labels = {category.id: label for label, category in enumerate(categories)}
+    by_id = {image.id: Annotated(image.id, image.width, image.height) for image in found.images}
+    for each in found.annotations:
+        if each.image_id not in by_id:
+            raise BadInputError(
+                f"{path} has an annotation for the image {each.image_id!r}, which it does not list."
+            )
+        by_id[each.image_id].objects.append(
+            Object(each.bbox, labels.get(each.category_id), each.area, bool(each.iscrowd))
+        )
+    return dict(zip(names, by_id.values(), strict=True)), _class_names(categories), _notes_on(labels)
+
+
+def features_for(names: list[str]) -> dict[str, Any]:
+    """Return the features, as TFDS's own COCO dataset has them."""
+    label = tfds.ClassLabel(names=names) if names else np.int64
+    objects = {"bbox": tfds.BBoxFeature(), "label": label, "area": np.float32, "is_crowd": np.bool_}
+    return {"image": "image", "objects": tfds.Sequence(objects)}
+
+
+def _parsed(path: Location) -> _File:
+    if (file := path.stat()) is None:
+        raise MissingInputError(f"No input file was found at {path}.", is_absent=True)
+    if file.size > MAX_ANNOTATION_BYTES:
+        raise BadInputError(
+            f"{path} is larger than the limit of {MAX_ANNOTATION_BYTES:,} bytes. "
+            "Divide it, and use sources.Concat."
+        )
+    data = path.read()
+    try:
+        # Tools on Windows write a byte order mark.
+        return msgspec.json.decode(
+            memoryview(data)[3 * data.startswith(b"\xef\xbb\xbf") :], type=_File, strict=False
+        )
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadInputError(f"{path} is not in COCO's format for boxes: {error}.") from None
+
+
+def _check_distinct(path: Location, things: str, field: str, values: list[Any]) -> None:
+    for value, count in Counter(values).most_common(1):
+        if count > 1:
+            raise BadInputError(f"{path} has {count} {things} with the {field} {value!r}.")
+
+
+def _class_names(categories: list[_Category]) -> list[str]:
+    """TFDS needs names that differ, each on one line."""
+    names = [" ".join(category.name.split()) or str(category.id) for category in categories]
+    counts = Counter(names)
+    return [
+        f"{name} ({each.id})" if counts[name] > 1 else name
+        for name, each in zip(names, categories, strict=True)
+    ]
+
+
+def _notes_on(labels: dict[_Id, int]) -> list[str]:
+    if all(category == label for category, label in labels.items()):
+        return []
+    parts = []
+    for _, group in groupby(labels, lambda each: each - labels[each] if isinstance(each, int) else each):
+        first, *rest = group
+        parts.append(
+            f"{first}-{rest[-1]} are {labels[first]}-{labels[rest[-1]]}"
+            if rest
+            else f"{first} is {labels[first]}"
+        )
+    return [f"COCO's category ids became labels from 0 on: {', '.join(parts)}."]

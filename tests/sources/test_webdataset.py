@@ -1,0 +1,84 @@
+import io
+import json
+import tarfile
+
+import numpy as np
+import pytest
+import webdataset
+
+from airflow_tfrecord import sources, steps
+from tests.support.building import files_of, head, load, types
+from tests.support.images import picture
+
+
+def shard(project, members, name="a.tar"):
+    with tarfile.open(path := project.file(name, b""), "w:gz" if name.endswith("gz") else "w") as tar:
+        for member, data in members:
+            info = tarfile.TarInfo(member)
+            info.size, info.type = len(data or b""), tarfile.SYMTYPE if data is None else tarfile.REGTYPE
+            tar.addfile(info, io.BytesIO(data or b""))
+    return path
+
+
+def test_samples_are_those_that_webdataset_reads(project):
+    folder = project.file("shards/_SUCCESS", b"").parent
+    with webdataset.ShardWriter(str(folder / "train-%02d.tar"), maxcount=4, verbose=0) as writer:
+        for n in range(10):
+            sample = {"png": picture("PNG", seed=n), "cls": n % 3, "json": {"n": n, "tags": ["a"] * n}}
+            writer.write(
+                sample
+                | {"__key__": f"v1.2/{n}", "txt": f"{n:03}", "depth.npy": np.full((2, 2), n), "bin": b"\xff"}
+            )
+    pattern = str(folder / "train-{00..02}.tar")
+    dataset = project.ordered(sources.WebDataset(pattern))
+    expected = [
+        {
+            "png": np.asarray(each["png"]).tolist(),
+            "cls": each["cls"],
+            "json": each["json"] | {"tags": [b"a"] * each["json"]["n"]},
+            "txt": each["txt"].encode(),
+            "depth.npy": each["depth.npy"].tolist(),
+            "bin": each["bin"],
+        }
+        for each in webdataset.WebDataset(pattern, shardshuffle=False).decode("pil")
+    ]
+    assert load(dataset) == expected
+    assert types(dataset)["png"] == "image[?, ?, 3]"
+
+
+def test_name_is_the_key_and_nothing_is_written_to_disk(project):
+    members = [("../../evil.TXT", b"up"), ("/etc/evil.txt", b"root"), ("link.txt", None), ("._evil.txt", b"")]
+    path = shard(project, members, "t/a.tgz")
+    dataset = project.ordered(sources.WebDataset(path))
+    assert head(dataset) == [{"txt": "up"}, {"txt": "root"}]
+    assert "Passed over 1 members" in dataset.notes[0]
+    assert not list(project.folder.parent.rglob("evil*"))
+    shard(project, members[1:], "t/b.tar")
+    assert 'Duplicate key "/etc/evil"' in project.refusal(sources.WebDataset(path.parent))
+
+
+@pytest.mark.parametrize(
+    ("members", "reason"),
+    [
+        ([("b.jpg", picture("JPEG")[:-9])], "b.jpg is an image that is cut off"),
+        ([("b.cls", b"one")], "b.cls cannot be read as cls"),
+        ([("b.json", b"{")], "b.json cannot be read as json"),
+        ([("b.cls", b"1"), ("b.CLS", b"2")], "b.CLS is in the shard twice"),
+    ],
+)
+def test_broken_sample_is_a_bad_record_that_names_its_member(project, members, reason):
+    path = shard(project, [("a.jpg", picture("JPEG")), *members, ("c.jpg", picture("JPEG"))])
+    dataset = project.build(
+        sources.WebDataset(path, steps=[steps.Resize("jpg", max_side=4)]), max_bad_records=1
+    )
+    record = json.loads(files_of(dataset)["bad_records.jsonl"])
+    assert record["place"] == "a.tar, row 2"
+    assert record["reason"].startswith(reason)
+    assert [np.shape(row["jpg"]) for row in load(dataset)] == [(3, 4, 3)] * 2
+
+
+@pytest.mark.parametrize("length", [0, 700, 1024, 1100])
+def test_shard_that_is_cut_off_is_refused(project, length):
+    path = shard(project, [("a.txt", b"x" * 400), ("b.txt", b"y")])
+    path.write_bytes(path.read_bytes()[:length])
+    assert "a.tar is cut off, damaged or not a tar file" in project.refusal(sources.WebDataset(path))
