@@ -1,0 +1,158 @@
+"""Reading a version from PyTorch, without TensorFlow, TFDS, Beam or Airflow."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch.utils.data import IterableDataset, get_worker_info
+
+from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.readers.streaming.features import layout_in
+from airflow_tfrecord.readers.streaming.shards import Shards
+from airflow_tfrecord.readers.streaming.stream import Position, Stream
+from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.location import Location
+
+__all__ = ["StreamingDataset"]
+
+_MOST_WORKERS = 1024
+_IN_WORKERS = 3
+
+
+class StreamingDataset(IterableDataset):
+    """
+    The batches of a split. Over all ranks and loader workers, each example comes once in an epoch.
+
+    Give it to a ``DataLoader`` with ``batch_size=None``. Every rank gets the same number of batches.
+
+    :param path: The folder of a version, on disk or in a bucket.
+    :param split: By default ``train``, or else the first.
+    :param batch_size: The examples in each of a rank's batches. Its last two may have fewer.
+    :param shuffle: Whether the order follows from the ``seed`` and the epoch, or is the stored one.
+    :param seed: The same on all ranks.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        split: str | None = None,
+        batch_size: int = 32,
+        shuffle: bool = False,
+        seed: int = 0,
+    ) -> None:
+        if type(batch_size) is not int or batch_size < 1 or type(seed) is not int:
+            raise InvalidSpecError(
+                f"batch_size and seed must be whole numbers, the first above 0, not {batch_size!r}, {seed!r}."
+            )
+        version = Version.open(Location.parse(path))
+        self._shards, self._layout = Shards.of(version, split), layout_in(version)
+        sizes = [(version.folder.relative(file.url), file.size) for file in self._shards.files]
+        self._content = fingerprint(
+            version.info.version, sizes, version.manifest and version.manifest.content
+        )
+        self._batch_size, self._seed = batch_size, seed if shuffle else None
+        self._rank = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        # A worker has its own copy of this object, so what it has to know is in shared memory: the position
+        # at which the latest pass began and whether workers made it, who has yet to resume, and the marks.
+        self._began = torch.tensor([0, 1, 0, 0]).share_memory_()
+        self._resumes = torch.zeros(_MOST_WORKERS, dtype=torch.bool).share_memory_()
+        self._marks = torch.zeros(self._shards.first_marks[-1], dtype=torch.int64).share_memory_()
+        # Where this process has come to, and where a worker was told to go on from.
+        self._position = Position()
+        self._restored: Position | None = None
+
+    def __len__(self) -> int:
+        """Return the number of batches that each rank gets in an epoch."""
+        return self._stream.order(0).num_batches
+
+    def __iter__(self) -> Iterator[Any]:
+        info = get_worker_info()
+        worker, lanes = (info.id, info.num_workers) if info else (0, 1)
+        position, self._restored = self._restored, None
+        if position is None:
+            position = self._shared if self._resumes[worker] else Position(self._shared.epoch)
+        if position.lanes != lanes and 0 < position.batches + position.since < len(self):
+            raise InvalidSpecError(
+                f"The state was saved with {position.lanes} loader workers, and this has {lanes}. "
+                "In the middle of an epoch, their number cannot change."
+            )
+        self._position = replace(position, lanes=lanes)
+        self._resumes[worker] = False
+        self._share(self._position, in_workers=info is not None)
+        return self._batches(self._position, worker)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order of the next pass. A state that was loaded for this epoch stays in force."""
+        if epoch != self._shared.epoch:
+            self._resumes[:] = False
+            self._position = Position(int(epoch))
+            self._share(self._position)
+
+    def state_dict(self, batches: int | None = None) -> dict[str, Any]:
+        """
+        Return how far the epoch has come, as plain data.
+
+        :param batches: How many the training loop has taken since it began its pass over the loader. It is
+            needed with loader workers, which read ahead, unless the loader is a ``StatefulDataLoader``.
+        """
+        if get_worker_info():
+            return self._stream.saved(self._position)
+        if batches is None and self._began[_IN_WORKERS]:
+            raise InvalidSpecError(
+                "The loader's workers read ahead, so only the training loop knows how far it has come. "
+                "Call state_dict(batches=N) with the number that it has taken in this pass."
+            )
+        taken = self._position.since if batches is None else batches
+        return self._stream.saved(replace(self._shared, batches=self._shared.batches + taken))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Have the next pass go on from where a state was saved."""
+        self._position = self._stream.restored(state)
+        if get_worker_info():
+            self._restored = self._position
+        else:
+            self._resumes[:] = True
+            self._share(self._position)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker that is spawned is in no process group.
+        stream = self._stream
+        return vars(self) | {"_rank": (stream.rank, stream.ranks)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        for tensor in (self._began, self._resumes, self._marks):
+            tensor.share_memory_()
+
+    @property
+    def _stream(self) -> Stream:
+        group, rank = torch.distributed, self._rank
+        if group.is_available() and group.is_initialized():
+            rank = group.get_rank(), group.get_world_size()
+        settings = self._content, self._batch_size, self._seed
+        return Stream(self._shards, self._layout, *settings, *rank, self._marks.numpy())
+
+    @property
+    def _shared(self) -> Position:
+        return Position(*self._began[:_IN_WORKERS].tolist())
+
+    def _share(self, position: Position, *, in_workers: bool = False) -> None:
+        self._began[:] = torch.tensor([position.epoch, position.lanes, position.batches, in_workers])
+
+    def _batches(self, position: Position, worker: int) -> Iterator[Any]:
+        for since, batch in enumerate(self._stream.batches(position, worker), position.since + 1):
+            self._position = replace(position, since=since)
+            yield _as_tensors(batch)
+
+
+def _as_tensors(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _as_tensors(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return value if value and isinstance(value[0], bytes) else list(map(_as_tensors, value))
+    return torch.from_numpy(value) if isinstance(value, np.ndarray) else value

@@ -1,0 +1,1 @@
+"""What ``StreamingDataset`` is made of. It needs neither PyTorch, TensorFlow nor TFDS."""

@@ -1,0 +1,69 @@
+"""A trainer's use of `StreamingDataset`, run where only PyTorch and the slim distribution are installed."""
+
+import json
+import os
+import sys
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+
+import torch
+from torch.utils.data import DataLoader
+from torchdata.stateful_dataloader import StatefulDataLoader
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.pytorch import StreamingDataset
+
+
+def ids(batches):
+    return [batch["id"].tolist() for batch in batches]
+
+
+def main(path, output):
+    rank = int(os.environ["TEST_RANK"])
+    # Made before there is a process group, as a trainer's setup may do.
+    datasets = [StreamingDataset(path, split="train", batch_size=10, shuffle=True, seed=3) for _ in range(9)]
+    torch.distributed.init_process_group("gloo", f"file://{output}/group", rank=rank, world_size=2)
+    found = {
+        "installed": list(filter(find_spec, ["tensorflow", "tensorflow_datasets", "apache_beam", "airflow"]))
+    }
+
+    dataset = datasets.pop()
+    loader, found["epochs"] = DataLoader(dataset, batch_size=None, num_workers=2, persistent_workers=True), []
+    for epoch in range(2):
+        dataset.set_epoch(epoch)
+        found["epochs"].append([])
+        for step, batch in enumerate(loader, 1):
+            # This would wait for ever for a rank with fewer batches.
+            torch.distributed.all_reduce(torch.ones(1))
+            found["epochs"][-1].append(batch["id"].tolist())
+            if step == 3:
+                state = json.loads(json.dumps(dataset.state_dict(batches=step)))
+    found["length"] = len(loader)
+    found["kinds"] = [str(batch["id"].dtype), str(batch["image"][0].dtype), type(batch["name"][0]).__name__]
+    try:
+        dataset.state_dict()
+    except InvalidSpecError as error:
+        found["refusal"] = str(error)
+
+    (dataset := datasets.pop()).load_state_dict(state)
+    dataset.set_epoch(1)
+    loader = DataLoader(
+        dataset, batch_size=None, num_workers=2, multiprocessing_context="spawn", persistent_workers=True
+    )
+    found["resumed"], found["after_resuming"] = ids(loader), ids(loader)
+
+    (dataset := datasets.pop()).set_epoch(5)
+    found["alone"], first = ids(dataset), ids(islice(dataset, 4))
+    (other := datasets.pop()).load_state_dict(dataset.state_dict())
+    found["alone_resumed"] = first + ids(other)
+
+    loader, other = (StatefulDataLoader(datasets.pop(), batch_size=None, num_workers=2) for _ in range(2))
+    first = ids(islice(loader, 3))
+    other.load_state_dict(loader.state_dict())
+    found["stateful"] = first + ids(other)
+    Path(output, f"{rank}.json").write_text(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
