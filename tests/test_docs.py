@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import dataclasses
+import json
 import re
 import shlex
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import apache_beam as beam
 import pytest
+import soundfile
 import tensorflow_datasets as tfds
 from airflow.sdk import DAG
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -18,6 +20,8 @@ import airflow_tfrecord
 from airflow_tfrecord import operators
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.task_groups import BuildDatasetGroup
+from tests.support.images import picture
+from tests.support.tokenizer import TEXTS, tokenizer_json
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -50,6 +54,16 @@ def given(folder):
     }
 
 
+def write_text_and_media():
+    tokenizer_json("tokenizer.json")
+    Path("documents.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in TEXTS * 2))
+    for folder in ("photos", "clips/yes"):
+        Path(folder).mkdir(parents=True)
+    Path("photos/a.jpg").write_bytes(picture("JPEG"))
+    Path("instances.json").write_text(json.dumps({"images": [{"id": 1, "file_name": "a.jpg"}]}))
+    soundfile.write("clips/yes/a.flac", [0.0, 0.5], 8000)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -59,10 +73,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     ]
     Path("trips.csv").write_text(table)
     Path("specs").mkdir()
+    write_text_and_media()
     with DAG("manual"):
         scope = given(tmp_path)
         for kind, code in BLOCK.findall(page.read_text()):
-            if kind == "python":
+            # tests/system/test_pytorch.py runs those that need PyTorch.
+            if kind == "python" and "import DataLoader" not in code:
                 exec(compile(code, page.name, "exec"), scope)
             elif kind == "yaml":
                 Path("specs/example.yaml").write_text(code)
