@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import inputs, pairs, tables
+from benchmarks import inputs, pairs, preparing, tables
 from benchmarks.chart import chart
 from benchmarks.incremental import warm_and_cold
 from benchmarks.measure import (
@@ -134,6 +134,20 @@ CASES = {
     "again": _pair("Flights x10, already published", "Ours, the first time", pairs.again, 1 / 5),
     "columns": _in_turns("4,000 columns", "Ours, on 400", lambda: pairs.ten_times_as_wide(400), 10),
     "cat": _in_turns("12,000 JPEGs", "cat and sync", lambda: pairs.with_cat(inputs.images(FOLDER)), 1.6),
+    "tokens": Case(
+        "Tokenizing and packing 500 MB",
+        preparing.tokenized,
+        lambda: preparing.tokenized_by(datasets_text="Hugging Face Datasets", datatrove="datatrove"),
+        1.5,
+    ),
+    "tokenizer": Case(
+        "Tokenizing and packing 500 MB",
+        preparing.tokenized,
+        lambda: preparing.tokenized_by(bare="The tokenizer alone"),
+        1 / 1.3,
+    ),
+    "resize": _in_turns("Resizing 12,000 JPEGs", "Hugging Face Datasets", preparing.resized, 1 / 1.5),
+    "reading": _in_turns("Reading flights in PyTorch", "tfds.data_source", preparing.read, 1 / 5),
     "flights": Case("Flights", lambda: _build(_flights()), lambda: _tfds(_flights()), 20),
     "flights10": Case("Flights x10", lambda: _build(_flights(10)), lambda: _tfds(_flights(), 10), 50),
     "ray": Case(

@@ -1,6 +1,8 @@
 """The inputs of the benchmarks, made once."""
 
 import io
+import json
+import re
 import zipfile
 from collections.abc import Iterator
 from importlib.metadata import distribution
@@ -97,6 +99,23 @@ def mixed(folder: Path, rows: int, suffix: str) -> Path:
         kind = {"csv": "csv", "jsonl": "json"}[suffix]
         duckdb.connect().register("input", table).execute(f"COPY input TO ? (FORMAT {kind})", [str(draft)])
     return draft.rename(path)
+
+
+def documents(folder: Path) -> Path:
+    """Write 500 MB of JSON Lines in 16 files. The text is random sentences of Python's manual."""
+    from pydoc_data.topics import topics
+
+    root, random = folder / "documents", np.random.default_rng(0)
+    if not root.exists():
+        sentences = np.array(re.split(r"(?<=\.) ", " ".join(" ".join(topics.values()).split())), object)
+        (draft := folder / "documents.draft").mkdir(exist_ok=True)
+        for part in range(16):
+            with (draft / f"{part:02}.jsonl").open("w") as file:
+                while file.tell() < 500e6 / 16:
+                    text = " ".join(random.choice(sentences, random.integers(2, 40)))
+                    file.write(json.dumps({"text": text}) + "\n")
+        draft.rename(root)
+    return root
 
 
 def wide(folder: Path, columns: int, is_null: bool = False) -> Path:

@@ -53,7 +53,7 @@ def measure(command: Sequence[object], output: Path, *, keep: bool = False) -> M
     shutil.rmtree(output, ignore_errors=True)
     seconds, peak, log = run(command)
     # Ray names its TFRecord files ".tar".
-    names = re.compile(r"tfrecord|\.(tar|parquet)$")
+    names = re.compile(r"tfrecord|array_record|\.(tar|parquet)$")
     files = [path for path in output.rglob("*") if path.is_file() and names.search(path.name)]
     if not files:
         raise SystemExit(f"{command} wrote nothing:\n{log[-4000:]}")

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import inputs
@@ -12,6 +13,16 @@ from benchmarks.measure import FOLDER, OUTPUT, Measurement, measure
 _REQUIREMENTS = {
     "ray": ["ray[data]", "tensorflow", "crc32c"],
     "tft": ["tensorflow-transform==1.21.0", "setuptools"],
+    # With the tokenizers that we have, so that only what is around those differs.
+    "huggingface": [
+        "datasets",
+        "datatrove",
+        "orjson",
+        "pillow",
+        "regex",
+        f"tokenizers=={version('tokenizers')}",
+    ],
+    "pytorch": ["./packages/slim[read]", "importlib-resources", "tensorflow-datasets"],
 }
 Peer = tuple[str, Measurement]
 
@@ -19,7 +30,7 @@ Peer = tuple[str, Measurement]
 @cache
 def timed(peer: str, setting: str, source: Path) -> Measurement:
     """Run ``with_PEER.py`` once."""
-    found = measure([_python(peer), "-m", f"benchmarks.with_{peer}", setting, source, OUTPUT], OUTPUT)
+    found = measure([python_for(peer), "-m", f"benchmarks.with_{peer}", setting, source, OUTPUT], OUTPUT)
     print(f"{peer} ({setting}) on {source.name}: {found.seconds:.1f} s", file=sys.stderr)
     return found
 
@@ -38,7 +49,8 @@ def fastest(name: str, peer: str, settings: Sequence[str], source: Path, times: 
     )
 
 
-def _python(peer: str) -> Path:
+def python_for(peer: str) -> Path:
+    """Return the interpreter that has a peer."""
     if peer not in _REQUIREMENTS:
         return Path(sys.executable)
     uv, folder = Path(sys.executable).with_name("uv"), FOLDER / f"venv-{peer}"
@@ -47,5 +59,9 @@ def _python(peer: str) -> Path:
         subprocess.run([uv, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
         install = ["pip", "install", "--quiet", "--compile-bytecode", *_REQUIREMENTS[peer]]
         subprocess.run([uv, *install, "--python", python], check=True)
+        if peer == "pytorch":
+            # Unlike uv, pip takes a build for the CPU from where the machine's own settings have one.
+            pip = [sys.executable, "-m", "pip", "--python", str(python)]
+            subprocess.run([*pip, "install", "--quiet", "torch==2.13.0"], check=True)
         done.touch()
     return python

@@ -1,0 +1,72 @@
+"""Text, images and reading, beside Hugging Face's tools and TFDS. These are long, so each is run once."""
+
+import re
+import shutil
+import sys
+from functools import cache
+
+from benchmarks import inputs
+from benchmarks.measure import FOLDER, OUTPUT, Measurement, build_command, measure, run
+from benchmarks.peers import Peer, python_for
+
+_LENGTH = 2048
+
+
+@cache
+def _tokenizer() -> str:
+    from huggingface_hub import hf_hub_download
+
+    return hf_hub_download("openai-community/gpt2", "tokenizer.json")
+
+
+def _counted(*command: object) -> Measurement:
+    """Run a command that prints how much it has done."""
+    seconds, peak, log = run(command)
+    print(f"{command[2:4]}: {seconds:.1f} s", file=sys.stderr)
+    return Measurement(seconds, peak, int(re.findall(r"Count: (\d+)", log)[-1]))
+
+
+@cache
+def tokenized() -> Measurement:
+    """Tokenize and pack."""
+    return measure(
+        [sys.executable, "-m", "benchmarks.with_steps", _tokenizer(), inputs.documents(FOLDER), OUTPUT],
+        OUTPUT,
+    )
+
+
+def tokenized_by(**peers: str) -> Peer:
+    """Return the fastest of some peers. Each drops a few tokens, in places of its own."""
+    found = {}
+    for peer, name in peers.items():
+        python = sys.executable if peer == "bare" else python_for("huggingface")
+        arguments = peer, _tokenizer(), inputs.documents(FOLDER), OUTPUT
+        own = _counted(python, "-m", "benchmarks.with_huggingface", *arguments)
+        shutil.rmtree(OUTPUT, ignore_errors=True)
+        if abs(own.examples / _LENGTH / tokenized().examples - 1) > 0.01:
+            raise SystemExit(f"{name} made {own.examples:,} tokens, and we {tokenized().examples:,} rows.")
+        found[name] = own._replace(examples=tokenized().examples)
+    return min(found.items(), key=lambda item: item[1].seconds)
+
+
+@cache
+def resized() -> list[Measurement]:
+    """Resize, and have Hugging Face Datasets do so."""
+    images = inputs.images(FOLDER)
+    ours = measure([sys.executable, "-m", "benchmarks.with_steps", "resize", images, OUTPUT], OUTPUT)
+    peer = _counted(
+        python_for("huggingface"), "-m", "benchmarks.with_huggingface", "datasets_images", "", images, OUTPUT
+    )
+    shutil.rmtree(OUTPUT, ignore_errors=True)
+    return [ours, peer]
+
+
+@cache
+def read() -> list[Measurement]:
+    """Read the same ArrayRecord shards with ``StreamingDataset``, and with ``tfds.data_source``."""
+    flights = inputs.flights(FOLDER, 1, "parquet")
+    measure(build_command(flights, "--key=id", "--file-format=array_record"), OUTPUT, keep=True)
+    command = python_for("pytorch"), "-m", "benchmarks.with_pytorch"
+    found = [_counted(*command, reader, OUTPUT / "benchmark/1.0.0") for reader in ("ours", "tfds")]
+    shutil.rmtree(OUTPUT)
+    return found
