@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from contextlib import suppress
+from operator import index
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +22,7 @@ from airflow_tfrecord.storage.location import Location
 __all__ = ["StreamingDataset"]
 
 _MOST_WORKERS = 1024
+_SMALL_BYTES = 1 << 20
 _IN_WORKERS = 3
 
 
@@ -82,15 +85,26 @@ class StreamingDataset(IterableDataset):
                 "In the middle of an epoch, their number cannot change."
             )
         self._position = replace(position, lanes=lanes)
-        self._resumes[worker] = False
         self._share(self._position, in_workers=info is not None)
         return self._batches(self._position, worker)
 
+    @property
+    def epoch(self) -> int:
+        """The epoch that was set, or that of a state which was loaded."""
+        return self._shared.epoch
+
     def set_epoch(self, epoch: int) -> None:
         """Choose the order of the next pass. A state that was loaded for this epoch stays in force."""
-        if epoch != self._shared.epoch:
+        if (epoch := index(epoch)) < 0:
+            raise InvalidSpecError(f"An epoch is a number from 0 on, not {epoch}.")
+        if epoch < self.epoch and self._resumes[0]:
+            raise InvalidSpecError(
+                f"The state that was loaded is in epoch {self.epoch}, and {epoch} would repeat examples. "
+                "Start the loop at dataset.epoch."
+            )
+        if epoch != self.epoch:
             self._resumes[:] = False
-            self._position = Position(int(epoch))
+            self._position = Position(epoch)
             self._share(self._position)
 
     def state_dict(self, batches: int | None = None) -> dict[str, Any]:
@@ -107,7 +121,14 @@ class StreamingDataset(IterableDataset):
                 "The loader's workers read ahead, so only the training loop knows how far it has come. "
                 "Call state_dict(batches=N) with the number that it has taken in this pass."
             )
-        taken = self._position.since if batches is None else batches
+        taken, left = (
+            self._position.since if batches is None else index(batches),
+            len(self) - self._shared.batches,
+        )
+        if not 0 <= taken <= left:
+            raise InvalidSpecError(
+                f"This pass has {left:,} batches, so the loop cannot have taken {taken:,}."
+            )
         return self._stream.saved(replace(self._shared, batches=self._shared.batches + taken))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -145,9 +166,39 @@ class StreamingDataset(IterableDataset):
         self._began[:] = torch.tensor([position.epoch, position.lanes, position.batches, in_workers])
 
     def _batches(self, position: Position, worker: int) -> Iterator[Any]:
-        for since, batch in enumerate(self._stream.batches(position, worker), position.since + 1):
-            self._position = replace(position, since=since)
-            yield _as_tensors(batch)
+        self._resumes[worker] = False
+        for since, arrays in enumerate(self._stream.batches(position, worker), position.since + 1):
+            self._position, batch = replace(position, since=since), _as_tensors(arrays)
+            yield _Batch(batch) if get_worker_info() and isinstance(batch, dict) else batch
+
+
+class _Batch(dict[str, Any]):
+    """Goes from a worker to its loader in one piece. PyTorch would pass a file descriptor for each tensor."""
+
+    def __copy__(self) -> "_Batch":
+        return _Batch(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (_by_value(self),)
+
+
+class _ByValue(NamedTuple):
+    array: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return torch.from_numpy, (self.array,)
+
+
+def _by_value(value: Any) -> Any:
+    """Have small tensors pickled as their bytes. Users' code may have put anything else into a batch."""
+    if isinstance(value, dict):
+        return {name: _by_value(item) for name, item in value.items()}
+    if type(value) is list:
+        return value if value and isinstance(value[0], bytes) else list(map(_by_value, value))
+    with suppress(TypeError, RuntimeError):
+        if type(value) is torch.Tensor and value.nbytes < _SMALL_BYTES:
+            return _ByValue(value.numpy())
+    return value
 
 
 def _as_tensors(value: Any) -> Any:

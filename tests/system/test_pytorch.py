@@ -64,6 +64,12 @@ def test_two_ranks_read_each_example_once_and_resume(python, project, site, sett
         assert (own["resumed"], own["after_resuming"]) == (second[3:], second)
         assert (own["alone_resumed"], own["stateful"]) == (own["alone"], first)
         assert "state_dict(batches=N)" in own["refusal"]
+        causes = [
+            "Start the loop at dataset.epoch",
+            "This pass has 5 batches",
+            "not what a StreamingDataset's",
+        ]
+        assert all(cause in message for cause, message in zip(causes, own["wrong"], strict=True))
 
 
 def test_manuals_example_runs(python, project):

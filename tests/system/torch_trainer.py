@@ -19,6 +19,13 @@ def ids(batches):
     return [batch["id"].tolist() for batch in batches]
 
 
+def refusal(function, *arguments):
+    try:
+        function(*arguments)
+    except InvalidSpecError as error:
+        return str(error)
+
+
 def main(path, output):
     rank = int(os.environ["TEST_RANK"])
     # Made before there is a process group, as a trainer's setup may do.
@@ -41,13 +48,15 @@ def main(path, output):
                 state = json.loads(json.dumps(dataset.state_dict(batches=step)))
     found["length"] = len(loader)
     found["kinds"] = [str(batch["id"].dtype), str(batch["image"][0].dtype), type(batch["name"][0]).__name__]
-    try:
-        dataset.state_dict()
-    except InvalidSpecError as error:
-        found["refusal"] = str(error)
+    found["refusal"] = refusal(dataset.state_dict)
 
     (dataset := datasets.pop()).load_state_dict(state)
-    dataset.set_epoch(1)
+    dataset.set_epoch(dataset.epoch)
+    found["wrong"] = [
+        refusal(dataset.set_epoch, 0),
+        refusal(dataset.state_dict, 6),
+        refusal(dataset.load_state_dict, {}),
+    ]
     loader = DataLoader(
         dataset, batch_size=None, num_workers=2, multiprocessing_context="spawn", persistent_workers=True
     )

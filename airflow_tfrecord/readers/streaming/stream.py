@@ -92,8 +92,11 @@ class Stream:
 
     def restored(self, saved: Mapping[str, Any]) -> Position:
         """Take in what ``saved`` returned, unless that was for other batches."""
-        check_format(saved.get("format"), "The state")
-        state = msgspec.convert(saved, _State)
+        try:
+            check_format(saved["format"], "The state")
+            state = msgspec.convert(saved, _State)
+        except (KeyError, TypeError, msgspec.ValidationError):
+            raise InvalidSpecError("This is not what a StreamingDataset's state_dict returned.") from None
         for name, value in self._settings.items():
             if state.settings.get(name) != value:
                 raise InvalidSpecError(
