@@ -15,6 +15,8 @@ from airflow_tfrecord.schema.media.resizing import Resized, Size, resized, turne
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.steps.batch import Batch
 
+# The role of boxes or masks that an expression uses, so that nothing says which column now has them.
+LOST = "lost"
 _EDGES = ("ymin", "xmin", "ymax", "xmax")
 
 
@@ -43,6 +45,9 @@ def resize_column(
     if turned and not is_mask:
         batch = _with_turned(batch, turned, column, roles)
         batch = batch.counting(f'Resize turned # images of "{column}" upright.', len(turned))
+        for other in (other for other, role in roles.items() if role == "image" and other != column):
+            note = f'In # rows, "{other}" was not turned too. If it is a mask, declare it as a LabeledImage.'
+            batch = batch.counting(note, len(turned))
     if cut := sum(image.has_lost_depth for image in images if image):
         batch = batch.counting(f'Resize cut # images of "{column}" from 16-bit colour to 8 bits.', cut)
     return batch
@@ -62,6 +67,11 @@ def _bytes_of(value: Any, unit: Unit) -> bytes | None:
 
 def _with_turned(batch: Batch, turned: Mapping[int, Resized], column: str, roles: Mapping[str, str]) -> Batch:
     for path, role in roles.items():
+        if role == LOST:
+            raise InvalidValueError(
+                f'column "{column}" has to be turned upright, and an expression hides where "{path}" is, '
+                "which has to turn with it. Put Resize first, and declare the column that it sees"
+            )
         name, *fields = [path] if path in batch.columns else path.split("/")
         if role == "image" or name not in batch.columns:
             continue

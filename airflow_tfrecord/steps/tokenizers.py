@@ -15,6 +15,7 @@ import xxhash
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.records.binary import cuts_every, offsets_for
 from airflow_tfrecord.schema.arrays import as_lists
+from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.sources.extras import require_extra
 from airflow_tfrecord.sources.spool import input_changed
 from airflow_tfrecord.storage.location import Location
@@ -37,13 +38,22 @@ def token_ids(
     parts, lengths = [], []
     for start, stop in pairwise([0, *cuts.tolist(), len(texts)]):
         ids: list[int] = []
-        for own in encode(texts[start:stop].to_pylist()):
+        for own in _encoded(encode, texts[start:stop].to_pylist()):
             lengths.append(len(before) + len(own) + len(after))
             ids += before
             ids += own
             ids += after
         parts.append(pa.array(ids, pa.int32()))
     return as_lists(pa.concat_arrays(parts), np.array(lengths, np.int64))
+
+
+def _encoded(encode: _Encode, texts: list[str]) -> Iterable[list[int]]:
+    try:
+        return encode(texts)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InvalidValueError(f"the tokenizer refuses its text ({error})") from None
 
 
 @lru_cache(maxsize=4)

@@ -104,3 +104,12 @@ def test_yaml_paths_start_from_the_file(project):
     )
     [row] = load(build(load_spec(spec)))
     assert (np.shape(row["image"]), row["objects"]["bbox"]) == ((2, 3, 3), [])
+
+
+def test_box_is_turned_before_an_expression_and_refused_after_one(project):
+    resize = steps.Resize("image", max_side=20)
+    select = steps.Select("image", "list_transform(objects, lambda x: x.bbox) AS boxes")
+    given = [image(1, 40, 20)], [box(1, [4, 2, 16, 6])], marked("PNG", 6)
+    [row] = load(project.build(coco(project, *given, steps=[resize, select])))
+    np.testing.assert_allclose(row["boxes"], [marked_box(row["image"])], atol=1e-6)
+    assert "Put Resize first" in project.refusal(coco(project, *given, steps=[select, resize]))

@@ -82,3 +82,10 @@ def test_shard_that_is_cut_off_is_refused(project, length):
     path = shard(project, [("a.txt", b"x" * 400), ("b.txt", b"y")])
     path.write_bytes(path.read_bytes()[:length])
     assert "a.tar is cut off, damaged or not a tar file" in project.refusal(sources.WebDataset(path))
+
+
+def test_joined_shards_are_read_to_their_end_and_an_unsorted_one_is_refused(project):
+    data = b"".join(shard(project, [(f"{name}.txt", b"x")]).read_bytes() for name in "ab")
+    assert len(head(project.build(sources.WebDataset(project.file("both.tar", data))))) == 2
+    path = shard(project, [("a.txt", b"x"), ("b.txt", b"y"), ("a.cls", b"1")])
+    assert "tar --sort=name" in project.refusal(sources.WebDataset(path))

@@ -35,6 +35,13 @@ def test_image_and_box_are_turned_as_a_viewer_shows_them(kind, orientation):
     np.testing.assert_allclose(turned_box([0.1, 0.1, 0.4, 0.5], orientation), marked_box(shown))
 
 
+@pytest.mark.parametrize("options", [{}, {"keep_rgb": True}, {"progressive": True}])
+def test_jpeg_keeps_its_colours(options):
+    Image.new("RGB", (64, 64), (200, 30, 90)).save(file := io.BytesIO(), "JPEG", **options)
+    found = Image.open(io.BytesIO(resized(file.getvalue(), lambda size: (9, 9), 90, is_mask=False).data))
+    np.testing.assert_allclose(found.getpixel((4, 4)), (200, 30, 90), atol=4)
+
+
 def test_small_upright_image_keeps_its_bytes_and_a_broken_one_names_its_file(project):
     small = project.file("t/a/small.jpg", picture("JPEG")).read_bytes()
     project.file("t/a/large.jpg", picture("JPEG", "CMYK", (90, 30)))
@@ -102,3 +109,11 @@ def test_file_that_a_cell_names_is_read_again_by_a_repeated_build(project):
 def test_wrong_options_are_refused(options):
     with pytest.raises(InvalidSpecError, match="Resize"):
         steps.Resize("image", **options)
+
+
+def test_mask_that_cannot_be_turned_is_not_passed_over_in_silence(project):
+    table = {"photo": [marked("JPEG", 6)], "mask": [marked("PNG", mode="L")]}
+    source = project.parquet(table, steps=[steps.Resize(name, size=(8, 4)) for name in ("mask", "photo")])
+    assert any('"mask" was not turned too' in note for note in project.build(source).notes)
+    message = project.refusal(source, InvalidSpecError, features={"mask": F.LabeledImage(labels=256)})
+    assert message.startswith('Resize "photo" before its mask')

@@ -185,7 +185,7 @@ def test_what_cannot_be_packed_is_named(project):
 
     assert "Tokenize first" in refusal(["text"])
     assert 'row 2: column "tokens" has a null inside' in refusal([[1] * 9, [None]])
-    assert "leave no row" in refusal([[1]], EmptySplitError)
+    assert "Set its pad" in refusal([[1]], EmptySplitError)
     assert "without the repeats first" in refusal(LISTS, InvalidSpecError, on_duplicate="first")
     for wrong in ({"length": 0}, {"length": 2**23}, {"length": 8, "pad": 0.5}):
         with pytest.raises(InvalidSpecError, match="Pack's"):

@@ -36,9 +36,10 @@ def resized(data: bytes, size_for: Callable[[Size], Size], quality: int, *, is_m
             return Resized(data, 1, is_wide)
         size, bits = _swapped(size, is_swapped), bits_of(data, file)
         is_jpeg = file.format in ("JPEG", "MPO") and not is_mask
-        # A JPEG decodes faster at a half, a quarter or an eighth. The box is all of it, at that scale.
-        draft = file.draft(None, size) if is_jpeg else None
-        image = _with_own_ids(fit_for_png(file, orientation), bits, is_mask)
+        # A JPEG decodes faster at a half, a quarter or an eighth, and if it stays in its own colour space.
+        is_ycbcr = is_jpeg and file.mode == "RGB" and "jfif" in file.info
+        draft = file.draft("YCbCr" if is_ycbcr else None, size) if is_jpeg else None
+        image = file if is_ycbcr else _with_own_ids(fit_for_png(file, orientation), bits, is_mask)
         keeps_values = is_mask or (not is_jpeg and _may_be_mask(image))
         kind = Image.Resampling.NEAREST if keeps_values else Image.Resampling.BILINEAR
         image = image.resize(size, kind, draft[1] if draft else None)

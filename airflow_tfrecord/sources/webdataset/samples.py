@@ -46,22 +46,34 @@ class _StrictInfo(tarfile.TarInfo):
     """Python takes a header that is damaged or cut off for the end of the archive."""
 
     @classmethod
-    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+    def fromtarfile(cls, archive: Any) -> Self:
+        has_ended, archive.has_ended = getattr(archive, "has_ended", False), False
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
-            if type(error).__name__ == "EOFHeaderError":
+            # That is a block of zeros. Another archive may follow, where shards were joined end to end.
+            archive.has_ended = type(error).__name__ == "EOFHeaderError"
+            if archive.has_ended or (has_ended and type(error).__name__ == "EmptyHeaderError"):
                 raise
             raise tarfile.ReadError(error) from None
 
 
 def read_samples(unit: Unit, encoders: Encoders) -> Iterator[Read]:
     """Yield a shard's samples, with their names as keys."""
-    passed_over: list[str] = []
+    passed_over, seen = list[str](), set[str]()
     groups = groupby(_members(unit, passed_over), lambda member: member.key)
-    samples = (_sample(key, members, encoders) for key, members in groups)
+    samples = (_sample(_first_use(key, seen, unit), members, encoders) for key, members in groups)
     yield from batch_examples(samples, Spelling(), {}, keyed=True)
     yield Count("Passed over # members of the shards that are links, or have no suffix.", len(passed_over))
+
+
+def _first_use(key: str, seen: set[str], unit: Unit) -> str:
+    if key in seen:
+        raise BadInputError(
+            f"In {unit.path}, the members of {key} are not next to each other. Write it with tar --sort=name."
+        )
+    seen.add(key)
+    return key
 
 
 def _members(unit: Unit, passed_over: list[str]) -> Iterator[_Member]:
@@ -69,7 +81,7 @@ def _members(unit: Unit, passed_over: list[str]) -> Iterator[_Member]:
     try:
         with (
             open_range(unit, codec) as stream,
-            tarfile.open(fileobj=stream, mode="r|*", tarinfo=_StrictInfo) as tar,
+            tarfile.open(fileobj=stream, mode="r|*", tarinfo=_StrictInfo, ignore_zeros=True) as tar,
         ):
             while info := tar.next():
                 # Python would keep the header of every member.

@@ -160,7 +160,8 @@ def _checked(settings: Settings, splits: tuple[str, ...], scans: list[Scan]) -> 
             f'Every row of "{splits[0]}" is a bad record, such as {first.full_place}: {first.reason}.'
         )
     if not units and any(scan.found.count for scan in scans if "steps" in scan.description):
-        raise EmptySplitError(f'The steps leave no row for the split "{splits[0]}".')
+        hint = " No file has enough tokens for Pack. Set its pad." * any(scan.is_packed for scan in scans)
+        raise EmptySplitError(f'The steps leave no row for the split "{splits[0]}".{hint}')
     check_shardable(
         splits[0], sum(unit.num_rows for unit in units), None if splits[1:] else settings.num_shards
     )

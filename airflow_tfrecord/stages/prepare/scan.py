@@ -1,11 +1,12 @@
 """The scan of a source: a pass over its input, and one more for its function and for its steps."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 
+from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence
 from airflow_tfrecord.schema.inference.infer import column_types
 from airflow_tfrecord.schema.inference.profile import Profile
@@ -19,6 +20,7 @@ from airflow_tfrecord.sources.mapped import Mapped
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.packing import units_to_pack
 from airflow_tfrecord.stages.prepare.passes import Pass, Passes
+from airflow_tfrecord.stages.prepare.roles import followed, informed
 from airflow_tfrecord.stages.prepare.scan_unit import Reading
 from airflow_tfrecord.steps.base import Step, needed_before, passed_on
 from airflow_tfrecord.steps.batch import ColumnType
@@ -39,6 +41,7 @@ class Scan:
     :param columns: Those of its input, before any function or step.
     :param encoded: The columns that are in their stored form already.
     :param images: The columns that are images unless they are declared otherwise, as only the scan shows.
+    :param roles: Which columns or fields the input itself declares as boxes or masks.
     :param is_packed: Whether ``Pack`` has made new rows, which have none of the source's keys.
     """
 
@@ -49,6 +52,7 @@ class Scan:
     columns: list[str]
     encoded: frozenset[str]
     images: frozenset[str] = frozenset()
+    roles: Mapping[str, str] = field(default_factory=dict)
     is_packed: bool = False
 
     @property
@@ -152,15 +156,8 @@ class Scanner:
             found = self._mapped(title, function, found, wanted, encoded)
         found = replace(found, units=[msgspec.structs.replace(unit, part=part) for unit in found.units])
         description = describe_source(source) | ({"snapshot": listing.snapshot} if listing.snapshot else {})
-        return Scan(
-            source,
-            listing,
-            description,
-            found,
-            columns,
-            frozenset(encoded),
-            frozenset(source._images_among(columns)),
-        )
+        images, roles = frozenset(source._images_among(columns)), Declarations.of(listing.features).roles
+        return Scan(source, listing, description, found, columns, frozenset(encoded), images, roles)
 
     def _mapped(self, title: str, function: Any, raw: Pass, wanted: _Wanted, encoded: set[str]) -> Pass:
         as_text = {name: "text" for name, layout in self.declarations.layouts.items() if layout == "text"}
@@ -185,7 +182,7 @@ class Scanner:
         stepped = Stepped(
             reader=raw.reader,
             spool=self.passes.area.spool,
-            steps=tuple(self._informed(steps, raw.profile, wanted.later)),
+            steps=informed(steps, wanted.later, list(raw.profile.paths()), scan.roles, self.declarations),
             columns=columns,
             key=scan.key,
             kept=self._kept_with(scan.key),
@@ -222,18 +219,14 @@ class Scanner:
             found=found,
             encoded=encoded,
             images=frozenset(images),
+            roles=followed(steps, scan.roles),
         )
 
-    def _informed(self, steps: tuple[Step, ...], profile: Profile, later: tuple[Step, ...]) -> Iterator[Step]:
-        """Tell each ``Resize`` what the columns that it sees are declared as in the end."""
-        for at, step in enumerate(steps):
-            if isinstance(step, Resize):
-                roles, paths = self.declarations.roles, passed_on(steps[:at], dict.fromkeys(profile.paths()))
-                ends = passed_on([*steps[at:], *later], {path: path for path in [*roles, *paths]})
-                step = step.knowing({path: roles[end] for end, path in ends.items() if end in roles})
-            yield step
-
     def _packed(self, title: str, scan: Scan, pack: Pack, wanted: _Wanted) -> Scan:
+        if scan.is_packed:
+            raise InvalidSpecError(
+                "A second Pack would take padding for tokens, and lose the segments. Keep one."
+            )
         raw, pad = scan.found, None if pack.pad is None else int(pack.pad)
         packed = Packed(raw.reader, self.passes.area.spool, pack.column, int(pack.length), pad)
         units = units_to_pack(self.passes, title, packed, raw.units)

@@ -1,0 +1,48 @@
+"""Telling each ``Resize`` which of the columns that it sees are images, masks and boxes."""
+
+from collections.abc import Mapping, Sequence
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.stages.prepare.declarations import Declarations
+from airflow_tfrecord.steps.base import Step, passed_on
+from airflow_tfrecord.steps.resize import Resize
+from airflow_tfrecord.steps.resizing import LOST
+
+
+def followed(steps: Sequence[Step], roles: Mapping[str, str]) -> dict[str, str]:
+    """Follow roles through steps. Boxes or masks that an expression has made something else of are lost."""
+    known = dict(roles)
+    for step in steps:
+        used = [path for path in known if step.needs(path.partition("/")[0], lambda _: True)]
+        lost = [path for path in used if known[path] != "image" and not passed_on([step], {path: True})]
+        known = {path: role for path, role in known.items() if role == LOST} | passed_on([step], known)
+        known |= dict.fromkeys(lost, LOST)
+    return known
+
+
+def informed(
+    steps: Sequence[Step],
+    later: Sequence[Step],
+    paths: Sequence[str],
+    own: Mapping[str, str],
+    declarations: Declarations,
+) -> tuple[Step, ...]:
+    """Go by the input's ``own`` roles, and by what the columns are declared as after the ``later`` steps."""
+    resized = [step for step in steps if isinstance(step, Resize)]
+    declared, known = declarations.roles if resized else {}, list(steps)
+    for at, step in enumerate(steps):
+        if not isinstance(step, Resize):
+            continue
+        seen = [*declared, *passed_on(steps[:at], dict.fromkeys(paths))]
+        origins = passed_on([*steps[at:], *later], {path: path for path in seen})
+        roles = {other.column: "image" for other in resized} | followed(steps[:at], own)
+        roles |= {origins[path]: role for path, role in declared.items() if path in origins}
+        if not set(roles.values()) - {"image"}:
+            roles |= {path: LOST for path, role in declared.items() if role != "image"}
+        after = [other for other in steps[at:] if isinstance(other, Resize) and roles[other.column] != "mask"]
+        if roles[step.column] == "mask" and step.size is not None and after:
+            raise InvalidSpecError(
+                f'Resize "{after[0].column}" before its mask "{step.column}", which may have to turn with it.'
+            )
+        known[at] = step.knowing(roles)
+    return tuple(known)
