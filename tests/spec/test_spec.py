@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from airflow_tfrecord import Checks, DatasetSpec, build, sources
+from airflow_tfrecord import Checks, DatasetSpec, build, sources, steps
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.detection import FORMATS
 from airflow_tfrecord.spec.export import ExportSpec
@@ -94,6 +94,10 @@ CHECKED = {
     sources.Beam: {"transform": print},
     **{kind: {"function": print} for kind in (sources.Generator, sources.TFDataset)},
     **{kind: {"path": "a"} for kind in FORMATS.values()},
+    sources.COCO: {"annotations": "a"},
+    steps.Tokenize: {"column": "a", "tokenizer": "a"},
+    steps.Pack: {"column": "a", "length": 1},
+    steps.Resize: {"column": "a", "max_side": 1},
     sources.Iceberg: {"table": "a.b"},
     sources.SQL: {"query": "SELECT 1", "key": "a", "conn_id": "a"},
     sources.Builder: {"builder": "a:B"},

@@ -1,5 +1,6 @@
 """Specs that between them have every source that reads tables, every step and every split rule."""
 
+import json
 import sqlite3
 from contextlib import closing
 
@@ -10,7 +11,9 @@ from pyarrow import feather, orc
 
 from airflow_tfrecord import Checks, sources, splitting, steps
 from tests.support.builders import Pets
+from tests.support.images import picture
 from tests.support.lakehouse import delete_by_vector, iceberg_catalog, with_deletes
+from tests.support.tokenizer import TEXTS, tokenizer_json
 
 
 def rides(first):
@@ -47,6 +50,17 @@ def tables(project):
     ]
 
 
+def text_and_images(project):
+    tokenizer_json(tokenizer := project.file("tokenizer.json", b""))
+    packing = [steps.Tokenize("text", tokenizer=tokenizer), steps.Pack("tokens", length=32, pad=0)]
+    project.file("coco/a.png", picture("PNG"))
+    coco = project.file("coco/a.json", json.dumps({"images": [{"id": 1, "file_name": "a.png"}]}))
+    return {
+        "packed": {"splits": {"train": sources.Text(project.file("a.txt", "\n".join(TEXTS)), steps=packing)}},
+        "resized": {"splits": {"train": sources.COCO(coco, steps=[steps.Resize("image", max_side=4)])}},
+    }
+
+
 def every_spec(project):
     """Return the settings of some builds, by name."""
     parts, halves = tables(project), {"train": 1, "test": 1}
@@ -75,4 +89,5 @@ def every_spec(project):
             "split_by": splitting.ByTime("id", starts={"train": 505, "test": 530}),
         },
         "builder": {"splits": {name: sources.Builder(Pets) for name in halves}},
+        **text_and_images(project),
     }
