@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TypeVar
 
 import msgspec
 from airflow.triggers.base import BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
 
 from airflow_tfrecord.catalog.versions import aliased_in, is_complete, latest_in
 from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob
@@ -16,6 +17,8 @@ from airflow_tfrecord.storage.checked import FORMAT
 from airflow_tfrecord.storage.location import Location
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class DatasetVersionTrigger(BaseTrigger):
@@ -43,7 +46,7 @@ class DatasetVersionTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         try:
-            while not (path := await asyncio.to_thread(self.look)):
+            while not (path := await _in_thread(self.look)):
                 await asyncio.sleep(self.interval)
             yield TriggerEvent({"format": FORMAT, "path": path})
         except DatasetError as error:
@@ -85,7 +88,7 @@ class DataflowJobTrigger(BaseTrigger):
         event = {"format": FORMAT, "job_id": self.job["id"]}
         while True:
             try:
-                if await asyncio.to_thread(self._job().has_ended):
+                if await _in_thread(self._job().has_ended):
                     break
             except DatasetError as error:
                 if not error.retryable:
@@ -97,8 +100,18 @@ class DataflowJobTrigger(BaseTrigger):
         yield TriggerEvent(event)
 
     async def on_kill(self) -> None:
-        await asyncio.to_thread(self._job().cancel)
+        await _in_thread(self._job().cancel)
 
     def _job(self) -> DataflowJob:
         use_connections()
         return msgspec.convert(self.job, DataflowJob)
+
+
+async def _in_thread(call: Callable[[], T]) -> T:
+    """
+    Make a blocking call that may look up a Connection.
+
+    Airflow 3.0 to 3.2 can do that only from a thread of asgiref's, which leads back to the triggerer's loop.
+    It is not the thread that all triggers share, as an outage would hold that up for minutes.
+    """
+    return await sync_to_async(call, thread_sensitive=False)()
