@@ -29,6 +29,12 @@ class InvalidSpecError(DatasetError, ValueError):
     """A setting is wrong, whatever the data."""
 
 
+class UnknownConnectionError(InvalidSpecError):
+    """Airflow has not found a Connection. It says the same when it could not ask its secrets backend."""
+
+    retryable = True
+
+
 class BadInputError(DatasetError):
     """The data cannot be stored as the spec describes it."""
 

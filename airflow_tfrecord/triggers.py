@@ -11,7 +11,7 @@ from asgiref.sync import sync_to_async
 
 from airflow_tfrecord.catalog.versions import aliased_in, is_complete, latest_in
 from airflow_tfrecord.engine.remote.dataflow_job import DataflowJob
-from airflow_tfrecord.errors import DatasetError
+from airflow_tfrecord.errors import DatasetError, UnknownConnectionError
 from airflow_tfrecord.provider.hooks import use_connections
 from airflow_tfrecord.storage.checked import FORMAT
 from airflow_tfrecord.storage.location import Location
@@ -46,13 +46,14 @@ class DatasetVersionTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         try:
-            while not (path := await _in_thread(self.look)):
+            # The sensor has used the Connection before it deferred.
+            while not (path := await _in_thread(lambda: self.look(has_connection=True))):
                 await asyncio.sleep(self.interval)
             yield TriggerEvent({"format": FORMAT, "path": path})
         except DatasetError as error:
             yield TriggerEvent({"format": FORMAT, "error": str(error)})
 
-    def look(self) -> str | None:
+    def look(self, *, has_connection: bool = False) -> str | None:
         """Return the version's folder if it is complete. An outage only makes the wait longer."""
         use_connections()
         dataset = Location(self.url, self.conn_id)
@@ -63,7 +64,7 @@ class DatasetVersionTrigger(BaseTrigger):
                 found = dataset / self.version if self.version else latest_in(dataset)
             return found.url if found and is_complete(found) else None
         except DatasetError as error:
-            if not error.retryable:
+            if not error.retryable or (isinstance(error, UnknownConnectionError) and not has_connection):
                 raise
             log.warning("%s", error)
             return None

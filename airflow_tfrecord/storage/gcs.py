@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import partial
 from http.client import IncompleteRead
 from itertools import chain
 from typing import Any
@@ -26,6 +26,7 @@ from airflow_tfrecord.storage.object_store import (
     TIMEOUT_SECONDS,
     TRANSIENT_STATUSES,
     ObjectStore,
+    Session,
     in_bucket,
     split_url,
 )
@@ -51,8 +52,17 @@ _ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_SECONDS}
 class GCSStore(ObjectStore):
     """Reaches ``gs://`` through a Connection, or else with the environment's credentials."""
 
-    def __init__(self, conn_id: str | None) -> None:
-        self._conn_id = conn_id
+    def connect(self) -> Session:
+        credentials = credentials_for(self.conn_id) if self.conn_id else None
+        client = Client(project=None, credentials=credentials)
+        for scheme in ("http://", "https://"):
+            client._http.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=2 * REQUESTS_AT_ONCE))
+        return Session(client, credentials and credentials.token)
+
+    def lacks_credentials(self, error: BaseException) -> bool:
+        # A metadata server that does not answer gives either, and neither is marked as retryable.
+        kinds = (google.auth.exceptions.RefreshError, google.auth.exceptions.DefaultCredentialsError)
+        return isinstance(error, kinds) and not self.is_transient(error)
 
     def stat(self, url: str) -> FileInfo | None:
         blob = self._described(url)
@@ -95,10 +105,9 @@ class GCSStore(ObjectStore):
             return self._blob(url).rewrite(self._blob(source.url), token, **condition, **_ONCE)[0]
 
         # A large copy takes several requests, each of which goes on from the last.
-        with self.named(f"{source.url} (to be copied to {url})"):
-            token = self.retrying(step)(None)
-            while token:
-                token = self.retrying(step)(token)
+        name, token = f"{source.url} (to be copied to {url})", None
+        while token := self.request(name, partial(step, token)):
+            pass
 
     def delete(self, url: str, identity: str | None = None) -> None:
         with suppress(NotFoundError):
@@ -117,7 +126,7 @@ class GCSStore(ObjectStore):
         self, url: str, *, recursive: bool, token: str | None
     ) -> tuple[list[FileInfo], list[str], str | None]:
         bucket, name = split_url(url)
-        listing = self._client.list_blobs(
+        listing = self.session.client.list_blobs(
             bucket,
             prefix=name and f"{name}/",
             delimiter=None if recursive else "/",
@@ -149,7 +158,7 @@ class GCSStore(ObjectStore):
         """Make a resumable upload, with each chunk retried on its own. The client checks its CRC32C."""
         options = {"chunk_size": CHUNK_BYTES, "retry": self.retrying, "timeout": TIMEOUT_SECONDS}
         try:
-            with self._blob(url).open("wb", **options) as upload:
+            with self.request(url, lambda: self._blob(url)).open("wb", **options) as upload:
                 for part in parts:
                     upload.write(part)
         except (InvalidResponse, ValueError) as error:
@@ -175,14 +184,7 @@ class GCSStore(ObjectStore):
 
     def _blob(self, url: str) -> Any:
         bucket, name = split_url(url)
-        return Blob(name, self._client.bucket(bucket))
-
-    @cached_property
-    def _client(self) -> Any:
-        client = Client(project=None, credentials=credentials_for(self._conn_id) if self._conn_id else None)
-        for scheme in ("http://", "https://"):
-            client._http.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=2 * REQUESTS_AT_ONCE))
-        return client
+        return Blob(name, self.session.client.bucket(bucket))
 
 
 def credentials_for(conn_id: str) -> Any:

@@ -1,11 +1,12 @@
 """What GCS and S3 have in common: flat names, and one layer of retries."""
 
 import logging
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import tenacity
 
@@ -19,6 +20,8 @@ T = TypeVar("T")
 DEADLINE_SECONDS = 120.0
 FIRST_WAIT_SECONDS = 0.5
 TIMEOUT_SECONDS = 60
+# Few, as someone who has set no credentials at all should hear of it soon.
+_TRIES_FOR_CREDENTIALS = 5
 TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
@@ -26,8 +29,42 @@ class PreconditionFailedError(NotFoundError):
     """The object's state is not the one that the request was made for."""
 
 
+class RefusedError(StorageError):
+    """The store does not accept the credentials, or not for this request."""
+
+
+class Session(NamedTuple):
+    """A library's client, and something that tells its credentials from others."""
+
+    client: Any
+    key: str | None
+
+
 class ObjectStore(Store):
     """A store of objects. Its client's own retries are off, so that those here are the only ones."""
+
+    def __init__(self, conn_id: str | None) -> None:
+        self.conn_id = conn_id
+        self._session: Session | None = None
+        self._connecting = threading.Lock()
+
+    @abstractmethod
+    def connect(self) -> Session:
+        """Make a client with the credentials that the Connection or the environment has now."""
+
+    @abstractmethod
+    def lacks_credentials(self, error: BaseException) -> bool:
+        """Tell whether the library could not get credentials."""
+
+    def is_refusal(self, error: Exception) -> bool:
+        """Tell whether the same request may succeed with other credentials."""
+        return self.status_of(error) in (401, 403)
+
+    @property
+    def session(self) -> Session:
+        with self._connecting:
+            self._session = self._session or self.connect()
+            return self._session
 
     @abstractmethod
     def is_transient(self, error: BaseException) -> bool:
@@ -75,12 +112,30 @@ class ObjectStore(Store):
 
     def request(self, url: str, call: Callable[[], T]) -> T:
         """Make a request about an object, again if need be."""
+        used = self._session
+        try:
+            with self.named(url):
+                return self.retrying(call)()
+        except RefusedError:
+            if not self._has_other_credentials(url, used):
+                raise
         with self.named(url):
             return self.retrying(call)()
 
     def retrying(self, call: Callable[..., T]) -> Callable[..., T]:
-        """Repeat a call after transient errors."""
-        return _retried(call, self.is_transient)
+        """Repeat a call after transient errors, and with a new client if it had no credentials."""
+
+        def attempt(*args: Any, **kwargs: Any) -> T:
+            try:
+                return call(*args, **kwargs)
+            except Exception as error:
+                if self._got_no_credentials(error):
+                    self._session = None
+                raise
+
+        return _retried(
+            _retried(attempt, self._got_no_credentials, _TRIES_FOR_CREDENTIALS), self.is_transient
+        )
 
     @contextmanager
     def named(self, url: str) -> Iterator[None]:
@@ -94,14 +149,32 @@ class ObjectStore(Store):
                 raise StorageUnavailableError(
                     f"{url} was unavailable for {DEADLINE_SECONDS:.0f} s: {self.describe(error)}"
                 ) from None
+            if self.lacks_credentials(error):
+                raise StorageUnavailableError(
+                    f"{url}: no credentials could be had. {self.describe(error)}"
+                ) from None
             status = self.status_of(error)
             if status in (404, 412):
                 raise (NotFoundError if status == 404 else PreconditionFailedError)(url) from None
-            raise StorageError(f"{url}: {self.describe(error)}") from None
+            kind = RefusedError if self.is_refusal(error) else StorageError
+            raise kind(f"{url}: {self.describe(error)}") from None
 
     def describe(self, error: Exception) -> str:
         """Say what went wrong, without anything that grants access."""
         return f"{type(error).__name__}: {error}"
+
+    def _got_no_credentials(self, error: BaseException) -> bool:
+        # Within a request, only looking up a Connection raises an error of ours.
+        return error.retryable if isinstance(error, DatasetError) else self.lacks_credentials(error)
+
+    def _has_other_credentials(self, url: str, used: Session | None) -> bool:
+        """Ask for credentials anew, as a key may have been rotated since the client was made."""
+        if used is None:
+            return False
+        if self._session is used:
+            self._session = None
+        with self.named(url):
+            return self.retrying(lambda: self.session)().key != used.key
 
     def _pages(self, url: str, *, recursive: bool) -> Iterator[tuple[list[FileInfo], list[str]]]:
         token = None
@@ -137,20 +210,22 @@ def split_url(url: str) -> tuple[str, str]:
     return bucket, name
 
 
-def _retried(call: Callable[..., T], may_pass: Callable[[BaseException], bool]) -> Callable[..., T]:
-    """Repeat a call, with full jitter, until the deadline."""
-    return partial(_retrying(may_pass, FIRST_WAIT_SECONDS, DEADLINE_SECONDS), call)
+def _retried(
+    call: Callable[..., T], may_pass: Callable[[BaseException], bool], tries: int | None = None
+) -> Callable[..., T]:
+    """Repeat a call, with full jitter, until the deadline or for so many ``tries``."""
+    return partial(_retrying(may_pass, FIRST_WAIT_SECONDS, DEADLINE_SECONDS, tries), call)
 
 
 @cache
 def _retrying(
-    may_pass: Callable[[BaseException], bool], first_wait: float, deadline: float
+    may_pass: Callable[[BaseException], bool], first_wait: float, deadline: float, tries: int | None
 ) -> tenacity.Retrying:
     """Share one, as each has a ``threading.local``. On Python 3.11, collecting those can deadlock Dask."""
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(may_pass),
         wait=tenacity.wait_random_exponential(first_wait, max=deadline / 6),
-        stop=tenacity.stop_before_delay(deadline),
+        stop=tenacity.stop_after_attempt(tries) if tries else tenacity.stop_before_delay(deadline),
         before_sleep=_log_retry,
         reraise=True,
     )

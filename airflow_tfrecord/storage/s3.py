@@ -4,13 +4,19 @@ import base64
 import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError, StorageError
 from airflow_tfrecord.storage import access
-from airflow_tfrecord.storage.object_store import TIMEOUT_SECONDS, TRANSIENT_STATUSES, ObjectStore, split_url
+from airflow_tfrecord.storage.object_store import (
+    TIMEOUT_SECONDS,
+    TRANSIENT_STATUSES,
+    ObjectStore,
+    Session,
+    split_url,
+)
 from airflow_tfrecord.storage.store import CHUNK_BYTES, REQUESTS_AT_ONCE, FileInfo, NotFoundError, in_parts
 
 try:
@@ -38,23 +44,77 @@ _NETWORK_ERRORS = (
     # A reply that is cut off and did not state its length.
     ResponseParserError,
 )
+_CREDENTIAL_ERRORS = (
+    exceptions.NoCredentialsError,
+    exceptions.CredentialRetrievalError,
+    exceptions.MetadataRetrievalError,
+    exceptions.TokenRetrievalError,
+)
+# The reply to a HEAD request has no body, and so only its status for a code.
+_EXPIRED_CODES = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired", "400")
+_PUBLIC = "public"
 
 
-class _Given(CredentialProvider):
+class _Granted(CredentialProvider):
+    """A Connection's credentials, which it is asked for again before they expire."""
+
     METHOD = "airflow"
 
-    def __init__(self, credentials: Any) -> None:
-        self._given = credentials
+    def __init__(self, request: access.Request, first: access.Access) -> None:
+        self._request, self._first = request, first
 
     def load(self) -> Any:
-        return self._given
+        def described(granted: access.Access) -> dict[str, Any]:
+            if not granted.secrets.get("access_key"):
+                raise exceptions.NoCredentialsError
+            return {**granted.secrets, "expiry_time": granted.expires.isoformat()}
+
+        return RefreshableCredentials.create_from_metadata(
+            described(self._first), lambda: described(access.resolve(self._request)), self.METHOD
+        )
 
 
 class S3Store(ObjectStore):
     """Reaches ``s3://`` through a Connection, or else with the environment's credentials."""
 
-    def __init__(self, conn_id: str | None) -> None:
-        self._conn_id = conn_id
+    _is_keyless = False
+
+    def connect(self) -> Session:
+        session, options = botocore.session.get_session(), {}
+        own = Config(
+            retries={"total_max_attempts": 1, "mode": "standard"},
+            read_timeout=TIMEOUT_SECONDS,
+            max_pool_connections=2 * REQUESTS_AT_ONCE,
+            # Content-MD5 is the checksum that every store of this kind knows.
+            request_checksum_calculation="when_required",
+        )
+        if self.conn_id is None:
+            found = session.get_credentials()
+            key = found and found.get_frozen_credentials().access_key
+        else:
+            request = access.Request("s3", self.conn_id)
+            granted = access.resolve(request)
+            options, key = dict(granted.options), granted.secrets.get("access_key", _PUBLIC)
+            if granted.secrets.get("access_key"):
+                session.register_component(
+                    "credential_provider", CredentialResolver([_Granted(request, granted)])
+                )
+            else:
+                own = own.merge(Config(signature_version=botocore.UNSIGNED))
+        self._is_keyless = key is None
+        config = (options.pop("config", None) or Config()).merge(own)
+        return Session(boto3.Session(botocore_session=session).client("s3", config=config, **options), key)
+
+    def lacks_credentials(self, error: BaseException) -> bool:
+        # A Connection that finds no key is tried without one, which does for a public bucket.
+        if isinstance(error, exceptions.ClientError):
+            return self._is_keyless and self.status_of(error) == 403
+        return isinstance(error, _CREDENTIAL_ERRORS)
+
+    def is_refusal(self, error: Exception) -> bool:
+        return super().is_refusal(error) or (
+            isinstance(error, exceptions.ClientError) and _code(error) in _EXPIRED_CODES
+        )
 
     def stat(self, url: str) -> FileInfo | None:
         with suppress(NotFoundError):
@@ -70,7 +130,7 @@ class S3Store(ObjectStore):
 
         def download() -> bytes:
             try:
-                return self._client.get_object(**_address(url), **options)["Body"].read()
+                return self.session.client.get_object(**_address(url), **options)["Body"].read()
             except exceptions.ClientError as error:
                 if self.status_of(error) != 416:
                     raise
@@ -87,7 +147,7 @@ class S3Store(ObjectStore):
         return self._assemble(url, uploads)
 
     def put_new(self, url: str, data: bytes) -> None:
-        self._client.put_object(**_address(url), **_body(data), IfNoneMatch="*")
+        self.session.client.put_object(**_address(url), **_body(data), IfNoneMatch="*")
 
     def copy(self, source: FileInfo, url: str) -> None:
         origin = {"CopySource": _address(source.url), "CopySourceIfMatch": source.identity}
@@ -119,7 +179,7 @@ class S3Store(ObjectStore):
     ) -> tuple[list[FileInfo], list[str], str | None]:
         bucket, name = split_url(url)
         options = ({} if recursive else {"Delimiter": "/"}) | ({"ContinuationToken": token} if token else {})
-        page = self._client.list_objects_v2(Bucket=bucket, Prefix=name and f"{name}/", **options)
+        page = self.session.client.list_objects_v2(Bucket=bucket, Prefix=name and f"{name}/", **options)
         return (
             [
                 FileInfo(
@@ -167,39 +227,11 @@ class S3Store(ObjectStore):
                 raise
         except BaseException:
             with suppress(StorageError), self.named(url):
-                self._client.abort_multipart_upload(**_address(url), **upload)
+                self.session.client.abort_multipart_upload(**_address(url), **upload)
             raise
 
     def _call(self, operation: str, url: str, **options: Any) -> Any:
-        return self.request(url, lambda: getattr(self._client, operation)(**_address(url), **options))
-
-    @cached_property
-    def _client(self) -> Any:
-        session, options = botocore.session.get_session(), {}
-        if self._conn_id is not None:
-            request = access.Request("s3", self._conn_id)
-
-            def metadata(granted: access.Access) -> dict[str, Any]:
-                return {**granted.secrets, "expiry_time": granted.expires.isoformat()}
-
-            granted = access.resolve(request)
-            options = dict(granted.options)
-            if granted.secrets:
-                credentials = RefreshableCredentials.create_from_metadata(
-                    metadata(granted), lambda: metadata(access.resolve(request)), "airflow"
-                )
-                session.register_component("credential_provider", CredentialResolver([_Given(credentials)]))
-        own = Config(
-            retries={"total_max_attempts": 1, "mode": "standard"},
-            read_timeout=TIMEOUT_SECONDS,
-            max_pool_connections=2 * REQUESTS_AT_ONCE,
-            # Content-MD5 is the checksum that every store of this kind knows.
-            request_checksum_calculation="when_required",
-        )
-        config = (options.pop("config", None) or Config()).merge(own)
-        if self._conn_id is not None and not granted.secrets:
-            config = config.merge(Config(signature_version=botocore.UNSIGNED))
-        return boto3.Session(botocore_session=session).client("s3", config=config, **options)
+        return self.request(url, lambda: getattr(self.session.client, operation)(**_address(url), **options))
 
 
 def _address(url: str) -> dict[str, str]:

@@ -173,10 +173,10 @@ def test_connections_reach_the_workers_and_nothing_else(airflow, project, gcs, s
     ] == []
 
 
-def test_connection_that_is_not_defined_fails_without_retries(airflow, project):
+def test_connection_that_is_not_found_is_retried_as_airflow_says_the_same_in_an_outage(airflow, project):
     conf = {"path": "s3://bucket/x", "data_dir": str(project.data_dir), "output_conn": "s3"}
     run = airflow.trigger("connected", source_conn="nobody", **conf)
-    assert (run.wait(), run.task("build.prepare")["try_number"]) == ("failed", 1)
+    assert (run.wait(), run.task("build.prepare")["try_number"]) == ("failed", 2)
     assert "is not defined" in run.log()
 
 

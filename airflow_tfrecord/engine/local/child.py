@@ -106,7 +106,10 @@ def _work(orders: Connection, launcher: Connection) -> None:
     def ask(request: access.Request) -> access.Access:
         with lock:
             launcher.send(request)
-            return launcher.recv()
+            answer = launcher.recv()
+        if isinstance(answer, DatasetError):
+            raise answer
+        return answer
 
     listen_in_process(tell)
     access.resolve_with(ask)

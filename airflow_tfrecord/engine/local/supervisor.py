@@ -11,7 +11,7 @@ from typing import Any
 from airflow_tfrecord.engine.local.child import Finished
 from airflow_tfrecord.engine.process_group import ProcessGroup
 from airflow_tfrecord.engine.reporting import Advanced, Failed
-from airflow_tfrecord.errors import WorkerError
+from airflow_tfrecord.errors import DatasetError, WorkerError
 from airflow_tfrecord.storage import access
 
 _BOOT = (
@@ -68,7 +68,15 @@ class ChildProcess(ProcessGroup):
                 if isinstance(message, Failed):
                     raise message.error
                 if isinstance(message, access.Request):
-                    connection.send(access.resolve(message))
+                    connection.send(_resolved(message))
                 elif isinstance(message, Advanced):
                     advance(message)
                 is_finished |= isinstance(message, Finished)
+
+
+def _resolved(request: access.Request) -> access.Access | DatasetError:
+    """Leave an error to the worker, which may have credentials that are still good, or may ask again."""
+    try:
+        return access.resolve(request)
+    except DatasetError as error:
+        return error
