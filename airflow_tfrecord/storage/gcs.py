@@ -81,7 +81,7 @@ class GCSStore(ObjectStore):
                 )
             return b""
 
-        return b"" if stop is not None and stop <= start else self.request(url, download)
+        return b"" if stop is not None and stop <= start else self.request(url, download, needs=url)
 
     def write(self, url: str, chunks: Iterable[bytes]) -> str:
         parts = in_parts(chunks, CHUNK_BYTES)
@@ -106,7 +106,7 @@ class GCSStore(ObjectStore):
 
         # A large copy takes several requests, each of which goes on from the last.
         name, token = f"{source.url} (to be copied to {url})", None
-        while token := self.request(name, partial(step, token)):
+        while token := self.request(name, partial(step, token), needs=source.url):
             pass
 
     def delete(self, url: str, identity: str | None = None) -> None:
@@ -128,7 +128,7 @@ class GCSStore(ObjectStore):
         bucket, name = split_url(url)
         listing = self.session.client.list_blobs(
             bucket,
-            prefix=name and f"{name}/",
+            prefix=name,
             delimiter=None if recursive else "/",
             page_token=token,
             **_ONCE,
@@ -179,7 +179,7 @@ class GCSStore(ObjectStore):
             return blob
 
         with suppress(NotFoundError):
-            return self.request(url, get) if split_url(url)[1] else None
+            return self.request(url, get, needs=url) if split_url(url)[1] else None
         return None
 
     def _blob(self, url: str) -> Any:

@@ -78,7 +78,7 @@ class ObjectStore(Store):
     def list_page(
         self, url: str, *, recursive: bool, token: str | None
     ) -> tuple[list[FileInfo], list[str], str | None]:
-        """Return one page of a folder's files and folders, and the token of the next."""
+        """Return one page of the files and folders whose URLs start with this one, and the next's token."""
 
     @abstractmethod
     def put_new(self, url: str, data: bytes) -> None:
@@ -110,13 +110,15 @@ class ObjectStore(Store):
                 f"{url} could be neither created nor read for {DEADLINE_SECONDS:.0f} s."
             ) from None
 
-    def request(self, url: str, call: Callable[[], T]) -> T:
-        """Make a request about an object, again if need be."""
+    def request(self, url: str, call: Callable[[], T], *, needs: str | None = None) -> T:
+        """Make a request about an object, again if need be. The one that it ``needs`` may not be there."""
         used = self._session
         try:
             with self.named(url):
                 return self.retrying(call)()
         except RefusedError:
+            if needs and self._is_absent(needs):
+                raise NotFoundError(needs) from None
             if not self._has_other_credentials(url, used):
                 raise
         with self.named(url):
@@ -167,6 +169,16 @@ class ObjectStore(Store):
         # Within a request, only looking up a Connection raises an error of ours.
         return error.retryable if isinstance(error, DatasetError) else self.lacks_credentials(error)
 
+    def _is_absent(self, url: str) -> bool:
+        """Ask a listing, as credentials that are limited to a folder may be refused a name that is free."""
+        with suppress(RefusedError):
+            return all(file.url != url for file in self._page(url, recursive=False, token=None)[0])
+        # They may be limited to the folder of this very name.
+        with suppress(RefusedError):
+            self._page(f"{url}/", recursive=False, token=None)
+            return True
+        return False
+
     def _has_other_credentials(self, url: str, used: Session | None) -> bool:
         """Ask for credentials anew, as a key may have been rotated since the client was made."""
         if used is None:
@@ -176,14 +188,17 @@ class ObjectStore(Store):
         with self.named(url):
             return self.retrying(lambda: self.session)().key != used.key
 
+    def _page(
+        self, start: str, *, recursive: bool, token: str | None
+    ) -> tuple[list[FileInfo], list[str], str | None]:
+        name = start.rstrip("/")
+        with in_bucket(name):
+            return self.request(name, lambda: self.list_page(start, recursive=recursive, token=token))
+
     def _pages(self, url: str, *, recursive: bool) -> Iterator[tuple[list[FileInfo], list[str]]]:
         token = None
         while True:
-            with in_bucket(url):
-                files, folders, token = self.request(
-                    url,
-                    lambda token=token: self.list_page(url, recursive=recursive, token=token),  # type: ignore[misc]
-                )
+            files, folders, token = self._page(f"{url}/", recursive=recursive, token=token)
             # Consoles make an empty object for a folder.
             yield (
                 [file for file in files if not file.url.endswith("/")],

@@ -119,7 +119,7 @@ class S3Store(ObjectStore):
     def stat(self, url: str) -> FileInfo | None:
         with suppress(NotFoundError):
             if split_url(url)[1]:
-                found = self._call("head_object", url)
+                found = self._call("head_object", url, needs=url)
                 return FileInfo(url, found["ContentLength"], found["ETag"], found["LastModified"].timestamp())
         return None
 
@@ -136,7 +136,7 @@ class S3Store(ObjectStore):
                     raise
                 return b""
 
-        return b"" if stop is not None and stop <= start else self.request(url, download)
+        return b"" if stop is not None and stop <= start else self.request(url, download, needs=url)
 
     def write(self, url: str, chunks: Iterable[bytes]) -> str:
         parts = in_parts(chunks, CHUNK_BYTES, double_every=_PARTS_OF_ONE_SIZE)
@@ -150,17 +150,16 @@ class S3Store(ObjectStore):
         self.session.client.put_object(**_address(url), **_body(data), IfNoneMatch="*")
 
     def copy(self, source: FileInfo, url: str) -> None:
-        origin = {"CopySource": _address(source.url), "CopySourceIfMatch": source.identity}
+        origin: dict[str, Any] = {"CopySource": _address(source.url), "CopySourceIfMatch": source.identity}
+        copy = partial(self._call, needs=source.url, **origin)
 
         def copy_part(start: int, **part: Any) -> str:
             span = f"bytes={start}-{min(source.size, start + COPY_PART_BYTES) - 1}"
-            return self._call("upload_part_copy", url, **origin, **part, CopySourceRange=span)[
-                "CopyPartResult"
-            ]["ETag"]
+            return copy("upload_part_copy", url, **part, CopySourceRange=span)["CopyPartResult"]["ETag"]
 
         try:
             if source.size <= COPY_PART_BYTES:
-                self._call("copy_object", url, **origin)
+                copy("copy_object", url)
             else:
                 self._assemble(url, (partial(copy_part, at) for at in range(0, source.size, COPY_PART_BYTES)))
         except NotFoundError:
@@ -179,7 +178,7 @@ class S3Store(ObjectStore):
     ) -> tuple[list[FileInfo], list[str], str | None]:
         bucket, name = split_url(url)
         options = ({} if recursive else {"Delimiter": "/"}) | ({"ContinuationToken": token} if token else {})
-        page = self.session.client.list_objects_v2(Bucket=bucket, Prefix=name and f"{name}/", **options)
+        page = self.session.client.list_objects_v2(Bucket=bucket, Prefix=name, **options)
         return (
             [
                 FileInfo(
@@ -230,8 +229,11 @@ class S3Store(ObjectStore):
                 self.session.client.abort_multipart_upload(**_address(url), **upload)
             raise
 
-    def _call(self, operation: str, url: str, **options: Any) -> Any:
-        return self.request(url, lambda: getattr(self.session.client, operation)(**_address(url), **options))
+    def _call(self, operation: str, url: str, *, needs: str | None = None, **options: Any) -> Any:
+        def call() -> Any:
+            return getattr(self.session.client, operation)(**_address(url), **options)
+
+        return self.request(url, call, needs=needs)
 
 
 def _address(url: str) -> dict[str, str]:

@@ -167,7 +167,9 @@ def test_refusal_fails_at_once_and_names_the_object(bucket_site):
         with pytest.raises(StorageError, match="root/file") as raised:
             action()
         assert not raised.value.retryable
-        assert sum(request.mentions("root/file") for request in front.requests) == 1
+        # A refusal may mean that there is no such object, which two listings could tell.
+        asked = sum(request.mentions("root/file") for request in front.requests)
+        assert asked == (3 if action in (file.read, file.stat) else 1)
 
 
 @pytest.mark.parametrize("bucket_site", ["gcs"], indirect=True)

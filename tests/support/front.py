@@ -58,6 +58,7 @@ class Front(ThreadingHTTPServer):
         self.fault = lambda request: None
         self.requests = []
         self.credentials = {}
+        self.folders = None
 
     def handle_error(self, request, client_address):
         """Clients are killed in the middle of requests on purpose."""
@@ -73,7 +74,13 @@ class Front(ThreadingHTTPServer):
     def is_allowed(self, request):
         """A bucket in `credentials` serves only requests that carry its secret."""
         needed = [secret for bucket, secret in self.credentials.items() if f"/{bucket}" in request.path]
-        return all(secret in request.headers.get("authorization", "") for secret in needed)
+        has_secrets = all(secret in request.headers.get("authorization", "") for secret in needed)
+        return has_secrets and (self.folders is None or self._stays_in_folders(request))
+
+    def _stays_in_folders(self, request):
+        """Only objects in `folders` can be listed or used, as with a policy on a prefix."""
+        names = self.names_in(request)
+        return all(name.startswith(tuple(self.folders)) for name in names)
 
 
 class GCSFront(Front):
@@ -84,6 +91,15 @@ class GCSFront(Front):
     def refusal(self, status):
         error = {"error": {"code": status, "message": f"Refused with {status}"}}
         return Reply(status, {"content-type": "application/json"}, json.dumps(error).encode())
+
+    def names_in(self, request):
+        if "upload_id" in request.query or request.path.startswith("/token/"):
+            return []
+        if "uploadType" in request.query:
+            return [json.loads(re.search(rb"\{.*\}", request.body)[0])["name"]]
+        return list(map(unquote, re.findall(r"/o/([^/]+)", request.path))) or [
+            request.query.get("prefix", "")
+        ]
 
     def serve(self, request):
         query = request.query
@@ -137,6 +153,12 @@ class S3Front(Front):
             status, {}, f"<Error><Code>{code}</Code><Message>Refused with {status}</Message></Error>".encode()
         )
 
+    def names_in(self, request):
+        paths = filter(None, [request.path, request.headers.get("x-amz-copy-source")])
+        return [
+            unquote(path).lstrip("/").partition("/")[2] or request.query.get("prefix", "") for path in paths
+        ]
+
     def serve(self, request):
         if "list-type" in request.query:
             request = request._replace(target=f"{request.target}&max-keys={PAGE_SIZE}")
@@ -172,6 +194,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif fault != "cut":
             with front.lock:
                 reply = front.serve(request)
+            # Some stores do not tell limited credentials that a name is free.
+            if reply.status == 404 and front.folders is not None and request.method in ("GET", "HEAD"):
+                reply = front.refusal(403)
         if fault == "unsized" and reply.body.startswith((b"{", b"<")):
             self._send(reply, len(reply.body) // 2, is_sized=False)
         elif fault not in ("cut", "lost"):
