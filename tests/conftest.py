@@ -32,7 +32,7 @@ def _refuse_other_addresses(event, arguments):
 
 sys.addaudithook(_refuse_other_addresses)
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.buckets", "tests.support.postgres"]
+pytest_plugins = ["tests.support.buckets", "tests.support.connections", "tests.support.postgres"]
 
 
 @pytest.fixture(autouse=True, scope="session")

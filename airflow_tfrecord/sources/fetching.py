@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.sources.sizes import SMALL_FILE_BYTES
 from airflow_tfrecord.sources.units import Unit
-from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.location import ContentEncodingError, Location
 from airflow_tfrecord.storage.store import NotFoundError
 
 
@@ -15,8 +15,8 @@ def fetched(units: Sequence[Unit], spool: Location) -> Iterator[Unit]:
     """Yield the units, each with its ``content`` if that is small."""
 
     def fetch(unit: Unit) -> Unit:
-        # Whoever then reads the unit says what it means that its file is gone.
-        with suppress(NotFoundError):
+        # Whoever then reads the unit says what it means that its file is gone, or compressed.
+        with suppress(NotFoundError, ContentEncodingError):
             if unit.spool and unit.spool.size <= SMALL_FILE_BYTES:
                 return replace(unit, content=(spool / unit.spool.name).read())
             if not unit.spool and unit.root and is_small_file(unit):

@@ -149,4 +149,4 @@ def _codec(unit: Unit) -> str | None:
     from airflow_tfrecord.records.files import ARROW_CODECS, compression_of
     from airflow_tfrecord.sources.files.opening import open_file
 
-    return ARROW_CODECS.get(compression_of(open_file(unit), unit.path))
+    return ARROW_CODECS.get(compression_of(open_file(unit, as_stored=True), unit.path))

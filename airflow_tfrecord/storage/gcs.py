@@ -46,6 +46,10 @@ _NETWORK_ERRORS = (
     urllib3.exceptions.TimeoutError,
     urllib3.exceptions.SSLError,
 )
+_REQUESTER_PAYS = (
+    " To pay for the requests, name a project in the Connection's quota_project_id or, without a Connection, "
+    "in the environment variable GOOGLE_CLOUD_QUOTA_PROJECT."
+)
 _ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_SECONDS}
 
 
@@ -118,6 +122,10 @@ class GCSStore(ObjectStore):
                 ),
             )
 
+    def content_encoding(self, url: str) -> str:
+        blob = self._described(url)
+        return (blob and blob.content_encoding) or ""
+
     def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:
         blob = self._described(file.url)
         return blob is not None and _info(blob) == file and blob.crc32c == _encoded(crc32c)
@@ -152,7 +160,8 @@ class GCSStore(ObjectStore):
 
     def describe(self, error: Exception) -> str:
         # Whoever has the URL of a resumable upload can write to it.
-        return re.sub(r"upload_id=[^&\s'\"]+", "upload_id=...", super().describe(error))
+        text = re.sub(r"upload_id=[^&\s'\"]+", "upload_id=...", super().describe(error))
+        return text + _REQUESTER_PAYS * ("requester pays" in text.lower())
 
     def _upload(self, url: str, parts: Iterable[bytes]) -> None:
         """Make a resumable upload, with each chunk retried on its own. The client checks its CRC32C."""

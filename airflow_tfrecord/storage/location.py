@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from airflow_tfrecord.errors import InvalidSpecError, StorageError
+from airflow_tfrecord.errors import BadInputError, InvalidSpecError, StorageError
 from airflow_tfrecord.storage import access
 from airflow_tfrecord.storage.store import REQUESTS_AT_ONCE
 
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_GZIP_START, _GZIP_SUFFIXES = b"\x1f\x8b\x08", (".gz", ".gzip", ".tgz")
+
+
+class ContentEncodingError(BadInputError):
+    """An object is stored compressed, under a name that does not say so."""
 
 
 class Location(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -94,7 +100,17 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
         return {self.relative(file.url): file for file in self.store.children(self.url)[0]}
 
     def read(self, start: int = 0, stop: int | None = None, identity: str | None = None) -> bytes:
-        return self.store.read(self.url, start, stop, identity)
+        """Read a range, but not of an object whose stored bytes are not the file that was uploaded."""
+        data = self.store.read(self.url, start, stop, identity)
+        may_be_encoded = (
+            not start and data.startswith(_GZIP_START) and not self.url.lower().endswith(_GZIP_SUFFIXES)
+        )
+        if may_be_encoded and "gzip" in self.store.content_encoding(self.url):
+            raise ContentEncodingError(
+                f'{self} is stored with "Content-Encoding: gzip", so it cannot be read in ranges. Upload it '
+                "again without that or, if it is CSV, JSON, text or tar, end its name in .gz."
+            )
+        return data
 
     def write(self, chunks: Iterable[bytes]) -> str:
         return self.store.write(self.url, chunks)

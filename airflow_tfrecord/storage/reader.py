@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from airflow_tfrecord.storage.location import Location
@@ -15,11 +16,19 @@ class RangedReader(io.RawIOBase):
     Reads one version of a file. If the file changes meanwhile, the next read raises NotFoundError.
 
     :param content: All of the file, if it was fetched already.
+    :param as_stored: Whether an object with a ``Content-Encoding`` is welcome, as its reader knows gzip.
     """
 
     def __init__(
-        self, location: Location, size: int, identity: str | None = None, content: bytes | None = None
+        self,
+        location: Location,
+        size: int,
+        identity: str | None = None,
+        content: bytes | None = None,
+        *,
+        as_stored: bool = True,
     ) -> None:
+        self._read = partial(location.store.read, location.url) if as_stored else location.read
         self._content = content
         self._location = location
         self._size = size
@@ -39,7 +48,7 @@ class RangedReader(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         stop = self._size if size < 0 else min(self._size, self._position + size)
         if self._content is None and stop > self._position:
-            data = self._location.read(self._position, stop, self._identity)
+            data = self._read(self._position, stop, self._identity)
         else:
             data = (self._content or b"")[self._position : stop]
         self._position += len(data)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -53,6 +54,8 @@ _CREDENTIAL_ERRORS = (
 # The reply to a HEAD request has no body, and so only its status for a code.
 _EXPIRED_CODES = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired", "400")
 _PUBLIC = "public"
+# S3 gives no other answer than it does to any request that is forbidden.
+_REQUESTER_PAYS = ". If the bucket is requester-pays, set AWS_REQUEST_PAYER=requester to agree to that."
 
 
 class _Granted(CredentialProvider):
@@ -103,7 +106,9 @@ class S3Store(ObjectStore):
                 own = own.merge(Config(signature_version=botocore.UNSIGNED))
         self._is_keyless = key is None
         config = (options.pop("config", None) or Config()).merge(own)
-        return Session(boto3.Session(botocore_session=session).client("s3", config=config, **options), key)
+        client = boto3.Session(botocore_session=session).client("s3", config=config, **options)
+        client.meta.events.register("before-call.s3", lambda params, **_: params["headers"].update(_payer()))
+        return Session(client, key)
 
     def lacks_credentials(self, error: BaseException) -> bool:
         # A Connection that finds no key is tried without one, which does for a public bucket.
@@ -150,16 +155,17 @@ class S3Store(ObjectStore):
         self.session.client.put_object(**_address(url), **_body(data), IfNoneMatch="*")
 
     def copy(self, source: FileInfo, url: str) -> None:
-        origin: dict[str, Any] = {"CopySource": _address(source.url), "CopySourceIfMatch": source.identity}
-        copy = partial(self._call, needs=source.url, **origin)
+        def copy(operation: str, **more: Any) -> Any:
+            origin = {"CopySource": _address(source.url), "CopySourceIfMatch": source.identity}
+            return self._call(operation, url, needs=source.url, **origin, **more)
 
         def copy_part(start: int, **part: Any) -> str:
             span = f"bytes={start}-{min(source.size, start + COPY_PART_BYTES) - 1}"
-            return copy("upload_part_copy", url, **part, CopySourceRange=span)["CopyPartResult"]["ETag"]
+            return copy("upload_part_copy", **part, CopySourceRange=span)["CopyPartResult"]["ETag"]
 
         try:
             if source.size <= COPY_PART_BYTES:
-                copy("copy_object", url)
+                copy("copy_object")
             else:
                 self._assemble(url, (partial(copy_part, at) for at in range(0, source.size, COPY_PART_BYTES)))
         except NotFoundError:
@@ -168,6 +174,9 @@ class S3Store(ObjectStore):
     def delete(self, url: str, identity: str | None = None) -> None:
         with suppress(NotFoundError):
             self._call("delete_object", url, **({"IfMatch": identity} if identity else {}))
+
+    def content_encoding(self, url: str) -> str:
+        return self._call("head_object", url, needs=url).get("ContentEncoding", "")
 
     def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:
         # S3 checked each part against its MD5 as it came, and an object never changes under one ETag.
@@ -203,6 +212,10 @@ class S3Store(ObjectStore):
             return None
         return error.response["ResponseMetadata"]["HTTPStatusCode"]
 
+    def describe(self, error: Exception) -> str:
+        is_unexplained = self.status_of(error) == 403 and _code(error) in ("AccessDenied", "403")
+        return super().describe(error) + _REQUESTER_PAYS * (is_unexplained and not _payer())
+
     def _upload_part(self, url: str, data: bytes, **part: Any) -> str:
         return self._call("upload_part", url, **part, **_body(data))["ETag"]
 
@@ -234,6 +247,11 @@ class S3Store(ObjectStore):
             return getattr(self.session.client, operation)(**_address(url), **options)
 
         return self.request(url, call, needs=needs)
+
+
+def _payer() -> dict[str, str]:
+    """Return the header with which the user agrees to pay, if they do. The variable is that of GDAL."""
+    return {"x-amz-request-payer": "requester"} if os.environ.get("AWS_REQUEST_PAYER") == "requester" else {}
 
 
 def _address(url: str) -> dict[str, str]:

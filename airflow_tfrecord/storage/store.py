@@ -79,6 +79,10 @@ class Store(ABC):
         """Tell whether the identity that ``write_through`` returned is enough to vouch for a file."""
         return False
 
+    def content_encoding(self, url: str) -> str:
+        """Return the ``Content-Encoding`` that a file was stored with, if any."""
+        return ""
+
     def holds(self, file: FileInfo, crc32c: int, written_as: str | None) -> bool:
         """Tell whether a file has this checksum. ``written_as`` is the identity that writing it returned."""
         found = 0

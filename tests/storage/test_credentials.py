@@ -1,27 +1,18 @@
 """Credentials that are late, that are rotated, or whose Connection cannot be looked up for a while."""
 
 import asyncio
-import json
-import secrets
 
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError, StorageError, StorageUnavailableError
-from airflow_tfrecord.provider import hooks
 from airflow_tfrecord.storage import location
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.triggers import DatasetVersionTrigger
 from tests.support.building import head
-from tests.support.front import S3Front
 
 on_s3 = pytest.mark.parametrize("bucket_site", ["s3"], indirect=True)
 on_gcs = pytest.mark.parametrize("bucket_site", ["gcs"], indirect=True)
-KEY = rsa.generate_private_key(65537, 2048).private_bytes(
-    serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-)
 
 
 @pytest.fixture(autouse=True)
@@ -35,27 +26,6 @@ def file(bucket_site):
     (bucket_site.root / "file").write([b"x"])
     location._store.cache_clear()
     return bucket_site.root / "file"
-
-
-@pytest.fixture
-def connection(bucket_site, monkeypatch):
-    """Return a function that gives a Connection a new secret, the only one that the bucket then takes."""
-    root, front = bucket_site
-    conn_id = f"c{secrets.token_hex(4)}"
-    hooks.use_connections()
-
-    def rotate(secret):
-        if isinstance(front, S3Front):
-            fields = {"conn_type": "aws", "login": secret, "password": secret and "hidden"}
-        else:
-            key = {"type": "service_account", "client_email": "a@b.example", "private_key": KEY.decode()}
-            key["token_uri"] = f"{front.url}/token/{secret}"
-            fields = {"conn_type": "google_cloud_platform", "extra": {"keyfile_dict": json.dumps(key)}}
-        monkeypatch.setenv(f"AIRFLOW_CONN_{conn_id.upper()}", json.dumps(fields))
-        front.credentials = {root.parent.name: secret or "none will do"}
-        return conn_id
-
-    return rotate
 
 
 @pytest.fixture

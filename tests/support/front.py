@@ -38,7 +38,7 @@ class Reply(NamedTuple):
 
 class Front(ThreadingHTTPServer):
     """
-    `fault` is asked about each request. It returns nothing, an HTTP status, "cut" to drop the connection
+    `fault` is asked about each request. It returns nothing, a status, a reply, "cut" to drop the connection
     before the request is served, "half" to drop it in the middle of the reply, or "lost" to drop the reply.
     "unsized" is like "half" for a reply that does not state its length, so that HTTP takes it for whole.
     """
@@ -88,8 +88,8 @@ class GCSFront(Front):
         super().__init__(backend_port)
         self._finished_uploads = {}
 
-    def refusal(self, status):
-        error = {"error": {"code": status, "message": f"Refused with {status}"}}
+    def refusal(self, status, message=None):
+        error = {"error": {"code": status, "message": message or f"Refused with {status}"}}
         return Reply(status, {"content-type": "application/json"}, json.dumps(error).encode())
 
     def names_in(self, request):
@@ -189,8 +189,8 @@ class _Handler(BaseHTTPRequestHandler):
             raise ConnectionError
         front.requests.append(request._replace(body=request.body[:600]))
         fault = front.fault(request) if front.is_allowed(request) else 403
-        if isinstance(fault, int):
-            reply = front.refusal(fault)
+        if isinstance(fault, int | Reply):
+            reply = front.refusal(fault) if isinstance(fault, int) else fault
         elif fault != "cut":
             with front.lock:
                 reply = front.serve(request)

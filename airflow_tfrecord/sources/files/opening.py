@@ -23,12 +23,12 @@ _CODECS = {name: name for name in ("gzip", "zstd", "bz2", "xz", "lz4", "zip")}
 _CODECS |= {"gz": "gzip", "zst": "zstd", "lzma": "xz"}
 
 
-def open_file(unit: Unit, stop: int | None = None) -> RangedReader:
+def open_file(unit: Unit, stop: int | None = None, *, as_stored: bool = False) -> RangedReader:
     """Open the unit's file, as if it ended at ``stop``."""
     assert unit.root is not None
     file = unit.files[0]
     size = file.size if stop is None else stop
-    return RangedReader(unit.root / file.name, size, file.identity, unit.content)
+    return RangedReader(unit.root / file.name, size, file.identity, unit.content, as_stored=as_stored)
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def codec_of(name: str) -> str | None:
 @contextmanager
 def open_range(unit: Unit, codec: str | None) -> Iterator[IO[bytes]]:
     """Open the unit's range of bytes, and unpack it."""
-    raw = open_file(unit, unit.stop)
+    raw = open_file(unit, unit.stop, as_stored=codec == "gzip")
     raw.seek(unit.start)
     stream: IO[bytes] = io.BufferedReader(raw, _BUFFER_BYTES)
     try:

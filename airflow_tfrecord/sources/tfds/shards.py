@@ -48,7 +48,9 @@ class ShardReader(Reader):
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows]:
         examples, size, count = [], 0, 0
         try:
-            for payload in read_file(open_file(unit), self.file_format, self.compression):
+            for payload in read_file(
+                open_file(unit, as_stored=self.compression == "gzip"), self.file_format, self.compression
+            ):
                 examples.append(decode_example(self.layout, parse_example(payload), _as_stored))
                 size, count = size + len(payload) + 64, count + 1
                 if size >= _BATCH_RECORD_BYTES:
