@@ -1,20 +1,18 @@
 """Deciding where a job runs, and running it there."""
 
 import logging
-import math
-import os
 import pickle
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.caller import Caller
+from airflow_tfrecord.engine.local.capacity import default_workers
 from airflow_tfrecord.engine.local.supervisor import ChildProcess
 from airflow_tfrecord.engine.progress import Progress
 from airflow_tfrecord.engine.remote.job import Expand, RemoteJob, follow
@@ -59,8 +57,13 @@ class Engine:
     """Runs jobs on one of Beam's runners. Local workers start, at the latest, when a job needs them."""
 
     def __init__(
-        self, workers: int | None = None, runner: Runner | None = None, caller: Caller | None = None
+        self,
+        workers: int | None = None,
+        runner: Runner | None = None,
+        caller: Caller | None = None,
+        worker_memory: int | None = None,
     ) -> None:
+        self._worker_memory = worker_memory
         self._runner = runner or Runner()
         self._workers = workers or _direct_workers(self._runner)
         self._caller = caller or Caller()
@@ -69,7 +72,7 @@ class Engine:
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
-        return cls(spec.workers, spec._runner)
+        return cls(spec.workers, spec._runner, worker_memory=spec.worker_memory)
 
     def __enter__(self) -> Self:
         return self
@@ -201,7 +204,9 @@ class Engine:
         is_lean = not has_own_code and not self._runner.options
         if self._child and self._child.is_lean and not is_lean:
             self._close()
-        self._child = self._child or ChildProcess(self._workers or _available_cores(), is_lean=is_lean)
+        self._child = self._child or ChildProcess(
+            self._workers or default_workers(self._worker_memory), is_lean=is_lean
+        )
         return self._child
 
     def _close(self) -> None:
@@ -228,15 +233,6 @@ def _direct_workers(runner: Runner) -> int | None:
 
 def _weights(sizes: Sequence[int | None]) -> list[int]:
     return [UNKNOWN_BYTES if size is None else max(1, size) for size in sizes]
-
-
-def _available_cores() -> int:
-    """Count the cores that this process may use, minding a container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores
 
 
 @contextmanager

@@ -83,7 +83,7 @@ def write(task: Task, output: object) -> XCom:
     if built := _unchanged(build):
         return built.written(build, planned.split).to_xcom()
     shards = load_plan(planned)
-    with task.engine(build.workers, build.runner) as engine:
+    with task.engine(build.workers, build.worker_memory, build.runner) as engine:
         written = write_shards(planned, engine)
     folder = build.split(planned.split).shards
     log.info("Read the runs of %s, as planned in %s", planned.split, planned.plan)
@@ -140,7 +140,7 @@ def _prepared(task: Task, dataset: Dataset, *, is_alone: bool = False) -> Iterat
         build = Build.from_xcom(dataset)
         task.tell(Subject(build.dataset))
         task.tell(Lineage(build.inputs))
-        with task.engine(build.workers, build.runner) as engine:
+        with task.engine(build.workers, build.worker_memory, build.runner) as engine:
             yield build, engine
         return
 
@@ -148,7 +148,7 @@ def _prepared(task: Task, dataset: Dataset, *, is_alone: bool = False) -> Iterat
 
     spec, start = dataset
     task.tell(Subject(spec.name))
-    with task.engine(spec.workers, spec._runner) as engine:
+    with task.engine(spec.workers, spec.worker_memory, spec._runner) as engine:
         with start.skipping_if_empty():
             build = prepare_dataset(
                 spec, engine, run=start.run, attempt=start.attempt, is_alone=is_alone, may_recognize=True

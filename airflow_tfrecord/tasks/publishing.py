@@ -63,7 +63,7 @@ def export(task: Task, spec: ExportSpec, start: Start) -> dict[str, Any]:
 
     task.tell(Subject(Location.parse(spec.output).name))
     area = export_area(spec, start.run)
-    with task.engine(spec.workers, Runner()) as engine, start.skipping_if_empty():
+    with task.engine(spec.workers, spec.worker_memory, Runner()) as engine, start.skipping_if_empty():
         info, split = run_export(spec, engine, area, start.attempt)
     log.info("Read %s", ", ".join(split.build.inputs) or type(spec.source).__name__)
     for line in export_lines(info):

@@ -73,13 +73,13 @@ class Task:
         for metric, amount in amounts.items():
             self.tell(Count(metric, amount))
 
-    def engine(self, workers: int | None, runner: Runner) -> Engine:
+    def engine(self, workers: int | None, worker_memory: int | None, runner: Runner) -> Engine:
         """Return an engine for what a spec says."""
         from airflow_tfrecord.engine.engine import Engine
 
         caller = Caller(self.labels, self.tell, self.defers, *self.awaited)
         caller.on_cache_hits = lambda hits: self.count(cache_hits=hits)
-        engine = Engine(workers, self.runner.over(runner, self.site_runner), caller)
+        engine = Engine(workers, self.runner.over(runner, self.site_runner), caller, worker_memory)
         self.on_kill = engine.kill
         return engine
 
