@@ -19,7 +19,7 @@ from airflow_tfrecord.engine.remote.job import Expand, RemoteJob, follow
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listening
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
-from airflow_tfrecord.spec.runner import DATAFLOW, Runner
+from airflow_tfrecord.spec.runner import DASK, DATAFLOW, Runner
 from airflow_tfrecord.spec.shared import Spec
 from airflow_tfrecord.storage.checked import fingerprint
 
@@ -119,7 +119,7 @@ class Engine:
             packed = (zlib.compress(pickle.dumps(item), 1) for item in job.items)
             items = sorted(zip(packed, sizes, strict=True), key=lambda item: -item[1])
             work = pickling.dumps(job.work, for_cluster=not self._runner.is_local)
-            expand = partial(_deal_out, job.title, work, items)
+            expand = partial(_deal_out, job.title, work, items, on_dask=self._runner.name == DASK)
             if self._runner.is_local:
                 self._run_here(expand, job.sizes, len(items), advance)
             else:
@@ -216,12 +216,18 @@ class Engine:
 
 
 def _deal_out(
-    title: str, work: bytes, items: Sequence[tuple[bytes, int]], root: Any, context: WorkerContext
+    title: str,
+    work: bytes,
+    items: Sequence[tuple[bytes, int]],
+    root: Any,
+    context: WorkerContext,
+    *,
+    on_dask: bool,
 ) -> None:
     # Where the child process runs the job, this one never imports Beam.
     from airflow_tfrecord.engine.pipeline import deal_out
 
-    deal_out(root, context, title, work, items)
+    deal_out(root, context, title, work, items, on_dask=on_dask)
 
 
 def _direct_workers(runner: Runner) -> int | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import apache_beam as beam
 
+from airflow_tfrecord.engine.remote.work_list import WorkList
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.engine.worker_context import WorkerContext
 
@@ -24,6 +25,9 @@ class _DoWork(beam.DoFn):
         self._context.enter()
 
     def process(self, items: Iterable[Item]) -> None:
+        self._do(items)
+
+    def _do(self, items: Iterable[Item]) -> None:
         with self._context.reporting():
             work = self._work = self._work or pickle.loads(self._pickled)
             for item, size in items:
@@ -31,12 +35,40 @@ class _DoWork(beam.DoFn):
                 report(Advanced(size=size))
 
 
-def deal_out(root: Any, context: WorkerContext, title: str, work: bytes, items: Sequence[Item]) -> None:
+class _DoListedWork(_DoWork):
+    def __init__(self, work: bytes, context: WorkerContext, listed: WorkList) -> None:
+        super().__init__(work, context)
+        self._listed = listed
+
+    def process(self, index: int) -> None:  # type: ignore[override]
+        # Fetched within the work, whose errors reach the launcher.
+        self._do((self._listed.item(each), 0) for each in [index])
+
+
+def deal_out(
+    root: Any,
+    context: WorkerContext,
+    title: str,
+    work: bytes,
+    items: Sequence[Item],
+    *,
+    on_dask: bool = False,
+) -> None:
     """Do the work for each item. The graph has one leaf, as Dask's runner runs no other."""
-    if context.folder:
-        dealt = root | "List" >> beam.Create([[item] for item in items], reshuffle=False) | beam.Reshuffle()
-    else:
+    label = title.replace("/", " ")
+    if context.folder is None:
         # Unlike Reshuffle's random keys, these make the local runner deal the items out in turn.
-        listed = root | "List" >> beam.Create(list(enumerate(items)), reshuffle=False)
-        dealt = listed | "Deal" >> beam.GroupByKey() | beam.Values()
-    dealt | title.replace("/", " ") >> beam.ParDo(_DoWork(work, context))
+        numbered = root | "List" >> beam.Create(list(enumerate(items)), reshuffle=False)
+        numbered | "Deal" >> beam.GroupByKey() | beam.Values() | label >> beam.ParDo(_DoWork(work, context))
+        return
+    listed = WorkList.stored(context.folder, [item for item, _ in items])
+    if on_dask:
+        # There, a job keeps the partitions that it starts with.
+        indexes = root | "List" >> beam.Create(range(listed.count), reshuffle=False)
+    else:
+        indexes = root | "Count" >> beam.Create([listed.count], reshuffle=False) | beam.FlatMap(_below)
+    indexes | beam.Reshuffle() | label >> beam.ParDo(_DoListedWork(work, context, listed))
+
+
+def _below(count: int) -> Iterable[int]:
+    return range(count)

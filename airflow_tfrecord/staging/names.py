@@ -3,7 +3,7 @@ Every name under ``.staging``, which lies beside a dataset's versions under a na
 
     VERSION-xxxx/                       an area: one for each spec and DAG run
         scan/  spool/                   prepare's receipts, and the rows that it kept
-        jobs/                           the ids and errors of jobs on a cluster
+        jobs/                           the items, ids and errors of jobs on a cluster
         BUILD_ID/prepared.json          the pinned input, the schema and the settings
         BUILD_ID/analysis/              accumulators, and the fitted transform
         BUILD_ID/dividing/              the sorted keys or classes of all splits, and what follows from them

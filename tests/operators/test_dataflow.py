@@ -9,8 +9,9 @@ import pytest
 from airflow.providers.common.compat.sdk import AirflowFailException, TaskDeferred
 
 from airflow_tfrecord import sources
+from airflow_tfrecord.engine.remote.work_list import WorkList
 from airflow_tfrecord.engine.worker_context import WorkerContext
-from airflow_tfrecord.errors import InvalidSpecError, WorkerError
+from airflow_tfrecord.errors import InvalidSpecError, StagingError, WorkerError
 from airflow_tfrecord.provider import hooks
 from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.storage.access import Access
@@ -194,3 +195,27 @@ def test_what_dataflow_cannot_run_is_refused_before_a_job_starts(project, servic
     assert "workers need airflow-tfrecord" in refusal(without="sdk_container_image")
     assert 'Did you mean "max_num_workers"?' in refusal(max_workers=3)
     assert service.jobs == {}
+
+
+def test_graph_has_one_size_whatever_the_work(service, root):
+    from airflow_tfrecord.engine import pipeline
+    from airflow_tfrecord.engine.remote import dataflow
+
+    def size(count):
+        context = WorkerContext.of(root / "shop/1.0.0", root / "staging", ()).for_job("0123456789abcdef")
+        given = service.options(root) | {"dry_run": "true", "no_auth": "true"}
+        options = dataflow.job_options(Runner.of("dataflow", given), "Work", context, {})
+        items = [(f"{n:0500}".encode(), 1) for n in range(count)]
+        job = dataflow.launch(options, lambda *at: pipeline.deal_out(*at, "Work", b"", items), context).job
+        return job.proto_pipeline.ByteSize()
+
+    assert size(10_000) == pytest.approx(size(1), abs=100)
+
+
+def test_worker_refuses_a_list_of_work_that_was_changed(root):
+    listed = WorkList.stored(root, [b"first", b"", b"third"])
+    assert list(map(listed.item, range(3))) == [b"first", b"", b"third"]
+    for change in (lambda data: data.replace(b"third", b"other"), lambda data: data[:20]):
+        listed.file.write([change(listed.file.read())])
+        with pytest.raises(StagingError, match="damaged"):
+            listed.item(2)
