@@ -9,6 +9,7 @@ import pytest
 from airflow.providers.common.compat.sdk import AirflowFailException, TaskDeferred
 
 from airflow_tfrecord import sources
+from airflow_tfrecord.engine.remote import dataflow_job
 from airflow_tfrecord.engine.remote.work_list import WorkList
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError, StagingError, WorkerError
@@ -26,7 +27,8 @@ ENCODE = "g.train.encode"
 
 
 @pytest.fixture
-def service():
+def service(monkeypatch):
+    monkeypatch.setattr(dataflow_job, "FIRST_WAIT_SECONDS", 0.01)
     server = Dataflow()
     yield server
     server.shutdown()
@@ -219,3 +221,25 @@ def test_worker_refuses_a_list_of_work_that_was_changed(root):
         listed.file.write([change(listed.file.read())])
         with pytest.raises(StagingError, match="damaged"):
             listed.item(2)
+
+
+@pytest.mark.parametrize("status", [404, 408, 502, 504])
+def test_task_that_waits_outlasts_a_failed_poll(prepared, service, status):
+    polls = []
+
+    def fail_two_and_then_finish(method):
+        polls.extend([method] * bool(service.jobs))
+        if len(polls) == 4:
+            service.work()
+        return status if len(polls) in (2, 3) else None
+
+    service.fault = fail_two_and_then_finish
+    assert prepared().task(ENCODE)["bucket_lengths"] == [3]
+    assert service.states() == ["DONE"]
+
+
+def test_job_that_dataflow_has_forgotten_has_ended(prepared, service, monkeypatch):
+    trigger = deferred(prepared(deferrable=True), ENCODE)
+    monkeypatch.setattr(dataflow_job, "DEADLINE_SECONDS", 0.3)
+    service.fault = lambda method: 404
+    assert fired(trigger) == {"format": 1, "job_id": trigger.job["id"]}

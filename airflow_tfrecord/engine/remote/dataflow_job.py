@@ -11,10 +11,13 @@ from urllib.parse import quote
 
 import msgspec
 
-from airflow_tfrecord.errors import InvalidSpecError, WorkerError
+from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
+from airflow_tfrecord.storage.object_store import TRANSIENT_STATUSES
 
 _ENDED = ("DONE", "FAILED", "CANCELLED", "UPDATED", "DRAINED")
 _TIMEOUT_SECONDS = 60
+FIRST_WAIT_SECONDS = 1.0
+DEADLINE_SECONDS = 120.0
 
 
 class DataflowService(msgspec.Struct, frozen=True):
@@ -48,14 +51,16 @@ class DataflowJob(msgspec.Struct, frozen=True):
         return f"https://console.cloud.google.com/dataflow/jobs/{region}/{job}?project={project}"
 
     def state(self) -> str:
-        """Return a state such as ``RUNNING``. A job that Dataflow has forgotten counts as failed."""
-        from google.api_core.exceptions import NotFound
+        """Return a state such as ``RUNNING``. A job that Dataflow goes on denying counts as failed."""
+        from google.api_core.exceptions import NotFound, RetryError
 
         with _errors():
             try:
                 job = _client(self.service, "Jobs").get_job(self._request(), **_patiently())
-            except NotFound:
-                return "FAILED"
+            except RetryError as error:
+                if isinstance(error.cause, NotFound):
+                    return "FAILED"
+                raise
         return job.current_state.name.removeprefix("JOB_STATE_")
 
     def has_ended(self) -> bool:
@@ -108,17 +113,35 @@ def _client(service: DataflowService, kind: str) -> Any:
 def _patiently() -> dict[str, Any]:
     from google.api_core.retry import Retry
 
-    return {"retry": Retry(), "timeout": _TIMEOUT_SECONDS}
+    retry = Retry(
+        _may_pass, initial=FIRST_WAIT_SECONDS, maximum=DEADLINE_SECONDS / 6, timeout=DEADLINE_SECONDS
+    )
+    return {"retry": retry, "timeout": _TIMEOUT_SECONDS}
+
+
+def _may_pass(error: Exception) -> bool:
+    from google.api_core.exceptions import GoogleAPICallError
+    from google.auth.exceptions import TransportError
+
+    if isinstance(error, GoogleAPICallError):
+        # Dataflow now and then denies a job that is running, above all just after it has started.
+        return error.code in (404, *TRANSIENT_STATUSES)
+    return error.retryable if isinstance(error, DatasetError) else isinstance(error, OSError | TransportError)
 
 
 @contextmanager
 def _errors() -> Iterator[None]:
     from google.api_core.exceptions import Forbidden, GoogleAPIError, Unauthorized
-    from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError
+    from google.auth.exceptions import GoogleAuthError
 
     try:
         yield
-    except (Forbidden, Unauthorized, DefaultCredentialsError) as error:
+    except (Forbidden, Unauthorized) as error:
         raise InvalidSpecError(f"Dataflow refused a request: {error}") from None
-    except (GoogleAPIError, GoogleAuthError, OSError) as error:
+    except GoogleAuthError as error:
+        _client.cache_clear()
+        raise WorkerError(
+            f"No credentials for Dataflow could be had: {type(error).__name__}: {error}"
+        ) from None
+    except (GoogleAPIError, OSError) as error:
         raise WorkerError(f"Dataflow did not answer: {type(error).__name__}: {error}") from None
