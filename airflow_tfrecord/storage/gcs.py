@@ -196,6 +196,12 @@ class GCSStore(ObjectStore):
         return Blob(name, self.session.client.bucket(bucket))
 
 
+class _Granted(Credentials):
+    def __copy__(self) -> "_Granted":
+        """Stay whole when impersonating makes a copy, which would lack the handler that refreshes it."""
+        return self
+
+
 def credentials_for(conn_id: str) -> Any:
     """Return Google credentials that ask the Connection again whenever their token is about to expire."""
     request = access.Request("gs", conn_id)
@@ -208,7 +214,7 @@ def credentials_for(conn_id: str) -> Any:
     token, expiry = granted.secrets["token"], granted.expires.replace(tzinfo=None)
     if not token:
         return AnonymousCredentials()
-    return Credentials(token, expiry=expiry, refresh_handler=refresh, **granted.options)
+    return _Granted(token, expiry=expiry, refresh_handler=refresh, **granted.options)
 
 
 def _status(error: BaseException) -> int | None:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import threading
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -243,3 +244,23 @@ def test_job_that_dataflow_has_forgotten_has_ended(prepared, service, monkeypatc
     monkeypatch.setattr(dataflow_job, "DEADLINE_SECONDS", 0.3)
     service.fault = lambda method: 404
     assert fired(trigger) == {"format": 1, "job_id": trigger.job["id"]}
+
+
+def test_job_is_submitted_and_polled_as_the_impersonated_account(prepared, service, monkeypatch):
+    asked = []
+
+    def iam(request, principal, headers, body, **_):
+        asked.append((headers["authorization"], body["delegates"], principal))
+        return "of-the-account", datetime.now(UTC).replace(tzinfo=None) + timedelta(hours=1)
+
+    monkeypatch.setattr("google.auth.impersonated_credentials._make_iam_token_request", iam)
+    # The Connection's token is about to expire, so impersonating has to ask for another.
+    granted = Access(datetime.now(UTC) + timedelta(hours=1), {"token": "from-the-connection"}, {})
+    grants = [replace(granted, expires=datetime.now(UTC))]
+    options = {"impersonate_service_account": "first@shop.example,jobs@shop.example"}
+    run = prepared(stage_args={"encode": {"beam_options": options}})
+    monkeypatch.setattr(hooks, "_google", lambda conn_id: grants.pop() if grants else granted)
+    service.on_create = service.work
+    run.task(ENCODE)
+    assert service.tokens == {"Bearer of-the-account"}
+    assert asked[0] == ("Bearer from-the-connection", ["first@shop.example"], "jobs@shop.example")

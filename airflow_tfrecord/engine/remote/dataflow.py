@@ -26,7 +26,6 @@ from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
 from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.spec.runner import DATAFLOW, Runner
 from airflow_tfrecord.storage.checked import read_sealed, seal
-from airflow_tfrecord.storage.gcs import credentials_for
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +101,7 @@ def service_of(runner: Runner, context: WorkerContext) -> DataflowService:
         options.get("dataflow_endpoint"),
         context.folder.conn_id if context.folder.url.startswith("gs://") else None,
         str(options.get("no_auth")).lower() == "true",
+        options.get("impersonate_service_account"),
     )
 
 
@@ -153,7 +153,7 @@ def _submit(
     # It would log the whole job, with every option.
     logging.getLogger("apache_beam.runners.dataflow.internal.apiclient").setLevel(logging.WARNING)
     try:
-        with submitting_with(credentials_for(service.conn_id)) if service.conn_id else nullcontext():
+        with submitting_with(service.credentials()) if service.conn_id else nullcontext():
             result = launch(options, expand, context)
     except DatasetError:
         raise

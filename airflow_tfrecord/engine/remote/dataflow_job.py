@@ -15,19 +15,40 @@ from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
 from airflow_tfrecord.storage.object_store import TRANSIENT_STATUSES
 
 _ENDED = ("DONE", "FAILED", "CANCELLED", "UPDATED", "DRAINED")
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _TIMEOUT_SECONDS = 60
 FIRST_WAIT_SECONDS = 1.0
 DEADLINE_SECONDS = 120.0
 
 
 class DataflowService(msgspec.Struct, frozen=True):
-    """Where jobs run, and how that is reached. It holds no secret."""
+    """
+    Where jobs run, and how that is reached. It holds no secret.
+
+    :param impersonated: A service account to act as, after any that delegate to it, with commas between them.
+    """
 
     project: str
     region: str
     endpoint: str | None = None
     conn_id: str | None = None
     no_auth: bool = False
+    impersonated: str | None = None
+
+    def credentials(self) -> Any:
+        import google.auth
+        from google.auth import impersonated_credentials
+        from google.auth.credentials import AnonymousCredentials
+
+        from airflow_tfrecord.storage.gcs import credentials_for
+
+        if self.no_auth:
+            return AnonymousCredentials()
+        own = credentials_for(self.conn_id) if self.conn_id else google.auth.default(_SCOPES)[0]
+        if not self.impersonated:
+            return own
+        *delegates, account = self.impersonated.split(",")
+        return impersonated_credentials.Credentials(own, account, _SCOPES, delegates)
 
     def active_job(self, name: str) -> DataflowJob | None:
         """Find a job by its name, which works only until it ends."""
@@ -97,14 +118,10 @@ class DataflowJob(msgspec.Struct, frozen=True):
 
 @cache
 def _client(service: DataflowService, kind: str) -> Any:
-    from google.auth.credentials import AnonymousCredentials
     from google.cloud import dataflow_v1beta3
 
-    from airflow_tfrecord.storage.gcs import credentials_for
-
-    credentials = credentials_for(service.conn_id) if service.conn_id else None
     return getattr(dataflow_v1beta3, f"{kind}V1Beta3Client")(
-        credentials=AnonymousCredentials() if service.no_auth else credentials,
+        credentials=service.credentials(),
         client_options={"api_endpoint": service.endpoint},
         transport="rest",
     )
