@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 SMALL_BYTES = 8 << 20
 # What an item counts as if the user's code runs for it. Nothing says how long that takes.
 UNKNOWN_BYTES = SMALL_BYTES
+# Dask's workers are there already, and start on a job within a second.
+_SMALL_BYTES_ON_DASK = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,14 @@ class Engine:
     def __exit__(self, *exception: object) -> None:
         self._close()
 
+    @property
+    def is_local(self) -> bool:
+        return self._runner.is_local
+
+    def is_worth_a_job(self, size: int) -> bool:
+        """Tell whether bookkeeping on so many bytes goes to the workers, and is not done in the task."""
+        return size >= (_SMALL_BYTES_ON_DASK if self._runner.name == DASK else SMALL_BYTES)
+
     def kill(self) -> None:
         """End the running job, and refuse further ones. This is safe in a signal handler."""
         self._caller.is_killed = True
@@ -110,7 +120,7 @@ class Engine:
             return
         sizes = _weights(job.sizes)
         with self._watching(Progress(job.title, job.examples, sum(sizes))) as advance:
-            if job.is_bookkeeping and sum(sizes) < SMALL_BYTES:
+            if job.is_bookkeeping and not self.is_worth_a_job(sum(sizes)):
                 with _in_this_thread(advance):
                     for item in job.items:
                         job.work(item)

@@ -1,15 +1,19 @@
 """Naming the content of each unit of input, by which the cache knows what was made of it."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import msgspec
 import xxhash
 
+from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.sources.spool import input_changed
 from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
 from airflow_tfrecord.staging.prepared import PinnedSource
+from airflow_tfrecord.staging.receipts import Receipts, map_over
 from airflow_tfrecord.staging.results import Build
+from airflow_tfrecord.staging.splits import named
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import CHUNK_BYTES, NotFoundError
@@ -17,11 +21,20 @@ from airflow_tfrecord.storage.store import CHUNK_BYTES, NotFoundError
 _Files = tuple[Location | None, tuple[InputFile, ...]]
 
 
-def unit_contents(cache: DatasetCache, source: PinnedSource) -> tuple[list[str], list[str]]:
+def unit_contents(
+    engine: Engine, build: Build, cache: DatasetCache, source: PinnedSource
+) -> tuple[list[str], list[str]]:
     """Name the rows of each unit. Also return the entries that remember the hashes of its files."""
     # These are read again by each stage. The rest are in the spool, which names them by their content.
     in_place = list(dict.fromkeys((unit.root, unit.files) for unit in source.units if unit.spool is None))
-    hashes = dict(zip(in_place, cache.folder.each(partial(_content_of, cache), in_place), strict=True))
+    memos, known = list(map(fingerprint, in_place)), cache.keys() if in_place else set()
+    sizes = [
+        sum(file.size for file in files) * (memo not in known)
+        for (_, files), memo in zip(in_place, memos, strict=True)
+    ]
+    receipts, work = Receipts(build.area.input, list[str], "prepare"), partial(_contents_of, cache)
+    found = map_over(engine, f"Hashing the input of {named(source.splits)}", receipts, work, in_place, sizes)
+    hashes = dict(zip(in_place, found, strict=True))
 
     # Another snapshot may well have the same rows.
     reader = source.reader or {
@@ -38,13 +51,17 @@ def unit_contents(cache: DatasetCache, source: PinnedSource) -> tuple[list[str],
             *filter(None, [unit.detail, unit.part]),
         )
 
-    return list(map(content_of, source.units)), list(map(fingerprint, in_place))
+    return list(map(content_of, source.units)), memos
 
 
 def note_use(cache: DatasetCache, build: Build, purpose: object, keys: list[str]) -> None:
     """Note that a build uses these entries, so that cleaning leaves them."""
     use = CacheUse(build.version_dir.url, build.staging.url, keys)
     cache.note_use(fingerprint(build.files.folder.url, purpose), use)
+
+
+def _contents_of(cache: DatasetCache, groups: Sequence[_Files]) -> list[str]:
+    return cache.folder.each(partial(_content_of, cache), groups)
 
 
 def _content_of(cache: DatasetCache, pinned: _Files) -> str:

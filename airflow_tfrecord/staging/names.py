@@ -3,12 +3,13 @@ Every name under ``.staging``, which lies beside a dataset's versions under a na
 
     VERSION-xxxx/                       an area: one for each spec and DAG run
         scan/  spool/                   prepare's receipts, and the rows that it kept
+        input/                          the hashes of input files, and where large ones are divided
         jobs/                           the items, ids and errors of jobs on a cluster
         BUILD_ID/prepared.json          the pinned input, the schema and the settings
         BUILD_ID/analysis/              accumulators, and the fitted transform
         BUILD_ID/dividing/              the sorted keys or classes of all splits, and what follows from them
         BUILD_ID/metadata/              the version's files that are not shards
-        BUILD_ID/splits/SPLIT/          runs/  merged-N/  buckets/  encoded.json
+        BUILD_ID/splits/SPLIT/          runs/  merged-N/  buckets/  statistics/  encoded.json
                                         plan.json  shards/  receipts/  finalized.json
     VERSION.claim                       in an object store, the lease
     VERSION.publisher-xxxx/             the heartbeat and the last file of its holder
@@ -44,6 +45,10 @@ class Area:
     @property
     def spool(self) -> Location:
         return self.folder / "spool"
+
+    @property
+    def input(self) -> Location:
+        return self.folder / "input"
 
     @property
     def jobs(self) -> Location:
@@ -112,6 +117,10 @@ class SplitFolder:
     @property
     def buckets(self) -> Location:
         return self.folder / "buckets"
+
+    @property
+    def statistics(self) -> Location:
+        return self.folder / "statistics"
 
     @property
     def encoded(self) -> Location:

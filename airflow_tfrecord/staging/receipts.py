@@ -4,17 +4,20 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from airflow_tfrecord.engine.engine import Engine, Job
 from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.staging.names import receipt_in
+from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 
 log = logging.getLogger(__name__)
 
 R = TypeVar("R")
+T = TypeVar("T")
 
 
 class Task(NamedTuple):
@@ -124,6 +127,22 @@ def collect_together(
             [work.receipts.required(name, receipts.get(name, made.get(name))) for name in work.tasks]
         )
     return collected
+
+
+def map_over(
+    engine: Engine,
+    title: str,
+    receipts: Receipts[list[R]],
+    work: Callable[[Sequence[T]], list[R]],
+    items: Sequence[T],
+    sizes: Sequence[int],
+) -> list[R]:
+    """Do bookkeeping that gives a result for each item: in the task, unstored, if there is little of it."""
+    if not engine.is_worth_a_job(sum(sizes)):
+        return work(items)
+    packs = [slice(pack.start, pack.stop) for pack in packs_of(sizes)]
+    tasks = {fingerprint(title, items[pack]): Task(items[pack], sum(sizes[pack])) for pack in packs}
+    return list(chain.from_iterable(receipts.collect(engine, title, work, tasks, noun="parts")))
 
 
 def sign(folder: Location, name: str, receipt: object) -> None:

@@ -112,15 +112,16 @@ class _Analysis:
         build, prepared = self.build, self.prepared
         cache = DatasetCache(build.cache) if build.cache else None
         in_cache = cache.keys() if cache else set()
+        analyzed = [source for source in prepared.sources if set(source.splits) & set(prepared.analyzed)]
+        roots = (unit.root for source in analyzed for unit in source.units if not unit.spool)
+        self.engine.work_in(build.worker_context(cache.uses if cache else None, *roots))
         # A row that will be set aside for any of its columns must not count.
         layout = prepared.stored_inputs if prepared.settings.max_bad_records else self.graph.columns_for(keys)
         layout = replace(layout, fields=layout.fields | self.graph.columns_for(keys).fields)
         readers: list[UnitReader] = []
         tasks, units = {}, []
-        for source in prepared.sources:
+        for source in (source for source in analyzed if source.units):
             splits = [split for split in source.splits if split in prepared.analyzed]
-            if not splits or not source.units:
-                continue
             reader = UnitReader.of(build, prepared, source, layout)
             which_rows = (
                 splits,
@@ -130,7 +131,7 @@ class _Analysis:
             )
             contents = [""] * len(source.units)
             if cache:
-                contents, memos = unit_contents(cache, source)
+                contents, memos = unit_contents(self.engine, build, cache, source)
                 contents = [
                     fingerprint(c, which_rows, *reader.rule_for(u))
                     for c, u in zip(contents, source.units, strict=True)
@@ -148,9 +149,6 @@ class _Analysis:
             readers.append(reader)
             units += source.units
         folder = build.files.analysis
-        self.engine.work_in(
-            build.worker_context(cache.uses if cache else None, *(u.root for u in units if not u.spool))
-        )
         objects = {name: self.objects[name] for name in keys if name in self.objects}
         work = UnitAnalyzer(self.staged(), keys, objects, readers, prepared.analyzed, folder, cache)
         receipts = Receipts(folder, Accumulated, "analyze", lambda done: done.file.is_intact_in(folder))

@@ -139,7 +139,8 @@ def _encode_units(
         if cache:
             # An entry for several units would be lost whenever one of them changed.
             packs = [
-                (keys, range(i, i + 1)) for i, keys in enumerate(cache_keys(cache, build, encoder, source))
+                (keys, range(i, i + 1))
+                for i, keys in enumerate(cache_keys(engine, cache, build, encoder, source))
             ]
         else:
             ranges = packs_of([unit.size for unit in source.units], WORTH_A_TASK)

@@ -5,6 +5,7 @@ A unit's runs are named by all that decides their bytes. Users' code has already
 yielded stands for it, and a change in the code that changes no row is still a hit.
 """
 
+from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.schema.layout import leaves
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.release import __version__
@@ -20,11 +21,11 @@ _IMAGE_RULES = 2
 
 
 def cache_keys(
-    cache: DatasetCache, build: Build, encoder: UnitEncoder, source: PinnedSource
+    engine: Engine, cache: DatasetCache, build: Build, encoder: UnitEncoder, source: PinnedSource
 ) -> list[list[str]]:
     """Name each unit's entry for each split, and note that this build uses those, so that they stay."""
     shuffle, reader = encoder.ordering.shuffle, encoder.reader
-    contents, memos = unit_contents(cache, source)
+    contents, memos = unit_contents(engine, build, cache, source)
     shared = [
         fingerprint(
             __version__,
