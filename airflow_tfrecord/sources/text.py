@@ -35,6 +35,7 @@ class Text(TableSource):
 
     templated_fields: ClassVar[tuple[str, ...]] = (*TableSource.templated_fields, "unit", "encoding")
     file_pattern: ClassVar[str] = rf"\.(txt|text|md){COMPRESSED}"
+    _read_to_divide: ClassVar[float] = 1 / 32
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -41,6 +41,7 @@ class TFRecord(TableSource):
     payload: Literal["example", "sequence_example", "bytes"] | None = None
 
     file_pattern: ClassVar[str] = r"(tfrec|\.record|\d-of-\d)(?!.*\.(json|crc|txt|pbtxt)$)"
+    _read_to_divide: ClassVar[float] = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()

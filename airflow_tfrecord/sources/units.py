@@ -36,6 +36,7 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     :param name: The file or the call. Units with one name continue each other.
     :param size: About how many bytes it holds, or None if that cannot be known.
     :param start: With ``stop`` and ``detail``, whatever its source needs to find it.
+    :param dividing_cost: For a large file that is yet to be divided, about how many bytes that reads.
 
     The scan fills in the rest:
 
@@ -71,6 +72,7 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     part: str = ""
     batch_bytes: int | None = None
     content: bytes | None = None
+    dividing_cost: int = 0
 
     @property
     def path(self) -> str:

@@ -51,6 +51,7 @@ class CSV(TableSource):
         "date_format",
     )
     file_pattern: ClassVar[str] = rf"\.(csv|tsv|tab){COMPRESSED}"
+    _read_to_divide: ClassVar[float] = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()

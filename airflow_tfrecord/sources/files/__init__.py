@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import os
 import re
 from abc import abstractmethod
@@ -11,6 +12,8 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 from urllib.parse import unquote
+
+from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.sources.base import Encoders, Listing, Needed, Output, Purpose, Source
@@ -120,6 +123,8 @@ class TableSource(FileSource):
     templated_fields: ClassVar[tuple[str, ...]] = (*FileSource.templated_fields, "key", "columns")
     # No setting, but what a stage has narrowed a copy to.
     _needed: ClassVar[Any] = None
+    # The share of a file that dividing it reads, if that is more than a footer. A worker then does it.
+    _read_to_divide: ClassVar[float] = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -133,6 +138,7 @@ class TableSource(FileSource):
 
     def listing(self, purpose: Purpose = Purpose()) -> Listing:
         from airflow_tfrecord.sources.files.finding import is_hidden, note_on_splits
+        from airflow_tfrecord.sources.files.opening import codec_of
 
         root, files, notes = self.find(is_hidden, purpose.output)
         notes += note_on_splits(files)
@@ -141,6 +147,8 @@ class TableSource(FileSource):
 
         def divide(file: InputFile) -> list[Unit]:
             whole = Unit(file.name, file.size, root, (file,))
+            if file.size > large and self._read_to_divide and not codec_of(file.name):
+                return [replace(whole, dividing_cost=math.ceil(file.size * self._read_to_divide))]
             return (
                 [whole] if self._is_left_whole(whole, len(files)) else self.divide(whole, file.size > large)
             )
@@ -210,8 +218,6 @@ def large_from(total_size: int) -> int:
 
 def byte_ranges(whole: Unit, cuts: Sequence[int]) -> list[Unit]:
     """Divide a file at these offsets."""
-    from msgspec.structs import replace
-
     edges = sorted({0, *cuts, whole.files[0].size})
     return [replace(whole, start=start, stop=stop, size=stop - start) for start, stop in pairwise(edges)]
 

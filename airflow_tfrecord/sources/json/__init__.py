@@ -47,6 +47,7 @@ class JSONLines(TableSource):
         "date_format",
     )
     file_pattern: ClassVar[str] = rf"\.(jsonl|ndjson|json){COMPRESSED}"
+    _read_to_divide: ClassVar[float] = 1 / 32
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -29,6 +29,7 @@ from airflow_tfrecord.stages.prepare.dividing import divided
 from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, features_for
 from airflow_tfrecord.stages.prepare.input_features import found_features, input_features
 from airflow_tfrecord.stages.prepare.passes import Passes
+from airflow_tfrecord.stages.prepare.pinning import Pinner
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.request import published_from, request_of
 from airflow_tfrecord.stages.prepare.scan import Scan, Scanner
@@ -112,7 +113,11 @@ def prepare(
     code = [(list(map(_code_of, s._functions)), encoded(s, secrets=True)) for s in sources.values()]
     passes = Passes(engine, area, spec.max_bad_records, fingerprint(attempt or secrets.token_hex(), code))
     scanner = Scanner(
-        passes, declare(own | fitted | dict(spec.features)), recipe.dividing_columns, purpose.declared
+        Pinner(engine, area),
+        passes,
+        declare(own | fitted | dict(spec.features)),
+        recipe.dividing_columns,
+        purpose.declared,
     )
     scans = {
         splits: _checked(recipe.settings, splits, scanner.scan(named(splits), source, listing))

@@ -20,6 +20,7 @@ from airflow_tfrecord.sources.mapped import Mapped
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.packing import units_to_pack
 from airflow_tfrecord.stages.prepare.passes import Pass, Passes
+from airflow_tfrecord.stages.prepare.pinning import Pinner
 from airflow_tfrecord.stages.prepare.roles import followed, informed
 from airflow_tfrecord.stages.prepare.scan_unit import Reading
 from airflow_tfrecord.steps.base import Step, needed_before, passed_on
@@ -79,6 +80,7 @@ class Scanner:
     :param declared: The features that the user has declared.
     """
 
+    pinner: Pinner
     passes: Passes
     declarations: Declarations
     kept: tuple[str, ...]
@@ -142,7 +144,8 @@ class Scanner:
             found = self.passes.collect(title, reader, reading)
         else:
             runs_code = source.user_function is not None and function is None
-            found = self.passes.run(f"Reading {title}", reading, listing.units, runs_code=runs_code)
+            units = self.pinner.pinned(title, reader, listing.units)
+            found = self.passes.run(f"Reading {title}", reading, units, runs_code=runs_code)
         found = replace(found, notes=reader._notes_on(found.listed, self.declared) + found.notes)
         if isinstance(window := getattr(source, "path", None), Window) and isinstance(source, TableSource):
             has_rows = dict.fromkeys([*listing.empty, *(unit.name for unit in listing.units)], False)

@@ -111,9 +111,7 @@ class Reading:
                     total.parts.append(found)
                     divided.append(replace(unit, content=None))
             except NotFoundError as error:
-                raise MissingInputError(
-                    f"{error.args[0]} was changed or removed while it was being read."
-                ) from None
+                raise changed_while_read(error.args[0]) from None
         tiny.flush()
         total.divided = None if divided == listed else divided
         return total
@@ -144,6 +142,11 @@ class Reading:
                 yield from encode_columns(item, encoders)
             else:
                 yield item
+
+
+def changed_while_read(url: str) -> MissingInputError:
+    """Say that a file is no longer the one that was listed."""
+    return MissingInputError(f"{url} was changed or removed while it was being read.")
 
 
 def _is_tiny(reader: Reader, unit: Unit) -> bool:
