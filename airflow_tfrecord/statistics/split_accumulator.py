@@ -84,7 +84,11 @@ class SplitAccumulator:
         return msgspec.json.encode((self._examples, features))
 
     def total(self, parts: Iterable[bytes]) -> SplitStatistics:
-        """Add up what other accumulators have saved."""
+        """Describe what other accumulators have saved."""
+        self.take_in(parts)
+        return SplitStatistics(self._examples, {path: _described(f) for path, f in self._features.items()})
+
+    def take_in(self, parts: Iterable[bytes]) -> None:
         rest = (msgspec.json.decode(part, type=tuple[int, dict[str, _SavedFeature]]) for part in parts)
         while some := list(islice(rest, _PARTS_AT_ONCE)):
             self._examples += sum(examples for examples, _ in some)
@@ -97,7 +101,6 @@ class SplitAccumulator:
                     feature.accumulator(name).take_in(
                         [each.accumulators[name] for each in saved if name in each.accumulators]
                     )
-        return SplitStatistics(self._examples, {path: _described(f) for path, f in self._features.items()})
 
     def _add(self, array: pa.Array, node: Node, path: str, lengths: Any) -> None:
         if isinstance(node, Group):

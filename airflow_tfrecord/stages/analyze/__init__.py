@@ -15,13 +15,14 @@ from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError, StagingError
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.release import __version__
+from airflow_tfrecord.stages.analyze.adding import Adder
 from airflow_tfrecord.stages.analyze.unit import Accumulated, UnitAnalyzer, entry_key
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.contents import note_use, unit_contents
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.staging.prepared import Prepared, load_prepared
-from airflow_tfrecord.staging.receipts import Receipts, Task
+from airflow_tfrecord.staging.receipts import Receipts, Task, map_over
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics import accumulators
@@ -35,8 +36,6 @@ from airflow_tfrecord.transform.results import results_of
 from airflow_tfrecord.transform.tracing import Transform, trace
 
 log = logging.getLogger(__name__)
-
-_UNITS_AT_ONCE = 32
 
 
 def analyze_dataset(build: Build, engine: Engine, transform: Transform | None = None) -> Build:
@@ -82,7 +81,9 @@ class _Analysis:
         wanted = [each for name in phase for each in nodes[name].inputs if nodes[each].op in ACCUMULATORS]
         keys = {name: self._computes(name) for name in wanted}
         files, units = self._pass(title, keys)
-        totals = self._added_up([name for name in keys if nodes[name].op != "gather_all"], files, units)
+        totals = self._added_up(
+            title, [name for name in keys if nodes[name].op != "gather_all"], files, units
+        )
         constants = Evaluator(self.graph, self.results)
         for name in phase:
             params, first = nodes[name].params, nodes[name].inputs[0]
@@ -159,28 +160,20 @@ class _Analysis:
             self.engine.note_cache_hits(hits)
         return [each.file for each in done], units
 
-    def _added_up(self, names: list[str], files: list[Stored], units: list[Unit]) -> dict[str, Any]:
-        """Merge the units' accumulators, a few at a time and always in the same order."""
-        held: dict[str, list[Any]] = {name: [] for name in names}
-        folds, is_exact = math.ceil(len(units) / _UNITS_AT_ONCE), any(unit.is_unordered for unit in units)
-        for count, found in enumerate(self._of_each_unit(files), 1):
-            for name, parts in held.items():
-                node = self.graph.nodes[name]
-                parts.append(found[name] if node.op == "combine" else accumulators.from_bytes(found[name]))
-                if count % _UNITS_AT_ONCE == 0 or count == len(units):
-                    parts[:] = [
-                        own.merged(self.objects[name], parts)
-                        if node.op == "combine"
-                        else accumulators.merge(parts)
-                    ]
-                    if node.op == "summary" and not is_exact and count < len(units):
-                        # All folds together move a rank no further than compressing the units did.
-                        parts[0] = accumulators.compress(parts[0], node.params["points"] * folds)
-        return {name: parts[0] for name, parts in held.items()}
-
-    def _of_each_unit(self, files: list[Stored]) -> Iterator[dict[str, bytes]]:
-        for file in files:
-            yield from msgspec.msgpack.decode(read_checked(self.build.files.analysis, file, "analyze"))
+    def _added_up(
+        self, title: str, names: list[str], files: list[Stored], units: list[Unit]
+    ) -> dict[str, Any]:
+        folder, nodes = self.build.files.analysis, {name: self.graph.nodes[name] for name in names}
+        objects = {name: self.objects[name] for name in names if name in self.objects}
+        adder = Adder(folder, nodes, objects, len(units), is_exact=any(unit.is_unordered for unit in units))
+        receipts, size = Receipts(folder, list[dict[str, bytes]], "analyze"), sum(f.size for f in files)
+        [totals] = (
+            map_over(self.engine, f"{title}, adding up", receipts, adder, [files], [size]) if names else [{}]
+        )
+        return {
+            name: total if nodes[name].op == "combine" else accumulators.from_bytes(total)
+            for name, total in totals.items()
+        }
 
     def _run_ptransform(self, title: str, name: str, files: list[Stored]) -> Results:
         from airflow_tfrecord.stages.analyze.ptransform import run_ptransform

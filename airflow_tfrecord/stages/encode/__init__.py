@@ -14,6 +14,7 @@ from airflow_tfrecord.sources.spool import input_changed
 from airflow_tfrecord.sources.units import ABSENT, ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.stages.encode.cache_keys import cache_keys
 from airflow_tfrecord.stages.encode.duplicates import count_buckets, duplicate_key
+from airflow_tfrecord.stages.encode.totals import total_statistics
 from airflow_tfrecord.stages.encode.unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.stages.encode.wide import widened
 from airflow_tfrecord.staging.bad_records import check_limit, in_fixed_order
@@ -78,8 +79,10 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         places = [divmod(row, ROWS_OF_A_UNIT) for row in clash]
         raise duplicate_key(split, [(*units[unit], row) for unit, row in places], duplicates, differing)
 
-    parts = (read_checked(runs_folder, each.accumulators, "encode") for each in encoded if each.accumulators)
-    statistics = SplitAccumulator(prepared.stored_layout).total(parts) if settings.statistics else None
+    parts, layout = [each.accumulators for each in encoded if each.accumulators], prepared.stored_layout
+    statistics = (
+        total_statistics(engine, split, area, layout, runs_folder, parts) if settings.statistics else None
+    )
     findings, left_out = total_of(each.findings for each in encoded), sum(each.left_out for each in encoded)
     lengths = [count.length for count in counts]
     save(
