@@ -88,7 +88,9 @@ class Engine:
 
     def is_worth_a_job(self, size: int) -> bool:
         """Tell whether bookkeeping on so many bytes goes to the workers, and is not done in the task."""
-        return size >= (_SMALL_BYTES_ON_DASK if self._runner.name == DASK else SMALL_BYTES)
+        # A small local file may be the task's alone.
+        is_quick = self._runner.name == DASK and not any(place.is_local for place in self._context.places)
+        return size >= (_SMALL_BYTES_ON_DASK if is_quick else SMALL_BYTES)
 
     def kill(self) -> None:
         """End the running job, and refuse further ones. This is safe in a signal handler."""

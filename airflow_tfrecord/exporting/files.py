@@ -125,7 +125,7 @@ def run_export(
             f"{output} holds the output of another program. Set overwrite to replace it."
         )
     try:
-        build = prepare(recipe, engine, area, attempt)
+        build = prepare(recipe, engine, area, attempt, stays_here=True)
     except EmptySplitError:
         raise EmptySplitError(f"There is nothing to export to {output}: the input has no rows.") from None
     check_not_its_own_input(build)

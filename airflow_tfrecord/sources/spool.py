@@ -83,4 +83,7 @@ def read_scanned(reader: Reader | None, unit: Unit, folder: Location) -> Iterato
 
 def input_changed(url: str) -> InputChangedError:
     """Say that an input file is not the one that was pinned."""
-    return InputChangedError(f"The input {url} was changed or removed in the middle of the build.")
+    hint = " On several machines, it needs the same content and modification time on each." * url.startswith(
+        "/"
+    )
+    return InputChangedError(f"The input {url} was changed or removed in the middle of the build.{hint}")

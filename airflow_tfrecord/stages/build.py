@@ -76,7 +76,7 @@ def _run_stages(engine: Engine, area: Area, spec: DatasetSpec) -> PublishedDatas
     from airflow_tfrecord.staging.unchanged import UNCHANGED, unchanged
 
     with engine:
-        prepared = prepare_dataset(spec, engine, area=area, may_recognize=True)
+        prepared = prepare_dataset(spec, engine, area=area, may_recognize=True, stays_here=True)
         if built := unchanged(prepared):
             log.info("%s", UNCHANGED)
             return publish_dataset([built.finalized(prepared, split) for split in spec.split_names])

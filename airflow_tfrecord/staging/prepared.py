@@ -1,9 +1,12 @@
 """What prepare settles for all later stages, and how a stage stores a document for the next."""
 
+import os
+import socket
 from typing import Any, TypeVar
 
 import msgspec
 
+from airflow_tfrecord.catalog.versions import is_complete
 from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.units import Unit
@@ -107,6 +110,16 @@ def load(build: Build, location: Location, kind: type[T], stage: str) -> T:
     if stage != "prepare":
         load_prepared(build)
         raise StagingError(f"The staged file {location} is gone or damaged.", stage)
+    if (
+        build.staging.is_local
+        and not os.path.exists(build.staging.url)
+        and not is_complete(build.version_dir)
+    ):
+        raise StagingError(
+            f"This machine, {socket.gethostname()}, has no {build.staging}, where an earlier task has left "
+            "its work. If tasks run on several machines, data_dir is not shared between them: put it in a "
+            "bucket, or mount it at the same path on each. If not, the staged work is gone or damaged."
+        )
     raise StagingError(
         f"The staged work in {build.files.folder} is gone or damaged. Publishing deletes it, "
         "and there is none if the version was there already when prepare ran."

@@ -1,6 +1,7 @@
 """Files on a local or mounted disk."""
 
 import errno
+import hashlib
 import os
 import secrets
 import shutil
@@ -8,10 +9,14 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from io import BufferedWriter
 from pathlib import Path
 
+import xxhash
+
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
+from airflow_tfrecord.storage.identities import digest_in, is_same_but_for_ctime, stamp_in
 from airflow_tfrecord.storage.store import BROKEN_LINK, CHUNK_BYTES, FileInfo, NotFoundError, Store
 
 _PERMANENT = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP)
@@ -57,7 +62,7 @@ class LocalStore(Store):
         with _named(url), open(url, "rb") as file:
             file.seek(start)
             data = file.read(-1 if stop is None else stop - start)
-            if identity is not None and _identity(os.fstat(file.fileno())) != identity:
+            if identity is not None and not _is_still(url, _identity(os.fstat(file.fileno())), identity):
                 raise NotFoundError(url)
             return data
 
@@ -119,6 +124,31 @@ def broken_link_in(url: str) -> str | None:
     """Return the part of a path that is a link to nothing, if there is one."""
     parts = (Path(url), *Path(url).parents)
     return next((str(part) for part in parts if os.path.islink(part) and not os.path.exists(part)), None)
+
+
+def digest_of(url: str, identity: str) -> str:
+    """Hash a file, which has to have the size and the modification time of this ``identity``."""
+    with _named(url):
+        now = _identity(os.stat(url))
+    if not is_same_but_for_ctime(now, identity):
+        raise NotFoundError(url)
+    return _digest(url, now)
+
+
+@lru_cache(1024)
+def _digest(url: str, identity: str) -> str:
+    with _named(url), open(url, "rb") as file:
+        digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+        if _identity(os.fstat(file.fileno())) != identity:
+            raise NotFoundError(url)
+    return digest
+
+
+def _is_still(url: str, now: str, pinned: str) -> bool:
+    if now == stamp_in(pinned):
+        return True
+    digest = digest_in(pinned)
+    return bool(digest) and is_same_but_for_ctime(now, pinned) and _digest(url, now) == digest
 
 
 def _info(url: str, found: os.stat_result) -> FileInfo:

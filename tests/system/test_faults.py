@@ -92,7 +92,7 @@ def test_every_source_step_and_split_rule_ends_as_a_clean_build_after_any_write_
                 ) as fault,
                 Engine() as engine,
             ):
-                prepared = prepare_dataset(spec, engine)
+                prepared = prepare_dataset(spec, engine, stays_here=True)
                 for split in spec.split_names:
                     encode_split(prepared, split, engine)
             if not fault.has_struck:

@@ -1,13 +1,11 @@
 """Analyze: fit the transform, with one pass over the chosen splits for each phase of its analyzers."""
 
 import logging
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from airflow_tfrecord.engine import pickling
@@ -26,7 +24,7 @@ from airflow_tfrecord.staging.receipts import Receipts, Task, map_over
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics import accumulators
-from airflow_tfrecord.storage.checked import Stored, fingerprint, read_checked
+from airflow_tfrecord.storage.checked import Stored, fingerprint
 from airflow_tfrecord.transform import own
 from airflow_tfrecord.transform.evaluation import Evaluator, Results
 from airflow_tfrecord.transform.fitted import FittedTransform

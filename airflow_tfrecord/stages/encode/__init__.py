@@ -10,15 +10,16 @@ from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.schema.layout import leaves
 from airflow_tfrecord.shuffle.buckets import bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.shards import check_shardable
-from airflow_tfrecord.sources.spool import input_changed
-from airflow_tfrecord.sources.units import ABSENT, ROWS_OF_A_UNIT, Unit
+from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.stages.encode.cache_keys import cache_keys
 from airflow_tfrecord.stages.encode.duplicates import count_buckets, duplicate_key
+from airflow_tfrecord.stages.encode.input import check_unchanged
 from airflow_tfrecord.stages.encode.totals import total_statistics
 from airflow_tfrecord.stages.encode.unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.stages.encode.wide import widened
 from airflow_tfrecord.staging.bad_records import check_limit, in_fixed_order
 from airflow_tfrecord.staging.cache import DatasetCache
+from airflow_tfrecord.staging.digests import Hasher
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.merge import are_intact, merge_runs
 from airflow_tfrecord.staging.packing import WORTH_A_TASK, packs_of
@@ -27,9 +28,7 @@ from airflow_tfrecord.staging.receipts import Receipts, Task, Work, collect_toge
 from airflow_tfrecord.staging.results import Build, EncodedSplit
 from airflow_tfrecord.staging.splits import StagedRuns, named
 from airflow_tfrecord.staging.unit_rows import UnitReader
-from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
-from airflow_tfrecord.storage.checked import read_checked
-from airflow_tfrecord.storage.location import Location, stat_all
+from airflow_tfrecord.storage.location import Location
 
 
 def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
@@ -60,7 +59,7 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         set_aside, max((unit for _, unit in units), key=lambda unit: unit.is_unordered)
     )
     for source in sources:
-        _check_unchanged(source)
+        check_unchanged(Hasher(engine, build.area, build.version_dir, cache), source)
     check_limit(prepared.set_aside + set_aside, settings.max_bad_records)
     check_shardable(split, sum(run.count for run in runs), settings.num_shards)
 
@@ -96,15 +95,6 @@ def check_split(split: str, splits: list[str]) -> None:
     """Refuse a split that the dataset does not have."""
     if split not in splits:
         raise InvalidSpecError(f'The dataset has no split "{split}". It has: {", ".join(splits)}.')
-
-
-def _check_unchanged(source: PinnedSource) -> None:
-    files = {
-        unit.root / file.name: file.identity for unit in source.files if unit.root for file in unit.files
-    }
-    for (location, identity), now in zip(files.items(), stat_all(list(files)), strict=True):
-        if (now.identity if now else ABSENT) != identity:
-            raise input_changed(location.url)
 
 
 def _encoder(

@@ -34,6 +34,7 @@ from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.request import published_from, request_of
 from airflow_tfrecord.stages.prepare.scan import Scan, Scanner
 from airflow_tfrecord.stages.prepare.settling import settle, with_outputs
+from airflow_tfrecord.staging.digests import Hasher, on_any_machine
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.prepared import Prepared, save
@@ -54,6 +55,7 @@ def prepare_dataset(
     area: Area | None = None,
     is_alone: bool = False,
     may_recognize: bool = False,
+    stays_here: bool = False,
 ) -> Build:
     """
     Read all of a dataset's input once, and store what the later stages need to know of it.
@@ -63,11 +65,14 @@ def prepare_dataset(
     :param area: The staging area, if it is not the run's.
     :param is_alone: Whether the engine ends after this stage, so that starting its workers early is a waste.
     :param may_recognize: Whether the caller asks if the build is ``unchanged``, and then runs only publish.
+    :param stays_here: Whether this process runs the later stages too.
     """
     recipe = Recipe.of_dataset(spec)
     existing.check_replaceable(recipe.destination, None, overwrite=recipe.overwrite)
     area = area or recipe.area(run)
-    build = prepare(recipe, engine, area, attempt, is_alone=is_alone, may_recognize=may_recognize)
+    build = prepare(
+        recipe, engine, area, attempt, is_alone=is_alone, may_recognize=may_recognize, stays_here=stays_here
+    )
     existing.check_replaceable(recipe.destination, build.metadata, overwrite=recipe.overwrite)
     return build
 
@@ -80,6 +85,7 @@ def prepare(
     *,
     is_alone: bool = False,
     may_recognize: bool = False,
+    stays_here: bool = False,
 ) -> Build:
     """List the sources, scan them, settle the schema, and name the build by all of that."""
     spec, sources = recipe.spec, recipe.spec._sources
@@ -103,7 +109,11 @@ def prepare(
         save(build.files.prepared, built)
         return build
     places = [*(unit.root for unit in units), *(place for step in steps for place in step.locations)]
-    engine.work_in(WorkerContext.of(recipe.destination, area.jobs, places))
+    engine.work_in(
+        WorkerContext.of(
+            recipe.destination, area.jobs, [*places, recipe.cache.uses if recipe.cache else None]
+        )
+    )
     if not is_alone:
         engine.expect([None] if spec._has_own_code else [unit.size for unit in units])
 
@@ -112,8 +122,11 @@ def prepare(
     declare = partial(Declarations.of, takes_payloads=recipe.settings.record_format.takes_whole)
     code = [(list(map(_code_of, s._functions)), encoded(s, secrets=True)) for s in sources.values()]
     passes = Passes(engine, area, spec.max_bad_records, fingerprint(attempt or secrets.token_hex(), code))
+    hasher = (
+        None if stays_here and engine.is_local else Hasher(engine, area, recipe.destination, recipe.cache)
+    )
     scanner = Scanner(
-        Pinner(engine, area),
+        Pinner(engine, area, hasher),
         passes,
         declare(own | fitted | dict(spec.features)),
         recipe.dividing_columns,
@@ -134,7 +147,7 @@ def prepare(
     prepared = settle(recipe, declarations, scans)
     given = given._on(prepared.layout) if given else None
     prepared = with_about(with_outputs(prepared, recipe, given, declarations), about)
-    name = fingerprint(__version__, prepared, spec.worker_memory)
+    name = fingerprint(__version__, _on_any_machine(prepared) if hasher else prepared, spec.worker_memory)
     build = _build(recipe, area, units, name, _metadata_id(prepared))
     request = None if passes.unrepeatable else request
     save(build.files.prepared, replace(divided(build, prepared, engine), request=request))
@@ -155,6 +168,18 @@ def _build(recipe: Recipe, area: Area, units: list[Unit], name: str, metadata: s
         worker_memory=recipe.spec.worker_memory,
         dataset=recipe.settings.name,
     )
+
+
+def _on_any_machine(prepared: Prepared) -> Prepared:
+    sources = [
+        replace(
+            source,
+            files=list(map(on_any_machine, source.files)),
+            units=list(map(on_any_machine, source.units)),
+        )
+        for source in prepared.sources
+    ]
+    return replace(prepared, sources=sources)
 
 
 def _checked(settings: Settings, splits: tuple[str, ...], scans: list[Scan]) -> list[Scan]:

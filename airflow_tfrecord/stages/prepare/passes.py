@@ -19,6 +19,7 @@ from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.prepare.scan_unit import Reading, Scanned
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside
+from airflow_tfrecord.staging.digests import on_any_machine
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.packing import WORTH_A_TASK, packs_of
 from airflow_tfrecord.staging.receipts import Receipts, Task
@@ -121,8 +122,9 @@ class Passes:
             return Task(own, sum(sizes) + len(own) * _OPENING_BYTES)
 
         packs = packs_of([unit.size for unit in units], 0 if attempt else WORTH_A_TASK // 2)
+        named = list(map(on_any_machine, units))
         tasks = {
-            fingerprint((__version__, title, seen), pack.start, units[pack.start : pack.stop], attempt): task(
+            fingerprint((__version__, title, seen), pack.start, named[pack.start : pack.stop], attempt): task(
                 pack
             )
             for pack in packs

@@ -1,0 +1,86 @@
+"""Hashing local input, so that a task or a worker on another machine can tell that its copy is the same."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import replace
+
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.sources.units import InputFile, Unit
+from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
+from airflow_tfrecord.staging.names import Area
+from airflow_tfrecord.staging.receipts import Receipts, map_over
+from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
+from airflow_tfrecord.storage.identities import digest_in
+from airflow_tfrecord.storage.local import digest_of
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import NotFoundError
+
+Group = tuple[Location, tuple[InputFile, ...]]
+
+# Opening a file takes about as long as hashing this much of it.
+_OPENING_BYTES = 8 << 10
+
+
+@dataclass(frozen=True)
+class Hasher:
+    """Hashes the input of a build. With a ``cache``, later builds on this machine need not do it again."""
+
+    engine: Engine
+    area: Area
+    version_dir: Location
+    cache: DatasetCache | None
+
+    def digests(self, title: str, groups: list[Group]) -> list[list[str | None]]:
+        """Return the digest of each file, or None for one that is gone or has changed."""
+        memos, known = list(map(_memo_of, groups)), set[str | None]()
+        if self.cache and groups:
+            use = CacheUse(self.version_dir.url, self.area.folder.url, memos)
+            self.cache.note_use(fingerprint(self.area.folder.url, title), use)
+            known = self.cache.keys()
+        sizes = [
+            sum(file.size + _OPENING_BYTES for file in files) * (memo not in known)
+            for (_, files), memo in zip(groups, memos, strict=True)
+        ]
+        receipts = Receipts(self.area.input, list[list[str | None]], "prepare", _are_all_there)
+        return map_over(self.engine, title, receipts, partial(_digests_of_each, self.cache), groups, sizes)
+
+
+def on_any_machine(unit: Unit) -> Unit:
+    """Leave out of a unit the times of the files whose content is known, to name work by it."""
+    if not (unit.root and unit.root.is_local and any(digest_in(file.identity) for file in unit.files)):
+        return unit
+    return replace(unit, files=tuple(replace(file, identity=digest_in(file.identity)) for file in unit.files))
+
+
+def _memo_of(group: Group) -> str:
+    return fingerprint("digests", group)
+
+
+def _are_all_there(found: list[list[str | None]]) -> bool:
+    return all(None not in digests for digests in found)
+
+
+def _digests_of_each(cache: DatasetCache | None, groups: Sequence[Group]) -> list[list[str | None]]:
+    return cache.folder.each(partial(_remembered, cache), groups) if cache else list(map(_digests, groups))
+
+
+def _remembered(cache: DatasetCache, group: Group) -> list[str | None]:
+    memo = cache.entry(_memo_of(group))
+    found = read_sealed(memo, list[str | None])
+    if found is None:
+        found = _digests(group)
+        if None not in found:
+            memo.write([seal(found)])
+    return found
+
+
+def _digests(group: Group) -> list[str | None]:
+    def digest(file: InputFile) -> str | None:
+        try:
+            return digest_of((group[0] / file.name).url, file.identity)
+        except NotFoundError:
+            return None
+
+    return list(map(digest, group[1]))
