@@ -16,6 +16,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.containers import arrow, avro_reading
 from airflow_tfrecord.sources.detection import detect_format
 from tests.support.building import content_of, head, types
+from tests.support.stages import units_of
 
 MOMENT = dt.datetime(2026, 1, 1, tzinfo=dt.UTC)
 FIELDS = {
@@ -102,7 +103,7 @@ def test_large_file_is_divided_and_keeps_its_rows_and_their_keys(project, monkey
     whole = content_of(project.build(kind(path)))
     monkeypatch.setattr(sources.files, "UNIT_BYTES", 6000)
     monkeypatch.setattr(module, "UNIT_BYTES", 6000)
-    assert len(kind(path).listing().units) > 3
+    assert len(units_of(kind(path))) > 3
     assert content_of(project.build(kind(path))) == whole
 
 

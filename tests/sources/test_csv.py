@@ -15,6 +15,7 @@ from airflow_tfrecord.sources import files
 from airflow_tfrecord.sources.csv import reader
 from airflow_tfrecord.sources.csv.records import last_record_end, quote_edges
 from tests.support.building import files_of, head
+from tests.support.stages import units_of
 
 CLEAN = "name,price,ok\nMüsli,1.5,true\nTea,20,false\n"
 ROWS = [{"name": "Müsli", "price": 1.5, "ok": True}, {"name": "Tea", "price": 20, "ok": False}]
@@ -186,7 +187,7 @@ def test_divided_file_keeps_quoted_cells_and_row_numbers(project, request):
     whole = project.build(source, version="1.0.0", data_dir=project.folder / "whole")
     request.getfixturevalue("small_units")
 
-    assert len(source.listing().units) > 5
+    assert len(units_of(source)) > 5
     assert files_of(project.build(source, version="1.0.0")) == files_of(whole)
     assert project.rows(source, version="2.0.0") == [
         {"n": n, "text": cell, "size": '5" pipe'} for n in range(500)

@@ -14,6 +14,7 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.sources import files
 from airflow_tfrecord.sources.json import values as json_values
 from tests.support.building import load, types
+from tests.support.stages import units_of
 
 RECORDS = [
     {"id": 2**63 - 1, "score": 1, "at": "1970-01-02", "tags": ["a"], "user": {"zip": "007"}},
@@ -85,7 +86,7 @@ def test_large_file_is_divided_between_lines(project, monkeypatch):
     monkeypatch.setattr(files, "UNIT_BYTES", 500)
     monkeypatch.setattr("airflow_tfrecord.sources.files.lines.UNIT_BYTES", 500)
     source = project.jsonl("".join(f'{{"x": {n}}}\n' for n in range(300)))
-    assert len(source.listing().units) > 5
+    assert len(units_of(source)) > 5
     assert project.column(source)[1] == list(range(300))
 
 

@@ -7,6 +7,7 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.errors import MissingInputError
 from airflow_tfrecord.sources import files, tfrecord
 from tests.support.building import head, types
+from tests.support.stages import units_of
 
 
 def example(**features):
@@ -91,5 +92,5 @@ def test_large_file_is_divided_between_records(project, monkeypatch):
     monkeypatch.setattr(files, "UNIT_BYTES", 1000)
     monkeypatch.setattr(tfrecord, "UNIT_BYTES", 1000)
     source = sources.TFRecord(write(project, [example(x=[n]) for n in range(200)]))
-    assert len(source.listing().units) > 5
+    assert len(units_of(source)) > 5
     assert project.column(source)[1] == list(range(200))

@@ -6,7 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_tfrecord import sources
+from airflow_tfrecord import sources, transform
+from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records import example
 from airflow_tfrecord.schema import conform
@@ -141,3 +142,29 @@ def test_csv_row_past_the_limit_is_refused_before_its_end_is_read(project, monke
     monkeypatch.setattr(reader, "_BLOCK_CHARACTERS", 100)
     source = project.csv(f"a,b\n1,x\n2,{quote}{'x' * 1200}{quote}\n")
     assert "row longer than the limit of 1,000 bytes" in project.refusal(source)
+
+
+@pytest.mark.usefixtures("without_pipelines")
+def test_bookkeeping_on_the_workers_gives_the_same_bytes(project, monkeypatch):
+    for part in range(7):
+        rows = {
+            "n": range(part * 1000, part * 1000 + 1000),
+            "word": [f"w{n % (part + 2)}" for n in range(1000)],
+        }
+        source = sources.Parquet(project.parquet(rows, f"{part}.parquet").path.parent)
+
+    def build(name):
+        def fitted(row):
+            return {
+                "n": transform.scale_to_z_score(row["n"]),
+                "part": transform.bucketize(row["n"], 3),
+                "word": row["word"],
+            }
+
+        places = {"data_dir": project.folder / name, "cache_dir": project.folder / f"{name}-cache"}
+        return files_of(project.build(source, version="1.0.0", transform=fitted, **places))
+
+    in_the_task = build("task")
+    monkeypatch.setattr(Engine, "is_worth_a_job", lambda self, size: True)
+    monkeypatch.setattr("airflow_tfrecord.stages.encode.totals.FAN_IN", 2)
+    assert build("workers") == in_the_task

@@ -8,7 +8,10 @@ from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
 from airflow_tfrecord.stages.prepare import prepare_dataset
+from airflow_tfrecord.stages.prepare.pinning import Pinner
 from airflow_tfrecord.stages.write import write_shards
+from airflow_tfrecord.staging.names import Area
+from airflow_tfrecord.storage.location import Location
 
 
 def finalized(spec, run=""):
@@ -35,3 +38,9 @@ def use_budget(monkeypatch, **sizes):
     """Make a small input take the paths of a huge one."""
     budget = dataclasses.replace(Budget.of(None), **sizes)
     monkeypatch.setattr(Budget, "of", lambda memory: budget)
+
+
+def units_of(source):
+    """Return the units that the scan of a source gets."""
+    with Engine() as engine:
+        return Pinner(engine, Area(Location("/unused")), None).pinned("train", source, source.listing().units)
