@@ -57,8 +57,12 @@ class Front(ThreadingHTTPServer):
     def reset(self):
         self.fault = lambda request: None
         self.requests = []
+        self.sent = []
         self.credentials = {}
         self.folders = None
+
+    def bytes_sent_to(self, secret):
+        return sum(size for authorization, size in self.sent if secret in authorization)
 
     def handle_error(self, request, client_address):
         """Clients are killed in the middle of requests on purpose."""
@@ -197,6 +201,8 @@ class _Handler(BaseHTTPRequestHandler):
             # Some stores do not tell limited credentials that a name is free.
             if reply.status == 404 and front.folders is not None and request.method in ("GET", "HEAD"):
                 reply = front.refusal(403)
+        if fault != "cut":
+            front.sent.append((headers.get("authorization", ""), len(reply.body)))
         if fault == "unsized" and reply.body.startswith((b"{", b"<")):
             self._send(reply, len(reply.body) // 2, is_sized=False)
         elif fault not in ("cut", "lost"):
