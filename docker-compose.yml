@@ -24,7 +24,15 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
       gcs: {condition: service_started}
+    # The key that encrypts Connections is made once, and lasts as long as the database does.
+    command:
+      - sh
+      - -c
+      - >-
+        test -s /keys/fernet || (umask 077 && head -c 32 /dev/urandom | basenc --base64url >/keys/fernet)
+        && exec airflow standalone
     environment:
+      AIRFLOW__CORE__FERNET_KEY_CMD: cat /keys/fernet
       AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg2://airflow@postgres/airflow
       AIRFLOW__CORE__DAGS_FOLDER: /dags
       AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION: "false"
@@ -37,7 +45,7 @@ services:
       AIRFLOW__TFRECORD__BEAM_OPTIONS: '{"dask_client_address": "tcp://dask-scheduler:8786"}'
       STORAGE_EMULATOR_HOST: http://gcs:9023
       NO_GCE_CHECK: "true"
-    volumes: [./dags:/dags:ro, data:/data]
+    volumes: [./dags:/dags:ro, data:/data, keys:/keys]
     ports: ["127.0.0.1:8080:8080"]
 
   # With "--profile dask". To send jobs there, start Airflow with TFRECORD_RUNNER=DaskRunner.
@@ -61,3 +69,4 @@ services:
 volumes:
   postgres:
   data:
+  keys:

@@ -1,6 +1,7 @@
 """The example DAGs, on Airflow with PostgreSQL."""
 
 import json
+import os
 import shutil
 import subprocess
 from itertools import combinations
@@ -10,10 +11,11 @@ import psycopg
 import pytest
 import tensorflow_datasets as tfds
 import yaml
+from cryptography.fernet import Fernet
 
 from airflow_tfrecord import latest_version
 from airflow_tfrecord.storage.location import Location
-from tests.support.airflow import DagRun, running_airflow
+from tests.support.airflow import BIN, DagRun, running_airflow
 from tests.support.buckets import wait_until
 from tests.support.building import files_of, load
 from tests.support.postgres import running_postgres
@@ -145,6 +147,23 @@ def test_compose_file_publishes_its_ports_on_loopback_only():
     assert {port.split(":")[0] for port in ports} == {"127.0.0.1"}
     if program := shutil.which("docker-compose"):
         subprocess.run([program, "config", "--quiet"], cwd=ROOT, check=True)
+
+
+def test_compose_file_keeps_its_fernet_key_when_the_container_is_made_anew(tmp_path):
+    text = (ROOT / "docker-compose.yml").read_text().replace("/keys/", f"{tmp_path}/")
+    service = yaml.safe_load(text)["services"]["airflow"]
+
+    def key_in(home):
+        command = [
+            word.replace("standalone", "config get-value core fernet_key") for word in service["command"]
+        ]
+        env = os.environ | {name: value for name, value in service["environment"].items() if "FERNET" in name}
+        env |= {"AIRFLOW_HOME": str(tmp_path / home), "PATH": f"{BIN}:{env['PATH']}"}
+        return subprocess.check_output(command, env=env, text=True).split()[-1]
+
+    secret = Fernet(key_in("first")).encrypt(b"password")
+    assert Fernet(key_in("second")).decrypt(secret) == b"password"
+    assert (tmp_path / "fernet").stat().st_mode & 0o777 == 0o600
 
 
 def test_rides_go_from_postgresql_to_splits_that_share_no_rider(airflow, data_dir):
