@@ -36,6 +36,13 @@ PYTHON
   echo "Installed from $name, and used, on $("$bin/python" --version)."
 }
 
+# Each extra has to fit the constraints by itself.
+for extra in $("$checkout/.venv/bin/python" -c 'import importlib.metadata as m; print(*m.metadata("airflow-tfrecord").get_all("Provides-Extra"))'); do
+  "$UV" pip compile --quiet "$checkout/pyproject.toml" --python "$checkout/.venv/bin/python" --extra "$extra" \
+    --constraint "$checkout/constraints.txt" >/dev/null
+  echo "The extra $extra resolves."
+done
+
 "$UV" build --quiet --out-dir dist "$checkout"
 check wheel "$(python_like 3.13)" dist/*.whl
 check git "$(python_like 3.12)" "git+file://$checkout"
