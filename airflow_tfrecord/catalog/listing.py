@@ -51,7 +51,9 @@ def versions_of(dataset: Location) -> list[ListedVersion]:
     names = {folder.name for folder in version_folders(dataset)} | state.withdrawn.keys()
     names |= {change.version for change in state.aliases.values()}
     folders = sorted((dataset / name for name in names), key=rank_of, reverse=True)
-    return dataset.each(lambda folder: _listed(folder, state), folders)
+    found = dataset.each(lambda folder: _listed(folder, state), folders)
+    # Some stores go on listing a folder that has been emptied.
+    return [each for each in found if each.state != "missing" or each.aliases]
 
 
 def _listed(version_dir: Location, state: State) -> ListedVersion:

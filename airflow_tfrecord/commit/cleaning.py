@@ -80,8 +80,9 @@ class Cleaning:
         """Tell whether a build is at this version, or an interrupted overwrite has yet to be undone."""
         staging = Staging.of_version(version_dir)
         files, folders = staging.root.store.children(staging.root.url)
-        at_work = [version_at_work_in(version_dir.at(url)) for url in folders if url not in self.staging]
-        return version_dir.name in at_work or any(file.url == staging.replaced_is_whole.url for file in files)
+        areas = [version_dir.at(url) for url in folders if url not in self.staging]
+        is_at_work = any(version_at_work_in(area) == version_dir.name and area.has_files() for area in areas)
+        return is_at_work or any(file.url == staging.replaced_is_whole.url for file in files)
 
     def _clean_versions(self, dataset: Location, *, is_config: bool) -> None:
         complete, state = 0, state_of(dataset)
@@ -149,7 +150,7 @@ class Cleaning:
 
     def _is_alive(self, use: CacheUse, dataset: Location) -> bool:
         version_dir, staging = dataset.at(use.version_dir), dataset.at(use.staging)
-        if staging.url not in self.staging and any(staging.store.children(staging.url)):
+        if staging.url not in self.staging and staging.has_files():
             return True
         # In this order, as publishing makes the version before it clears the staging area.
         return version_dir.url not in self.versions and is_complete(version_dir)

@@ -80,7 +80,7 @@ def _differs(version_dir: Location, content: str, *, overwrite: bool) -> bool:
 def _published(version_dir: Location) -> Manifest | None:
     files, folders = version_dir.store.children(version_dir.url)
     names = {version_dir.relative(file.url) for file in files}
-    if (names or folders) and MANIFEST not in names:
+    if (names or (folders and version_dir.has_files())) and MANIFEST not in names:
         raise VersionExistsError(
             f"{version_dir} already exists, and airflow-tfrecord did not write it. {_FIX}"
         )

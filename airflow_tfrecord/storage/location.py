@@ -99,6 +99,10 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
         """List the files that lie directly in this folder, by name."""
         return {self.relative(file.url): file for file in self.store.children(self.url)[0]}
 
+    def has_files(self) -> bool:
+        """Tell whether a file lies in this folder at any depth. Some stores go on listing an emptied one."""
+        return next(self.store.walk(self.url), None) is not None
+
     def read(self, start: int = 0, stop: int | None = None, identity: str | None = None) -> bytes:
         """Read a range, but not of an object whose stored bytes are not the file that was uploaded."""
         data = self.store.read(self.url, start, stop, identity)

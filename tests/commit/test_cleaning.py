@@ -2,9 +2,11 @@ import pytest
 from click.testing import CliRunner
 
 from airflow_tfrecord import latest_version
+from airflow_tfrecord.catalog.listing import versions_of
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.commit import lease
 from airflow_tfrecord.stages.publish import publish_dataset
+from airflow_tfrecord.storage.location import Location
 from tests.support.building import head
 from tests.support.faults import interrupted
 from tests.support.stages import everything_in, finalized
@@ -116,3 +118,13 @@ def test_each_config_keeps_its_own_and_a_whole_data_dir_is_refused(project):
         "4.0.0",
         "5.0.0",
     ]
+
+
+def test_emptied_folders_are_neither_a_build_nor_a_version(project):
+    for version in ("1.0.0", "2.0.0"):
+        project.build(project.csv("x\n1\n"), version=version)
+    dataset = project.data_dir / "shop"
+    for left in (f".staging/1.0.0-{'0' * 16}/scan", "3.0.0"):
+        (dataset / left).mkdir(parents=True)
+    assert f"Removed {dataset}/1.0.0" in clean(dataset, "--keep", 1)
+    assert [each.version for each in versions_of(Location(str(dataset)))] == ["2.0.0"]
