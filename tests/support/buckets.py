@@ -1,5 +1,6 @@
-"""Fixtures for the three stores. GCS and S3 are emulators on loopback, each behind a front."""
+"""Fixtures for the three stores. GCS and S3 are servers on loopback, each behind a front."""
 
+import json
 import os
 import secrets
 import socket
@@ -13,7 +14,7 @@ import pytest
 
 from airflow_tfrecord.storage import object_store
 from airflow_tfrecord.storage.location import Location
-from tests.support.front import Front, GCSFront, Request, S3Front
+from tests.support.front import Front, GCSFront, RealS3Front, Request, S3Front
 
 
 def free_port():
@@ -34,13 +35,25 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seaweedfs", metavar="WEED", help="Run only the tests of S3, against this program.")
+
+
+def pytest_collection_modifyitems(config, items):
+    def uses_s3(item):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        return "s3" in (*item.fixturenames, given.get("site"), given.get("bucket_site"))
+
+    if config.getoption("seaweedfs"):
+        items[:] = filter(uses_s3, items)
+
+
 @contextmanager
-def _emulator(folder, front_class, *arguments):
-    port = free_port()
-    command = [sys.executable, "-m", *arguments, "--host", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as process:
+def _server(folder, front_class, port, command, **options):
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, **options) as process,
+    ):
         try:
             wait_until(lambda: is_listening(port))
             front = front_class(port)
@@ -48,6 +61,29 @@ def _emulator(folder, front_class, *arguments):
             front.shutdown()
         finally:
             process.kill()
+
+
+def _emulator(folder, front_class, *arguments):
+    port = free_port()
+    command = [sys.executable, "-m", *arguments, "--host", "127.0.0.1", "--port", str(port)]
+    return _server(folder, front_class, port, command)
+
+
+def _seaweedfs(folder, program):
+    parts = ("master", "volume", "filer", "s3")
+    options = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+    options |= {f"{part}.localSocket": f"{part}.sock" for part in parts[2:]}
+    options |= {"ip": "127.0.0.1", "ip.bind": "127.0.0.1", "dir": folder, "s3.port.iceberg": 0}
+    # Each bucket takes volumes of its own: seven, unless the environment says one.
+    options |= {"master.telemetry": "false", "master.volumeSizeLimitMB": 64, "volume.max": 500}
+    # The front checks keys. The server cannot, as the front's shorter pages break a request's signature.
+    anyone = {"name": "anonymous", "actions": ["Admin:bucket-*", "Read", "List", "Write"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [anyone]}))
+    options |= {"s3.config": "s3.json", "s3.iam": "false"}
+    command = [os.path.abspath(program), "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
+    return _server(
+        folder, RealS3Front, options["s3.port"], command, env={"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+    )
 
 
 @pytest.fixture(scope="session")
@@ -60,8 +96,8 @@ def gcs(tmp_path_factory):
 
 
 @contextmanager
-def running_s3(folder):
-    with _emulator(folder, S3Front, "moto.server") as front:
+def running_s3(folder, seaweedfs=None):
+    with _seaweedfs(folder, seaweedfs) if seaweedfs else _emulator(folder, S3Front, "moto.server") as front:
         os.environ.update(
             AWS_ENDPOINT_URL=front.url,
             AWS_ACCESS_KEY_ID="testing",
@@ -73,8 +109,8 @@ def running_s3(folder):
 
 
 @pytest.fixture(scope="session")
-def s3(tmp_path_factory):
-    with running_s3(tmp_path_factory.mktemp("s3")) as front:
+def s3(tmp_path_factory, pytestconfig):
+    with running_s3(tmp_path_factory.mktemp("s3"), pytestconfig.getoption("seaweedfs")) as front:
         yield front
 
 

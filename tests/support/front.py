@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import threading
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
@@ -163,9 +164,12 @@ class S3Front(Front):
             unquote(path).lstrip("/").partition("/")[2] or request.query.get("prefix", "") for path in paths
         ]
 
-    def serve(self, request):
+    def forward(self, request):
         if "list-type" in request.query:
             request = request._replace(target=f"{request.target}&max-keys={PAGE_SIZE}")
+        return super().forward(request)
+
+    def serve(self, request):
         if wanted := request.headers.get("x-amz-copy-source-if-match"):
             source = self.forward(
                 Request(
@@ -178,6 +182,18 @@ class S3Front(Front):
             if source.status == 200 and source.headers["etag"] != wanted:
                 return self.refusal(412)
         return self.forward(request)
+
+
+class RealS3Front(S3Front):
+    """The server gets requests at the same time, and has to check their preconditions itself."""
+
+    def __init__(self, backend_port):
+        super().__init__(backend_port)
+        self.lock = nullcontext()
+
+    def serve(self, request):
+        headers = {name: value for name, value in request.headers.items() if name != "authorization"}
+        return self.forward(request._replace(headers=headers))
 
 
 class _Handler(BaseHTTPRequestHandler):
