@@ -4,9 +4,12 @@ import pkgutil
 from datetime import UTC, date, datetime
 from typing import Any
 
+from airflow import __version__ as airflow_version
 from jinja2 import pass_context
+from packaging.version import Version
 
 from airflow_tfrecord.provider.full_install import is_slim
+from airflow_tfrecord.provider.page_login import PageLogin
 from airflow_tfrecord.provider.page_urls import PAGE_PREFIX, airflow_path
 from airflow_tfrecord.provider.sdk import AirflowPlugin
 
@@ -60,6 +63,11 @@ class TFRecordPlugin(AirflowPlugin):
     name = "tfrecord"
     macros = [run_time, daily_version, hourly_version, triggering_version]  # noqa: RUF012
     fastapi_apps = [{"name": "TFRecord", "app": _Page(), "url_prefix": PAGE_PREFIX}]  # noqa: RUF012
+    fastapi_root_middlewares = (
+        [{"name": "TFRecord login", "middleware": PageLogin}]
+        if Version(airflow_version).release < (3, 1, 1)
+        else []
+    )
     external_views = [  # noqa: RUF012
         {
             "name": "Datasets",
