@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 AIRFLOW2 := .venv/airflow2
+AIRFLOW30 := .venv/airflow30
+SEAWEEDFS := .venv/seaweedfs/bin/weed
+CONDA ?= micromamba
 EXTRAS := $(addprefix --extra ,amazon audio avro dask delta google iceberg postgres text)
 WITH_AIRFLOW := $(addprefix tests/system/,test_backfill.py test_celery.py test_page.py test_scheduler.py)
 FAULTS := tests/system/test_faults.py
-SYSTEM_TESTS := system-airflow system-faults system-rest system-airflow2 system-installing
+ON_AIRFLOW30 := tests/system/test_airflow30.py
+SYSTEM_TESTS := $(addprefix system-,faults airflow rest seaweedfs airflow30 airflow2 installing)
 
 .PHONY: install demo test test-system $(SYSTEM_TESTS) lint format benchmark benchmark-scale constraints
 
@@ -30,6 +34,15 @@ $(AIRFLOW2)/.installed: pyproject.toml constraints-airflow2.txt | $(BIN)/uv
 		--constraint constraints-airflow2.txt --editable . --group airflow2
 	touch $@
 
+$(AIRFLOW30)/.installed: pyproject.toml constraints-airflow30.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python '>=3.11,<3.13' --no-python-downloads $(AIRFLOW30)
+	$(BIN)/uv pip install --quiet --python $(AIRFLOW30)/bin/python \
+		--constraint constraints-airflow30.txt --editable . --group airflow30
+	touch $@
+
+$(SEAWEEDFS): | $(BIN)/uv
+	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.venv/seaweedfs --channel conda-forge 'seaweedfs>=4.18'
+
 demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" bash dags/demo.sh
 
@@ -47,7 +60,13 @@ system-faults:
 	$(BIN)/pytest $(FAULTS)
 
 system-rest:
-	$(BIN)/pytest tests/system $(addprefix --ignore ,$(WITH_AIRFLOW) $(FAULTS))
+	$(BIN)/pytest tests/system $(addprefix --ignore ,$(WITH_AIRFLOW) $(FAULTS) $(ON_AIRFLOW30))
+
+system-seaweedfs: $(SEAWEEDFS)
+	$(BIN)/pytest --seaweedfs $(SEAWEEDFS) $(addprefix tests/,catalog commit exporting staging storage) $(FAULTS)
+
+system-airflow30: $(AIRFLOW30)/.installed
+	$(BIN)/pytest $(ON_AIRFLOW30)
 
 system-airflow2:
 	$(AIRFLOW2)/bin/pytest tests/operators
@@ -74,7 +93,9 @@ benchmark-scale: install
 	$(BIN)/python -m benchmarks.scale $(CASES)
 
 constraints: | $(BIN)/uv
-	$(BIN)/uv pip compile --quiet pyproject.toml $(EXTRAS) --group dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file constraints.txt
 	$(BIN)/uv pip compile --quiet pyproject.toml --group airflow2 --python-version 3.11 \
 		--no-header --no-annotate --output-file constraints-airflow2.txt
+	$(BIN)/uv pip compile --quiet pyproject.toml --group airflow30 --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints-airflow30.txt
