@@ -161,9 +161,9 @@ def test_resuming_reads_only_what_is_left_of_one_shard(project, site, monkeypatc
     first = stream_of(dataset)
     assert len(numbers(islice(first.batches(Position(), 0), 300))) == 3000
     state, second = json.loads(json.dumps(first.saved(Position(batches=300)))), stream_of(dataset)
-    starts, read = [], Location.read
+    starts, read = [], site.root.store.read
     monkeypatch.setattr(
-        Location, "read", lambda self, start, *rest: starts.append(start) or read(self, start, *rest)
+        site.root.store, "read", lambda url, start, *rest: starts.append(start) or read(url, start, *rest)
     )
     assert numbers(second.batches(second.restored(state), 0)) == list(range(3000, 4000))
     assert min(starts) > 0.74 * second.shards.files[0].size
@@ -174,7 +174,7 @@ def test_resuming_reads_only_what_is_left_of_one_shard(project, site, monkeypatc
 
 def test_storage_errors_are_retried(project, site, monkeypatch):
     stream = stream_of(project.ordered(project.parquet({"n": range(400)}), data_dir=site.root.url))
-    faults, read = iter([None, "half", None, 503, "cut"]), Location.read
+    faults, read = iter([None, "half", None, 503, "cut"]), site.root.store.read
 
     def failing(*given):
         if next(faults, None):
@@ -185,6 +185,6 @@ def test_storage_errors_are_retried(project, site, monkeypatch):
         site.front.fault = lambda request: next(faults, None)
     else:
         monkeypatch.setattr(shards, "FIRST_WAIT_SECONDS", 0.001)
-        monkeypatch.setattr(Location, "read", failing)
+        monkeypatch.setattr(site.root.store, "read", failing)
     assert numbers(stream.batches(Position(), 0)) == list(range(400))
     assert list(faults) == []
