@@ -22,8 +22,7 @@ def dataset_folder(
 
 def version_folders(dataset: Location) -> list[Location]:
     """List the folders that are named like versions, the highest first."""
-    folders = map(dataset.at, dataset.store.children(dataset.url)[1])
-    versions = [folder for folder in folders if VERSION.fullmatch(folder.name)]
+    versions = [dataset / name for name in dataset.folder_names() if VERSION.fullmatch(name)]
     return sorted(versions, key=rank_of, reverse=True)
 
 

@@ -131,7 +131,7 @@ class GCSStore(ObjectStore):
         return blob is not None and _info(blob) == file and blob.crc32c == _encoded(crc32c)
 
     def list_page(
-        self, url: str, *, recursive: bool, token: str | None
+        self, url: str, *, recursive: bool, token: str | None, after: str = ""
     ) -> tuple[list[FileInfo], list[str], str | None]:
         bucket, name = split_url(url)
         listing = self.session.client.list_blobs(
@@ -139,6 +139,7 @@ class GCSStore(ObjectStore):
             prefix=name,
             delimiter=None if recursive else "/",
             page_token=token,
+            start_offset=name + after if after else None,
             **_ONCE,
         )
         page = next(listing.pages)

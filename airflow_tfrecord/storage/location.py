@@ -99,6 +99,9 @@ class Location(msgspec.Struct, frozen=True, omit_defaults=True):
         """List the files that lie directly in this folder, by name."""
         return {self.relative(file.url): file for file in self.store.children(self.url)[0]}
 
+    def folder_names(self) -> list[str]:
+        return self.store.folder_names(self.url)
+
     def has_files(self) -> bool:
         """Tell whether a file lies in this folder at any depth. Some stores go on listing an emptied one."""
         return next(self.store.walk(self.url), None) is not None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import tenacity
 
 from airflow_tfrecord.errors import DatasetError, StorageError, StorageUnavailableError
-from airflow_tfrecord.storage.store import FileInfo, NotFoundError, Store
+from airflow_tfrecord.storage.store import FileInfo, NotFoundError, Store, shown_names
 
 log = logging.getLogger(__name__)
 
@@ -76,9 +76,13 @@ class ObjectStore(Store):
 
     @abstractmethod
     def list_page(
-        self, url: str, *, recursive: bool, token: str | None
+        self, url: str, *, recursive: bool, token: str | None, after: str = ""
     ) -> tuple[list[FileInfo], list[str], str | None]:
-        """Return one page of the files and folders whose URLs start with this one, and the next's token."""
+        """
+        Return one page of the files and folders whose URLs start with this one, and the next's token.
+
+        :param after: Those whose rest sorts before this may be left out.
+        """
 
     @abstractmethod
     def put_new(self, url: str, data: bytes) -> None:
@@ -87,6 +91,12 @@ class ObjectStore(Store):
     def children(self, url: str) -> tuple[list[FileInfo], list[str]]:
         pages = list(self._pages(url, recursive=False))
         return [file for files, _ in pages for file in files], [name for _, names in pages for name in names]
+
+    def folder_names(self, url: str) -> list[str]:
+        # A slash sorts right after a dot. So the hidden files, of which a dataset has two for each version,
+        # are never sent.
+        pages = self._pages(url, recursive=False, after="/")
+        return shown_names(folder for _, folders in pages for folder in folders)
 
     def walk(self, url: str, hidden: Callable[[str], bool] | None = None) -> Iterator[FileInfo]:
         for files, _ in self._pages(url, recursive=True):
@@ -189,16 +199,16 @@ class ObjectStore(Store):
             return self.retrying(lambda: self.session)().key != used.key
 
     def _page(
-        self, start: str, *, recursive: bool, token: str | None
+        self, start: str, *, recursive: bool, token: str | None, after: str = ""
     ) -> tuple[list[FileInfo], list[str], str | None]:
         name = start.rstrip("/")
         with in_bucket(name):
-            return self.request(name, lambda: self.list_page(start, recursive=recursive, token=token))
+            return self.request(name, lambda: self.list_page(start, recursive=recursive, token=token, after=after))
 
-    def _pages(self, url: str, *, recursive: bool) -> Iterator[tuple[list[FileInfo], list[str]]]:
+    def _pages(self, url: str, *, recursive: bool, after: str = "") -> Iterator[tuple[list[FileInfo], list[str]]]:
         token = None
         while True:
-            files, folders, token = self._page(f"{url}/", recursive=recursive, token=token)
+            files, folders, token = self._page(f"{url}/", recursive=recursive, token=token, after=after)
             # Consoles make an empty object for a folder.
             yield (
                 [file for file in files if not file.url.endswith("/")],

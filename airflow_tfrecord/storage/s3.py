@@ -183,10 +183,11 @@ class S3Store(ObjectStore):
         return file.identity == written_as or super().holds(file, crc32c, written_as)
 
     def list_page(
-        self, url: str, *, recursive: bool, token: str | None
+        self, url: str, *, recursive: bool, token: str | None, after: str = ""
     ) -> tuple[list[FileInfo], list[str], str | None]:
         bucket, name = split_url(url)
         options = ({} if recursive else {"Delimiter": "/"}) | ({"ContinuationToken": token} if token else {})
+        options |= {"StartAfter": name + after} if after and not token else {}
         page = self.session.client.list_objects_v2(Bucket=bucket, Prefix=name, **options)
         return (
             [

@@ -71,6 +71,10 @@ class Store(ABC):
     def delete(self, url: str, identity: str | None = None) -> None:
         """Delete a file if it is there and, with ``identity``, has not changed."""
 
+    def folder_names(self, url: str) -> list[str]:
+        """Name the folders that lie directly in a folder and start with a letter, a digit or "_", in order."""
+        return shown_names(self.children(url)[1])
+
     def write_through(self, url: str, chunks: Iterable[bytes]) -> str:
         """Write a file that will not be read soon. One above ``CHUNK_BYTES`` then outlasts a power cut."""
         return self.write(url, chunks)
@@ -89,6 +93,11 @@ class Store(ABC):
         for start in range(0, file.size, CHUNK_BYTES):
             found = google_crc32c.extend(found, self.read(file.url, start, start + CHUNK_BYTES))
         return found == crc32c
+
+
+def shown_names(urls: Iterable[str]) -> list[str]:
+    """Return the last parts of some URLs in order, but not those that sort before the digits, as a dot does."""
+    return sorted(name for url in urls if (name := url.rpartition("/")[2]) >= "0")
 
 
 def in_parts(chunks: Iterable[bytes], size: int, double_every: int = 0) -> Iterator[bytes]:

@@ -223,3 +223,12 @@ def test_requests_leave_no_thread_local_to_the_garbage_collector(bucket_site):
     finally:
         gc.set_debug(0)
         gc.garbage.clear()
+
+
+def test_naming_folders_takes_no_request_for_hidden_files(site):
+    for name in [*(f".{n}.json" for n in range(20)), ".staging/a", "b/c/d", "1.0.0/a", "file"]:
+        (site.root / name).write([b"x"])
+    if site.front:
+        site.front.requests.clear()
+    assert site.root.folder_names() == ["1.0.0", "b"]
+    assert not site.front or len(site.front.requests) == 1

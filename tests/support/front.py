@@ -124,7 +124,7 @@ class GCSFront(Front):
                 return self.refusal(412 if found.status == 200 else 404)
         reply = self.forward(request)
         if request.method == "GET" and name is None and reply.status == 200:
-            return self._page(json.loads(reply.body), query.get("pageToken", ""))
+            return self._page(json.loads(reply.body), query.get("pageToken") or query.get("startOffset", ""))
         return reply
 
     def _page(self, listing, after):
