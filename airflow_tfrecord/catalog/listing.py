@@ -6,13 +6,13 @@ from typing import Literal
 
 import msgspec
 
+from airflow_tfrecord.catalog.condition import Health, condition_of
 from airflow_tfrecord.catalog.lifecycle import LIFECYCLE, State, aside_of, state_of
-from airflow_tfrecord.catalog.verify import missing_file
-from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import is_complete, rank_of, version_folders
-from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.storage.location import Location
+
+STILL_IN_PLACE = "It is still in place. Withdraw it again to finish."
 
 
 class ListedHold(msgspec.Struct, frozen=True):
@@ -23,11 +23,11 @@ class ListedHold(msgspec.Struct, frozen=True):
 
 
 class ListedVersion(msgspec.Struct, frozen=True):
-    """A version. Its ``reason`` says why it is withdrawn or damaged."""
+    """A version. Its ``reason`` says why it is withdrawn, damaged or unreadable."""
 
     version: str
     path: str
-    state: Literal["published", "withdrawn", "unfinished", "damaged", "missing"]
+    state: Health | Literal["withdrawn"]
     reason: str | None
     num_examples: int
     num_bytes: int
@@ -56,24 +56,26 @@ def versions_of(dataset: Location) -> list[ListedVersion]:
     return [each for each in found if each.state != "missing" or each.aliases]
 
 
+def files_of(version_dir: Location, state: State) -> Location:
+    """Return where a version's files lie, which is another folder once it is withdrawn."""
+    is_moved = version_dir.name in state.withdrawn and not is_complete(version_dir)
+    return aside_of(version_dir) if is_moved else version_dir
+
+
 def _listed(version_dir: Location, state: State) -> ListedVersion:
-    name, examples = version_dir.name, 0
-    withdrawal = state.withdrawn.get(name)
-    folder = aside_of(version_dir) if withdrawal and not is_complete(version_dir) else version_dir
-    files = folder.files()
-    found: Literal["published", "withdrawn", "unfinished", "damaged", "missing"]
-    try:
-        version = Version.open(folder)
-        examples = sum(sum(split.shard_lengths) for split in version.info.splits)
-        reason = missing_file(version)
-        found = "damaged" if reason else "published"
-    except MissingInputError:
-        found, reason = "unfinished" if files else "missing", None
-    except (CorruptDatasetError, InvalidSpecError) as error:
-        found, reason = "damaged", str(error)
+    name, withdrawal = version_dir.name, state.withdrawn.get(version_dir.name)
+    folder = files_of(version_dir, state)
+    found = condition_of(folder)
+    reason = next(iter(found.problems), None)
     if withdrawal:
-        unfinished = " (It is still in place. Withdraw it again to finish.)" * (folder == version_dir)
-        found, reason = "withdrawn", f"{withdrawal.reason}{unfinished}"
-    holds = [ListedHold(hold.by, hold.until) for hold in state.holds_on(name)]
-    size = sum(file.size for file in files.values())
-    return ListedVersion(name, folder.url, found, reason, examples, size, state.aliases_of(name), holds)
+        reason = withdrawal.reason and withdrawal.reason + f" ({STILL_IN_PLACE})" * (folder == version_dir)
+    return ListedVersion(
+        name,
+        folder.url,
+        "withdrawn" if withdrawal else found.health,
+        reason,
+        found.version.info.num_examples if found.version else 0,
+        sum(file.size for file in found.files.values()),
+        state.aliases_of(name),
+        [ListedHold(hold.by, hold.until) for hold in state.holds_on(name)],
+    )

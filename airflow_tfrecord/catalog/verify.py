@@ -29,22 +29,6 @@ def find_problems(version: Version, advance: Callable[[int], None]) -> Iterator[
         yield f"{version.folder / 'features.json'} is missing."
 
 
-def missing_file(version: Version) -> str | None:
-    """Name a file that is gone or has the wrong size. This reads no data."""
-    sizes: dict[str, int | None] = {
-        n: None for split in version.info.splits for n in version.shard_names(split)
-    }
-    sizes |= {file.name: file.size for file in version.manifest.all_files} if version.manifest else {}
-    for name, size in sizes.items():
-        if name not in version.files:
-            return f"{version.folder / name} is missing."
-        if size not in (None, version.files[name].size):
-            return (
-                f"{version.folder / name} has {version.files[name].size:,} bytes, and should have {size:,}."
-            )
-    return None
-
-
 def _strays(version: Version) -> Iterator[str]:
     """Name the files that a reader's glob would take for shards of an export."""
     if version.export and version.manifest and (pattern := version.manifest.settings["export"]["pattern"]):

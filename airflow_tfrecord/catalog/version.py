@@ -49,6 +49,22 @@ class Info(msgspec.Struct, frozen=True, rename="camel"):
     file_format: str = "tfrecord"
     splits: list[SplitEntry] = []
 
+    @property
+    def num_examples(self) -> int:
+        return sum(sum(split.shard_lengths) for split in self.splits)
+
+    @property
+    def num_bytes(self) -> int:
+        return sum(split.num_bytes for split in self.splits)
+
+
+def read_info(folder: Location) -> Info:
+    """Read a version's ``dataset_info.json``."""
+    try:
+        return msgspec.json.decode((folder / DATASET_INFO).read(), type=Info, strict=False)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise CorruptDatasetError(f"{folder / DATASET_INFO} is damaged: {error}.") from None
+
 
 @dataclass(frozen=True)
 class Version:
@@ -69,12 +85,7 @@ class Version:
             raise MissingInputError(
                 f"{folder} is not a published version: it has no {DATASET_INFO} or {MARKER}.{hint}"
             )
-        try:
-            return cls(
-                folder, msgspec.json.decode((folder / DATASET_INFO).read(), type=Info, strict=False), files
-            )
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise CorruptDatasetError(f"{folder / DATASET_INFO} is damaged: {error}.") from None
+        return cls(folder, read_info(folder), files)
 
     @classmethod
     def _of_export(cls, folder: Location, marker: Manifest) -> Version:

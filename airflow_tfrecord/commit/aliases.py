@@ -2,8 +2,8 @@
 
 import os
 
+from airflow_tfrecord.catalog.condition import wrong_files
 from airflow_tfrecord.catalog.lifecycle import Change, State, check_alias, record, this_user
-from airflow_tfrecord.catalog.verify import missing_file
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import version_at
 from airflow_tfrecord.commit.locking import alone_at
@@ -34,7 +34,8 @@ def point(version_dir: Location, alias: str, by: str) -> tuple[Change, bool]:
             raise InvalidSpecError(
                 f"{version_dir} cannot be promoted, as it is withdrawn: {withdrawal.reason}"
             )
-        if problem := missing_file(Version.open(version_dir)):
+        version = Version.open(version_dir)
+        if problem := next(wrong_files(version, version.manifest), None):
             raise CorruptDatasetError(f"{problem} So the version is not promoted.")
         before = state.aliases.get(alias)
         if before and before.version == version_dir.name:

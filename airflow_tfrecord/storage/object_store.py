@@ -203,9 +203,13 @@ class ObjectStore(Store):
     ) -> tuple[list[FileInfo], list[str], str | None]:
         name = start.rstrip("/")
         with in_bucket(name):
-            return self.request(name, lambda: self.list_page(start, recursive=recursive, token=token, after=after))
+            return self.request(
+                name, lambda: self.list_page(start, recursive=recursive, token=token, after=after)
+            )
 
-    def _pages(self, url: str, *, recursive: bool, after: str = "") -> Iterator[tuple[list[FileInfo], list[str]]]:
+    def _pages(
+        self, url: str, *, recursive: bool, after: str = ""
+    ) -> Iterator[tuple[list[FileInfo], list[str]]]:
         token = None
         while True:
             files, folders, token = self._page(f"{url}/", recursive=recursive, token=token, after=after)

@@ -72,7 +72,7 @@ class Store(ABC):
         """Delete a file if it is there and, with ``identity``, has not changed."""
 
     def folder_names(self, url: str) -> list[str]:
-        """Name the folders that lie directly in a folder and start with a letter, a digit or "_", in order."""
+        """Name the folders in a folder, in order, if they could be datasets, configs or versions."""
         return shown_names(self.children(url)[1])
 
     def write_through(self, url: str, chunks: Iterable[bytes]) -> str:
@@ -96,7 +96,7 @@ class Store(ABC):
 
 
 def shown_names(urls: Iterable[str]) -> list[str]:
-    """Return the last parts of some URLs in order, but not those that sort before the digits, as a dot does."""
+    """Return the last parts of some URLs in order, but none that sorts before the digits, as a dot does."""
     return sorted(name for url in urls if (name := url.rpartition("/")[2]) >= "0")
 
 
