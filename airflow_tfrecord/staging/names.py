@@ -15,7 +15,7 @@ Every name under ``.staging``, which lies beside a dataset's versions under a na
     VERSION.publisher-xxxx/             the heartbeat and the last file of its holder
     VERSION.draft-xxxx/                 on disk, the version before it is renamed into place
     VERSION.replaced/                   the old version, during an overwrite
-    VERSION.rejected/                   a version that failed its checks, to be looked at
+    VERSION.rejected/                   a version that failed its checks, and failures.json
     VERSION.unannounced                 there while the version's asset event has yet to be sent
 
 An export has ``export`` in place of the version.

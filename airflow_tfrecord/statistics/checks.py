@@ -1,20 +1,16 @@
 """Holding a version against its checks and against the version before it, just before it is published."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from airflow_tfrecord.errors import CheckFailedError
 from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.spec.checks import BY_FEATURE, Checks
 from airflow_tfrecord.statistics.compare import Outline, drift, feature_types, schema_changes
 from airflow_tfrecord.statistics.display import share
-from airflow_tfrecord.storage.location import Location
 
 log = logging.getLogger(__name__)
-
-_MOST_SHOWN = 30
 
 
 def check_names(checks: Checks, layout: Group) -> None:
@@ -52,14 +48,6 @@ def failures_of(checks: Checks, new: Outline, old: Outline | None) -> list[str]:
             f'stable_schema: expected the split "{name}", as in {old.version}, found none' for name in gone
         ]
     return failures
-
-
-def refuse(failures: Sequence[str], version_dir: Location, advice: str = "") -> NoReturn:
-    """Raise the error for some failures."""
-    more = [f"And {len(failures) - _MOST_SHOWN:,} more"] if failures[_MOST_SHOWN:] else []
-    lines = "".join(f"\n  {line}." for line in [*failures[:_MOST_SHOWN], *more])
-    message = f"{version_dir} is not published, as it fails its checks:{lines}\n{advice}"
-    raise CheckFailedError(message.rstrip(), len(failures))
 
 
 def _of_sizes(checks: Checks, new: Outline, old: Outline | None) -> Iterator[str]:

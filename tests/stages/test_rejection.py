@@ -11,6 +11,7 @@ from airflow_tfrecord import Checks, promote
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.commit.cleaning import Cleaning
 from airflow_tfrecord.errors import CheckFailedError, InvalidSpecError
+from airflow_tfrecord.staging.rejection import rejection_in
 from airflow_tfrecord.storage.location import Location
 from tests.support.building import leftovers
 from tests.support.lifecycle import Shop
@@ -47,3 +48,18 @@ def test_rejected_version_reaches_no_reader_and_goes_when_it_is_published_or_aba
     reject(shop, "wrong")
     shop.build("2.0.0")
     assert leftovers(project.data_dir) == []
+
+
+def test_what_failed_is_kept_even_if_no_shard_was_written(project):
+    shop = Shop(project, Location(str(project.data_dir)))
+    shop.published(1)
+    reject(shop, "wrong")
+    folder = shop.folder / ".staging/2.0.0.rejected"
+    assert rejection_in(folder).failures == [
+        'max_drift of "x" in "train": expected at most 0, found 1 against 1.0.0.'
+    ]
+    source = project.csv("x\n1\n")
+    splits, checks = {"train": source, "test": source}, Checks(disjoint_splits=["x"])
+    project.refusal(error=CheckFailedError, version="2.0.0", splits=splits, checks=checks)
+    assert [line.partition(":")[0] for line in rejection_in(folder).failures] == ["disjoint_splits"]
+    assert list(folder.files()) == ["failures.json"]

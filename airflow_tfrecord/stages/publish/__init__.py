@@ -18,13 +18,13 @@ from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, Stagi
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.publishing import Publishing
 from airflow_tfrecord.stages.publish.metadata import metadata_files
-from airflow_tfrecord.stages.publish.rejection import keep_rejected
 from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.prepared import load_prepared
+from airflow_tfrecord.staging.rejection import reject
 from airflow_tfrecord.staging.results import Build, FinalizedSplit, PublishedDataset
 from airflow_tfrecord.staging.splits import WrittenShard, load_runs, load_shards
 from airflow_tfrecord.staging.unchanged import note_built
-from airflow_tfrecord.statistics.checks import check_names, compares, failures_of, refuse
+from airflow_tfrecord.statistics.checks import check_names, compares, failures_of
 from airflow_tfrecord.statistics.compare import Outline
 from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
 from airflow_tfrecord.storage.location import Location
@@ -123,8 +123,7 @@ def _version_files(
     before = _before(build.version_dir, is_needed=compares(checks))
     files = staged_files(build, shards, metadata_files(prepared, splits, shards, staged, content))
     if failures := failures_of(checks, outline, before):
-        compared = previous_of(build.version_dir) if before else None
-        refuse(failures, build.version_dir, keep_rejected(build.version_dir, files, compared))
+        reject(build.version_dir, failures, files, previous_of(build.version_dir) if before else None)
     return files
 
 

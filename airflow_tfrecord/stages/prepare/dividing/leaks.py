@@ -20,8 +20,8 @@ from airflow_tfrecord.spec.arguments import as_names
 from airflow_tfrecord.splitting.assignment import Indexes
 from airflow_tfrecord.splitting.values import leaf_for, values_or_nulls
 from airflow_tfrecord.stages.prepare.dividing.sorting import Items, ItemsOf, Sorter, text_of
+from airflow_tfrecord.staging.rejection import reject
 from airflow_tfrecord.staging.unit_rows import UnitReader, Unplaced
-from airflow_tfrecord.statistics.checks import refuse
 
 # An item's number is its row's position times this, plus the index of its split.
 _SPLITS = 1 << 16
@@ -69,7 +69,7 @@ def check_disjoint(sorter: Sorter) -> None:
     if (found := _shared(sorter, "disjoint", items, names, lists_rows=False)).total:
         what = " and ".join(f'"{name}"' for name in names) or "key"
         failure = f"disjoint_splits: expected no shared {what}, found {found.total:,}, such as {found.shown}"
-        refuse([failure], sorter.build.version_dir)
+        reject(sorter.build.version_dir, [failure])
 
 
 def _shared(
