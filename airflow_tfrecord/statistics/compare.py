@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from airflow_tfrecord.schema.layout import Leaf, Lengths, Node, describe, leaves
 from airflow_tfrecord.statistics.model import Feature, Numbers, SplitStatistics
 
@@ -59,6 +61,13 @@ def schema_changes(before: Node, after: Node) -> list[SchemaChange]:
             breaks = name in old and (name not in new or _essence(*old[name]) != _essence(*new[name]))
             changes.append(SchemaChange(name, was, is_now, breaks))
     return changes
+
+
+def differs(before: Feature, after: Feature) -> bool:
+    """Tell whether a feature's statistics have changed. Those of an earlier release lack the rare classes."""
+    if before.rare and after.rare:
+        return before != after
+    return replace(before, rare=[]) != replace(after, rare=[])
 
 
 def drift(before: Feature, after: Feature) -> float:

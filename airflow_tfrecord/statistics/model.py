@@ -7,6 +7,10 @@ import msgspec
 from airflow_tfrecord.storage.checked import FORMAT
 
 STATISTICS = "statistics.json"
+# Longer text, which is never dictionary-encoded, is counted by its start.
+TEXT_BYTES = 100
+
+Value = str | int | float | bool
 
 
 class Histogram(msgspec.Struct, frozen=True):
@@ -57,6 +61,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     :param not_finite: The values that are infinite, or NaN in a list, which nothing else here counts.
     :param distinct: The number of distinct values, or None if there are too many to count.
     :param common: The most common values and their counts. Of a label, that is its classes' balance.
+    :param rare: The same for the rest of a label's classes, which drift passes over.
     :param sizes: Of strings and images, their bytes.
     :param lengths: Of lists, their lengths.
     """
@@ -66,10 +71,23 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     missing: int
     not_finite: int = 0
     distinct: int | None = None
-    common: list[tuple[str | int | float | bool, int]] = []
+    common: list[tuple[Value, int]] = []
+    rare: list[tuple[Value, int]] = []
     numbers: Numbers | None = None
     sizes: Numbers | None = None
     lengths: Numbers | None = None
+
+    @property
+    def counts(self) -> dict[Value, int]:
+        return dict(self.common + self.rare)
+
+    @property
+    def lists_every_value(self) -> bool:
+        return not self.count or self.distinct == len(self.common) + len(self.rare)
+
+    @property
+    def is_counted_by_start(self) -> bool:
+        return bool(self.type == "text" and self.common and self.sizes and self.sizes.max > TEXT_BYTES)
 
 
 class SplitStatistics(msgspec.Struct, frozen=True):

@@ -14,13 +14,11 @@ from airflow_tfrecord.records import binary, dictionary
 from airflow_tfrecord.records.example import MANY_VALUES
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, leaves, nested
-from airflow_tfrecord.statistics.model import Feature, SplitStatistics
+from airflow_tfrecord.statistics.model import TEXT_BYTES, Feature, SplitStatistics
 from airflow_tfrecord.statistics.value_accumulator import Saved, ValueAccumulator
 
 _MOST_STRINGS, _MOST_NUMBERS, _MOST_IN_ALL = 65_536, 2048, 2_000_000
 _COMMON, _CLASSES = 50, 1000
-# Longer text, which is never dictionary-encoded, is counted by its start.
-_TEXT_BYTES = 100
 # Columns are held back until there is this much, as an accumulator has a cost for each call.
 _HELD_BYTES = 24 << 20
 # With more features, twice as much is held, and integers in as few bytes as they need.
@@ -141,8 +139,8 @@ class SplitAccumulator:
             count = len(array)
             self._hold(feature, "sizes", binary.lengths_of(array))
             if leaf.type == "text" and not feature.accumulator("values").is_full:
-                is_long = binary.lengths_of(array).max(initial=0) > _TEXT_BYTES
-                self._hold(feature, "values", pc.binary_slice(array, 0, _TEXT_BYTES) if is_long else array)
+                is_long = binary.lengths_of(array).max(initial=0) > TEXT_BYTES
+                self._hold(feature, "values", pc.binary_slice(array, 0, TEXT_BYTES) if is_long else array)
         else:
             values = (
                 np.frombuffer(binary.content_of(array), leaf.type)
@@ -197,10 +195,11 @@ def _described(feature: _Feature) -> Feature:
 
     def shown(value: Any) -> Any:
         if isinstance(value, bytes):
-            return value.decode(errors="ignore" if len(value) == _TEXT_BYTES else "backslashreplace")
+            return value.decode(errors="ignore" if len(value) == TEXT_BYTES else "backslashreplace")
         return bool(value) if leaf.type == "bool" else leaf.names[value] if leaf.names else value
 
-    common = values.most_common(_CLASSES if leaf.type == "label" else _COMMON) if values else []
+    most = leaf.num_classes + _CLASSES if leaf.type == "label" else _COMMON
+    counts = [(shown(value), count) for value, count in values.most_common(most)] if values else []
     sizes, lengths = (
         accumulator.numbers() if (accumulator := feature.accumulators.get(name)) else None
         for name in ("sizes", "lengths")
@@ -211,7 +210,8 @@ def _described(feature: _Feature) -> Feature:
         missing=feature.missing,
         not_finite=feature.not_finite,
         distinct=values.distinct if values else None,
-        common=[(shown(value), count) for value, count in common],
+        common=counts[:_CLASSES],
+        rare=counts[_CLASSES:],
         numbers=values.numbers() if values and leaf.type not in ("text", "label", "bool") else None,
         sizes=sizes,
         lengths=lengths,
