@@ -90,9 +90,15 @@ def state_of(dataset: Location) -> State:
     return _latest(dataset)[1]
 
 
-def history_of(dataset: Location) -> list[Change]:
-    """Return every change, the oldest first."""
-    return dataset.each(lambda number: _read(dataset, number).change, _numbers(dataset))
+def history_of(dataset: Location, *, skip: int = 0, most: int | None = None) -> list[Change]:
+    """Return the changes, the oldest first: all, or at ``most`` so many before the last ``skip``."""
+    numbers = _numbers(dataset)[::-1][skip:][:most]
+    return dataset.each(lambda number: _read(dataset, number).change, reversed(numbers))
+
+
+def history_folder(dataset: Location) -> Location:
+    """Return where the changes are kept."""
+    return dataset / f"{LIFECYCLE}/history"
 
 
 def record(dataset: Location, decide: Callable[[State], Change | None]) -> Change | None:
@@ -136,11 +142,11 @@ def _is_live(hold: Change) -> bool:
 
 
 def _file(dataset: Location, number: int) -> Location:
-    return dataset / f"{LIFECYCLE}/history/{number:010}.json"
+    return history_folder(dataset) / f"{number:010}.json"
 
 
 def _numbers(dataset: Location) -> list[int]:
-    names = _file(dataset, 0).parent.files()
+    names = history_folder(dataset).files()
     return sorted(int(found[1]) for found in map(_ENTRY.fullmatch, names) if found)
 
 

@@ -61,7 +61,7 @@ def list_(folder: str, as_json: bool) -> None:
     elif list(datasets) == [root]:
         headers = ["=Version", "State", ">Examples", ">Size", "Aliases", "Held"]
         print_table("", headers, list(map(_version_row, datasets[root])))
-        changes = history_of(root)[-_MOST_CHANGES:]
+        changes = history_of(root, most=_MOST_CHANGES)
         print_table("Latest changes", ["=When (UTC)", "What", "By"], list(map(_change_row, changes)))
     else:
         headers = ["Dataset", ">Versions", "=Latest", ">Size", "Aliases", "Others"]
