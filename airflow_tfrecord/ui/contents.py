@@ -1,0 +1,63 @@
+"""A version's schema and statistics, as far as they can be read."""
+
+from dataclasses import dataclass, field, replace
+
+from airflow_tfrecord.catalog.manifest import Manifest
+from airflow_tfrecord.catalog.outline import statistics_of
+from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.errors import CorruptDatasetError, DatasetError, MissingInputError
+from airflow_tfrecord.schema.layout import Node
+from airflow_tfrecord.statistics.compare import feature_types
+from airflow_tfrecord.statistics.model import SplitStatistics
+from airflow_tfrecord.ui.inventory import Entry, Inventory
+from airflow_tfrecord.ui.library import has_stock_features
+
+
+@dataclass
+class Contents:
+    """An opened version. It has no ``layout`` if loading its features would import code."""
+
+    entry: Entry
+    version: Version | None
+    manifest: Manifest | None
+    layout: Node | None = None
+    statistics: dict[str, SplitStatistics] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, inventory: Inventory, slug: str) -> "Contents":
+        entry, found = inventory.examine(slug)
+        if entry.state == "missing" and not entry.aliases:
+            raise MissingInputError(f"{inventory.dataset.title} has no version {slug}.")
+        contents = cls(entry, found.version, found.manifest)
+        if version := found.version:
+            try:
+                contents.statistics = statistics_of(version)
+            except DatasetError as error:
+                contents._note(error)
+            try:
+                contents.layout = version.layout if has_stock_features(version) else None
+            except DatasetError as error:
+                contents._note(error)
+        return contents
+
+    @property
+    def examples(self) -> dict[str, int]:
+        return {s.name: sum(s.shard_lengths) for s in self.version.info.splits} if self.version else {}
+
+    def types(self, split: str) -> dict[str, str]:
+        if self.layout:
+            return feature_types(self.layout)
+        found = self.statistics.get(split)
+        return {name: feature.type for name, feature in found.features.items()} if found else {}
+
+    def dropped(self, split: str) -> int:
+        """Return how many rows the statistics count that are not stored."""
+        return (
+            self.statistics[split].examples - self.examples.get(split, 0) if split in self.statistics else 0
+        )
+
+    def _note(self, error: DatasetError) -> None:
+        self.entry = replace(self.entry, reasons=[*self.entry.reasons, str(error)])
+        if self.entry.state == "published":
+            is_damaged = isinstance(error, CorruptDatasetError)
+            self.entry = replace(self.entry, state="damaged" if is_damaged else "unreadable")
