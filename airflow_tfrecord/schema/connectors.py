@@ -168,10 +168,15 @@ def parts_of(connector: Connector, path: str = "") -> Iterator[tuple[str, Connec
         yield path, connector
 
 
+def box_format(part: Connector) -> str | None:
+    """Name the order and the unit of a box's coordinates, or return None for anything else."""
+    return part.to_json_content().bbox_format or "REL_YXYX" if isinstance(part, tfds.BBoxFeature) else None
+
+
 def role_of(part: Connector) -> str | None:
     """Tell an ``image``, a ``mask``, a ``box`` in TFDS's own format, and an ``other box``."""
-    if isinstance(part, tfds.BBoxFeature):
-        return "box" if part.to_json_content().bbox_format in ("", "REL_YXYX") else "other box"
+    if found := box_format(part):
+        return "box" if found == "REL_YXYX" else "other box"
     return {tfds.Image: "image", tfds.LabeledImage: "mask"}.get(type(part))
 
 
