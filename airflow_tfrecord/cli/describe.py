@@ -165,7 +165,7 @@ def _values(split: SplitStatistics, name: str) -> list[str]:
 def _chart(feature: Feature) -> str:
     from airflow_tfrecord.statistics import display
 
-    counts = [bar.examples for bar in display.bars(feature, _BARS)]
+    counts = display.heights(feature, _BARS)
     return "".join(_BLOCKS[math.ceil(8 * count / max(counts))] for count in counts)
 
 
@@ -177,7 +177,7 @@ def _counts(old: Outline, new: Outline) -> Iterator[Sequence[str]]:
 
 
 def _distributions(old: Outline, new: Outline) -> Iterator[Sequence[str]]:
-    from airflow_tfrecord.statistics.compare import drift
+    from airflow_tfrecord.statistics.compare import differs, drift
 
     changed = [
         (
@@ -189,7 +189,7 @@ def _distributions(old: Outline, new: Outline) -> Iterator[Sequence[str]]:
         for split, after in new.statistics.items()
         if (before := old.statistics.get(split))
         for name, feature in after.features.items()
-        if before.features.get(name, feature) != feature
+        if name in before.features and differs(before.features[name], feature)
     ]
     for distance, name, was, is_now in sorted(changed, key=lambda row: -row[0]):
         yield name, f"{distance:.3f}", "before", *was

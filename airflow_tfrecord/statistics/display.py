@@ -1,31 +1,45 @@
 """Statistics in a few words, for the terminal and the page alike."""
 
-import math
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
-from airflow_tfrecord.statistics.model import Feature, Histogram
+import numpy as np
+
+from airflow_tfrecord.statistics.model import TEXT_BYTES, Feature, Value
 
 _LONGEST_VALUE = 40
+_BRIEF, _USUAL, _ALL_DIGITS = 4, 7, 17
 
 
-class Bar(NamedTuple):
-    """One bar of a chart."""
-
-    label: str
-    examples: int
-
-
-def number(value: float, kind: str = "") -> str:
-    """Write a number briefly, or a timestamp as a date."""
+def number(value: float, kind: str = "", digits: int = _USUAL) -> str:
+    """Write a value of the data. It may be an id or a year, so unlike a count it has no separators."""
     if kind == "timestamp" and -6e16 < value < 2.534023008e17:
         moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=value)
-        return moment.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
+        text = moment.replace(tzinfo=None).isoformat(" ", "auto" if digits > _USUAL else "minutes")
+        return text.removesuffix(" 00:00")
     if kind in ("time", "duration"):
-        return f"{number(value / 1e6)} s"
-    if abs(value) < 1e15 and (value == int(value) or abs(value) >= 1000):
-        return f"{value:,.0f}"
-    return f"{value:.4g}"
+        return f"{number(value / 1e6, digits=digits)} s"
+    if isinstance(value, int) or (abs(value) < 1e15 and value.is_integer()):
+        return str(int(value))
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    shortest = float(str(single)) if float(single) == value else value
+    whole_digits = len(f"{abs(value):.0f}") if abs(value) < 1e15 else 0
+    return repr(float(f"{shortest:.{max(digits, whole_digits)}g}")).removesuffix(".0")
+
+
+def exact(value: float, kind: str = "") -> str:
+    """Write a value with all of its digits."""
+    return number(value, kind, _ALL_DIGITS).removesuffix(" 00:00:00")
+
+
+def numbers(values: Sequence[float], kind: str = "", *, briefly: bool = False) -> list[str]:
+    """Write values with as many digits as it takes to tell them apart."""
+    for digits in range(_BRIEF if briefly else _USUAL, _ALL_DIGITS + 1):
+        texts = [number(value, kind, digits) for value in values]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts
 
 
 def share(part: float) -> str:
@@ -44,56 +58,49 @@ def summary(feature: Feature) -> list[str]:
     """Say what a feature's values are like."""
     lines = []
     if found := feature.numbers:
-        low, high, mean = (number(value, feature.type) for value in (found.min, found.max, found.mean))
-        if low == high and found.min != found.max:
-            low, high, mean = (f"{value:,.9g}" for value in (found.min, found.max, found.mean))
+        low, high = numbers([found.min, found.max], feature.type)
+        mean = numbers([found.min, found.max, found.mean], feature.type, briefly=True)[2]
         lines += [f"always {low}"] if found.min == found.max else [f"{low} to {high}", f"mean {mean}"]
     elif feature.distinct is not None and feature.count:
         nouns = ("class", "classes") if feature.type == "label" else ("distinct value", "distinct values")
-        lines.append(f"{feature.distinct:,} {nouns[feature.distinct != 1]}")
+        at_least = "at least " * feature.is_counted_by_start
+        lines.append(f"{at_least}{feature.distinct:,} {nouns[feature.distinct != 1]}")
     elif found := feature.sizes:
-        lines += [f"{found.min:,} to {found.max:,} bytes", f"mean {number(found.mean)}"]
+        lines += [f"{found.min:,} to {found.max:,} bytes", f"mean {_mean_count(found.mean)}"]
     if found := feature.lengths:
-        lines.append(f"{found.min:,} to {found.max:,} items, {number(found.mean)} on average")
+        lines.append(f"{found.min:,} to {found.max:,} items, {_mean_count(found.mean)} on average")
     return lines + [f"{feature.not_finite:,} not finite"] * bool(feature.not_finite)
 
 
+def has_common_values(feature: Feature) -> bool:
+    """Tell whether the most common values say anything, which they do not where none repeats."""
+    return bool(feature.common) and (feature.common[0][1] > 1 or feature.type in ("label", "bool"))
+
+
 def most_common(feature: Feature, most: int) -> list[tuple[str, str]]:
-    """Return the most common values, each with its share. Where none repeats, there are none."""
-    common = (
-        feature.common[:most]
-        if feature.common and (feature.common[0][1] > 1 or feature.type == "label")
-        else []
-    )
-    return [(_value(value, feature.type), share(count / feature.count)) for value, count in common]
+    """Return the most common values, each with its share."""
+    common = feature.common[:most] if has_common_values(feature) else []
+    return [(shortened(category(value, feature)), share(count / feature.count)) for value, count in common]
 
 
-def bars(feature: Feature, most: int) -> list[Bar]:
-    """Chart a feature: its numbers, or else its most common values, or else its sizes."""
-    if feature.numbers:
-        return _bins(
-            feature.numbers.histogram.at_most(most), feature.type, isinstance(feature.numbers.min, int)
-        )
-    if feature.common:
-        return [Bar(_value(value, feature.type), count) for value, count in feature.common[:most]]
-    return _bins(feature.sizes.histogram.at_most(most), "", True) if feature.sizes else []
+def category(value: Value, feature: Feature) -> str:
+    """Write one of the values that a feature has counts of."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return exact(value, feature.type)
+    # The cut may have taken up to three bytes of a character with it.
+    is_cut = feature.is_counted_by_start and len(value.encode()) >= TEXT_BYTES - 3
+    return value + "…" * is_cut or '""'
 
 
-def _bins(histogram: Histogram, kind: str, is_whole: bool) -> list[Bar]:
-    def label(index: int) -> str:
-        try:
-            start, stop = (math.ldexp(edge, histogram.exponent) for edge in (index, index + 1))
-        except OverflowError:
-            return "Too large to show"
-        is_single = is_whole and histogram.exponent == 0
-        return (
-            number(start, kind) if is_single else f"{number(start, kind)} to {number(stop - is_whole, kind)}"
-        )
-
-    return [Bar(label(index), count) for index, count in histogram.by_index.items()]
+def heights(feature: Feature, most: int) -> list[int]:
+    """Return the counts that sketch a feature: of its numbers, or else its common values, or its sizes."""
+    if feature.common and not feature.numbers:
+        return [count for _, count in feature.common[:most]]
+    found = feature.numbers or feature.sizes
+    return found.histogram.at_most(most).counts if found else []
 
 
-def _value(value: str | float | bool, kind: str) -> str:
-    if isinstance(value, bool | str):
-        return str(value).lower() if isinstance(value, bool) else shortened(value) or '""'
-    return number(value, kind)
+def _mean_count(mean: float) -> str:
+    return f"{mean:,.0f}" if mean >= 1000 else number(mean, digits=_BRIEF)

@@ -1,70 +1,131 @@
-"""A few examples of a split, as short text and small pictures."""
+"""A few examples of a split, as text and pictures."""
 
 import base64
-import io
 import json
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from PIL import Image
-
 from airflow_tfrecord.catalog.examples import read_examples
 from airflow_tfrecord.catalog.version import Version
-from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated
-from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS
-from airflow_tfrecord.statistics.display import number, shortened
+from airflow_tfrecord.schema.connectors import box_format, parts_of
+from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node, Repeated, nested
+from airflow_tfrecord.statistics import display
+from airflow_tfrecord.ui.pictures import Box, Picture, thumbnail
 
-_EXAMPLES, _PICTURES_IN_A_CELL, _LONGEST_CELL = 6, 3, 120
-_THUMBNAIL = (160, 160)
+MOST_CHARACTERS = 200_000
+_EXAMPLES, _PICTURES_IN_A_CELL, _SHORT = 6, 3, 80
+_MOST_BOXES = 200
 
 
 class Cell(NamedTuple):
-    """A value. ``pictures`` are data URLs, and ``text`` is None for a missing one."""
+    """A value: its ``start``, which is None if it is missing, and the ``whole`` if there is more."""
 
-    text: str | None
-    pictures: tuple[str, ...] = ()
+    start: str | None
+    whole: str = ""
+    is_cut: bool = False
+    pictures: Sequence[Picture] = ()
 
 
-def sample_rows(version: Version, split: str) -> list[dict[str, Cell]]:
-    """Read the first examples."""
+class _Value(NamedTuple):
+    """A value within an example, and the class that stands beside it, if one does."""
+
+    path: str
+    leaf: Leaf
+    value: Any
+    label: str
+
+
+def sample_rows(version: Version, split: str, features: Sequence[str]) -> list[dict[str, Cell]]:
+    """Read the first examples, and return the columns that hold some features."""
     layout = version.layout
     # An ArrayRecord file in a bucket would have to be fetched whole.
     if not isinstance(layout, Group) or (
         version.info.file_format == "array_record" and not version.folder.is_local
     ):
         return []
+    formats = {path: found for path, part in parts_of(version.features) if (found := box_format(part))}
+    columns = [c for c in layout.fields if any(f"{name}/".startswith(f"{c}/") for name in features)]
     examples = islice(read_examples(version, split), _EXAMPLES)
-    return [
-        {name: _cell(example[name], node) for name, node in layout.fields.items()} for example in examples
-    ]
+    return [_row(example, layout, columns, formats) for example in examples]
 
 
-def _cell(value: Any, node: Node) -> Cell:
-    leaf = node.item if isinstance(node, Repeated) else node
+def _row(example: Any, layout: Group, columns: list[str], formats: Mapping[str, str]) -> dict[str, Cell]:
+    values = {name: list(_values(example[name], node, name)) for name, node in layout.fields.items()}
+    everything = [each for own in values.values() for each in own]
+    # Among several images, nothing says which of them a box belongs to.
+    is_alone = sum(each.leaf.type == "image" and not each.leaf.is_mask for each in everything) == 1
+    boxes = [each for each in everything if each.path in formats and is_alone][:_MOST_BOXES]
+    row = {}
+    for name in columns:
+        images = [each for each in values[name] if each.leaf.type == "image"]
+        pictures = [
+            found if each.leaf.is_mask else found._replace(boxes=tuple(_placed(boxes, formats, found)))
+            for each in images[:_PICTURES_IN_A_CELL]
+            if (found := thumbnail(_bytes_of(each.value), is_mask=each.leaf.is_mask))
+        ]
+        node = layout.fields[name]
+        cell = Cell("") if pictures and isinstance(node, Leaf) else _cell(_readable(example[name], node))
+        row[name] = cell._replace(pictures=pictures)
+    return row
+
+
+def _values(value: Any, node: Node, path: str, label: str = "") -> Iterator[_Value]:
+    if value is None:
+        return
+    if isinstance(node, Leaf):
+        yield _Value(path, node, value, label)
+    elif isinstance(node, Repeated):
+        for item in value:
+            yield from _values(item, node.item, path, label)
+    else:
+        labels = [value[n] for n, f in node.fields.items() if isinstance(f, Leaf) and f.type == "label"]
+        label = next((str(each) for each in labels if each is not None), "")
+        for name, field in node.fields.items():
+            yield from _values(value[name], field, nested(path, name), label)
+
+
+def _placed(boxes: list[_Value], formats: Mapping[str, str], picture: Picture) -> Iterator[Box]:
+    for each in boxes:
+        # What is not finite has come as text.
+        if all(isinstance(corner, float) for corner in each.value):
+            yield picture.box_at(each.value, formats[each.path], each.label)
+
+
+def _readable(value: Any, node: Node) -> Any:
+    """Put words in place of bytes, and of the numbers that stand for times."""
+    if value is None:
+        return None
+    if isinstance(node, Group):
+        return {name: _readable(value[name], field) for name, field in node.fields.items()}
+    if isinstance(value, list):
+        return [_readable(item, node.item if isinstance(node, Repeated) else node) for item in value]
+    assert isinstance(node, Leaf)
+    if node.type == "image" or isinstance(value, dict):
+        return f"({'An image' if node.type == 'image' else 'Data'} of {len(_bytes_of(value)):,} bytes)"
+    return display.exact(value, node.type) if node.type in TIME_UNITS else value
+
+
+def _cell(value: Any) -> Cell:
     if value is None:
         return Cell(None)
-    if isinstance(leaf, Leaf) and leaf.type == "image":
-        images = value[:_PICTURES_IN_A_CELL] if isinstance(node, Repeated) else [value]
-        pictures = tuple(filter(None, map(_thumbnail, images)))
-        return Cell("" if pictures or not images else "Cannot be shown", pictures)
-    if isinstance(node, Leaf) and node.type == "timestamp" and not node.shape:
-        return Cell(number(value, "timestamp"))
-    return Cell(
-        shortened(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), _LONGEST_CELL)
-    )
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if len(text) <= _SHORT and "\n" not in text:
+        return Cell(text)
+    whole = value if isinstance(value, str) else _indented(value)
+    return Cell(display.shortened(text, _SHORT), whole[:MOST_CHARACTERS], len(whole) > MOST_CHARACTERS)
 
 
-def _thumbnail(stored: Any) -> str | None:
-    """Draw an image anew, so that none of the data's own bytes reach the browser."""
-    data = base64.b64decode(stored["base64"]) if isinstance(stored, dict) else str(stored).encode()
-    try:
-        with Image.open(io.BytesIO(data), formats=["JPEG", "PNG", "GIF", "BMP", "WEBP"]) as image:
-            if image.width * image.height > MAX_IMAGE_PIXELS:
-                return None
-            image.draft("RGB", _THUMBNAIL)
-            small = (image.point(lambda value: value / 256) if image.mode == "I;16" else image).convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return None
-    small.thumbnail(_THUMBNAIL)
-    small.save(encoded := io.BytesIO(), "JPEG", quality=85)
-    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+def _indented(value: Any, indent: str = "") -> str:
+    """Write JSON with a line for each field and each inner list, but not for each of many numbers."""
+    inner = f"{indent}  "
+    if isinstance(value, dict):
+        lines = [f"{inner}{_indented(name)}: {_indented(item, inner)}" for name, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        return "[\n" + ",\n".join(inner + _indented(item, inner) for item in value) + f"\n{indent}]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _bytes_of(stored: Any) -> bytes:
+    return base64.b64decode(stored["base64"]) if isinstance(stored, dict) else str(stored).encode()

@@ -1,0 +1,1 @@
+"""What each page shows. Each module fills the template of its name."""

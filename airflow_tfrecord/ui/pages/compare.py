@@ -1,0 +1,87 @@
+"""What has changed between two versions."""
+
+from typing import Any, NamedTuple
+
+from airflow_tfrecord.catalog.versions import previous_of
+from airflow_tfrecord.errors import MissingInputError
+from airflow_tfrecord.statistics.compare import differs, drift, schema_changes
+from airflow_tfrecord.statistics.model import Feature, SplitStatistics
+from airflow_tfrecord.ui.charts import Chart
+from airflow_tfrecord.ui.contents import Contents
+from airflow_tfrecord.ui.distributions import approximations, distributions_of
+from airflow_tfrecord.ui.inventory import Inventory
+from airflow_tfrecord.ui.library import Dataset
+from airflow_tfrecord.ui.paging import page_in
+
+_FEATURES_ON_A_PAGE = 60
+
+
+class Card(NamedTuple):
+    """A feature in both versions."""
+
+    name: str
+    drift: float
+    differs: bool
+    features: list[Feature]
+    missing: list[float]
+    charts: list[Chart]
+    approximations: list[str]
+
+
+def compare_page(
+    dataset: Dataset, before: str | None, after: str, split: str | None, number: int
+) -> dict[str, Any]:
+    """Compare a version with another, by default with the one that its checks compared it with."""
+    inventory = Inventory.of(dataset)
+    new = Contents.of(inventory, after)
+    if before is None:
+        if (previous := previous_of(dataset.folder / new.entry.name)) is None:
+            raise MissingInputError(f"{dataset.title} has no version before {new.entry.name}.")
+        before = previous.name
+    old = Contents.of(inventory, before)
+    splits = list(new.examples | old.examples) if old.version and new.version else []
+    ranked = {
+        name: _by_drift(old.statistics[name], new.statistics[name])
+        for name in splits
+        if name in old.statistics and name in new.statistics
+    }
+    chosen = split if split in ranked else "train" if "train" in ranked else next(iter(ranked), "")
+    page = page_in(ranked.get(chosen, []), number, _FEATURES_ON_A_PAGE)
+    return {
+        "dataset": dataset,
+        "inventory": inventory,
+        "old": old.entry,
+        "new": new.entry,
+        "schema": schema_changes(old.layout, new.layout) if old.layout and new.layout else None,
+        "counts": [(name, old.examples.get(name), new.examples.get(name)) for name in splits],
+        "largest": {name: features[0] for name, features in ranked.items() if features},
+        "split": chosen,
+        "page": page,
+        "cards": [_card([old, new], chosen, *item) for item in page.items],
+    }
+
+
+def _by_drift(old: SplitStatistics, new: SplitStatistics) -> list[tuple[str, float]]:
+    """Rank the features that both have. Among equals, a change in what is missing comes first."""
+    drifts = [
+        (name, drift(old.features[name], f)) for name, f in new.features.items() if name in old.features
+    ]
+    return sorted(drifts, key=lambda d: (-d[1], -abs(new.missing_share(d[0]) - old.missing_share(d[0]))))
+
+
+def _card(versions: list[Contents], split: str, name: str, distance: float) -> Card:
+    statistics = [contents.statistics[split] for contents in versions]
+    features = [each.features[name] for each in statistics]
+    return Card(
+        name,
+        distance,
+        differs(*features),
+        features,
+        [each.missing_share(name) for each in statistics],
+        [each.chart() for each in distributions_of(features)],
+        [
+            f"{contents.entry.name}: {line}"
+            for contents, feature in zip(versions, features, strict=True)
+            for line in approximations(feature, contents.dropped(split))
+        ],
+    )
