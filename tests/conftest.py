@@ -98,5 +98,5 @@ def without_pipelines(monkeypatch):
 @pytest.fixture(autouse=True)
 def _tests_of_values_and_storage_set_up_no_pipelines(request):
     folders = ("catalog", "commit", "schema", "sources", "splitting", "staging", "statistics", "steps")
-    if request.path.parent.name in folders:
+    if request.path.parent.name in (*folders, "ui"):
         request.getfixturevalue("without_pipelines")
