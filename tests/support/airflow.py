@@ -93,7 +93,7 @@ class DagRun:
 
 
 @contextmanager
-def running_airflow(home, dags, environment, *services, programs=BIN):
+def running_airflow(home, dags, environment, *services, programs=BIN, first=()):
     port = free_port()
     settings = {
         "CORE__DAGS_FOLDER": dags,
@@ -120,7 +120,8 @@ def running_airflow(home, dags, environment, *services, programs=BIN):
         return processes[-1]
 
     try:
-        assert start("db", "migrate").wait() == 0
+        for command in ("db migrate", *first):
+            assert start(*command.split()).wait() == 0, command
         start("api-server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1")
         start("dag-processor")
         # Tasks cannot start before the API server answers.

@@ -40,3 +40,18 @@ def client_of(airflow, user=None):
         token = client.post("/auth/token", json={"username": user, "password": user}).json()["access_token"]
         client.headers["Authorization"] = f"Bearer {token}"
     return client
+
+
+def routes_of(version, feature):
+    """Return an address of each kind, given that of a version."""
+    dataset, _, name = version.removeprefix("/tfrecord/").rpartition("/")
+    paths = [
+        "",
+        dataset,
+        f"{dataset}/{name}",
+        f"history/{dataset}",
+        f"compare/{dataset}?before={name}&after={name}",
+    ]
+    return [
+        f"/tfrecord/{path}" for path in [*paths, f"values/{dataset}/{name}?split=train&feature={feature}"]
+    ]

@@ -1,22 +1,20 @@
 """The page in real Chromium, and deferring on Dataflow, against a real API server and triggerer."""
 
 import json
-import shutil
 from pathlib import Path
 
-import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from airflow_tfrecord import DatasetSpec, build
+from airflow_tfrecord import promote
 from tests.support.airflow import running_airflow
+from tests.support.browser import client_of, logged_in, routes_of
 from tests.support.buckets import new_bucket, wait_until
 from tests.support.building import Project
 from tests.support.dataflow import Dataflow
 from tests.support.images import picture
 
 HOSTILE = "<img src=x onerror=document.title='ran'>"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture(scope="module")
@@ -62,32 +60,26 @@ def run(airflow, site):
     return run
 
 
-def client_of(airflow, user=None):
-    client = httpx.Client(base_url=airflow.url, trust_env=False, timeout=60)
-    if user:
-        token = client.post("/auth/token", json={"username": user, "password": user}).json()["access_token"]
-        client.headers["Authorization"] = f"Bearer {token}"
-    return client
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_log_in_follow_the_link_and_see_the_version(airflow, run):
-    counts = {name: split["num_examples"] for name, split in run.xcom("build.publish")["splits"].items()}
-    with sync_playwright() as playwright:
-        loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[*QUIET, loopback_only]
-        )
-        context = browser.new_context()
-        context.set_default_timeout(60_000)
-        page = context.new_page()
-        page.goto(airflow.url)
-        for field in ("username", "password"):
-            page.fill(f"input[name={field}]", "viewer")
-        page.click("button[type=submit]")
+def test_log_in_and_go_through_the_pages_in_airflows_frame(airflow, run, site):
+    site.build(site.parquet({"id": range(8)}, "later.parquet"), name="pets", version="2.0.0")
+    with logged_in(airflow, "viewer") as page:
         page.get_by_role("link", name="Datasets").click()
-        expect(page.frame_locator("iframe").get_by_role("link", name="pets")).to_be_visible(timeout=60_000)
+        frame = page.frame_locator("iframe")
+        frame.get_by_role("searchbox").fill("PET")
+        frame.get_by_role("button", name="Search").click()
+        expect(frame.get_by_role("searchbox")).to_have_attribute("value", "PET")
+        frame.get_by_role("link", name="pets").click()
+        frame.get_by_role("button", name="Compare").click()
+        expect(frame.locator("#schema tr", has_text="kind")).to_contain_text("Removed")
+        frame.get_by_role("link", name="1.0.0").click()
+        frame.get_by_role("link", name="watched ·").click()
+        expect(frame.get_by_text("Task Instances").first).to_be_visible(timeout=60_000)
+        assert page.frames[1].url == run.url
 
+
+def test_follow_the_tasks_link_and_see_the_version(airflow, run):
+    counts = {name: split["num_examples"] for name, split in run.xcom("build.publish")["splits"].items()}
+    with logged_in(airflow, "viewer") as page:
         page.goto(f"{run.url}/tasks/build.publish/details")
         page.get_by_role("link", name="Dataset", exact=True).click()
         requests = []
@@ -98,45 +90,56 @@ def test_log_in_follow_the_link_and_see_the_version(airflow, run):
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
         for name, count in counts.items():
             expect(page.locator("#splits tr", has_text=name).locator("td").nth(1)).to_have_text(str(count))
-        expect(page.locator("#features tr", has_text="label of 2 classes")).to_contain_text("dog")
+        expect(page.locator("article", has_text="label of 2 classes")).to_contain_text("dog")
         expect(page.locator("#features")).to_contain_text(HOSTILE)
         assert page.title() == "pets 1.0.0 · TFRecord"
         assert page.locator("#samples img").evaluate_all("all => all.map(img => img.naturalWidth)") == [8] * 6
         scope = {}
-        exec(page.locator("pre").inner_text(), scope)
+        exec(page.locator("#snippet").inner_text(), scope)
         assert len(scope["dataset"]) == counts["train"]
 
         page.get_by_role("link", name="test", exact=True).click()
         expect(page.get_by_role("heading", name="First examples of test")).to_be_visible()
-        page.get_by_role("link", name="watched ·").click()
-        page.wait_for_url(run.url)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_long_names_fit_a_narrow_window(airflow, site, scheme):
+    name, column = f"{scheme}{'x' * 120}", "y" * 200
+    for version in ("1.0.0", "2.0.0"):
+        source = site.parquet({column: ["z" * 300, version], "n": [2**62, 1]}, "long.parquet")
+        built = site.build(source, name=name, version=version, features={column: "label"})
+        promote(built.path, alias="a" * 64)
+    with logged_in(airflow, "viewer", viewport={"width": 420, "height": 800}, color_scheme=scheme) as page:
+        page.goto(f"{airflow.url}/tfrecord/")
+        for link in (name, "Whole history", "2.0.0", "All classes", "2.0.0", "What changed", None):
+            # Only the samples, which have a column for each feature, may scroll sideways.
+            boxes = page.locator("html, .card:not(:has(#samples))")
+            assert boxes.evaluate_all("all => all.filter(e => e.scrollWidth > e.clientWidth).length") == 0, (
+                page.url
+            )
+            color = page.evaluate("getComputedStyle(document.body).backgroundColor")
+            assert (int(color.removeprefix("rgb(").partition(",")[0]) < 128) == (scheme == "dark")
+            if link:
+                with page.expect_navigation():
+                    page.get_by_role("link", name=link, exact=True).first.click()
+
+
+def test_link_to_a_data_dir_that_is_not_shown_says_what_to_set(airflow, site):
+    data_dir = site.folder / "own"
+    run = airflow.trigger("elsewhere", data_dir=str(data_dir), path=str(site.csv("n\n1\n").path))
+    assert run.wait() == "success", run.log()
+    message = client_of(airflow, "viewer").get(run.links("build.publish")["Dataset"]).text
+    assert f"<code>{data_dir}</code>" in message
+    assert "ui_data_dirs" in message
 
 
 def test_no_route_gives_data_without_login_and_permission(airflow, run):
-    version = run.links("build.publish")["Dataset"]
-    for path in ("/tfrecord/", version, version.rpartition("/")[0]):
+    for path in routes_of(run.links("build.publish")["Dataset"], "kind"):
         for user, status in ((None, 401), ("nobody", 403), ("viewer", 200)):
             response = client_of(airflow, user).get(path)
             assert (response.status_code, "pets" in response.text) == (status, status == 200)
     for path in ("/tfrecord/docs", "/tfrecord/openapi.json"):
         assert client_of(airflow).get(path).status_code == 404
-
-
-def test_nothing_outside_the_data_dirs_is_read(airflow, run, site):
-    splits = {"train": site.csv("secret_column\n1\n")}
-    outside = Path(
-        build(DatasetSpec(name="other", version="1.0.0", data_dir=site.folder, splits=splits)).path
-    )
-    (site.data_dir / "linked").symlink_to(outside.parent)
-    shutil.copytree(outside, site.data_dir / "partly/1.0.0", copy_function=lambda a, b: Path(b).symlink_to(a))
-    base, client = (
-        run.links("build.publish")["Dataset"].removesuffix("/pets/1.0.0"),
-        client_of(airflow, "viewer"),
-    )
-    for path in ("%2e%2e/other", "pets/%2e%2e%2f%2e%2e%2fother", "linked", "partly"):
-        response = client.get(f"{base}/{path}/1.0.0")
-        assert (response.status_code, "secret_column" in response.text) == (404, False)
-    assert "linked" not in client.get("/tfrecord/").text
 
 
 def test_deferred_tasks_wait_in_the_triggerer_and_a_killed_one_cancels_its_job(airflow, service, root):

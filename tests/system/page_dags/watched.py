@@ -18,6 +18,11 @@ with DAG("watched"):
     )
     BuildDatasetGroup(group_id="build", spec=spec)
 
+with DAG("elsewhere"):
+    splits = {"train": sources.CSV("{{ dag_run.conf.path }}")}
+    spec = DatasetSpec(name="own", version="1.0.0", data_dir="{{ dag_run.conf.data_dir }}", splits=splits)
+    BuildDatasetGroup(group_id="build", spec=spec)
+
 with DAG("on_dataflow"):
     spec = DatasetSpec(
         name="numbers",
