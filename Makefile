@@ -11,7 +11,7 @@ FAULTS := tests/system/test_faults.py
 ON_AIRFLOW30 := tests/system/test_airflow30.py
 SYSTEM_TESTS := $(addprefix system-,faults airflow rest seaweedfs airflow30 airflow2 installing)
 
-.PHONY: install demo test test-system $(SYSTEM_TESTS) lint format benchmark benchmark-scale constraints
+.PHONY: install demo test test-system $(SYSTEM_TESTS) lint format benchmark benchmark-scale benchmark-page constraints
 
 # Where Python is told to write no bytecode, every task and worker would compile the package again.
 install: $(INSTALLED)
@@ -87,6 +87,9 @@ format: install
 benchmark: install
 	$(BIN)/python -m compileall -q benchmarks
 	$(BIN)/python -m benchmarks $(CASES)
+
+benchmark-page: install
+	$(BIN)/python -m benchmarks.page
 
 benchmark-scale: install
 	$(BIN)/python -m compileall -q benchmarks

@@ -30,7 +30,11 @@ _REFUSALS = {
 PageNumber = Annotated[int, Query(ge=0, le=1_000_000)]
 may_read_assets = requires_access_asset(method="GET")
 
-app = FastAPI(openapi_url=None, dependencies=[Depends(may_read_assets), Depends(use_connections)])
+app = FastAPI(
+    openapi_url=None,
+    redirect_slashes=False,
+    dependencies=[Depends(may_read_assets), Depends(use_connections)],
+)
 
 
 @app.get("/")

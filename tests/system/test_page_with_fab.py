@@ -1,6 +1,5 @@
 """The page behind the FAB auth manager, with data dirs on GCS and S3."""
 
-
 import pytest
 from playwright.sync_api import expect
 
@@ -41,7 +40,7 @@ def airflow(tmp_path_factory, roots):
         admin = client_of(airflow, "admin")
         reads = [{"action": {"name": "can_read"}, "resource": {"name": name}} for name in ("Website", "DAGs")]
         admin.post("/auth/fab/v1/roles", json={"name": "Dags", "actions": reads}).raise_for_status()
-        for name, role in (("viewer", "Viewer"), ("outsider", "Dags")):
+        for name, role in (("viewer", "Viewer"), ("op", "Op"), ("outsider", "Dags")):
             user = dict.fromkeys(("username", "password", "first_name", "last_name"), name)
             user |= {"email": f"{name}@example.com", "roles": [{"name": role}]}
             admin.post("/auth/fab/v1/users", json=user).raise_for_status()
@@ -57,8 +56,9 @@ def test_every_route_needs_the_permission_to_read_assets(airflow, roots, store):
             assert (response.status_code, "pets" in response.text) == (status, status == 200), path
 
 
-def test_viewer_sees_both_buckets_in_the_frame(airflow):
-    with logged_in(airflow, "viewer") as page:
+def test_both_buckets_show_in_the_frame(airflow):
+    # Airflow shows a plugin's menu entry and frame only to those who may read plugins, as a Viewer may not.
+    with logged_in(airflow, "op") as page:
         frame = page.frame_locator("iframe")
         for store in ("gcs", "s3"):
             page.goto(f"{airflow.url}/plugin/tfrecord")
@@ -66,7 +66,8 @@ def test_viewer_sees_both_buckets_in_the_frame(airflow):
             expect(frame.locator("#samples td")).to_have_text(f"from {store}", timeout=60_000)
 
 
-def test_user_without_the_permission_is_told_which(airflow):
-    with logged_in(airflow, "outsider") as page:
+@pytest.mark.parametrize(("user", "text"), [("viewer", "pets_s3"), ("outsider", "permission to read assets")])
+def test_page_opens_at_its_own_address_or_says_which_permission_it_needs(airflow, user, text):
+    with logged_in(airflow, user) as page:
         page.goto(f"{airflow.url}/tfrecord/")
-        expect(page.locator("main")).to_contain_text("needs the permission to read assets")
+        expect(page.locator("main")).to_contain_text(text)
