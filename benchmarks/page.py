@@ -39,7 +39,7 @@ def _objects() -> dict[str, bytes]:
         splits = {"train": sources.Parquet(inputs.flights(FOLDER, 1, "parquet"), key="id")}
         first = Path(build(DatasetSpec(name="set", version="1.0.0", data_dir=folder, splits=splits)).path)
         files = {path.name: path.read_bytes() for path in first.iterdir()}
-        own = {}
+        own: dict[str, bytes] = {}
         for name in (f"1.{number}.0" for number in range(VERSIONS)):
             if name != first.name:
                 shutil.copytree(first, first.parent / name, copy_function=os.link)

@@ -18,7 +18,7 @@ _LAST = "\x7f"
 
 
 class SlowBucket(ThreadingHTTPServer):
-    """It counts its ``requests``, and waits ``delay`` seconds before each. Both are shared between processes."""
+    """It counts its ``requests``, and waits ``delay`` seconds before each. Processes share both."""
 
     request_queue_size = 128
 

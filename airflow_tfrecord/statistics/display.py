@@ -68,7 +68,8 @@ def summary(feature: Feature) -> list[str]:
     elif found := feature.sizes:
         lines += [f"{found.min:,} to {found.max:,} bytes", f"mean {_mean_count(found.mean)}"]
     if found := feature.lengths:
-        lines.append(f"{found.min:,} to {found.max:,} items, {_mean_count(found.mean)} on average")
+        span = f"{found.min:,} to {found.max:,} items, {_mean_count(found.mean)} on average"
+        lines.append(span if found.min < found.max else f"always of length {found.min:,}")
     return lines + [f"{feature.not_finite:,} not finite"] * bool(feature.not_finite)
 
 

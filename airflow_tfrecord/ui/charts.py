@@ -1,11 +1,18 @@
 """Bar charts with a scale, of one version or of two."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from itertools import count
 from typing import NamedTuple
 
 from airflow_tfrecord.statistics import display
+
+# What fits under a chart on a phone.
+_CHARACTERS_ON_AN_AXIS = 42
+_DAY = 86_400_000_000
 
 
 class Tick(NamedTuple):
@@ -71,6 +78,26 @@ def chart_of(title: str, values: Sequence[tuple[str, int]], write: Callable[[int
     bars = [(name, [Part(value / top, write(value))]) for name, value in values]
     ticks = [Tick((at + 0.5) / len(values), values[at][0]) for at in sorted({0, len(values) - 1})]
     return Chart(title, bars, ticks, _scale(top, lambda value: write(round(value))))
+
+
+def ticks_between(start: Fraction, stop: Fraction, kind: str, *, is_whole: bool) -> list[Tick]:
+    """Mark round values of a feature, as many as fit. Among timestamps, midnight is round."""
+    span = stop - start
+    unit = _DAY if kind == "timestamp" and span > _DAY else 1
+    finest = math.floor(math.log10(span.numerator) - math.log10(span.denominator * unit * 10))
+    first = max(finest, 0) if is_whole else finest
+    ticks: list[Tick] = []
+    for step in (unit * digit * Fraction(10) ** power for power in count(first) for digit in (1, 2, 5)):
+        values = [index * step for index in range(math.ceil(start / step), math.floor(stop / step) + 1)]
+        values = [value for value in values if abs(value) <= sys.float_info.max]
+        # Two that are tight say more than one.
+        if ticks and len(values) < 2:
+            break
+        labels = display.numbers([int(v) if is_whole else float(v) for v in values], kind, briefly=True)
+        ticks = [Tick(float((v - start) / span), label) for v, label in zip(values, labels, strict=True)]
+        if sum(len(label) + 3 for label in labels) <= _CHARACTERS_ON_AN_AXIS:
+            return ticks
+    return [ticks[0], ticks[-1]]
 
 
 def _scale(top: float, write: Callable[[float], str]) -> list[str]:

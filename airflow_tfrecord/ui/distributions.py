@@ -3,16 +3,15 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from fractions import Fraction
 
 from airflow_tfrecord.schema.layout import TIME_UNITS
 from airflow_tfrecord.statistics import display
 from airflow_tfrecord.statistics.model import TEXT_BYTES, Feature, Histogram, Numbers, Value
-from airflow_tfrecord.ui.charts import Distribution, Tick
+from airflow_tfrecord.ui.charts import Distribution, Tick, ticks_between
 
 _MOST_BINS = 32
 _MOST_CATEGORIES = 6
-# What fits under a chart on a phone.
-_CHARACTERS_ON_AN_AXIS = 36
 
 
 def distributions_of(features: Sequence[Feature]) -> list[Distribution]:
@@ -74,11 +73,13 @@ def _binned(title: str, versions: Sequence[Numbers | None], kind: str = "") -> D
         ticks = [Tick(0.5, labels[0])]
     elif is_whole and exponent == 0:
         labels = texts[:-1]
-        ticks = _thinned([Tick((at + 0.5) / len(labels), text) for at, text in enumerate(labels)], indexes)
+        ticks = ticks_between(edges[0] - Fraction(1, 2), edges[-1] - Fraction(1, 2), kind, is_whole=True)
     else:
-        ends = [str(edge - 1) for edge in edges[1:]] if is_whole and kind not in TIME_UNITS else texts[1:]
+        is_plain = is_whole and kind not in TIME_UNITS
+        ends = [str(edge - 1) for edge in edges[1:]] if is_plain else texts[1:]
         labels = [f"{start} to {end}" for start, end in zip(texts, ends, strict=False)]
-        ticks = _thinned([Tick(at / len(labels), text) for at, text in enumerate(texts)], indexes)
+        start, stop = (index * Fraction(2) ** exponent for index in (indexes.start, indexes.stop))
+        ticks = ticks_between(start, stop, kind, is_whole=is_whole)
     counts: list[list[int | None]] = [[own.get(index, 0) for index in indexes] for own in found]
     return Distribution(title, labels, counts, [sum(own.values()) for own in found], ticks)
 
@@ -101,13 +102,3 @@ def _edge(index: int, exponent: int, is_whole: bool) -> float:
     with suppress(OverflowError):
         return index << exponent if is_whole else math.ldexp(index, exponent)
     return math.copysign(math.inf, index)
-
-
-def _thinned(ticks: list[Tick], indexes: range) -> list[Tick]:
-    """Keep the ticks at the roundest edges, as many as fit."""
-    room = _CHARACTERS_ON_AN_AXIS // (max(len(tick.label) for tick in ticks) + 3)
-    step = 1
-    while len(ticks) > step * max(room, 1):
-        step *= 2
-    kept = ticks[-indexes.start % step :: step]
-    return kept if kept[1:] else [ticks[0], ticks[-1]]

@@ -7,7 +7,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.ui.inventory import Inventory, versions_among
 from airflow_tfrecord.ui.library import Dataset
@@ -18,10 +17,11 @@ _DOWNLOADS = "downloads"
 
 
 class Found(NamedTuple):
-    """A dataset, and the names of the folders in it. Or the ``problem`` that keeps them from being listed."""
+    """A dataset, its versions, and its ``other`` folders. Or the ``problem`` that keeps them from being listed."""
 
     dataset: Dataset
-    folders: list[str]
+    versions: list[str]
+    other: list[str]
     problem: str = ""
 
 
@@ -55,7 +55,7 @@ class Search:
         for found in listed:
             if self._matches(found.dataset):
                 yield found
-            configs = [(found.dataset.name, name) for name in found.folders if not VERSION.fullmatch(name)]
+            configs = [(found.dataset.name, name) for name in found.other]
             yield from filter(self._matches, _datasets(found.dataset.root, configs))
 
     def _matches(self, dataset: Dataset) -> bool:
@@ -70,13 +70,15 @@ def _datasets(root: Location, names: Sequence[tuple[str, str | None]]) -> Iterat
 
 def _listed(dataset: Dataset) -> Found:
     try:
-        return Found(dataset, dataset.folder.folder_names())
+        folders = dataset.folder.folder_names()
     except DatasetError as error:
-        return Found(dataset, [], str(error))
+        return Found(dataset, [], [], str(error))
+    versions = versions_among(folders)
+    return Found(dataset, versions, sorted(set(folders).difference(versions)))
 
 
 def _with_versions(candidate: Found | Dataset) -> Found | None:
     """Pass over a folder that has no versions, not even withdrawn or rejected ones."""
     found = _listed(candidate) if isinstance(candidate, Dataset) else candidate
-    has_any = found.problem or versions_among(found.folders) or Inventory.of(found.dataset, []).slugs
+    has_any = found.problem or found.versions or Inventory.of(found.dataset, []).slugs
     return found if has_any else None

@@ -51,10 +51,10 @@ class Inventory:
 
     @classmethod
     def of(
-        cls, dataset: Dataset, folders: list[str] | None = None, *, with_state: bool = True
+        cls, dataset: Dataset, versions: list[str] | None = None, *, with_state: bool = True
     ) -> "Inventory":
-        """Take stock. ``folders`` are the names in the dataset's folder, if they were listed already."""
-        folders = dataset.folder.folder_names() if folders is None else folders
+        """Take stock. The ``versions`` in the dataset's folder may have been listed already."""
+        versions = versions_among(dataset.folder.folder_names()) if versions is None else versions
         rejected, state, problems = [], State(), []
         try:
             staged = dataset.inside(root_in(dataset.folder)).folder_names()
@@ -67,7 +67,7 @@ class Inventory:
                 state = state_of(dataset.folder)
         except DatasetError as error:
             problems.append(f"Aliases, holds and withdrawals cannot be shown. {error}")
-        return cls(dataset, versions_among(folders), rejected, state, problems)
+        return cls(dataset, versions, rejected, state, problems)
 
     @property
     def slugs(self) -> list[str]:

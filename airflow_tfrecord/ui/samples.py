@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from airflow_tfrecord.catalog.examples import read_examples
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.schema.connectors import box_format, parts_of
-from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node, Repeated, nested
+from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node, Repeated, leaves, nested
 from airflow_tfrecord.statistics import display
 from airflow_tfrecord.ui.pictures import Box, Picture, thumbnail
 
@@ -46,6 +46,8 @@ def sample_rows(version: Version, split: str, features: Sequence[str]) -> list[d
         return []
     formats = {path: found for path, part in parts_of(version.features) if (found := box_format(part))}
     columns = [c for c in layout.fields if any(f"{name}/".startswith(f"{c}/") for name in features)]
+    # Pictures come first, so that they are seen without scrolling.
+    columns.sort(key=lambda name: all(leaf.type != "image" for _, leaf, _ in leaves(layout.fields[name])))
     examples = islice(read_examples(version, split), _EXAMPLES)
     return [_row(example, layout, columns, formats) for example in examples]
 

@@ -15,13 +15,17 @@ def test_schema_counts_and_distributions_with_the_largest_drift_first(project, h
     later = {"steady": [0, 1] * 100, "kind": list("abbb") * 50, "fare": range(1000, 1200), "new": ["x"] * 200}
     project.build(project.parquet(later))
     page = home().click("2.0.0", "What changed")
-    assert page.texts("#schema tr:has(td)") == ["new text Added", "old int64 Removed, breaks readers"]
+    assert page.texts("#schema tr:has(td)") == [
+        "new absent text Added",
+        "old int64 absent Removed, breaks readers",
+    ]
     assert page.texts("#counts tr:has(td)") == ["train 100 200 +100% 1.000 in fare"]
     assert page.texts("article h3") == ["fare", "kind", "steady"]
     assert page.texts(".drift") == ["drift 1.000", "drift 0.250", "drift 0.000"]
     assert page.texts(f"{page.card('kind')} tr") == ["b 50 (50%) 150 (75%)", "a 50 (50%) 50 (25%)"]
     bars = page.texts(f"{page.card('fare')} g title")
     assert (bars[0], bars[-1]) == ("0 to 63: 64 (64%), now 0 (0%)", "1152 to 1215: 0 (0%), now 48 (24%)")
+    assert page.texts(f"{page.card('fare')} text") == ["0", "500", "1000"]
     assert page.texts(f"{page.card('fare')} .scale span") == ["80%", "40%", "0"]
 
 

@@ -17,6 +17,7 @@ SHARD = "shop-train.tfrecord-00000-of-00001"
 
 def test_damaged_versions_are_marked_with_their_files_and_the_others_show(shop, home):
     _, broken, unfinished, short, gone = shop.published(5)
+    promote(short.url, alias="production")
     (broken / "dataset_info.json").write([b"{"])
     (unfinished / "dataset_info.json").delete()
     (short / SHARD).write([b"cut"])
@@ -24,9 +25,10 @@ def test_damaged_versions_are_marked_with_their_files_and_the_others_show(shop, 
     listed = home(shop.root)
     assert listed.texts("#datasets .mark") == ["Damaged"]
     versions = listed.click("shop")
+    assert versions.texts("#aliases .mark") == ["production", "Damaged"]
     rows = versions.texts("#versions .lead")
     assert rows[0] == f"5.0.0 Damaged {gone / SHARD} is missing."
-    assert rows[1].startswith(f"4.0.0 Damaged {short / SHARD} has 3 bytes, and should have")
+    assert rows[1].startswith(f"4.0.0 Damaged production {short / SHARD} has 3 bytes, and should have")
     assert rows[3].startswith(f"2.0.0 Damaged {broken}/dataset_info.json is damaged")
     assert (rows[2], rows[4]) == ("3.0.0 Unfinished", "1.0.0")
     for name, file in (("5.0.0", SHARD), ("4.0.0", SHARD), ("2.0.0", "dataset_info.json")):

@@ -26,6 +26,7 @@ def dataset_page(dataset: Dataset, number: int) -> dict[str, Any]:
     # Some stores go on listing a folder that has been emptied.
     entries = [e for e in dataset.root.each(inventory.entry, page.items) if e.state != "missing" or e.aliases]
     live = [(e.name, e.info) for e in reversed(entries) if e.info and e.state in ("published", "damaged")]
+    aliased = sorted({change.version for change in inventory.state.aliases.values()})
     changes = []
     if not inventory.problems:
         with suppress(DatasetError):
@@ -35,6 +36,7 @@ def dataset_page(dataset: Dataset, number: int) -> dict[str, Any]:
         "inventory": inventory,
         "page": page,
         "entries": entries,
+        "aliased": dict(zip(aliased, dataset.root.each(inventory.entry, aliased), strict=True)),
         "growth": {
             name: info.num_examples / before.num_examples - 1
             for (_, before), (name, info) in pairwise(live)

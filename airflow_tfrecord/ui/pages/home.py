@@ -9,7 +9,7 @@ from airflow_tfrecord.catalog.version import read_info
 from airflow_tfrecord.errors import DatasetError
 from airflow_tfrecord.provider.page_urls import shown_data_dirs
 from airflow_tfrecord.ui.finding import Found, Search
-from airflow_tfrecord.ui.inventory import Entry, Inventory, rank, versions_among
+from airflow_tfrecord.ui.inventory import Entry, Inventory, rank
 from airflow_tfrecord.ui.library import Dataset
 from airflow_tfrecord.ui.paging import page_in
 
@@ -57,10 +57,9 @@ def home_page(query: str, column: Column, reverse: bool, number: int) -> dict[st
 
 def _figure(column: Column, found: Found) -> float:
     """Return what a dataset is sorted by, for one request."""
-    versions = versions_among(found.folders)
     if column == "versions":
-        return len(versions)
-    for name in versions[:_MOST_TRIED]:
+        return len(found.versions)
+    for name in found.versions[:_MOST_TRIED]:
         with suppress(DatasetError):
             file = found.dataset.inside(found.dataset.folder / name / DATASET_INFO)
             if column != "published":
@@ -75,7 +74,7 @@ def _row(found: Found) -> Row:
     if found.problem:
         return Row(found.dataset, problem=found.problem)
     # The history may be long, and matters here only where all that is left is withdrawn.
-    inventory = Inventory.of(found.dataset, found.folders, with_state=not versions_among(found.folders))
+    inventory = Inventory.of(found.dataset, found.versions, with_state=not found.versions)
     entries = map(inventory.entry, inventory.versions[:_MOST_TRIED])
     latest = next((entry for entry in entries if entry.state not in ("unfinished", "missing")), None)
     latest = latest or next(map(inventory.entry, inventory.slugs), None)
