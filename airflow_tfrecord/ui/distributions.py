@@ -67,18 +67,18 @@ def _binned(title: str, versions: Sequence[Numbers | None], kind: str = "") -> D
     found = [each.histogram.coarsened(exponent).by_index if each else {} for each in versions]
     is_whole = all(isinstance(numbers.min, int) for numbers in filled)
     edges = [_edge(index, exponent, is_whole) for index in (*indexes, indexes.stop)]
+    start, stop = (index * Fraction(2) ** exponent for index in (indexes.start, indexes.stop))
     texts = display.numbers(edges, kind, briefly=True)
     if len({end for numbers in filled for end in (numbers.min, numbers.max)}) == 1:
         labels = display.numbers([filled[0].min], kind)
         ticks = [Tick(0.5, labels[0])]
     elif is_whole and exponent == 0:
         labels = texts[:-1]
-        ticks = ticks_between(edges[0] - Fraction(1, 2), edges[-1] - Fraction(1, 2), kind, is_whole=True)
+        ticks = ticks_between(start - Fraction(1, 2), stop - Fraction(1, 2), kind, is_whole=True)
     else:
         is_plain = is_whole and kind not in TIME_UNITS
         ends = [str(edge - 1) for edge in edges[1:]] if is_plain else texts[1:]
-        labels = [f"{start} to {end}" for start, end in zip(texts, ends, strict=False)]
-        start, stop = (index * Fraction(2) ** exponent for index in (indexes.start, indexes.stop))
+        labels = [f"{low} to {high}" for low, high in zip(texts, ends, strict=False)]
         ticks = ticks_between(start, stop, kind, is_whole=is_whole)
     counts: list[list[int | None]] = [[own.get(index, 0) for index in indexes] for own in found]
     return Distribution(title, labels, counts, [sum(own.values()) for own in found], ticks)

@@ -17,7 +17,7 @@ _DOWNLOADS = "downloads"
 
 
 class Found(NamedTuple):
-    """A dataset, its versions, and its ``other`` folders. Or the ``problem`` that keeps them from being listed."""
+    """A dataset, its versions, and its ``other`` folders. Or why they cannot be listed."""
 
     dataset: Dataset
     versions: list[str]

@@ -25,7 +25,7 @@ def test_schema_counts_and_distributions_with_the_largest_drift_first(project, h
     assert page.texts(f"{page.card('kind')} tr") == ["b 50 (50%) 150 (75%)", "a 50 (50%) 50 (25%)"]
     bars = page.texts(f"{page.card('fare')} g title")
     assert (bars[0], bars[-1]) == ("0 to 63: 64 (64%), now 0 (0%)", "1152 to 1215: 0 (0%), now 48 (24%)")
-    assert page.texts(f"{page.card('fare')} text") == ["0", "500", "1000"]
+    assert page.texts(f"{page.card('fare')} text") == list(map(str, range(0, 1201, 200)))
     assert page.texts(f"{page.card('fare')} .scale span") == ["80%", "40%", "0"]
 
 
