@@ -7,11 +7,14 @@ from typing import Literal
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST, Manifest, read_manifest
 from airflow_tfrecord.catalog.version import SplitEntry, Version, read_info
 from airflow_tfrecord.errors import CorruptDatasetError, DatasetError
+from airflow_tfrecord.statistics.model import STATISTICS
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
 # A record's length and its two checksums.
 _FRAME_BYTES = 16
+# The footer of a file without any records.
+_LEAST_BYTES = {"array_record": 1 << 16, "parquet": 12}
 
 Health = Literal["published", "unfinished", "damaged", "unreadable", "missing"]
 
@@ -36,7 +39,7 @@ def condition_of(folder: Location) -> Condition:
             return Condition("unfinished" if files else "missing", files=files)
         version = Version(folder, read_info(folder), files)
         manifest = read_manifest(folder) if MANIFEST in files else None
-        problems = list(wrong_files(version, manifest))
+        problems = [*wrong_files(version, manifest), *([] if manifest else _missing_metadata(version))]
         return Condition("damaged" if problems else "published", problems, files, version, manifest)
     except DatasetError as error:
         health: Health = "damaged" if isinstance(error, CorruptDatasetError) else "unreadable"
@@ -54,8 +57,16 @@ def wrong_files(version: Version, manifest: Manifest | None) -> Iterator[str]:
             yield f"{version.folder / name} is missing."
         elif size not in (None, found := version.files[name].size):
             yield f"{version.folder / name} has {found:,} bytes, and should have {size:,}."
+        elif size is None and found < _LEAST_BYTES.get(version.info.file_format, 0):
+            yield f"{version.folder / name} has only {found:,} bytes."
     if manifest is None and version.info.file_format == "tfrecord":
         yield from filter(None, (_short_shard(version, split) for split in version.info.splits))
+
+
+def _missing_metadata(version: Version) -> list[str]:
+    """Name what a version without a manifest lacks. One that has statistics was not written by TFDS."""
+    needed = ["features.json", *[MANIFEST] * (STATISTICS in version.files)]
+    return [f"{version.folder / name} is missing." for name in needed if name not in version.files]
 
 
 def _short_shard(version: Version, split: SplitEntry) -> str | None:

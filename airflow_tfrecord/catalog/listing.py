@@ -12,6 +12,8 @@ from airflow_tfrecord.catalog.versions import is_complete, rank_of, version_fold
 from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.storage.location import Location
 
+# Where TFDS keeps what it has fetched.
+DOWNLOADS = "downloads"
 STILL_IN_PLACE = "It is still in place. Withdraw it again to finish."
 
 
@@ -41,7 +43,7 @@ def datasets_in(folder: Location, depth: int = 2) -> Iterator[Location]:
     if any(VERSION.fullmatch(each.name) or each.name == LIFECYCLE for each in inner):
         yield folder
     for each in inner if depth else ():
-        if not VERSION.fullmatch(each.name) and each.name[0] != "." and each.name != "downloads":
+        if not VERSION.fullmatch(each.name) and each.name[0] != "." and each.name != DOWNLOADS:
             yield from datasets_in(each, depth - 1)
 
 

@@ -70,6 +70,13 @@ def differs(before: Feature, after: Feature) -> bool:
     return replace(before, rare=[]) != replace(after, rare=[])
 
 
+def is_comparable(before: Feature, after: Feature) -> bool:
+    """Tell whether values can be matched. A label whose classes have been given names has none in common."""
+    if before.type != "label" or not (before.common and after.common):
+        return True
+    return type(before.common[0][0]) is type(after.common[0][0])
+
+
 def drift(before: Feature, after: Feature) -> float:
     """
     Return how far two distributions are apart, from 0 to 1.
@@ -82,12 +89,7 @@ def drift(before: Feature, after: Feature) -> float:
         return 1.0
     pairs = [(before.numbers, after.numbers), (before.lengths, after.lengths), (before.sizes, after.sizes)]
     distances = [_distance(old, new) for old, new in pairs if old and new]
-    # A label whose classes have been given names has nothing in common with what it was.
-    if (
-        before.common
-        and after.common
-        and (before.type != "label" or type(before.common[0][0]) is type(after.common[0][0]))
-    ):
+    if before.common and after.common and is_comparable(before, after):
         # Among many numbers, chance alone would add up.
         together = max if before.numbers else sum
         distances += [together(_excess(before, after)), together(_excess(after, before))]

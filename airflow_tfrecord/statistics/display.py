@@ -4,25 +4,30 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+from rich.filesize import decimal
 
 from airflow_tfrecord.statistics.model import TEXT_BYTES, Feature, Value
 
 _LONGEST_VALUE = 40
 _BRIEF, _USUAL, _ALL_DIGITS = 4, 7, 17
+# The years 1 to 9999, in microseconds.
+_FIRST_MOMENT, _END_OF_MOMENTS = -62_135_596_800_000_000, 253_402_300_800_000_000
 
 
 def number(value: float, kind: str = "", digits: int = _USUAL) -> str:
     """Write a value of the data. It may be an id or a year, so unlike a count it has no separators."""
-    if kind == "timestamp" and -6e16 < value < 2.534023008e17:
+    if kind == "timestamp" and _FIRST_MOMENT <= value < _END_OF_MOMENTS:
         moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=value)
-        text = moment.replace(tzinfo=None).isoformat(" ", "auto" if digits > _USUAL else "minutes")
-        return text.removesuffix(" 00:00")
+        finest = "minutes" if digits <= _BRIEF else "seconds" if digits <= _USUAL else "auto"
+        day, time = moment.replace(tzinfo=None).isoformat(" ", finest).split()
+        time = time[:5] + time[5:].removesuffix(":00")
+        return day if time == "00:00" else f"{day} {time}"
     if kind in ("time", "duration"):
         return f"{number(value / 1e6, digits=digits)} s"
     if isinstance(value, int) or (abs(value) < 1e15 and value.is_integer()):
         return str(int(value))
     with np.errstate(over="ignore"):
-        single = np.float32(value)
+        single = np.float16(value) if kind == "float16" else np.float32(value)
     shortest = float(str(single)) if float(single) == value else value
     whole_digits = len(f"{abs(value):.0f}") if abs(value) < 1e15 else 0
     return repr(float(f"{shortest:.{max(digits, whole_digits)}g}")).removesuffix(".0")
@@ -30,7 +35,7 @@ def number(value: float, kind: str = "", digits: int = _USUAL) -> str:
 
 def exact(value: float, kind: str = "") -> str:
     """Write a value with all of its digits."""
-    return number(value, kind, _ALL_DIGITS).removesuffix(" 00:00:00")
+    return number(value, kind, _ALL_DIGITS)
 
 
 def numbers(values: Sequence[float], kind: str = "", *, briefly: bool = False) -> list[str]:
@@ -59,14 +64,18 @@ def summary(feature: Feature) -> list[str]:
     lines = []
     if found := feature.numbers:
         low, high = numbers([found.min, found.max], feature.type)
-        mean = numbers([found.min, found.max, found.mean], feature.type, briefly=True)[2]
+        # As a float, the mean of large integers may lie outside them.
+        is_large = isinstance(found.min, int) and abs(found.mean) >= 1e15
+        middle = min(max(round(found.mean), found.min), found.max) if is_large else found.mean
+        mean = numbers([found.min, found.max, middle], feature.type, briefly=True)[2]
         lines += [f"always {low}"] if found.min == found.max else [f"{low} to {high}", f"mean {mean}"]
-    elif feature.distinct is not None and feature.count:
+    elif feature.distinct:
         nouns = ("class", "classes") if feature.type == "label" else ("distinct value", "distinct values")
         at_least = "at least " * feature.is_counted_by_start
         lines.append(f"{at_least}{feature.distinct:,} {nouns[feature.distinct != 1]}")
     elif found := feature.sizes:
-        lines += [f"{found.min:,} to {found.max:,} bytes", f"mean {_mean_count(found.mean)}"]
+        spread = [f"{found.min:,} to {found.max:,} bytes", f"mean {_mean_count(found.mean)}"]
+        lines += spread if found.min < found.max else [f"always {decimal(found.min)}"]
     if found := feature.lengths:
         span = f"{found.min:,} to {found.max:,} items, {_mean_count(found.mean)} on average"
         lines.append(span if found.min < found.max else f"always of length {found.min:,}")

@@ -12,6 +12,8 @@ from airflow_tfrecord.statistics.model import SplitStatistics
 from airflow_tfrecord.ui.inventory import Entry, Inventory
 from airflow_tfrecord.ui.library import has_stock_features
 
+FEATURES_ON_A_PAGE = 60
+
 
 @dataclass
 class Contents:

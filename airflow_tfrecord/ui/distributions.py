@@ -47,7 +47,7 @@ def _categories(features: Sequence[Feature]) -> Distribution:
         is_known = all(value in own or f.lists_every_value for own, f in zip(counts, features, strict=True))
         return (max(shares) - min(shares)) * is_known, max(shares)
 
-    labels = {value: display.category(value, feature) for feature in features for value, _ in feature.common}
+    labels = {value: display.category(value, feature) for feature in features for value in feature.counts}
     chosen = sorted(labels, key=interest, reverse=True)[:_MOST_CATEGORIES]
     return Distribution(
         "Largest changes" if features[1:] else "Most common",

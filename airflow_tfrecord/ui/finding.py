@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from airflow_tfrecord.catalog.listing import DOWNLOADS
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.ui.inventory import Inventory, versions_among
 from airflow_tfrecord.ui.library import Dataset
 
 MOST_FOLDERS = 1000
-# Where TFDS keeps what it has fetched.
-_DOWNLOADS = "downloads"
 
 
 class Found(NamedTuple):
@@ -47,7 +46,7 @@ class Search:
 
     def _named_in(self, root: Location) -> Iterator[Dataset]:
         try:
-            yield from _datasets(root, [(name, None) for name in root.folder_names() if name != _DOWNLOADS])
+            yield from _datasets(root, [(name, None) for name in root.folder_names() if name != DOWNLOADS])
         except DatasetError as error:
             self.notices.append(f"{root} cannot be read. {error}")
 

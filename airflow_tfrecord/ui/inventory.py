@@ -19,6 +19,10 @@ from airflow_tfrecord.ui.library import Dataset
 REJECTED = ".rejected"
 # How a URL names a version. One that is published may have been built again, and rejected.
 SLUG = re.compile(rf"{VERSION.pattern}({re.escape(REJECTED)})?")
+# Above the latest version, so many may be unfinished.
+MOST_TRIED = 10
+_NOT_ON_RECORD = "What it failed is not on record here. The log of its task has it."
+_PASSED_OVER = ("unfinished", "missing", "withdrawn")
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Entry:
 
     @property
     def name(self) -> str:
-        return self.slug.removesuffix(REJECTED)
+        return name_of(self.slug)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,10 @@ class Inventory:
         cls, dataset: Dataset, versions: list[str] | None = None, *, with_state: bool = True
     ) -> "Inventory":
         """Take stock. The ``versions`` in the dataset's folder may have been listed already."""
-        versions = versions_among(dataset.folder.folder_names()) if versions is None else versions
+        try:
+            versions = versions_among(dataset.folder.folder_names()) if versions is None else versions
+        except DatasetError as error:
+            return cls(dataset, problems=[f"The versions cannot be listed. {error}"])
         rejected, state, problems = [], State(), []
         try:
             staged = dataset.inside(root_in(dataset.folder)).folder_names()
@@ -78,7 +85,15 @@ class Inventory:
         )
 
     def has_before(self, version: str) -> bool:
-        return bool(self.versions) and rank(self.versions[-1]) < rank(version)
+        return any(rank(name) < rank(version) for name in [*self.versions[-1:], *self.state.withdrawn])
+
+    def latest(self, below: str | None = None) -> Entry | None:
+        """Return the highest version that is neither withdrawn nor unfinished, or else any highest."""
+        names = [name for name in self.versions if below is None or rank(name) < rank(below)]
+        entries = map(self.entry, names[:MOST_TRIED])
+        if found := next((entry for entry in entries if entry.state not in _PASSED_OVER), None):
+            return found
+        return next((self.entry(s) for s in self.slugs if below is None or rank(s) < rank(below)), None)
 
     def entry(self, slug: str) -> Entry:
         try:
@@ -90,11 +105,11 @@ class Inventory:
         """Look at a version's folder."""
         if not SLUG.fullmatch(slug):
             raise MissingInputError(f"{self.dataset.title} has no version {slug}.")
-        version_dir = self.dataset.folder / slug.removesuffix(REJECTED)
+        version_dir = self.dataset.folder / name_of(slug)
         if slug.endswith(REJECTED):
             folder = self.dataset.all_inside(Staging.of_version(version_dir).rejected)
             found, rejection = condition_of(folder), rejection_in(folder)
-            return self._entry(slug, found, rejection.failures if rejection else []), found
+            return self._entry(slug, found, rejection.failures if rejection else [_NOT_ON_RECORD]), found
         folder = self.dataset.all_inside(files_of(version_dir, self.state))
         is_half_withdrawn = slug in self.state.withdrawn and folder == version_dir
         found = condition_of(folder)
@@ -113,6 +128,11 @@ class Inventory:
             self.state.holds_on(slug),
             withdrawal,
         )
+
+
+def name_of(slug: str) -> str:
+    """Return the version that a slug stands for."""
+    return slug.removesuffix(REJECTED)
 
 
 def versions_among(names: list[str]) -> list[str]:

@@ -14,6 +14,7 @@ from rich.filesize import decimal
 
 from airflow_tfrecord.provider.page_urls import PAGE_PREFIX, airflow_path
 from airflow_tfrecord.statistics import display
+from airflow_tfrecord.ui.inventory import name_of
 from airflow_tfrecord.ui.library import Dataset
 
 _STYLE = files(__package__).joinpath("templates/style.css").read_text()
@@ -52,6 +53,7 @@ _templates.filters.update(
     change=lambda part: "+" * (part > 0) + "-" * (part < 0) + display.share(abs(part)),
     percent=lambda part: f"{100 * part:.2f}%",
     day="{:%Y-%m-%d %H:%M} UTC".format,
+    version=name_of,
     segment=lambda text: quote(text, safe=""),
 )
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from rich.filesize import decimal
+
 from airflow_tfrecord.catalog.examples import read_examples
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.schema.connectors import box_format, parts_of
@@ -104,7 +106,9 @@ def _readable(value: Any, node: Node) -> Any:
         return [_readable(item, node.item if isinstance(node, Repeated) else node) for item in value]
     assert isinstance(node, Leaf)
     if node.type == "image" or isinstance(value, dict):
-        return f"({'An image' if node.type == 'image' else 'Data'} of {len(_bytes_of(value)):,} bytes)"
+        return f"({'An image' if node.type == 'image' else 'Data'} of {decimal(len(_bytes_of(value)))})"
+    if node.type == "float16" and isinstance(value, float):
+        return float(display.exact(value, node.type))
     return display.exact(value, node.type) if node.type in TIME_UNITS else value
 
 

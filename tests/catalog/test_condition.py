@@ -35,6 +35,8 @@ def test_each_file_that_is_gone_or_short_is_named(project):
 def test_short_shard_is_found_without_a_manifest(project, shards, said):
     folder, files = built(project, shards)
     (folder / "manifest.json").delete()
+    assert condition_of(folder).problems == [f"{folder}/manifest.json is missing."]
+    (folder / "statistics.json").delete()
     assert condition_of(folder).problems == []
     files[0].write_bytes(files[0].read_bytes()[:-1])
     assert said in condition_of(folder).problems[0]
@@ -49,3 +51,17 @@ def test_version_that_cannot_be_read_is_listed_with_the_others(project, s3):
     listed = [(each.version, each.state) for each in versions_of(shop.folder)]
     s3.reset()
     assert listed == [("2.0.0", "unreadable"), ("1.0.0", "published")]
+
+
+@pytest.mark.parametrize("file_format", ["array_record", "parquet"])
+def test_emptied_shard_and_lost_features_are_found_without_a_manifest(project, file_format):
+    folder = Path(project.build(project.csv("x\n1\n"), file_format=file_format, statistics=False).path)
+    (folder / "manifest.json").unlink()
+    assert condition_of(Location(str(folder))).problems == []
+    [shard] = folder.glob("*-00000-of-*")
+    shard.write_bytes(b"")
+    (folder / "features.json").unlink()
+    assert condition_of(Location(str(folder))).problems == [
+        f"{shard} has only 0 bytes.",
+        f"{folder}/features.json is missing.",
+    ]

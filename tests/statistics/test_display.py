@@ -27,9 +27,14 @@ def test_value_has_no_separators_and_no_noise(value, text):
 
 def test_close_values_get_just_the_digits_that_part_them():
     assert numbers([float(np.float32(40.7)), float(np.float32(40.700005))]) == ["40.7", "40.700005"]
-    assert numbers([0, 30_000_000], "timestamp") == ["1970-01-01 00:00:00", "1970-01-01 00:00:30"]
+    assert numbers([0, 30_000_000], "timestamp") == ["1970-01-01", "1970-01-01 00:00:30"]
 
 
 @given(st.sets(st.floats(allow_nan=False, allow_infinity=False, width=32), max_size=5))
 def test_different_values_never_look_alike(values):
     assert len(set(numbers(list(values), briefly=True))) == len(values)
+
+
+def test_half_floats_and_the_first_day_of_all_are_written_as_they_were_meant():
+    assert number(float(np.float16(0.1)), "float16") == "0.1"
+    assert number(-62_135_596_800_000_000, "timestamp") == "0001-01-01"

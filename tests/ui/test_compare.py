@@ -4,9 +4,12 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from airflow_tfrecord import withdraw
 from airflow_tfrecord.schema.layout import Group, Leaf
 from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
+from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.ui.distributions import distributions_of
+from tests.support.lifecycle import Shop
 
 
 def test_schema_counts_and_distributions_with_the_largest_drift_first(project, home):
@@ -81,3 +84,21 @@ def test_any_numbers_fit_one_chart_with_every_value_counted(columns):
     assert all(0 <= part.length <= 1 for _, parts in chart.bars for part in parts)
     assert chart.ticks
     assert all(0 <= tick.at <= 1 for tick in chart.ticks)
+
+
+def test_what_drift_does_not_see_is_said(project, home):
+    project.build(project.parquet({"x": [1] * 4, "kind": list("abab")}), features={"kind": "label"})
+    project.build(
+        project.parquet({"x": [1, None, None, None], "kind": [0, 1, 1, 1]}), features={"kind": "label"}
+    )
+    page = home().click("2.0.0", "What changed")
+    assert page.text("#counts td:last-child") == "0% to 75% in x"
+    assert page.text(f"{page.card('kind')} .drift") == "not comparable"
+
+
+def test_version_before_is_the_last_finished_one_or_else_any(project, home):
+    first, second, _ = Shop(project, Location(str(project.data_dir))).published(3)
+    (second / "dataset_info.json").delete()
+    assert home().click("3.0.0", "What changed").texts("h1 .badge") == ["1.0.0", "3.0.0"]
+    withdraw(first.url, reason="Wrong")
+    assert home().click("3.0.0", "What changed").texts(".notice strong") == ["2.0.0: Unfinished."]

@@ -67,6 +67,9 @@ def test_folder_that_cannot_be_read_is_marked_and_the_rest_shows(project, home, 
             ["2.0.0"],
             ["1.0.0", "Unreadable"],
         ]
+        assert "1.0.0: Unreadable" in versions.click("What changed").text(".notice")
+        assert "The versions cannot be listed" in listed.click("locked").text(".notice")
+        assert "403" in versions.go(versions.url.replace("/tfrecord/", "/tfrecord/history/")).text(".notice")
         assert "403" in versions.click("1.0.0").text(".notice.unreadable")
     finally:
         front.reset()

@@ -2,26 +2,22 @@
 
 from typing import Any, NamedTuple
 
-from airflow_tfrecord.catalog.versions import previous_of
 from airflow_tfrecord.errors import MissingInputError
-from airflow_tfrecord.statistics.compare import differs, drift, schema_changes
+from airflow_tfrecord.statistics.compare import differs, drift, is_comparable, schema_changes
 from airflow_tfrecord.statistics.model import Feature, SplitStatistics
 from airflow_tfrecord.ui.charts import Chart
-from airflow_tfrecord.ui.contents import Contents
+from airflow_tfrecord.ui.contents import FEATURES_ON_A_PAGE, Contents
 from airflow_tfrecord.ui.distributions import approximations, distributions_of
 from airflow_tfrecord.ui.inventory import Inventory
 from airflow_tfrecord.ui.library import Dataset
 from airflow_tfrecord.ui.paging import page_in
-
-_FEATURES_ON_A_PAGE = 60
 
 
 class Card(NamedTuple):
     """A feature in both versions."""
 
     name: str
-    drift: float
-    differs: bool
+    verdict: str
     features: list[Feature]
     missing: list[float]
     charts: list[Chart]
@@ -31,13 +27,13 @@ class Card(NamedTuple):
 def compare_page(
     dataset: Dataset, before: str | None, after: str, split: str | None, number: int
 ) -> dict[str, Any]:
-    """Compare a version with another, by default with the one that its checks compared it with."""
+    """Compare a version with another, by default with the one before it."""
     inventory = Inventory.of(dataset)
     new = Contents.of(inventory, after)
     if before is None:
-        if (previous := previous_of(dataset.folder / new.entry.name)) is None:
+        if (previous := inventory.latest(below=new.entry.name)) is None:
             raise MissingInputError(f"{dataset.title} has no version before {new.entry.name}.")
-        before = previous.name
+        before = previous.slug
     old = Contents.of(inventory, before)
     splits = list(new.examples | old.examples) if old.version and new.version else []
     ranked = {
@@ -46,7 +42,7 @@ def compare_page(
         if name in old.statistics and name in new.statistics
     }
     chosen = split if split in ranked else "train" if "train" in ranked else next(iter(ranked), "")
-    page = page_in(ranked.get(chosen, []), number, _FEATURES_ON_A_PAGE)
+    page = page_in(ranked.get(chosen, []), number, FEATURES_ON_A_PAGE)
     return {
         "dataset": dataset,
         "inventory": inventory,
@@ -55,6 +51,7 @@ def compare_page(
         "schema": schema_changes(old.layout, new.layout) if old.layout and new.layout else None,
         "counts": [(name, old.examples.get(name), new.examples.get(name)) for name in splits],
         "largest": {name: features[0] for name, features in ranked.items() if features},
+        "missing": {name: _most_missing(old.statistics[name], new.statistics[name]) for name in ranked},
         "split": chosen,
         "page": page,
         "cards": [_card([old, new], chosen, *item) for item in page.items],
@@ -69,13 +66,20 @@ def _by_drift(old: SplitStatistics, new: SplitStatistics) -> list[tuple[str, flo
     return sorted(drifts, key=lambda d: (-d[1], -abs(new.missing_share(d[0]) - old.missing_share(d[0]))))
 
 
+def _most_missing(old: SplitStatistics, new: SplitStatistics) -> tuple[str, float, float] | None:
+    """Find the feature whose share of missing values has moved most, as drift does not count those."""
+    shares = [(n, old.missing_share(n), new.missing_share(n)) for n in new.features if n in old.features]
+    moved = [each for each in shares if each[1] != each[2]]
+    return max(moved, key=lambda each: abs(each[2] - each[1]), default=None)
+
+
 def _card(versions: list[Contents], split: str, name: str, distance: float) -> Card:
     statistics = [contents.statistics[split] for contents in versions]
     features = [each.features[name] for each in statistics]
+    verdict = f"drift {distance:.3f}" if is_comparable(*features) else "not comparable"
     return Card(
         name,
-        distance,
-        differs(*features),
+        verdict if differs(*features) else "unchanged",
         features,
         [each.missing_share(name) for each in statistics],
         [each.chart() for each in distributions_of(features)],

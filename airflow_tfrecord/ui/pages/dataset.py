@@ -21,8 +21,8 @@ def dataset_page(dataset: Dataset, number: int) -> dict[str, Any]:
     """Show one page of versions, with the aliases and the latest changes."""
     inventory = Inventory.of(dataset)
     page = page_in(inventory.slugs, number, VERSIONS_ON_A_PAGE)
-    if not page.items:
-        raise MissingInputError(" ".join([f"{dataset.title} has no versions here.", *inventory.problems]))
+    if not page.items and not inventory.problems:
+        raise MissingInputError(f"{dataset.title} has no versions here.")
     # Some stores go on listing a folder that has been emptied.
     entries = [e for e in dataset.root.each(inventory.entry, page.items) if e.state != "missing" or e.aliases]
     live = [(e.name, e.info) for e in reversed(entries) if e.info and e.state in ("published", "damaged")]

@@ -9,13 +9,11 @@ from airflow_tfrecord.catalog.version import read_info
 from airflow_tfrecord.errors import DatasetError
 from airflow_tfrecord.provider.page_urls import shown_data_dirs
 from airflow_tfrecord.ui.finding import Found, Search
-from airflow_tfrecord.ui.inventory import Entry, Inventory, rank
+from airflow_tfrecord.ui.inventory import MOST_TRIED, Entry, Inventory, rank
 from airflow_tfrecord.ui.library import Dataset
 from airflow_tfrecord.ui.paging import page_in
 
 DATASETS_ON_A_PAGE = 25
-# Above the latest version, so many may be unfinished.
-_MOST_TRIED = 3
 
 Column = Literal["name", "versions", "examples", "size", "published"]
 
@@ -59,7 +57,7 @@ def _figure(column: Column, found: Found) -> float:
     """Return what a dataset is sorted by, for one request."""
     if column == "versions":
         return len(found.versions)
-    for name in found.versions[:_MOST_TRIED]:
+    for name in found.versions[:MOST_TRIED]:
         with suppress(DatasetError):
             file = found.dataset.inside(found.dataset.folder / name / DATASET_INFO)
             if column != "published":
@@ -75,8 +73,6 @@ def _row(found: Found) -> Row:
         return Row(found.dataset, problem=found.problem)
     # The history may be long, and matters here only where all that is left is withdrawn.
     inventory = Inventory.of(found.dataset, found.versions, with_state=not found.versions)
-    entries = map(inventory.entry, inventory.versions[:_MOST_TRIED])
-    latest = next((entry for entry in entries if entry.state not in ("unfinished", "missing")), None)
-    latest = latest or next(map(inventory.entry, inventory.slugs), None)
+    latest = inventory.latest()
     newer = [slug for slug in inventory.rejected if latest and rank(slug) > rank(latest.slug)]
     return Row(found.dataset, len(inventory.versions), latest, max(newer, key=rank, default=None))

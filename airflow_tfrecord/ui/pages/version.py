@@ -10,16 +10,16 @@ from airflow_tfrecord.catalog.origin import Origin, origin_file, origin_of
 from airflow_tfrecord.catalog.version import SplitEntry, Version
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError
 from airflow_tfrecord.statistics.model import Feature
+from airflow_tfrecord.transform.fitted import GRAPH
 from airflow_tfrecord.ui import provenance
 from airflow_tfrecord.ui.charts import Chart, chart_of
-from airflow_tfrecord.ui.contents import Contents
+from airflow_tfrecord.ui.contents import FEATURES_ON_A_PAGE, Contents
 from airflow_tfrecord.ui.distributions import approximations, distributions_of
 from airflow_tfrecord.ui.inventory import Inventory
 from airflow_tfrecord.ui.library import Dataset
 from airflow_tfrecord.ui.paging import page_in
 from airflow_tfrecord.ui.samples import sample_rows
 
-FEATURES_ON_A_PAGE = 60
 _MOST_SHARD_BARS = 128
 
 
@@ -48,6 +48,7 @@ def version_page(dataset: Dataset, slug: str, split: str | None, number: int) ->
         "origin": _origin(dataset, contents),
         "sources": provenance.sources_of(manifest) if manifest else [],
         "split_rule": provenance.split_rule(manifest) if manifest else "",
+        "has_transform": bool(version and GRAPH in version.files),
     }
     if version is None or not version.info.splits:
         return values
