@@ -75,7 +75,7 @@ def summary(feature: Feature) -> list[str]:
         lines.append(f"{at_least}{feature.distinct:,} {nouns[feature.distinct != 1]}")
     elif found := feature.sizes:
         spread = [f"{found.min:,} to {found.max:,} bytes", f"mean {_mean_count(found.mean)}"]
-        lines += spread if found.min < found.max else [f"always {decimal(found.min)}"]
+        lines += spread if found.min < found.max else [f"always {decimal(int(found.min))}"]
     if found := feature.lengths:
         span = f"{found.min:,} to {found.max:,} items, {_mean_count(found.mean)} on average"
         lines.append(span if found.min < found.max else f"always of length {found.min:,}")

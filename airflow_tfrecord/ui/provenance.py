@@ -30,7 +30,8 @@ def split_rule(manifest: Manifest) -> str:
     rule, ratios = manifest.settings.get("split_by", {}), manifest.settings.get("ratios")
     parts = [f"{rule['kind']} on {', '.join(rule['columns'])}"] if rule else ["By key"] * bool(ratios)
     if ratios:
-        parts.append("in the ratio " + " : ".join(f"{name} {part:g}" for name, part in ratios.items()))
+        largest_first = sorted(ratios, key=ratios.get, reverse=True)
+        parts.append("in the ratio " + " : ".join(f"{name} {ratios[name]:g}" for name in largest_first))
     for name, values in rule.get("values", {}).items():
         joint = "from" if rule["kind"] == "ByTime" else "for"
         parts.append(f"{name} {joint} {' or '.join(values) or 'the beginning'}")
