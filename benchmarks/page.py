@@ -1,5 +1,6 @@
 """Each page with 200 datasets of 365 versions on S3, with a delay added to each request and without."""
 
+import logging
 import multiprocessing
 import os
 import shutil
@@ -65,6 +66,7 @@ def main() -> None:
             AIRFLOW__TFRECORD__DATA_DIR=_ROOT.url,
         )
     client = open_client()
+    logging.disable(logging.INFO)
 
     def timed(path: str, seconds: float) -> float:
         delay.value, requests.value, start = seconds, 0, time.perf_counter()
