@@ -19,7 +19,7 @@ def with_and_without_delay(files: Path) -> list[Measurement]:
     """Build with a delay added to each request, and without."""
     # As many as a real store lists at once.
     front.PAGE_SIZE = 1000
-    with tempfile.TemporaryDirectory() as folder, running_s3(folder) as store:
+    with tempfile.TemporaryDirectory() as folder, running_s3(Path(folder)) as store:
         bucket, paths = new_bucket(store), list(files.rglob("*.parquet"))
         for path in paths:
             (bucket / f"input/{path.name}").write([path.read_bytes()])
