@@ -93,9 +93,9 @@ class ObjectStore(Store):
         return [file for files, _ in pages for file in files], [name for _, names in pages for name in names]
 
     def folder_names(self, url: str) -> list[str]:
-        # A slash sorts right after a dot. So the hidden files, of which a dataset has two for each version,
-        # are never sent.
-        pages = self._pages(url, recursive=False, after="/")
+        # The listing starts behind the hidden files, of which a dataset has two for each version. A slash
+        # would sort there too, but a store that keeps real folders, as SeaweedFS does, takes it for a path.
+        pages = self._pages(url, recursive=False, after=".~")
         return shown_names(folder for _, folders in pages for folder in folders)
 
     def walk(self, url: str, hidden: Callable[[str], bool] | None = None) -> Iterator[FileInfo]:
