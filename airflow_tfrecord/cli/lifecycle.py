@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from airflow_tfrecord.cli.terminal import print_table, printable
-from airflow_tfrecord.errors import MissingInputError
+from airflow_tfrecord.errors import DatasetError, MissingInputError
 from airflow_tfrecord.storage.checked import FORMAT
 from airflow_tfrecord.storage.location import Location
 
@@ -52,22 +52,36 @@ def list_(folder: str, as_json: bool) -> None:
     from airflow_tfrecord.catalog.listing import datasets_in, versions_of
 
     root = Location.parse(folder)
-    datasets = {dataset: versions_of(dataset) for dataset in datasets_in(root)}
+    datasets = list(datasets_in(root))
     if not datasets:
         raise MissingInputError(f"{root} holds no dataset. Give a data dir, or the folder of a dataset.")
     if as_json:
-        listed = [{"path": d.url, "versions": own, "history": history_of(d)} for d, own in datasets.items()]
+        listed = [{"path": d.url, "versions": versions_of(d), "history": history_of(d)} for d in datasets]
         click.echo(msgspec.json.format(msgspec.json.encode({"format": FORMAT, "datasets": listed})))
-    elif list(datasets) == [root]:
+    elif datasets == [root]:
         headers = ["=Version", "State", ">Examples", ">Size", "Aliases", "Held"]
-        print_table("", headers, list(map(_version_row, datasets[root])))
+        print_table("", headers, list(map(_version_row, versions_of(root))))
         changes = history_of(root, most=_MOST_CHANGES)
         print_table("Latest changes", ["=When (UTC)", "What", "By"], list(map(_change_row, changes)))
     else:
-        headers = ["Dataset", ">Versions", "=Latest", ">Size", "Aliases", "Others"]
-        print_table(
-            "", headers, [[root.relative(d.url) or ".", *_dataset_row(v)] for d, v in datasets.items()]
-        )
+        _print_datasets(root, datasets)
+
+
+def _print_datasets(root: Location, datasets: list[Location]) -> None:
+    """Show all that can be read, and then fail for those that cannot."""
+    from airflow_tfrecord.catalog.listing import versions_of
+
+    rows, problems = [], []
+    for dataset in datasets:
+        try:
+            cells = _dataset_row(versions_of(dataset))
+        except DatasetError as error:
+            cells = ["", "", "", "", "unreadable"]
+            problems.append(str(error))
+        rows.append([root.relative(dataset.url) or ".", *cells])
+    print_table("", ["Dataset", ">Versions", "=Latest", ">Size", "Aliases", "Others"], rows)
+    if problems:
+        raise click.ClickException("\n".join(map(printable, problems)))
 
 
 def _version_row(version: ListedVersion) -> list[str]:

@@ -215,3 +215,16 @@ def test_mistake_changes_nothing(shop, line, message):
     command, path, *flags = line.split()
     assert message in run(command, shop.root / path, *flags)
     assert history_of(shop.folder) == []
+
+
+@on_disk
+def test_damaged_history_of_one_dataset_hides_no_other_from_the_list(shop):
+    [one] = shop.published(1)
+    shop.build("2.0.0", name="other")
+    promote(one.url, alias="production")
+    (shop.folder / ".lifecycle/history/0000000001.json").write([b"cut"])
+    result = CliRunner().invoke(main, ["list", shop.root.url])
+    rows = [line.split() for line in result.stdout.splitlines()]
+    assert ["other", "1", "2.0.0"] in [row[:3] for row in rows]
+    assert ["shop", "unreadable"] in rows
+    assert (result.exit_code, "0000000001.json is damaged" in result.stderr) == (1, True)
