@@ -140,3 +140,10 @@ def test_source_snapshot_steps_and_split_rule_are_shown(project, home):
     assert "version=0" in facts["Snapshot"]
     assert "n > 3" in facts["Steps"]
     assert facts["Split rule"] == "ByGroup on user, in the ratio train 3 : test 1"
+
+
+def test_history_of_a_dataset_that_is_not_there_is_not_found(project, home):
+    project.build(project.csv("x\n1\n"))
+    versions = home().click("shop")
+    history = versions.go(versions.url.replace("/tfrecord/", "/tfrecord/history/"))
+    assert "shoe has no versions here" in history.go(history.url.replace("shop", "shoe"), 404).text()

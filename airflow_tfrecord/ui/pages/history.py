@@ -3,7 +3,8 @@
 from typing import Any
 
 from airflow_tfrecord.catalog.lifecycle import history_folder, history_of
-from airflow_tfrecord.errors import DatasetError
+from airflow_tfrecord.errors import DatasetError, MissingInputError
+from airflow_tfrecord.ui.inventory import Inventory
 from airflow_tfrecord.ui.library import Dataset
 from airflow_tfrecord.ui.paging import Page
 
@@ -19,5 +20,7 @@ def history_page(dataset: Dataset, number: int) -> dict[str, Any]:
         ]
     except DatasetError as error:
         return {"dataset": dataset, "page": Page([], number, True), "problems": [str(error)]}
+    if not changes and not number and not (found := Inventory.of(dataset)).slugs and not found.problems:
+        raise MissingInputError(f"{dataset.title} has no versions here.")
     page = Page(changes[:_CHANGES_ON_A_PAGE], number, len(changes) > _CHANGES_ON_A_PAGE)
     return {"dataset": dataset, "page": page, "problems": []}
