@@ -111,7 +111,7 @@ def describe(node: Node) -> str:
     if isinstance(node, Repeated):
         return f"list of {describe(node.item)}"
     if node.type == "label":
-        return f"label of {node.num_classes} classes"
+        return f"label of {node.num_classes} class{'es' * (node.num_classes != 1)}"
     shape = node.image_shape if node.type == "image" else node.shape
     sizes = ", ".join("?" if size is None else str(size) for size in shape)
     return f"{'optional ' * node.optional}{node.type}{f'[{sizes}]' if shape else ''}"

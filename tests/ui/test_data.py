@@ -85,6 +85,7 @@ def test_boxes_are_drawn_on_the_image_with_their_classes(project, home, box_form
     [box] = page.html.select(".picture rect")
     assert box.attrs == {"x": "25.00%", "y": "10.00%", "width": "25.00%", "height": "50.00%"}
     assert page.texts(".picture text") == ["cat"]
+    assert "label of 1 class " in page.text()
 
 
 def test_features_of_a_wide_table_come_in_pages_with_their_columns(project, home):
