@@ -12,7 +12,7 @@ from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.receipts import Receipts, map_over
 from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
-from airflow_tfrecord.storage.identities import digest_in
+from airflow_tfrecord.storage.identities import digest_in, without_ctime
 from airflow_tfrecord.storage.local import digest_of
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
@@ -48,10 +48,10 @@ class Hasher:
 
 
 def on_any_machine(unit: Unit) -> Unit:
-    """Leave out of a unit the times of the files whose content is known, to name work by it."""
+    """Leave out of a unit the change times of the files whose content is known, to name work by it."""
     if not (unit.root and unit.root.is_local and any(digest_in(file.identity) for file in unit.files)):
         return unit
-    return replace(unit, files=tuple(replace(file, identity=digest_in(file.identity)) for file in unit.files))
+    return replace(unit, files=tuple(replace(f, identity=without_ctime(f.identity)) for f in unit.files))
 
 
 def _memo_of(group: Group) -> str:

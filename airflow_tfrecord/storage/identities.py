@@ -21,6 +21,11 @@ def digest_in(identity: str) -> str:
     return identity.partition("#")[2]
 
 
+def without_ctime(identity: str) -> str:
+    """Return what all copies of a file have in common."""
+    return with_digest(stamp_in(identity).rpartition("-")[0], digest_in(identity))
+
+
 def is_same_but_for_ctime(first: str, second: str) -> bool:
     """Tell whether two identities have one size and one modification time."""
-    return stamp_in(first).rpartition("-")[0] == stamp_in(second).rpartition("-")[0]
+    return without_ctime(stamp_in(first)) == without_ctime(stamp_in(second))

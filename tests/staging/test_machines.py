@@ -63,6 +63,16 @@ def test_other_content_with_the_same_size_and_time_is_noticed(project, made):
         run.task("g.train.encode")
 
 
+def test_clearing_prepare_mends_a_run_whose_input_was_written_again(project, made):
+    source, file = made
+    run = Run(grouped(project.spec(source)))
+    run.task("g.prepare")
+    os.utime(file, (1e9, 1e9))
+    with pytest.raises(AirflowFailException, match=f"{file} was changed"):
+        run.task("g.train.encode")
+    assert run.all()["g.publish"]["changed"]
+
+
 def test_with_a_cache_only_new_files_are_hashed(project, monkeypatch):
     hashed, usual = [], digests.digest_of
     monkeypatch.setattr(
