@@ -44,7 +44,11 @@ class Hasher:
             for (_, files), memo in zip(groups, memos, strict=True)
         ]
         receipts = Receipts(self.area.input, list[list[str | None]], "prepare", _are_all_there)
-        return map_over(self.engine, title, receipts, partial(_digests_of_each, self.cache), groups, sizes)
+        work = partial(_digests_of_each, self.cache)
+        found = map_over(self.engine, title, receipts, work, groups, sizes)
+        # A worker with a copy of its own cannot say what the one that the task has listed holds.
+        own = iter(work([group for group, digests in zip(groups, found, strict=True) if None in digests]))
+        return [next(own) if None in digests else digests for digests in found]
 
 
 def on_any_machine(unit: Unit) -> Unit:

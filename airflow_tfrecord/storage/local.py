@@ -127,10 +127,10 @@ def broken_link_in(url: str) -> str | None:
 
 
 def digest_of(url: str, identity: str) -> str:
-    """Hash a file, which has to have the size and the modification time of this ``identity``."""
+    """Hash a file, which has to have this ``identity``."""
     with _named(url):
         now = _identity(os.stat(url))
-    if not is_same_but_for_ctime(now, identity):
+    if now != identity:
         raise NotFoundError(url)
     return _digest(url, now)
 

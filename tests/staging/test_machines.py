@@ -73,6 +73,34 @@ def test_clearing_prepare_mends_a_run_whose_input_was_written_again(project, mad
     assert run.all()["g.publish"]["changed"]
 
 
+@pytest.mark.parametrize("copied", ["cat", "dog"])
+def test_copy_of_a_clusters_workers_has_to_be_the_same_as_the_tasks(project, monkeypatch, copied):
+    link, usual = project.folder / "input", engine.Engine.run
+    for machine, word in [("task", "cat"), ("workers", copied)]:
+        time.sleep(0.02)
+        os.utime(project.file(f"{machine}/t.csv", f"x\n{word}\n"), (1e9, 1e9))
+
+    def go_to(machine):
+        link.unlink(missing_ok=True)
+        link.symlink_to(project.folder / "in" / machine)
+
+    def run_elsewhere(self, job):
+        go_to("workers")
+        try:
+            usual(self, job)
+        finally:
+            go_to("task")
+
+    go_to("task")
+    monkeypatch.setattr(engine.Engine, "run", run_elsewhere)
+    run = Run(grouped(project.spec(sources.CSV(link / "t.csv"))))
+    if copied == "cat":
+        assert run.all()["g.publish"]["changed"]
+    else:
+        with pytest.raises(Exception, match=r"t\.csv (was )?changed"):
+            run.task("g.prepare")
+
+
 def test_with_a_cache_only_new_files_are_hashed(project, monkeypatch):
     hashed, usual = [], digests.digest_of
     monkeypatch.setattr(
