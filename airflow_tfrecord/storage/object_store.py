@@ -181,13 +181,21 @@ class ObjectStore(Store):
 
     def _is_absent(self, url: str) -> bool:
         """Ask a listing, as credentials that are limited to a folder may be refused a name that is free."""
-        with suppress(RefusedError):
+
+        def is_unlisted() -> bool:
             return all(file.url != url for file in self._page(url, recursive=False, token=None)[0])
-        # They may be limited to the folder of this very name.
+
         with suppress(RefusedError):
+            return is_unlisted()
+        # They may be limited to the folder of this very name.
+        try:
             self._page(f"{url}/", recursive=False, token=None)
-            return True
-        return False
+        except RefusedError:
+            return False
+        # Or the refusals were passing ones.
+        with suppress(RefusedError):
+            return is_unlisted()
+        return True
 
     def _has_other_credentials(self, url: str, used: Session | None) -> bool:
         """Ask for credentials anew, as a key may have been rotated since the client was made."""

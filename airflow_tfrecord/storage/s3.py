@@ -93,12 +93,13 @@ class S3Store(ObjectStore):
         )
         if self.conn_id is None:
             found = session.get_credentials()
-            key = found and found.get_frozen_credentials().access_key
+            key = found and _key_of(found.get_frozen_credentials())
         else:
             request = access.Request("s3", self.conn_id)
             granted = access.resolve(request)
             options, key = dict(granted.options), granted.secrets.get("access_key", _PUBLIC)
             if granted.secrets.get("access_key"):
+                key = _key_of(granted.secrets.values())
                 session.register_component(
                     "credential_provider", CredentialResolver([_Granted(request, granted)])
                 )
@@ -248,6 +249,11 @@ class S3Store(ObjectStore):
             return getattr(self.session.client, operation)(**_address(url), **options)
 
         return self.request(url, call, needs=needs)
+
+
+def _key_of(secrets: Iterable[str | None]) -> str:
+    """Tell credentials apart by all their parts, as some stores give a key a new secret under its old id."""
+    return hashlib.sha256(repr(list(secrets)).encode()).hexdigest()
 
 
 def _payer() -> dict[str, str]:

@@ -1,11 +1,13 @@
 """Credentials that are late, that are rotated, or whose Connection cannot be looked up for a while."""
 
 import asyncio
+import json
 
 import pytest
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError, StorageError, StorageUnavailableError
+from airflow_tfrecord.provider import hooks
 from airflow_tfrecord.storage import location
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.triggers import DatasetVersionTrigger
@@ -66,6 +68,24 @@ def test_rotated_key_of_a_connection_is_picked_up_and_a_revoked_one_is_final(buc
     with pytest.raises(StorageError, match="403") as raised:
         file.read()
     assert not raised.value.retryable
+
+
+@on_s3
+def test_new_secret_under_the_old_id_is_picked_up(bucket_site, file, monkeypatch):
+    hooks.use_connections()
+    for token in ("first", "second"):
+        given = {"conn_type": "aws", "login": "ID", "password": token, "extra": {"aws_session_token": token}}
+        monkeypatch.setenv("AIRFLOW_CONN_ROTATED", json.dumps(given))
+        bucket_site.front.fault = lambda r, t=token: None if r.headers["x-amz-security-token"] == t else 403
+        assert Location(file.url, "rotated").read() == b"x"
+
+
+def test_passing_refusals_do_not_make_an_object_absent(bucket_site, file):
+    faults = iter([403, 403])
+    bucket_site.front.fault = lambda request: next(faults, None)
+    with pytest.raises(StorageError, match="403"):
+        file.stat()
+    assert file.stat().size == 1
 
 
 @on_s3
