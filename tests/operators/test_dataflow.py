@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 import pytest
 from airflow.providers.common.compat.sdk import AirflowFailException, TaskDeferred
 
@@ -237,6 +238,28 @@ def test_task_that_waits_outlasts_a_failed_poll(prepared, service, status):
     service.fault = fail_two_and_then_finish
     assert prepared().task(ENCODE)["bucket_lengths"] == [3]
     assert service.states() == ["DONE"]
+
+
+def test_poll_outlasts_a_token_that_cannot_be_refreshed_for_a_moment(prepared, service, monkeypatch):
+    from google.auth.credentials import Credentials
+    from google.auth.exceptions import RefreshError
+
+    failures = []
+
+    class Expiring(Credentials):
+        def refresh(self, request):
+            if failures:
+                raise failures.pop()
+            self.token, self.expiry = "fresh", datetime(2000, 1, 1)
+
+    monkeypatch.setattr(dataflow_job.DataflowService, "credentials", lambda self: Expiring())
+    job = msgspec.convert(deferred(prepared(deferrable=True), ENCODE).job, dataflow_job.DataflowJob)
+    failures += [RefreshError("503 from the token service")] * 2
+    assert (job.state(), failures) == ("RUNNING", [])
+    failures += [RefreshError("invalid_grant")] * 999
+    monkeypatch.setattr(dataflow_job, "DEADLINE_SECONDS", 0.2)
+    with pytest.raises(WorkerError, match=r"No credentials for Dataflow.*invalid_grant"):
+        job.state()
 
 
 def test_job_that_dataflow_has_forgotten_has_ended(prepared, service, monkeypatch):

@@ -138,27 +138,30 @@ def _patiently() -> dict[str, Any]:
 
 def _may_pass(error: Exception) -> bool:
     from google.api_core.exceptions import GoogleAPICallError
-    from google.auth.exceptions import TransportError
+    from google.auth.exceptions import RefreshError, TransportError
 
     if isinstance(error, GoogleAPICallError):
         # Dataflow now and then denies a job that is running, above all just after it has started.
         return error.code in (404, *TRANSIENT_STATUSES)
-    return error.retryable if isinstance(error, DatasetError) else isinstance(error, OSError | TransportError)
+    if isinstance(error, DatasetError):
+        return error.retryable
+    # Any failed reply of the token service is a RefreshError, a 503 too.
+    return isinstance(error, OSError | TransportError | RefreshError)
 
 
 @contextmanager
 def _errors() -> Iterator[None]:
-    from google.api_core.exceptions import Forbidden, GoogleAPIError, Unauthorized
+    from google.api_core.exceptions import Forbidden, GoogleAPIError, RetryError, Unauthorized
     from google.auth.exceptions import GoogleAuthError
 
     try:
         yield
     except (Forbidden, Unauthorized) as error:
         raise InvalidSpecError(f"Dataflow refused a request: {error}") from None
-    except GoogleAuthError as error:
-        _client.cache_clear()
-        raise WorkerError(
-            f"No credentials for Dataflow could be had: {type(error).__name__}: {error}"
-        ) from None
-    except (GoogleAPIError, OSError) as error:
+    except (GoogleAuthError, GoogleAPIError, OSError) as error:
+        if isinstance(cause := error.cause if isinstance(error, RetryError) else error, GoogleAuthError):
+            _client.cache_clear()
+            raise WorkerError(
+                f"No credentials for Dataflow could be had: {type(cause).__name__}: {cause}"
+            ) from None
         raise WorkerError(f"Dataflow did not answer: {type(error).__name__}: {error}") from None
