@@ -112,6 +112,10 @@ class Reader(ABC):
         """Say how many rows of a unit have a number, if that may be more than it yields."""
         return 0
 
+    def _for_workers(self) -> Self:
+        """Return it without what only the listing needs, and what would make a job's graph grow."""
+        return self
+
     def _narrowed(self, needed: Needed) -> Self:
         """Return a reader that may leave out the columns that are not needed."""
         return self

@@ -1,6 +1,8 @@
 import pytest
 
 from airflow_tfrecord import sources
+from airflow_tfrecord.engine import pickling
+from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.spec.runner import Runner
 from tests.support.dag_run import Run, grouped
@@ -50,3 +52,13 @@ def test_operator_overrules_the_spec_which_overrules_the_site(project, monkeypat
         run.all()
     assert "g.train.plan" in run.xcoms
     assert "hush" not in str(run.xcoms)
+
+
+@pytest.mark.parametrize("kind", [sources.CSV, sources.Text, sources.Files])
+def test_list_of_paths_does_not_travel_in_a_jobs_graph(project, monkeypatch, kind):
+    works, usual = [], Engine.run
+    monkeypatch.setattr(Engine, "run", lambda self, job: works.append(job.work) or usual(self, job))
+    paths = [project.file(f"listed-{n}.csv", f"x\n{n}\n") for n in range(3)]
+    project.build(kind(paths))
+    assert works
+    assert not [work for work in works if b"listed-" in pickling.dumps(work, for_cluster=True)]

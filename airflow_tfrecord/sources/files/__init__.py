@@ -62,6 +62,14 @@ class FileSource(Source):
     def _paths(self) -> list[Any]:
         return self.path if isinstance(self.path, list) else [self.path]
 
+    def _for_workers(self) -> Self:
+        # A unit says where its files are. Only a subclass of the user's might look at the path.
+        if not isinstance(self.path, list) or not type(self).__module__.startswith("airflow_tfrecord."):
+            return self
+        pathless = copy.copy(self)
+        object.__setattr__(pathless, "path", os.curdir)
+        return pathless
+
     def find(self, hidden: Callable[[str], bool], output: Output | None) -> Found:
         """Return the root, the files, and notes on those that are passed over."""
         from airflow_tfrecord.sources.files.finding import under_one_root
