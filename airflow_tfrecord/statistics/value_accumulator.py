@@ -77,7 +77,8 @@ class ValueAccumulator:
                 self._fill()
         elif not is_strings:
             self._binned += [_binned(values[at : at + _CHUNK]) for at in range(0, len(values), _CHUNK)]
-        if len(self._counts) + len(self._binned) > _MOST_PARTS or sum(map(len, self._counts)) > 4 * self.most:
+        # Bins are merged at once, as a part is hundreds of objects in each of maybe thousands of columns.
+        if self._binned[1:] or len(self._counts) > _MOST_PARTS or sum(map(len, self._counts)) > 4 * self.most:
             self._settle()
 
     def take_in(self, others: Sequence[Saved]) -> None:
