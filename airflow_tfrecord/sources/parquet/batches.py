@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from airflow_tfrecord.sources.parquet.bands import column_batches
 from airflow_tfrecord.sources.sizes import MOST_BATCH_BYTES
 
 _STEP_ROWS, _STEP_BYTES, _PROBE_ROWS = 256, 1 << 20, 4
@@ -23,8 +24,13 @@ def bounded_batches(
     names: list[str],
     as_dictionaries: Container[str],
     batch_rows: int,
+    wanted: range,
 ) -> Iterator[pa.RecordBatch]:
-    """Yield the columns ``names`` of some row groups. The text in ``as_dictionaries`` is not decoded."""
+    """
+    Yield the columns ``names`` of some row groups. The text in ``as_dictionaries`` is not decoded.
+
+    :param wanted: The rows that count. Batches before them may have no columns.
+    """
     file = reopen()
     groups = [file.metadata.row_group(index) for index in indexes]
     paths = [
@@ -38,12 +44,18 @@ def bounded_batches(
 
     def read(columns: list[str], rows: int) -> Any:
         # Arrow cannot make one batch of two row groups' dictionaries, if they are nested.
-        wanted = set(columns)
-        is_apart = any(field.name in wanted for field in file.schema_arrow if _nests_dictionary(field.type))
+        chosen = set(columns)
+        is_apart = any(field.name in chosen for field in file.schema_arrow if _nests_dictionary(field.type))
         # All readers of one open file share one batch size.
-        own = reopen() if stepped else file
+        own, first = reopen() if stepped else file, 0
         for some in [[index] for index in indexes] if is_apart else [indexes]:
-            yield from own.iter_batches(rows, some, columns, use_threads=False)
+            if columns is stepped:
+                yield from own.iter_batches(rows, some, columns, use_threads=False)
+            else:
+                yield from column_batches(
+                    own, some, columns, rows, range(wanted.start - first, wanted.stop - first)
+                )
+            first += sum(file.metadata.row_group(index).num_rows for index in some)
 
     if not stepped or batch_rows <= _PROBE_ROWS:
         yield from read(names, batch_rows)
@@ -57,14 +69,14 @@ def bounded_batches(
         return
     for batch in read(others, batch_rows):
         while len(batch) and (part := steps.take(len(batch))) is not None:
-            fields = {
-                field.name: (field, both[field.name])
-                for both in (batch[: len(part)], part)
-                for field in both.schema
-            }
-            schema = pa.schema([fields[name][0] for name in names], batch.schema.metadata)
-            yield pa.RecordBatch.from_arrays([fields[name][1] for name in names], schema=schema)
+            yield _joined(batch[: len(part)], part, names) if batch.num_columns else part.select([])
             batch = batch[len(part) :]
+
+
+def _joined(one: pa.RecordBatch, other: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
+    fields = {field.name: (field, both[field.name]) for both in (one, other) for field in both.schema}
+    schema = pa.schema([fields[name][0] for name in names], one.schema.metadata)
+    return pa.RecordBatch.from_arrays([fields[name][1] for name in names], schema=schema)
 
 
 def _nests_dictionary(kind: pa.DataType) -> bool:

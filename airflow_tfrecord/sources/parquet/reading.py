@@ -77,8 +77,9 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
     as_dictionaries = _dictionary_columns(file, groups)
     pool = _system_memory() if row_bytes > MOST_BATCH_BYTES else nullcontext()
     reopen = partial(_opened, unit, metadata=file.metadata, read_dictionary=as_dictionaries)
+    wanted = range(unit.start - position, unit.stop - position)
     with pool:
-        for batch in bounded_batches(reopen, indexes, names, set(as_dictionaries), batch_rows):
+        for batch in bounded_batches(reopen, indexes, names, set(as_dictionaries), batch_rows, wanted):
             start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
             own = batch.slice(start - position, stop - start) if start < stop else None
             for part in _bounded(own, unit.batch_bytes or BATCH_BYTES) if own is not None else ():
