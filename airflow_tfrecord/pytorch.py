@@ -61,9 +61,11 @@ class StreamingDataset(IterableDataset):
         self._batch_size, self._seed = batch_size, seed if shuffle else None
         self._rank = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
         # A worker has its own copy of this object, so what it has to know is in shared memory: the position
-        # at which the latest pass began and whether workers made it, who has yet to resume, and the marks.
+        # at which the latest pass began and whether workers made it, who has yet to resume, who has yet to
+        # begin an epoch that was set, and the marks.
         self._began = torch.tensor([0, 1, 0, 0]).share_memory_()
         self._resumes = torch.zeros(_MOST_WORKERS, dtype=torch.bool).share_memory_()
+        self._awaits = torch.zeros(_MOST_WORKERS, dtype=torch.bool).share_memory_()
         self._marks = torch.zeros(self._shards.first_marks[-1], dtype=torch.int64).share_memory_()
         # Where this process has come to, and where a worker was told to go on from.
         self._position = Position()
@@ -102,6 +104,7 @@ class StreamingDataset(IterableDataset):
                 f"The state that was loaded is in epoch {self.epoch}, and {epoch} would repeat examples. "
                 "Start the loop at dataset.epoch."
             )
+        self._awaits[:] = True
         if epoch != self.epoch:
             self._resumes[:] = False
             self._position = Position(epoch)
@@ -133,8 +136,18 @@ class StreamingDataset(IterableDataset):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Have the next pass go on from where a state was saved."""
-        self._position = self._stream.restored(state)
-        if get_worker_info():
+        position, info = self._stream.restored(state), get_worker_info()
+        # A StatefulDataLoader hands its state over only as a pass begins, and so after set_epoch.
+        if self._awaits[info.id if info else 0] and position.epoch != self.epoch:
+            workers = [info.id] if info else range(position.lanes)
+            if position.epoch == self.epoch - 1 and self._stream.has_ended(position, workers):
+                return
+            raise InvalidSpecError(
+                f"The state is in epoch {position.epoch}, and set_epoch has chosen {self.epoch}. Load it "
+                "first or, with a StatefulDataLoader, save the epoch beside it and start the loop there."
+            )
+        self._position = position
+        if info:
             self._restored = self._position
         else:
             self._resumes[:] = True
@@ -147,7 +160,7 @@ class StreamingDataset(IterableDataset):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        for tensor in (self._began, self._resumes, self._marks):
+        for tensor in (self._began, self._resumes, self._awaits, self._marks):
             tensor.share_memory_()
 
     @property
@@ -166,7 +179,7 @@ class StreamingDataset(IterableDataset):
         self._began[:] = torch.tensor([position.epoch, position.lanes, position.batches, in_workers])
 
     def _batches(self, position: Position, worker: int) -> Iterator[Any]:
-        self._resumes[worker] = False
+        self._resumes[worker] = self._awaits[worker] = False
         for since, arrays in enumerate(self._stream.batches(position, worker), position.since + 1):
             self._position, batch = replace(position, since=since), _as_tensors(arrays)
             yield _Batch(batch) if get_worker_info() and isinstance(batch, dict) else batch

@@ -63,6 +63,11 @@ def test_two_ranks_read_each_example_once_and_resume(python, project, site, sett
         assert first != second
         assert (own["resumed"], own["after_resuming"]) == (second[3:], second)
         assert (own["alone_resumed"], own["stateful"]) == (own["alone"], first)
+        for resumed in own["resumed_epochs"]:
+            one, two = resumed["epochs"]
+            assert (resumed["within"], resumed["after"]) == (one, two)
+            assert sorted(resumed["at_last"]) == sorted(two)
+            assert all("save the epoch beside it" in message for message in resumed["refusals"])
         assert "state_dict(batches=N)" in own["refusal"]
         causes = [
             "Start the loop at dataset.epoch",

@@ -26,6 +26,30 @@ def refusal(function, *arguments):
         return str(error)
 
 
+def resumed_epochs(path, workers):
+    """Save a stateful loader in epoch 1, at its last batch and after it, and go on from each."""
+
+    def new(state=None, epoch=0):
+        dataset = StreamingDataset(path, split="train", batch_size=11, shuffle=True)
+        loader = StatefulDataLoader(dataset, batch_size=None, num_workers=workers)
+        if state:
+            loader.load_state_dict(state)
+        dataset.set_epoch(epoch)
+        return loader
+
+    loader, states, first = new(epoch=1), [], []
+    for batch in loader:
+        first += ids([batch])
+        states.append(loader.state_dict())
+    return {
+        "epochs": [first, ids(new(epoch=2))],
+        "within": first[:3] + ids(new(states[2], 1)),
+        "at_last": ids(new(states[-1], 2)),
+        "after": ids(new(loader.state_dict(), 2)),
+        "refusals": [refusal(ids, new(states[2], epoch)) for epoch in (0, 2)],
+    }
+
+
 def main(path, output):
     rank = int(os.environ["TEST_RANK"])
     # Made before there is a process group, as a trainer's setup may do.
@@ -71,6 +95,7 @@ def main(path, output):
     first = ids(islice(loader, 3))
     other.load_state_dict(loader.state_dict())
     found["stateful"] = first + ids(other)
+    found["resumed_epochs"] = [resumed_epochs(path, workers) for workers in (0, 2)]
     Path(output, f"{rank}.json").write_text(json.dumps(found))
 
 

@@ -1,7 +1,7 @@
 """An epoch's batches as NumPy arrays, and how far they have been read."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -80,6 +80,14 @@ class Stream:
                             f"{files}: a record does not fit the features ({error})."
                         ) from None
                     yield batch
+
+    def has_ended(self, position: Position, workers: Iterable[int]) -> bool:
+        """Tell whether these workers have no batch left."""
+        count = self.order(position.epoch).num_batches
+        return all(
+            passed >= len(range(lane, count, position.lanes))
+            for lane, passed in map(position.of_worker, workers)
+        )
 
     def saved(self, position: Position) -> dict[str, Any]:
         """Return a position as plain data, with the marks from which its lanes go on."""
