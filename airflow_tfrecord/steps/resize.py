@@ -39,6 +39,7 @@ class Resize(Step):
     is_costly: ClassVar[bool] = True
     # No setting, but what a copy knows of the declared features.
     _roles: ClassVar[Mapping[str, str]] = {}
+    _is_beside_map: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self._require_names("column")
@@ -56,16 +57,18 @@ class Resize(Step):
                     f"not {self.size!r}."
                 )
 
-    def knowing(self, roles: Mapping[str, str]) -> Self:
+    def knowing(self, roles: Mapping[str, str], *, is_beside_map: bool) -> Self:
         """Return a copy that knows which columns or fields are an ``image``, a ``mask`` or a ``box``."""
         known = copy.copy(self)
         object.__setattr__(known, "_roles", roles)
+        object.__setattr__(known, "_is_beside_map", is_beside_map)
         return known
 
     def apply(self, batch: Batch) -> Batch:
-        from airflow_tfrecord.steps.resizing import resize_column
+        from airflow_tfrecord.steps.resizing import lost_in_maps, resize_column
 
-        return resize_column(batch, self.column, self._size_for, int(self.quality), self._roles)
+        roles = lost_in_maps(self._roles, batch.columns) if self._is_beside_map else self._roles
+        return resize_column(batch, self.column, self._size_for, int(self.quality), roles)
 
     def needs(self, column: str, afterwards: Needed) -> bool:
         return column == self.column or afterwards(column)

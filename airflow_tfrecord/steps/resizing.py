@@ -1,6 +1,6 @@
 """What ``Resize`` does to a batch: to its images, and to the boxes and masks that lie on them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 from typing import Any
 
@@ -65,11 +65,17 @@ def _bytes_of(value: Any, unit: Unit) -> bytes | None:
     return value
 
 
+def lost_in_maps(roles: Mapping[str, str], columns: Container[str]) -> dict[str, str]:
+    """Give up on boxes or masks that the batch lacks, as a ``Map`` has renamed them or will make them."""
+    found = {role for path, role in roles.items() if path in columns or path.partition("/")[0] in columns}
+    return {path: LOST if role in {"box", "mask"} - found else role for path, role in roles.items()}
+
+
 def _with_turned(batch: Batch, turned: Mapping[int, Resized], column: str, roles: Mapping[str, str]) -> Batch:
     for path, role in roles.items():
         if role == LOST:
             raise InvalidValueError(
-                f'column "{column}" has to be turned upright, and an expression hides where "{path}" is, '
+                f'column "{column}" has to be turned upright, and another step hides where "{path}" is, '
                 "which has to turn with it. Put Resize first, and declare the column that it sees"
             )
         name, *fields = [path] if path in batch.columns else path.split("/")

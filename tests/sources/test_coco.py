@@ -113,3 +113,12 @@ def test_box_is_turned_before_an_expression_and_refused_after_one(project):
     [row] = load(project.build(coco(project, *given, steps=[resize, select])))
     np.testing.assert_allclose(row["boxes"], [marked_box(row["image"])], atol=1e-6)
     assert "Put Resize first" in project.refusal(coco(project, *given, steps=[select, resize]))
+
+
+def test_boxes_that_a_map_renames_are_refused_unless_they_are_turned_first(project):
+    resize = steps.Resize("image", max_side=20)
+    rename = steps.Map(lambda batch: batch.rename_columns({"objects": "things"}))
+    given = [image(1, 40, 20)], [box(1, [4, 2, 16, 6])], marked("PNG", 6)
+    [row] = load(project.build(coco(project, *given, steps=[resize, rename])))
+    np.testing.assert_allclose(row["things"]["bbox"], [marked_box(row["image"])], atol=1e-6)
+    assert "Put Resize first" in project.refusal(coco(project, *given, steps=[rename, resize]))

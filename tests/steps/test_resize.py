@@ -117,3 +117,13 @@ def test_mask_that_cannot_be_turned_is_not_passed_over_in_silence(project):
     assert any('"mask" was not turned too' in note for note in project.build(source).notes)
     message = project.refusal(source, InvalidSpecError, features={"mask": F.LabeledImage(labels=256)})
     assert message.startswith('Resize "photo" before its mask')
+
+
+def test_box_that_a_later_map_makes_is_refused_for_an_image_that_turns(project):
+    own = [steps.Resize("photo", max_side=20), steps.Map(lambda batch: batch.rename_columns({"b": "box"}))]
+    table, declared = {"b": [[0.1, 0.1, 0.4, 0.5]]}, {"box": F.BBoxFeature()}
+    assert load(
+        project.build(project.parquet(table | {"photo": [marked("PNG")]}, steps=own), features=declared)
+    )
+    turned = project.parquet(table | {"photo": [marked("PNG", 6)]}, steps=own)
+    assert 'hides where "box" is' in project.refusal(turned, features=declared)

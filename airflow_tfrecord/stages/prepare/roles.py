@@ -44,5 +44,5 @@ def informed(
             raise InvalidSpecError(
                 f'Resize "{after[0].column}" before its mask "{step.column}", which may have to turn with it.'
             )
-        known[at] = step.knowing(roles)
+        known[at] = step.knowing(roles, is_beside_map=any(other.functions for other in [*steps, *later]))
     return tuple(known)
