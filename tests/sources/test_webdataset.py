@@ -8,7 +8,7 @@ import webdataset
 
 from airflow_tfrecord import sources, steps
 from tests.support.building import files_of, head, load, types
-from tests.support.images import picture
+from tests.support.images import marked, picture
 
 
 def shard(project, members, name="a.tar"):
@@ -89,3 +89,9 @@ def test_joined_shards_are_read_to_their_end_and_an_unsorted_one_is_refused(proj
     assert len(head(project.build(sources.WebDataset(project.file("both.tar", data))))) == 2
     path = shard(project, [("a.txt", b"x"), ("b.txt", b"y"), ("a.cls", b"1")])
     assert "tar --sort=name" in project.refusal(sources.WebDataset(path))
+
+
+def test_other_image_of_a_sample_that_is_not_turned_is_pointed_out(project):
+    path = shard(project, [("a.jpg", marked("JPEG", 6)), ("a.seg.png", marked("PNG", mode="L"))])
+    dataset = project.build(sources.WebDataset(path, steps=[steps.Resize("jpg", max_side=40)]))
+    assert any('"seg.png" was not turned too' in note for note in dataset.notes)

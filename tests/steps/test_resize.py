@@ -82,7 +82,7 @@ def test_boxes_and_masks_of_a_table_turn_with_the_images_that_it_names(project):
         project.file(name, data)
     box = {"ymin": 0.1, "xmin": 0.1, "ymax": 0.4, "xmax": 0.5}
     table = {"photo": ["1.jpg", "8.jpg"], "mask": ["m.png"] * 2, "boxes": [[box]] * 2}
-    source = project.parquet(table, steps=[steps.Resize(name, max_side=20) for name in ("mask", "photo")])
+    source = project.parquet(table, steps=[steps.Resize(name, max_side=20) for name in ("photo", "mask")])
     spec = project.spec(
         source, features={"mask": F.LabeledImage(labels=256), "boxes": F.Sequence(F.BBoxFeature())}
     )
@@ -127,3 +127,17 @@ def test_box_that_a_later_map_makes_is_refused_for_an_image_that_turns(project):
     )
     turned = project.parquet(table | {"photo": [marked("PNG", 6)]}, steps=own)
     assert 'hides where "box" is' in project.refusal(turned, features=declared)
+
+
+def test_few_colours_are_not_blended_in_an_undeclared_mask():
+    data = resized(png(np.dstack([IDS, IDS * 2, IDS])), lambda size: (5, 5), 90, is_mask=False).data
+    assert np.unique(np.asarray(Image.open(io.BytesIO(data)))[..., 0]).tolist() == [0, 1, 3, 9]
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+@pytest.mark.parametrize("resized_columns", [["photo"], ["photo", "mask"]])
+def test_mask_with_a_tag_of_its_own_is_turned_once(project, orientation, resized_columns):
+    table = {"photo": [marked("PNG", orientation)], "mask": [marked("PNG", orientation, "L")]}
+    source = project.parquet(table, steps=[steps.Resize(name, max_side=40) for name in resized_columns])
+    [row] = load(project.build(source, features={"mask": F.LabeledImage(labels=256)}))
+    np.testing.assert_allclose(marked_box(row["mask"]), marked_box(row["photo"]))

@@ -52,16 +52,20 @@ def resized(data: bytes, size_for: Callable[[Size], Size], quality: int, *, is_m
 
 
 def turned_mask(data: bytes, of: Resized) -> bytes:
-    """Turn a mask as its image was turned, unless its own tag or its shape says that it is not as stored."""
+    """Turn a mask by its own tag or else as its image was turned, unless its shape is already upright."""
     with opened(data) as file:
         is_upright = (
             swaps_sides(of.orientation)
             and file.width != file.height
             and (file.width > file.height) == of.is_wide
         )
-        if is_upright or orientation_of(file) in TO_UPRIGHT:
+        own = found if (found := orientation_of(file)) in TO_UPRIGHT else 1
+        if is_upright and own == 1:
             return data
-        return _saved(_with_own_ids(fit_for_png(file, 1), bits_of(data, file), True), of.orientation, None)
+        bits = bits_of(data, file)
+        return _saved(
+            _with_own_ids(fit_for_png(file, own), bits, True), of.orientation if own == 1 else own, None
+        )
 
 
 def _swapped(size: Size, is_swapped: bool) -> Size:
@@ -71,7 +75,7 @@ def _swapped(size: Size, is_swapped: bool) -> Size:
 def _may_be_mask(image: Image.Image) -> bool:
     if image.mode == "I;16":
         return len(np.unique(np.asarray(image))) <= MOST_IDS
-    return image.mode == "L" and image.getcolors(MOST_IDS) is not None
+    return image.mode in ("L", "LA", "RGB", "RGBA") and image.getcolors(MOST_IDS) is not None
 
 
 def _with_own_ids(image: Image.Image, bits: int, is_mask: bool) -> Image.Image:

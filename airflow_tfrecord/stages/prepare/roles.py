@@ -40,7 +40,7 @@ def informed(
         if not set(roles.values()) - {"image"}:
             roles |= {path: LOST for path, role in declared.items() if role != "image"}
         after = [other for other in steps[at:] if isinstance(other, Resize) and roles[other.column] != "mask"]
-        if roles[step.column] == "mask" and step.size is not None and after:
+        if roles[step.column] == "mask" and after:
             raise InvalidSpecError(
                 f'Resize "{after[0].column}" before its mask "{step.column}", which may have to turn with it.'
             )

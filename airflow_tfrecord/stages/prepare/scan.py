@@ -184,11 +184,11 @@ class Scanner:
         columns: Mapping[str, ColumnType],
         wanted: _Wanted,
     ) -> Scan:
-        raw = scan.found
+        raw, roles = scan.found, dict.fromkeys(sorted(scan.images), "image") | dict(scan.roles)
         stepped = Stepped(
             reader=raw.reader,
             spool=self.passes.area.spool,
-            steps=informed(steps, wanted.later, list(raw.profile.paths()), scan.roles, self.declarations),
+            steps=informed(steps, wanted.later, list(raw.profile.paths()), roles, self.declarations),
             columns=columns,
             key=scan.key,
             kept=self._kept_with(scan.key),
