@@ -122,3 +122,21 @@ def test_boxes_that_a_map_renames_are_refused_unless_they_are_turned_first(proje
     [row] = load(project.build(coco(project, *given, steps=[resize, rename])))
     np.testing.assert_allclose(row["things"]["bbox"], [marked_box(row["image"])], atol=1e-6)
     assert "Put Resize first" in project.refusal(coco(project, *given, steps=[rename, resize]))
+
+
+def test_nearly_square_photo_is_told_by_its_sides_and_an_unclear_one_is_counted(project):
+    def built(size, orientation):
+        exif, file = Image.Exif(), io.BytesIO()
+        exif[274] = orientation
+        Image.new("RGB", (199, 198)).save(file, "PNG", exif=exif)
+        source = coco(project, [image(1, *size)], [box(1, [0, 0, size[0] / 2, size[1] / 4])], file.getvalue())
+        dataset = project.build(source)
+        return load(dataset)[0]["objects"]["bbox"], any("mirrors 1 images" in note for note in dataset.notes)
+
+    assert built((198, 199), 6) == ([[0.5, 0, 1, 0.25]], False)
+    assert built((199, 198), 6) == ([[0, 0, 0.25, 0.5]], False)
+    assert built((199, 198), 3) == ([[0, 0, 0.25, 0.5]], True)
+
+
+def test_box_that_is_no_number_is_a_bad_record(project):
+    assert "not [x, y" in project.refusal(coco(project, [image(1)], [box(1, [0, 0, "nan", 1])]))

@@ -56,7 +56,8 @@ class COCO(Source):
         found = stat_all([root / name for name in images])
         if images and not any(found):
             raise MissingInputError(
-                f"No image of {path} is in {root}, such as {next(iter(images))}. Set the source's images."
+                f"No image of {path} is in {root}, such as {next(iter(images))}. Set the source's images. "
+                "The file names have to start from that folder."
             )
         files = [
             InputFile(name, file.size, file.identity) if file else InputFile(name, 0, ABSENT)

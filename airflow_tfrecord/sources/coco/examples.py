@@ -9,7 +9,7 @@ import pyarrow as pa
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError
 from airflow_tfrecord.schema.media.images import opened, orientation_of
-from airflow_tfrecord.schema.media.orientation import swaps_sides, turned_box, undoing
+from airflow_tfrecord.schema.media.orientation import TO_UPRIGHT, swaps_sides, turned_box, undoing
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.schema.values import Room, to_array
 from airflow_tfrecord.sources.coco.annotations import Annotated, Object
@@ -25,6 +25,11 @@ _OBJECTS = pa.list_(
 )
 # An image that was scaled after it was annotated keeps its shape to within this.
 _SAME_SHAPE = 0.02
+_CUT = "Cut # boxes that reach past the edge of their image."
+_UNCLEAR = (
+    "An EXIF tag turns or mirrors # images without changing their shape. Their boxes are taken as drawn on "
+    "the pixels as stored, and are wrong if they were drawn upright."
+)
 
 
 def read_examples(unit: Unit) -> Iterator[Read]:
@@ -40,14 +45,13 @@ def read_examples(unit: Unit) -> Iterator[Read]:
         for file, data in zip(files, root.each(read, files), strict=True):
             annotated = unit.detail[number := number + 1]
             try:
-                objects, clipped = _objects(annotated, data)
+                objects, counts = _objects(annotated, data)
             except InvalidValueError as error:
                 yield BadRecord(number, f"the file {error}")
                 continue
             rows.append((data, file.name, annotated.id, objects))
             numbers.append(number)
-            if clipped:
-                yield Count("Cut # boxes that reach past the edge of their image.", clipped)
+            yield from counts
         if rows:
             images, names, ids, of_images = zip(*rows, strict=True)
             columns = {"image": pa.array(images, BINARY), "filename": pa.array(names)}
@@ -55,8 +59,8 @@ def read_examples(unit: Unit) -> Iterator[Read]:
             yield Rows.of_columns(columns, Spelling(), numbers)
 
 
-def _objects(annotated: Annotated, data: bytes | None) -> tuple[list[dict[str, Any]], int]:
-    """Return the objects, with boxes on the pixels as they are stored, and how many of those were cut."""
+def _objects(annotated: Annotated, data: bytes | None) -> tuple[list[dict[str, Any]], list[Count]]:
+    """Return the objects, with boxes on the pixels as they are stored, and what the summary has to count."""
     if data is None:
         raise InvalidValueError("does not exist")
     with opened(data) as image:
@@ -64,11 +68,14 @@ def _objects(annotated: Annotated, data: bytes | None) -> tuple[list[dict[str, A
         # Pillow has a TIFF's size as it is when upright.
         stored = image.size[::-1] if swaps_sides(orientation) and image.format == "TIFF" else image.size
     width, height = annotated.width or stored[0], annotated.height or stored[1]
-    if math.isclose(width * stored[1], height * stored[0], rel_tol=_SAME_SHAPE):
-        orientation = 1
-    elif annotated.objects and not (
-        swaps_sides(orientation) and math.isclose(width * stored[0], height * stored[1], rel_tol=_SAME_SHAPE)
-    ):
+    # How far the annotated shape is from the stored one, and from the upright one.
+    upright = stored[::-1] if swaps_sides(orientation) else stored
+    off_stored, off_upright = (
+        abs(width * h - height * w) / max(width * h, height * w) for w, h in (stored, upright)
+    )
+    is_unclear = orientation in TO_UPRIGHT and off_stored == off_upright
+    orientation = orientation if off_upright < off_stored else 1
+    if annotated.objects and min(off_stored, off_upright) > _SAME_SHAPE:
         raise InvalidValueError(
             f"is {stored[0]} by {stored[1]} pixels, but its boxes are for one of {width:g} by {height:g}"
         )
@@ -83,13 +90,17 @@ def _objects(annotated: Annotated, data: bytes | None) -> tuple[list[dict[str, A
         }
         for each, box in zip(annotated.objects, within, strict=True)
     ]
-    return objects, sum(min(box) < -1e-6 or max(box) > 1 + 1e-6 for box in boxes)
+    counts = {
+        _CUT: sum(min(box) < -1e-6 or max(box) > 1 + 1e-6 for box in boxes),
+        _UNCLEAR: int(is_unclear and bool(boxes)),
+    }
+    return objects, [Count(note, count) for note, count in counts.items() if count]
 
 
 def _relative(each: Object, width: float, height: float) -> list[float]:
     if each.label is None:
         raise InvalidValueError("has an object whose category_id is not among the categories")
-    if len(each.bbox) != 4 or min(each.bbox[2:]) < 0:
+    if len(each.bbox) != 4 or not all(map(math.isfinite, each.bbox)) or min(each.bbox[2:]) < 0:
         raise InvalidValueError(f"has the box {list(each.bbox)}, which is not [x, y, width, height]")
     x, y, across, down = each.bbox
     if x > width or y > height or x + across < 0 or y + down < 0:
