@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import xxhash
 
-from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
+from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.spec.arguments import PATH
 from airflow_tfrecord.steps.base import Step
@@ -101,9 +101,7 @@ class Tokenize(Step):
         if arrays.nan_as_null(texts).null_count:
             raise InvalidValueError(f'column "{self.column}" has no text for Tokenize')
         if not arrays.is_text(texts.type) and not arrays.is_bytes(texts.type):
-            raise BadInputError(
-                f'Tokenize: column "{self.column}" of {batch.unit.path} is {texts.type}, not text.'
-            )
+            raise InvalidValueError(f'column "{self.column}" is {texts.type}, not text for Tokenize')
         try:
             return texts.cast(pa.large_string())
         except pa.ArrowInvalid:

@@ -63,6 +63,8 @@ def test_name_is_the_key_and_nothing_is_written_to_disk(project):
         ([("b.jpg", picture("JPEG")[:-9])], "b.jpg is an image that is cut off"),
         ([("b.cls", b"one")], "b.cls cannot be read as cls"),
         ([("b.json", b"{")], "b.json cannot be read as json"),
+        ([("b.npy", b"PK\x03\x04" + bytes(40))], "b.npy cannot be read as npy"),
+        ([("b.npy", b"\x93NUMPY\x01\x00\x04\x00{((\n")], "b.npy cannot be read as npy"),
         ([("b.cls", b"1"), ("b.CLS", b"2")], "b.CLS is in the shard twice"),
     ],
 )

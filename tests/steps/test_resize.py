@@ -7,6 +7,7 @@ from PIL import Image, ImageOps
 
 from airflow_tfrecord import build, sources, steps
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.media.orientation import turned_box
 from airflow_tfrecord.schema.media.resizing import resized
 from tests.support.building import files_of, load, types
@@ -141,3 +142,17 @@ def test_mask_with_a_tag_of_its_own_is_turned_once(project, orientation, resized
     source = project.parquet(table, steps=[steps.Resize(name, max_side=40) for name in resized_columns])
     [row] = load(project.build(source, features={"mask": F.LabeledImage(labels=256)}))
     np.testing.assert_allclose(marked_box(row["mask"]), marked_box(row["photo"]))
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP"])
+def test_damaged_header_gives_an_image_or_a_bad_record(kind):
+    random, data, refused = np.random.default_rng(0), marked(kind, 6), 0
+    for _ in range(300):
+        damaged = bytearray(data)
+        damaged[random.integers(min(200, len(data)))] = random.integers(256)
+        try:
+            found = resized(bytes(damaged), lambda size: (3, 3), 90, is_mask=False)
+            assert Image.open(io.BytesIO(found.data)).size == (3, 3)
+        except InvalidValueError:
+            refused += 1
+    assert refused

@@ -76,7 +76,9 @@ def test_what_cannot_be_tokenized_is_named(project, path):
     step = steps.Tokenize("text", tokenizer=path)
     assert 'row 2: column "text" has no text' in project.refusal(texts(project, step, rows=["a", None]))
     assert 'row 1: column "text" has no text' in project.refusal(texts(project, step, rows=[5, "a"]))
-    assert "is int64, not text" in project.refusal(project.parquet({"text": [1]}, steps=[step]))
+    assert 'row 1: column "text" is int64, not text' in project.refusal(
+        project.parquet({"text": [1]}, steps=[step])
+    )
     assert "not UTF-8" in project.refusal(project.parquet({"text": [b"\xff"]}, steps=[step]))
     assert 'Did you mean "text"' in project.refusal(
         texts(project, replace(step, column="txt")), InvalidSpecError

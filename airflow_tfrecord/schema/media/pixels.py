@@ -1,5 +1,7 @@
 """Changing an image so that TFDS reads the right values from it. One that is right is returned itself."""
 
+import struct
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -19,7 +21,7 @@ _IGNORED = 255
 
 def fit_for_png(image: Image.Image, orientation: int) -> Image.Image:
     """Return the pixels as the file stores them, in a mode that a PNG has."""
-    if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
+    if image.format != "MPO" and _count_frames(image) > 1:
         raise InvalidValueError("has several frames, of which all but one would be lost")
     if image.format == "TIFF" and orientation in TO_UPRIGHT:
         # Pillow turns a TIFF upright as it loads it, and no other format.
@@ -31,6 +33,14 @@ def fit_for_png(image: Image.Image, orientation: int) -> Image.Image:
             raise InvalidValueError("has more than 16 bits to a channel, which a PNG cannot hold")
         image = Image.fromarray(pixels.astype(np.uint16))
     return image if image.mode in _PNG_MODES else image.convert("RGB")
+
+
+def _count_frames(image: Image.Image) -> int:
+    try:
+        return getattr(image, "n_frames", 1)
+    except (TypeError, LookupError, struct.error) as error:
+        # Pillow turns these into an error of its own only for the first frame.
+        raise InvalidValueError(f"is a damaged image ({error})") from None
 
 
 def palette_as_ids(image: Image.Image, leaf: Leaf) -> tuple[Image.Image, Finding | None]:

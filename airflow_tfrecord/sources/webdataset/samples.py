@@ -30,7 +30,7 @@ _PARSERS: dict[str, Callable[[bytes], Any]] = {
     **dict.fromkeys(("cls", "cls2", "class", "count", "index", "inx", "id"), int),
     **dict.fromkeys(("txt", "text", "transcript"), lambda data: data.decode("utf-8-sig")),
     **dict.fromkeys(("json", "jsn"), json.loads),
-    "npy": lambda data: np.load(io.BytesIO(data), allow_pickle=False),
+    "npy": lambda data: np.lib.format.read_array(io.BytesIO(data), allow_pickle=False),
 }
 
 
@@ -124,5 +124,6 @@ def _value(suffix: str, data: bytes) -> Any:
     kind = suffix.rpartition(".")[2]
     try:
         return _PARSERS[kind](data) if kind in _PARSERS else data
-    except (ValueError, EOFError, RecursionError) as error:
+    except Exception as error:
+        # NumPy reads a damaged header with Python's own tokenizer, and allocates whatever shape it finds.
         raise InvalidValueError(f"cannot be read as {kind} ({error})") from None
