@@ -93,18 +93,18 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
 
 
 def _is_tiny(file: Any, group: Any, unit: Unit) -> bool:
-    """Tell whether a row group is all of a unit, small however it unfolds, and needs nothing done to it."""
+    """Tell whether a row group is all of a unit, one batch however it unfolds, and needs nothing done."""
     if group.num_rows > TINY_ROWS or (unit.start, unit.stop) != (0, file.metadata.num_rows):
         return False
     is_flat, has_views = _kinds_in(file.schema_arrow)
-    if is_flat and group.total_byte_size * group.num_rows <= MOST_BATCH_BYTES:
+    if is_flat and group.total_byte_size * group.num_rows <= BATCH_BYTES:
         return True
     size = 0
     for chunk in map(group.column, range(group.num_columns)):
         if (kind := chunk.physical_type) == "INT96":
             return False
         size += chunk.num_values * (chunk.total_uncompressed_size if kind.endswith("BYTE_ARRAY") else 8)
-    return not has_views and size <= MOST_BATCH_BYTES
+    return not has_views and max(size, _decoded_bytes(group)) <= BATCH_BYTES
 
 
 @lru_cache(maxsize=8)
