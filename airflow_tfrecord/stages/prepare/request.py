@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from airflow_tfrecord.storage.checked import fingerprint
 Listed = Mapping[tuple[str, ...], tuple[Source, Listing]]
 
 # Another release of one of these may read the same input otherwise.
-_LIBRARIES = ("duckdb", "pillow", "pyarrow", "tensorflow-datasets")
+_LIBRARIES = ("duckdb", "pillow", "pyarrow", "sentencepiece", "tensorflow-datasets", "tokenizers")
 
 
 def request_of(recipe: Recipe, listed: Listed) -> str | None:
@@ -103,4 +103,4 @@ def _release() -> list[str]:
     code = xxhash.xxh3_128()
     for path in sorted(Path(__file__).parents[2].rglob("*.py")):
         code.update(path.read_bytes())
-    return [code.hexdigest(), *map(version, _LIBRARIES)]
+    return [code.hexdigest(), *(found.version for name in _LIBRARIES for found in distributions(name=name))]
