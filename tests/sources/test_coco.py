@@ -140,3 +140,8 @@ def test_nearly_square_photo_is_told_by_its_sides_and_an_unclear_one_is_counted(
 
 def test_box_that_is_no_number_is_a_bad_record(project):
     assert "not [x, y" in project.refusal(coco(project, [image(1)], [box(1, [0, 0, "nan", 1])]))
+
+
+@pytest.mark.parametrize("width", ["nan", "inf"])
+def test_size_that_is_no_number_is_a_bad_record(project, width):
+    assert "boxes are for one of" in project.refusal(coco(project, [image(1, width)], [box(1, [0, 0, 1, 1])]))

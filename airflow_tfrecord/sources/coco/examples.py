@@ -75,7 +75,7 @@ def _objects(annotated: Annotated, data: bytes | None) -> tuple[list[dict[str, A
     )
     is_unclear = orientation in TO_UPRIGHT and off_stored == off_upright
     orientation = orientation if off_upright < off_stored else 1
-    if annotated.objects and min(off_stored, off_upright) > _SAME_SHAPE:
+    if annotated.objects and not (off_stored <= _SAME_SHAPE or off_upright <= _SAME_SHAPE):
         raise InvalidValueError(
             f"is {stored[0]} by {stored[1]} pixels, but its boxes are for one of {width:g} by {height:g}"
         )
