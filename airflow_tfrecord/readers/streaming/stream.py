@@ -83,9 +83,9 @@ class Stream:
 
     def has_ended(self, position: Position, workers: Iterable[int]) -> bool:
         """Tell whether these workers have no batch left."""
-        count = self.order(position.epoch).num_batches
+        order = self.order(position.epoch)
         return all(
-            passed >= len(range(lane, count, position.lanes))
+            passed >= len(order.lane(lane, position.lanes))
             for lane, passed in map(position.of_worker, workers)
         )
 

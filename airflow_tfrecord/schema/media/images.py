@@ -14,6 +14,7 @@ from airflow_tfrecord.schema.findings import Finding
 from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.schema.media import pixels
+from airflow_tfrecord.schema.media.orientation import TO_UPRIGHT
 from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -118,11 +119,12 @@ def _check_checksums(png: memoryview) -> None:
 
 
 def orientation_of(image: Image.Image) -> int:
-    """Return its EXIF orientation, which is 1 if it is stored upright."""
+    """Return its EXIF orientation, which is 1 if it is stored upright or the tag has no meaning."""
     # Asked for tags that it has not come across, Pillow decodes a PNG to look for them.
     if image.format == "TIFF" or "exif" in image.info:
         with suppress(OSError, SyntaxError, ValueError, struct.error):
-            return image.getexif().get(ExifTags.Base.Orientation, 1)
+            found = image.getexif().get(ExifTags.Base.Orientation, 1)
+            return found if found in TO_UPRIGHT else 1
     return 1
 
 
@@ -143,7 +145,7 @@ def _findings(image: Image.Image, leaf: Leaf, orientation: int, bits: int) -> li
     found = {
         Finding.DEEP: bits > 8 and keeps_depth and leaf.image_dtype == "uint8" and not leaf.is_mask,
         Finding.DEEP_COLOUR: bits > 8 and not keeps_depth,
-        Finding.ROTATED: orientation in range(2, 9),
+        Finding.ROTATED: orientation != 1,
         Finding.ALPHA: image.mode in ("RGBA", "LA") and leaf.image_shape[-1] in (1, 3),
         Finding.ANIMATED: image.format == "PNG" and getattr(image, "n_frames", 1) > 1,
     }

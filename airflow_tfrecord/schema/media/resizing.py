@@ -27,7 +27,7 @@ class Resized(NamedTuple):
 def resized(data: bytes, size_for: Callable[[Size], Size], quality: int, *, is_mask: bool) -> Resized:
     """Give an image the size for its upright one. An upright image that has that size is left as it is."""
     with opened(data) as file:
-        orientation = found if (found := orientation_of(file)) in TO_UPRIGHT else 1
+        orientation = orientation_of(file)
         # Pillow has a TIFF's size as it is when upright.
         is_swapped = swaps_sides(orientation)
         upright = _swapped(file.size, is_swapped and file.format != "TIFF")
@@ -59,7 +59,7 @@ def turned_mask(data: bytes, of: Resized) -> bytes:
             and file.width != file.height
             and (file.width > file.height) == of.is_wide
         )
-        own = found if (found := orientation_of(file)) in TO_UPRIGHT else 1
+        own = orientation_of(file)
         if is_upright and own == 1:
             return data
         bits = bits_of(data, file)

@@ -132,10 +132,8 @@ class Scanner:
         return _Wanted(types, needed, is_last=False, later=(*steps, *wanted.later))
 
     def _read(self, title: str, source: Source, listing: Listing, wanted: _Wanted, part: str) -> Scan:
-        reader, encoded = (
-            listing.reader or source._for_workers(),
-            {*source.default_features, *listing.encoded},
-        )
+        reader = listing.reader or source._for_workers()
+        encoded = {*source.default_features, *listing.encoded}
         function = source.batch_function
         first = _Wanted({}, is_last=False) if function else wanted
         reading = self._reading(Collected() if isinstance(reader, Collected) else reader, first, encoded)
