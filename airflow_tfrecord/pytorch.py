@@ -16,7 +16,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.readers.streaming.features import layout_in
 from airflow_tfrecord.readers.streaming.shards import Shards
 from airflow_tfrecord.readers.streaming.stream import Position, Stream
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.storage.location import Location
 
 __all__ = ["StreamingDataset"]
@@ -55,7 +55,7 @@ class StreamingDataset(IterableDataset):
         version = Version.open(Location.parse(path))
         self._shards, self._layout = Shards.of(version, split), layout_in(version)
         sizes = [(version.folder.relative(file.url), file.size) for file in self._shards.files]
-        self._content = fingerprint(
+        self._content = content_hash(
             version.info.version, sizes, version.manifest and version.manifest.content
         )
         self._batch_size, self._seed = batch_size, seed if shuffle else None

@@ -13,7 +13,7 @@ from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import is_complete, version_at
 from airflow_tfrecord.commit.locking import Check, alone_at
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, StorageUnavailableError
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.storage.local import LocalStore
 from airflow_tfrecord.storage.location import Location
 
@@ -90,7 +90,7 @@ def _content_of(version_dir: Location) -> str:
         manifest = read_manifest(version_dir)
     except CorruptDatasetError:
         manifest = None
-    return manifest.content if manifest else fingerprint((version_dir / DATASET_INFO).read())
+    return manifest.content if manifest else content_hash((version_dir / DATASET_INFO).read())
 
 
 def _move(source: Location, target: Location, check: Check) -> None:

@@ -21,7 +21,7 @@ from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
 from airflow_tfrecord.spec.runner import DASK, DATAFLOW, Runner
 from airflow_tfrecord.spec.shared import Spec
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
 
 log = logging.getLogger(__name__)
 
@@ -193,7 +193,7 @@ class Engine:
     def _run_on_cluster(
         self, title: str, expand: Expand, key: str, describe: Callable[[], str], *, is_dealt: bool = False
     ) -> None:
-        context = self._context.for_job(fingerprint(self._context.folder, title, key))
+        context = self._context.for_job(content_hash(self._context.folder, title, key))
         started: AbstractContextManager[RemoteJob]
         if self._runner.name == DATAFLOW:
             from airflow_tfrecord.engine.remote.dataflow import dataflow_job

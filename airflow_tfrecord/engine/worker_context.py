@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
 from airflow_tfrecord import errors
 from airflow_tfrecord.engine.reporting import Failed, report
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageError, WorkerError
-from airflow_tfrecord.spec.release import __version__
-from airflow_tfrecord.storage import access
+from airflow_tfrecord.storage import access, fingerprint
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 
@@ -33,18 +32,27 @@ class WorkerContext:
     :param name: Names the dataset and its version, for people.
     :param folder: Where notes on jobs are kept, or None if the workers can talk to the launcher.
     :param places: Other folders that the workers need.
-    :param release: The release of this package in the launcher.
+    :param release: This package in the launcher.
+    :param libraries: Those of the launcher, if the workers fill a cache, whose entries are named by them.
     """
 
     name: str = ""
     folder: Location | None = None
     places: tuple[Location, ...] = ()
-    release: str = __version__
+    release: str = field(default_factory=fingerprint.release)
+    libraries: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, version_dir: Location, jobs: Location, places: Iterable[Location | None]) -> "WorkerContext":
+    def of(
+        cls,
+        version_dir: Location,
+        jobs: Location,
+        places: Iterable[Location | None],
+        cache: Location | None = None,
+    ) -> "WorkerContext":
         name = f"{version_dir.parent.name} {version_dir.name}"
-        return cls(name, jobs, tuple(dict.fromkeys(filter(None, places))))
+        needed = tuple(dict.fromkeys(filter(None, [*places, cache])))
+        return cls(name, jobs, needed, libraries=fingerprint.libraries() if cache else {})
 
     def for_job(self, key: str) -> "WorkerContext":
         """Give a job a folder of its own."""
@@ -68,15 +76,17 @@ class WorkerContext:
         return error
 
     def enter(self) -> None:
-        """In a worker, make sure that it has the launcher's release and sees the launcher's files."""
+        """In a worker, make sure that it has the launcher's code and sees the launcher's files."""
         if self.folder is None:
             return
         access.use_own_credentials()
-        if self.release != __version__:
-            raise InvalidSpecError(
-                f"{UNFIT}a worker has airflow-tfrecord {__version__}, and the task has {self.release}. "
-                "Install the same release on both."
-            )
+        own = {"airflow-tfrecord": fingerprint.release()} | fingerprint.libraries()
+        for name, version in ({"airflow-tfrecord": self.release} | self.libraries).items():
+            if own.get(name, version) != version:
+                raise InvalidSpecError(
+                    f"{UNFIT}a worker has {name} {own[name]}, and the task has {version}. "
+                    "Install the same release on both."
+                )
         unseen = [place for place in self.places if not os.path.exists(place.url)]
         if (self.folder / "launched").stat() is None:
             unseen.insert(0, self.folder.parent.parent)

@@ -30,7 +30,7 @@ from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.prepared import Prepared, load_prepared
 from airflow_tfrecord.staging.results import Build, FinalizedSplit
 from airflow_tfrecord.staging.splits import WrittenShard, load_runs, load_shards
-from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
+from airflow_tfrecord.storage.checked import content_hash, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import FileInfo
@@ -83,7 +83,7 @@ def _export_files(
     """Return an export's manifest, and its files that are neither that nor shards."""
     export = prepared.settings.export
     assert export is not None
-    content = fingerprint(split.content, [file.name for shard in shards for file in shard.files])
+    content = content_hash(split.content, [file.name for shard in shards for file in shard.files])
     # Like the marker's, this name is one that Hadoop's readers, and ours, pass over.
     staged = {split.name: load_runs(split.build, split.name)}
     manifest, files = manifest_of(

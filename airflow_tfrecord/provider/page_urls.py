@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.provider.sdk import conf
 from airflow_tfrecord.provider.site_defaults import data_dir_and_connection, setting
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.storage.location import Location
 
 PAGE_PREFIX = "/tfrecord"
@@ -26,7 +26,7 @@ def shown_data_dirs() -> list[Location]:
 
 def page_key(data_dir: Location) -> str:
     """Name a data dir in the page's URLs."""
-    return fingerprint(data_dir.url)[:8]
+    return content_hash(data_dir.url)[:8]
 
 
 def page_of(version_dir: Location, *, has_config: bool) -> str:

@@ -15,7 +15,7 @@ from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.merging import Merger
 from airflow_tfrecord.shuffle.runs import Run, RunReader
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
-from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
+from airflow_tfrecord.storage.checked import content_hash, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 
 # Their lengths go through XCom, which has to stay small.
@@ -62,7 +62,7 @@ def store_buckets(
     keeps_repeats: bool = False,
 ) -> Location:
     """Store the pages for the runs in ``folder``, and return where. That is named by what they say."""
-    pages = parent / fingerprint(folder, runs, starts)
+    pages = parent / content_hash(folder, runs, starts)
     ranges = [(first, end - 1) for first, end in zip(starts, [*starts[1:], 1 << 64], strict=True)]
 
     def store(page: int) -> None:

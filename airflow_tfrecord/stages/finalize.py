@@ -6,7 +6,7 @@ from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.staging.prepared import load_prepared, save
 from airflow_tfrecord.staging.results import MOST_LISTED_SHARDS, FinalizedSplit, WrittenSplit
 from airflow_tfrecord.staging.splits import load_plan, shard_receipts
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.storage.store import REQUESTS_AT_ONCE
 
 
@@ -37,7 +37,7 @@ def finalize_split(written: WrittenSplit) -> FinalizedSplit:
         filepath_template=sharding.template,
         num_examples=sum(lengths),
         num_shards=len(lengths),
-        content=fingerprint([(shard.count, shard.file.size, shard.file.crc32c) for shard in shards]),
+        content=content_hash([(shard.count, shard.file.size, shard.file.crc32c) for shard in shards]),
         build=build,
         file_format=sharding.files.file_format,
     )

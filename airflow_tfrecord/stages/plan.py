@@ -12,7 +12,8 @@ from airflow_tfrecord.shuffle.shards import (
 from airflow_tfrecord.staging.prepared import load_prepared, save
 from airflow_tfrecord.staging.results import EncodedSplit, PlannedSplit
 from airflow_tfrecord.staging.settings import Sharding
-from airflow_tfrecord.staging.splits import PlannedShard, ShardPlan
+from airflow_tfrecord.staging.splits import PlannedShard, ShardPlan, load_runs
+from airflow_tfrecord.storage.fingerprint import fingerprint
 
 
 def plan_shards(encoded: EncodedSplit, own_names: Callable[[int], list[str]] | None = None) -> PlannedSplit:
@@ -24,7 +25,8 @@ def plan_shards(encoded: EncodedSplit, own_names: Callable[[int], list[str]] | N
     names = own_names(count) if own_names else _names(sharding, split, count)
     shards = list(map(PlannedShard, names, lengths, slice_buckets(encoded.bucket_lengths, lengths)))
     planned = PlannedSplit(encoded.build, split, count, encoded.build.split(split).plan)
-    save(planned.plan, ShardPlan(shards, encoded.total_size, sharding.files))
+    runs = fingerprint(load_runs(encoded.build, split).pages.name)
+    save(planned.plan, ShardPlan(shards, encoded.total_size, sharding.files, runs))
     return planned
 
 

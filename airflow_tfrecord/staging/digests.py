@@ -1,9 +1,10 @@
-"""Hashing local input, so that a task or a worker on another machine can tell that its copy is the same."""
+"""Hashing input: for the cache, and so that another machine can tell that its copy of a file is the same."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import xxhash
 from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
@@ -11,10 +12,12 @@ from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.receipts import Receipts, map_over
-from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
-from airflow_tfrecord.storage.identities import digest_in, without_ctime
+from airflow_tfrecord.storage.checked import content_hash, read_sealed, seal
+from airflow_tfrecord.storage.fingerprint import fingerprint
+from airflow_tfrecord.storage.identities import digest_in, shared_by_copies
 from airflow_tfrecord.storage.local import digest_of
 from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import NotFoundError
 
 Group = tuple[Location, tuple[InputFile, ...]]
@@ -37,7 +40,7 @@ class Hasher:
         memos, known = list(map(_memo_of, groups)), set[str | None]()
         if self.cache and groups:
             use = CacheUse(self.version_dir.url, self.area.folder.url, memos)
-            self.cache.note_use(fingerprint(self.area.folder.url, title), use)
+            self.cache.note_use(content_hash(self.area.folder.url, memos), use)
             known = self.cache.keys()
         sizes = [
             sum(file.size + _OPENING_BYTES for file in files) * (memo not in known)
@@ -52,10 +55,10 @@ class Hasher:
 
 
 def on_any_machine(unit: Unit) -> Unit:
-    """Leave out of a unit the change times of the files whose content is known, to name work by it."""
+    """Leave out of a unit what differs between copies of a file whose content is known."""
     if not (unit.root and unit.root.is_local and any(digest_in(file.identity) for file in unit.files)):
         return unit
-    return replace(unit, files=tuple(replace(f, identity=without_ctime(f.identity)) for f in unit.files))
+    return replace(unit, files=tuple(replace(f, identity=shared_by_copies(f.identity)) for f in unit.files))
 
 
 def _memo_of(group: Group) -> str:
@@ -83,8 +86,17 @@ def _remembered(cache: DatasetCache, group: Group) -> list[str | None]:
 def _digests(group: Group) -> list[str | None]:
     def digest(file: InputFile) -> str | None:
         try:
-            return digest_of((group[0] / file.name).url, file.identity)
+            return _digest(group[0] / file.name, file)
         except NotFoundError:
             return None
 
     return list(map(digest, group[1]))
+
+
+def _digest(location: Location, file: InputFile) -> str:
+    if location.is_local:
+        return digest_of(location.url, file.identity)
+    digest = xxhash.xxh3_128()
+    for chunk in RangedReader(location, file.size, file.identity).chunks():
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.staging.names import BuildFolder
-from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
+from airflow_tfrecord.storage.checked import content_hash, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.fitted import FittedTransform, from_files
 
@@ -20,7 +20,7 @@ class StagedTransform:
     @classmethod
     def store(cls, folder: BuildFolder, fitted: FittedTransform) -> "StagedTransform":
         files = fitted._files()
-        staged = cls.named(folder, fingerprint(files))
+        staged = cls.named(folder, content_hash(files))
         staged.location.write([seal(files)])
         return staged
 

@@ -18,6 +18,7 @@ from airflow_tfrecord.staging.bad_records import SetAside
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.settings import Settings
 from airflow_tfrecord.storage.checked import read_sealed, seal
+from airflow_tfrecord.storage.fingerprint import release
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.graph import Graph
 
@@ -49,6 +50,7 @@ class Prepared(msgspec.Struct, frozen=True):
     :param division: Names what prepare has staged for that rule, if it needs anything.
     :param about: More fields of ``dataset_info.json``, such as a builder's citation.
     :param request: Names the settings and the input, if nothing else can change the result.
+    :param release: The code that settled all this.
     """
 
     settings: Settings
@@ -65,6 +67,7 @@ class Prepared(msgspec.Struct, frozen=True):
     division: str | None = None
     about: dict[str, Any] = {}
     request: str | None = None
+    release: str = ""
 
     @property
     def assigner(self) -> Assigner | None:
@@ -127,5 +130,11 @@ def load(build: Build, location: Location, kind: type[T], stage: str) -> T:
 
 
 def load_prepared(build: Build) -> Prepared:
-    """Load what prepare settled."""
-    return load(build, build.files.prepared, Prepared, "prepare")
+    """Load what prepare settled, unless other code did, whose rules may differ."""
+    prepared = load(build, build.files.prepared, Prepared, "prepare")
+    if prepared.release != release():
+        raise StagingError(
+            f"This task has airflow-tfrecord {release()}, and the build was prepared by another release. "
+            "Every machine needs the same one."
+        )
+    return prepared

@@ -11,7 +11,8 @@ from airflow_tfrecord.engine.engine import Engine, Job
 from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.staging.names import receipt_in
 from airflow_tfrecord.staging.packing import packs_of
-from airflow_tfrecord.storage.checked import fingerprint, read_sealed, seal
+from airflow_tfrecord.storage.checked import content_hash, read_sealed, seal
+from airflow_tfrecord.storage.fingerprint import fingerprint
 from airflow_tfrecord.storage.location import Location
 
 log = logging.getLogger(__name__)
@@ -116,7 +117,7 @@ def collect_together(
             [task.size for _, _, task in tasks],
             None if None in examples else sum(filter(None, examples)),
             is_bookkeeping,
-            key=fingerprint([(work.receipts.folder, list(work.tasks)) for work in works]),
+            key=content_hash([(work.receipts.folder, list(work.tasks)) for work in works]),
             count_done=count_done,
         )
     )

@@ -13,6 +13,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.shards import shard_lengths
 from airflow_tfrecord.spec.runner import Runner
+from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.names import Area, BuildFolder, SplitFolder
 from airflow_tfrecord.storage.checked import FORMAT, check_format
 from airflow_tfrecord.storage.location import Location
@@ -77,7 +78,8 @@ class Build(Result, frozen=True, tag="prepare"):
 
     def worker_context(self, *places: Location | None) -> WorkerContext:
         """Say where its jobs keep their notes, and what else their workers have to reach."""
-        return WorkerContext.of(self.version_dir, self.area.jobs, places)
+        cache = DatasetCache(self.cache).uses if self.cache else None
+        return WorkerContext.of(self.version_dir, self.area.jobs, places, cache)
 
     @property
     def area(self) -> Area:

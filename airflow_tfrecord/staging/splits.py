@@ -12,7 +12,7 @@ from airflow_tfrecord.staging.receipts import Receipts
 from airflow_tfrecord.staging.results import Build, FinalizedSplit, PlannedSplit, WrittenSplit
 from airflow_tfrecord.staging.settings import FileKind
 from airflow_tfrecord.statistics.model import SplitStatistics
-from airflow_tfrecord.storage.checked import Stored, fingerprint
+from airflow_tfrecord.storage.checked import Stored, content_hash
 from airflow_tfrecord.storage.location import Location
 
 
@@ -44,17 +44,18 @@ class PlannedShard(msgspec.Struct, frozen=True):
 
 
 class ShardPlan(msgspec.Struct, frozen=True):
-    """The shards of a split, and the bytes of all their payloads."""
+    """The shards of a split, and the bytes of all their payloads. ``runs`` names what they are cut from."""
 
     shards: list[PlannedShard]
     total_size: int
-    files: FileKind = FileKind()
+    files: FileKind
+    runs: str
 
     def packs(self) -> dict[str, list[PlannedShard]]:
         """Group many small shards, which are then cut from the same reads. Each group has one receipt."""
         packs = packs_of([max(1, self.total_size // len(self.shards))] * len(self.shards))
         groups = [self.shards[pack.start : pack.stop] for pack in packs]
-        return {fingerprint(group): group for group in groups}
+        return {content_hash(self.runs, group): group for group in groups}
 
 
 class WrittenShard(msgspec.Struct, frozen=True):

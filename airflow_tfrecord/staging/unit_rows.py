@@ -24,7 +24,7 @@ from airflow_tfrecord.staging.prepared import PinnedSource, Prepared
 from airflow_tfrecord.staging.readers import reader_from
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.row_keys import key_group, keys_of
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.storage.location import Location
 
 T = TypeVar("T")
@@ -73,12 +73,9 @@ class UnitReader:
         most = prepared.settings.max_bad_records
         return cls(pinned.splits, layout, key, reader, build.area.spool, most, assigner, staged)
 
-    def rule_for(self, unit: Unit) -> list[object]:
-        """Return all that decides the splits of a unit's rows beside their keys and the ratios."""
-        if self.assigner is None or self.assigner.rule is None:
-            return []
-        found = self.staged.location and (self.staged.location.name, unit.position)
-        return [self.assigner.rule, self.assigner.columns, found]
+    def rule_for(self, unit: Unit) -> object:
+        """Return all that decides the splits of a unit's rows, beside the rows themselves."""
+        return self.assigner, self.staged.location and (self.staged.location.name, unit.position)
 
     def keyed(self, unit: Unit, bad: list[BadRecord]) -> Iterator[Rows]:
         """Yield the rows that have a key, with it."""
@@ -139,7 +136,9 @@ class UnitReader:
             for row, columns in self.fitted(rows.where(rows.numbers == number), unit, []):
                 if len(row) and row.keys is not None:
                     key = row.keys[0].as_py()
-                    digests = {name: fingerprint(repr(column[0].as_py())) for name, column in columns.items()}
+                    digests = {
+                        name: content_hash(repr(column[0].as_py())) for name, column in columns.items()
+                    }
                     return key.decode(errors="backslashreplace") if isinstance(key, bytes) else key, digests
         raise input_changed(unit.path)
 

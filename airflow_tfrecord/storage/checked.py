@@ -80,8 +80,8 @@ def checksum_of(name: str, chunks: Iterable[bytes]) -> Stored:
     return Stored(name, size, crc32c)
 
 
-def fingerprint(*parts: Any) -> str:
-    """Name plain data by its content."""
+def content_hash(*parts: Any) -> str:
+    """Name plain data by its content alone. Stored formats hold such names, so they never change."""
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode(parts, order="deterministic"))
 
 

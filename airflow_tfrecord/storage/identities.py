@@ -1,9 +1,17 @@
 """
-The identity of a local file: ``SIZE-MTIME-CTIME``, its stamp, which may be followed by ``#DIGEST``.
+The identity of a local file: ``SIZE-MTIME-CTIME-INODE``, its stamp, which may be followed by ``#DIGEST``.
 
-Each machine's copy of a file has a change time of its own, and a new link or owner gives it another. With a
-digest, a file whose stamp differs only in that is told by its content.
+The change time gives away a rewrite that restores the modification time, and the inode a link or a renamed
+folder that now leads to another file. Each machine's copy of a file has its own of both. With a digest, a
+file whose stamp differs only in those is told by its content.
 """
+
+import os
+
+
+def stamp_of(found: os.stat_result) -> str:
+    """Return the identity of a file whose content is not known."""
+    return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}-{found.st_ino}"
 
 
 def with_digest(stamp: str, digest: str) -> str:
@@ -21,11 +29,11 @@ def digest_in(identity: str) -> str:
     return identity.partition("#")[2]
 
 
-def without_ctime(identity: str) -> str:
+def shared_by_copies(identity: str) -> str:
     """Return what all copies of a file have in common."""
-    return with_digest(stamp_in(identity).rpartition("-")[0], digest_in(identity))
+    return with_digest(stamp_in(identity).rsplit("-", 2)[0], digest_in(identity))
 
 
-def is_same_but_for_ctime(first: str, second: str) -> bool:
+def may_be_copies(first: str, second: str) -> bool:
     """Tell whether two identities have one size and one modification time."""
-    return without_ctime(stamp_in(first)) == without_ctime(stamp_in(second))
+    return shared_by_copies(stamp_in(first)) == shared_by_copies(stamp_in(second))

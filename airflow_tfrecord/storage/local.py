@@ -16,7 +16,7 @@ from pathlib import Path
 import xxhash
 
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
-from airflow_tfrecord.storage.identities import digest_in, is_same_but_for_ctime, stamp_in
+from airflow_tfrecord.storage.identities import digest_in, may_be_copies, stamp_in, stamp_of
 from airflow_tfrecord.storage.store import BROKEN_LINK, CHUNK_BYTES, FileInfo, NotFoundError, Store
 
 _PERMANENT = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP)
@@ -62,7 +62,7 @@ class LocalStore(Store):
         with _named(url), open(url, "rb") as file:
             file.seek(start)
             data = file.read(-1 if stop is None else stop - start)
-            if identity is not None and not _is_still(url, _identity(os.fstat(file.fileno())), identity):
+            if identity is not None and not _is_still(url, stamp_of(os.fstat(file.fileno())), identity):
                 raise NotFoundError(url)
             return data
 
@@ -99,7 +99,7 @@ class LocalStore(Store):
 
     def delete(self, url: str, identity: str | None = None) -> None:
         with _named(url), suppress(FileNotFoundError):
-            if identity is None or _identity(os.stat(url)) == identity:
+            if identity is None or stamp_of(os.stat(url)) == identity:
                 os.unlink(url)
 
     def delete_folder(self, url: str) -> None:
@@ -129,7 +129,7 @@ def broken_link_in(url: str) -> str | None:
 def digest_of(url: str, identity: str) -> str:
     """Hash a file, which has to have this ``identity``."""
     with _named(url):
-        now = _identity(os.stat(url))
+        now = stamp_of(os.stat(url))
     if now != identity:
         raise NotFoundError(url)
     return _digest(url, now)
@@ -139,7 +139,7 @@ def digest_of(url: str, identity: str) -> str:
 def _digest(url: str, identity: str) -> str:
     with _named(url), open(url, "rb") as file:
         digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-        if _identity(os.fstat(file.fileno())) != identity:
+        if stamp_of(os.fstat(file.fileno())) != identity:
             raise NotFoundError(url)
     return digest
 
@@ -148,16 +148,11 @@ def _is_still(url: str, now: str, pinned: str) -> bool:
     if now == stamp_in(pinned):
         return True
     digest = digest_in(pinned)
-    return bool(digest) and is_same_but_for_ctime(now, pinned) and _digest(url, now) == digest
+    return bool(digest) and may_be_copies(now, pinned) and _digest(url, now) == digest
 
 
 def _info(url: str, found: os.stat_result) -> FileInfo:
-    return FileInfo(url, found.st_size, _identity(found), found.st_mtime)
-
-
-def _identity(found: os.stat_result) -> str:
-    # The change time gives away a rewrite that keeps the size and restores the modification time.
-    return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
+    return FileInfo(url, found.st_size, stamp_of(found), found.st_mtime)
 
 
 def _sync(path: str) -> None:
@@ -210,7 +205,7 @@ def _write_out(file: BufferedWriter, chunks: Iterable[bytes]) -> None:
 def _put_in_place(draft: str, url: str) -> str:
     with _named(url):
         os.replace(draft, url)
-        return _identity(os.stat(url))
+        return stamp_of(os.stat(url))
 
 
 @contextmanager

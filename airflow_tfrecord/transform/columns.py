@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from typing import Any, NoReturn
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.transform.graph import Node
 from airflow_tfrecord.transform.kinds import NUMBERS, STRINGS, Kind, kind_of
 
@@ -81,7 +81,7 @@ def record(node: Node, kind: Kind | None) -> Column:
         raise InvalidSpecError(
             "This can be called only within the function that a spec has as its transform."
         )
-    name = fingerprint(node)[:16]
+    name = content_hash(node)[:16]
     current.nodes.setdefault(name, node)
     return Column(name, kind)
 

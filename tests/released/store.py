@@ -15,7 +15,11 @@ from airflow_tfrecord.storage.location import Location
 from tests.support.dag_run import Run, grouped
 
 TABLE = "id,city,distance\n1,Oslo,3.5\n2,Lima,12\n3,Oslo,\nfour,Rome,1\n"
-GAPS = "id,real,whole,flag,word,kind,day\n1,1.5,7,true,a,cat,2026-01-02\n2,,,,,,\n3,2.5,9,false,b,dog,2026-01-03\n"
+GAPS = """id,real,whole,flag,word,kind,day
+1,1.5,7,true,a,cat,2026-01-02
+2,,,,,,
+3,2.5,9,false,b,dog,2026-01-03
+"""
 # Stands for the folder in which the files were made.
 ROOT = "/stored"
 

@@ -7,11 +7,11 @@ import tensorflow_datasets as tfds
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.spec.identity import encoded
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
 
 
 def identity(value, **options):
-    return fingerprint(encoded(value, **options))
+    return content_hash(encoded(value, **options))
 
 
 def settings_with(**fields):

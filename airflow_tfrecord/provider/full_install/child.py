@@ -16,7 +16,7 @@ from airflow_tfrecord.engine.process_group import end_group_with, take_lifeline
 from airflow_tfrecord.provider.full_install import is_slim
 from airflow_tfrecord.provider.full_install.messages import Ended, Logged, Order, Wanted
 from airflow_tfrecord.provider.hooks import use_connections
-from airflow_tfrecord.spec.release import __version__
+from airflow_tfrecord.storage.fingerprint import release
 from airflow_tfrecord.tasks.task import NothingToBuildError, Task
 
 
@@ -55,7 +55,7 @@ def main() -> None:
     end_group_with(take_lifeline())
     _parent = _Parent(Connection(int(sys.argv[1])))
     # Nothing of this release's own can be sent before the task knows that it has the same.
-    order: Order = _parent.ask(None if is_slim() else __version__)
+    order: Order = _parent.ask(None if is_slim() else release())
     sys.path += [folder for folder in order.folders if folder not in sys.path]
     # Importing Airflow, as a hook does, replaces the root logger's handlers.
     log = logging.getLogger("airflow_tfrecord")

@@ -22,6 +22,7 @@ from airflow_tfrecord.provider.full_install import is_slim
 from airflow_tfrecord.provider.full_install.messages import Ended, Logged, Order, Wanted
 from airflow_tfrecord.provider.site_defaults import setting
 from airflow_tfrecord.spec.release import __version__
+from airflow_tfrecord.storage.fingerprint import release
 from airflow_tfrecord.tasks.task import Task
 
 P = ParamSpec("P")
@@ -69,11 +70,11 @@ def _start(python: str, home: str) -> ProcessGroup:
 def _have_done(python: str, child: ProcessGroup, task: Task, pickled: bytes) -> Any:
     [connection] = child.connections
     try:
-        release = connection.recv()
+        theirs = connection.recv()
     except (EOFError, ConnectionError):
-        release = None
-    if release != __version__:
-        found = f"airflow-tfrecord {release}" if release else "no full install"
+        theirs = None
+    if theirs != release():
+        found = f"airflow-tfrecord {theirs}, and not {release()}" if theirs else "no full install"
         raise InvalidSpecError(f"[tfrecord] python is {python}, which has {found}. {_HOW_TO_INSTALL}")
     task.on_kill = child.terminate
     try:

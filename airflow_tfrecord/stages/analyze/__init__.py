@@ -12,7 +12,6 @@ from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError, StagingError
 from airflow_tfrecord.sources.units import Unit
-from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.analyze.adding import Adder
 from airflow_tfrecord.stages.analyze.unit import Accumulated, UnitAnalyzer, entry_key
 from airflow_tfrecord.staging.cache import DatasetCache
@@ -24,7 +23,8 @@ from airflow_tfrecord.staging.receipts import Receipts, Task, map_over
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics import accumulators
-from airflow_tfrecord.storage.checked import Stored, fingerprint
+from airflow_tfrecord.storage.checked import Stored, content_hash
+from airflow_tfrecord.storage.fingerprint import fingerprint
 from airflow_tfrecord.transform import own
 from airflow_tfrecord.transform.evaluation import Evaluator, Results
 from airflow_tfrecord.transform.fitted import FittedTransform
@@ -105,7 +105,7 @@ class _Analysis:
             if each in self.results
         ]
         code = pickling.identity(self.objects[name]) if name in self.objects else None
-        return fingerprint(__version__, name, self.graph.columns_for([name]), earlier, code)
+        return fingerprint(name, self.graph.columns_for([name]), earlier, code)
 
     def _pass(self, title: str, keys: Mapping[str, str]) -> tuple[list[Stored], list[Unit]]:
         build, prepared = self.build, self.prepared
@@ -113,7 +113,7 @@ class _Analysis:
         in_cache = cache.keys() if cache else set()
         analyzed = [source for source in prepared.sources if set(source.splits) & set(prepared.analyzed)]
         roots = (unit.root for source in analyzed for unit in source.units if not unit.spool)
-        self.engine.work_in(build.worker_context(cache.uses if cache else None, *roots))
+        self.engine.work_in(build.worker_context(*roots))
         # A row that will be set aside for any of its columns must not count.
         layout = prepared.stored_inputs if prepared.settings.max_bad_records else self.graph.columns_for(keys)
         layout = replace(layout, fields=layout.fields | self.graph.columns_for(keys).fields)
@@ -125,21 +125,20 @@ class _Analysis:
             which_rows = (
                 splits,
                 reader.key,
-                prepared.settings.ratios,
                 layout if prepared.settings.max_bad_records else None,
             )
             contents = [""] * len(source.units)
             if cache:
-                contents, memos = unit_contents(self.engine, build, cache, source)
+                contents = unit_contents(self.engine, build, cache, source)
                 contents = [
-                    fingerprint(c, which_rows, *reader.rule_for(u))
+                    content_hash(c, which_rows, reader.rule_for(u))
                     for c, u in zip(contents, source.units, strict=True)
                 ]
                 entries = [entry_key(content, key) for content in contents for key in keys.values()]
-                note_use(cache, build, (title, len(readers)), [*entries, *memos])
+                note_use(cache, build, (title, len(readers)), entries)
             for pack in packs_of([unit.size for unit in source.units]):
                 own_units = [(source.units[index], contents[index]) for index in pack]
-                name = fingerprint(keys, len(readers), pack.start)
+                name = content_hash(keys, len(readers), pack.start)
                 missing = [
                     u for u, c in own_units if any(entry_key(c, k) not in in_cache for k in keys.values())
                 ]

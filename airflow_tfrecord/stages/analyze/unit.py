@@ -15,7 +15,7 @@ from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.names import accumulators_name
 from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics import accumulators
-from airflow_tfrecord.storage.checked import Stored, fingerprint, read_sealed, seal, write_checked
+from airflow_tfrecord.storage.checked import Stored, content_hash, read_sealed, seal, write_checked
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform import own
 from airflow_tfrecord.transform.arrays import Arrays
@@ -129,4 +129,4 @@ class UnitAnalyzer:
 
 def entry_key(content: str, computes: str) -> str:
     """Name the cache entry for one accumulator of one unit."""
-    return fingerprint(content, computes)
+    return content_hash(content, computes)

@@ -10,7 +10,7 @@ from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.schema.layout import leaves
 from airflow_tfrecord.shuffle.buckets import bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.shards import check_shardable
-from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
+from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT
 from airflow_tfrecord.stages.encode.cache_keys import cache_keys
 from airflow_tfrecord.stages.encode.duplicates import count_buckets, duplicate_key
 from airflow_tfrecord.stages.encode.input import check_unchanged
@@ -28,6 +28,7 @@ from airflow_tfrecord.staging.receipts import Receipts, Task, Work, collect_toge
 from airflow_tfrecord.staging.results import Build, EncodedSplit
 from airflow_tfrecord.staging.splits import StagedRuns, named
 from airflow_tfrecord.staging.unit_rows import UnitReader
+from airflow_tfrecord.storage.fingerprint import fingerprint
 from airflow_tfrecord.storage.location import Location
 
 
@@ -48,7 +49,7 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     encoders = [_encoder(build, prepared, source, split, cache) for source in sources]
     units = [(e.reader, unit) for e, source in zip(encoders, sources, strict=True) for unit in source.units]
     roots = {unit.root for _, unit in units if not unit.spool}
-    engine.work_in(build.worker_context(cache.uses if cache else None, *roots))
+    engine.work_in(build.worker_context(*roots))
     engine.expect([unit.size for _, unit in units])
 
     runs_folder = cache.entries if cache else area.runs
@@ -138,7 +139,7 @@ def _encode_units(
         else:
             ranges = packs_of([unit.size for unit in source.units], WORTH_A_TASK)
             packs = [
-                ([_name_of(pack, before, source.units[0])] * len(source.splits), pack) for pack in ranges
+                ([fingerprint(before + pack.start, len(pack))] * len(source.splits), pack) for pack in ranges
             ]
         tasks = {}
         for names, pack in packs:
@@ -155,9 +156,3 @@ def _encode_units(
         replace(receipt, runs=[replace(run, base=first * ROWS_OF_A_UNIT) for run in receipt.runs])
         for first, receipt in zip(firsts, chain.from_iterable(encoded), strict=True)
     ]
-
-
-def _name_of(pack: range, before: int, first: Unit) -> str:
-    """Name a pack, so that no receipt is taken for that of other rows, as another release packed them."""
-    span = f"{before + pack.start}{f'to{before + pack[-1]}' if pack[1:] else ''}"
-    return f"wide{span}" if first.batch_bytes else span

@@ -5,12 +5,12 @@ from airflow_tfrecord.sources.units import ABSENT, InputFile
 from airflow_tfrecord.staging.digests import Group, Hasher
 from airflow_tfrecord.staging.prepared import PinnedSource
 from airflow_tfrecord.staging.splits import named
-from airflow_tfrecord.storage.identities import digest_in, is_same_but_for_ctime, stamp_in
+from airflow_tfrecord.storage.identities import digest_in, may_be_copies, stamp_in
 from airflow_tfrecord.storage.location import stat_all
 
 
 def check_unchanged(hasher: Hasher, source: PinnedSource) -> None:
-    """Refuse a file that has changed. One that only has another change time is told by its content."""
+    """Refuse a file that has changed. One that may be another machine's copy is told by its content."""
     listed = list(dict.fromkeys((unit.root, unit.files) for unit in source.files if unit.root))
     found = iter(stat_all([root / file.name for root, files in listed for file in files]))
     groups: list[Group] = []
@@ -21,7 +21,7 @@ def check_unchanged(hasher: Hasher, source: PinnedSource) -> None:
             now = info.identity if (info := next(found)) else ABSENT
             if now == (stamp_in(file.identity) if root.is_local else file.identity):
                 continue
-            if not (root.is_local and digest_in(file.identity) and is_same_but_for_ctime(now, file.identity)):
+            if not (root.is_local and digest_in(file.identity) and may_be_copies(now, file.identity)):
                 raise input_changed((root / file.name).url)
             doubtful.append(InputFile(file.name, file.size, now))
             expected.append(digest_in(file.identity))

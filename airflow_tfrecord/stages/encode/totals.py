@@ -9,7 +9,7 @@ from airflow_tfrecord.staging.names import SplitFolder, statistics_name
 from airflow_tfrecord.staging.receipts import Receipts, map_over
 from airflow_tfrecord.statistics.model import SplitStatistics
 from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
-from airflow_tfrecord.storage.checked import Stored, fingerprint, read_checked, write_checked
+from airflow_tfrecord.storage.checked import Stored, content_hash, read_checked, write_checked
 from airflow_tfrecord.storage.location import Location
 
 FAN_IN = 256
@@ -41,7 +41,7 @@ def _merged(layout: Group, folder: Location, to: Location, groups: Sequence[list
     def merge(parts: list[Stored]) -> Stored:
         accumulator = SplitAccumulator(layout)
         accumulator.take_in(_read(folder, parts))
-        return write_checked(to, statistics_name(fingerprint(parts)), [accumulator.saved()])
+        return write_checked(to, statistics_name(content_hash(parts)), [accumulator.saved()])
 
     return list(map(merge, groups))
 

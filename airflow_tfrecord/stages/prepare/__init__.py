@@ -22,7 +22,6 @@ from airflow_tfrecord.sources.rows import UNSTORED
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.dataset import UNORDERED_FIRST, DatasetSpec
 from airflow_tfrecord.spec.identity import encoded
-from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.prepare.about import about_all, with_about, with_defaults
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.dividing import divided
@@ -41,7 +40,8 @@ from airflow_tfrecord.staging.prepared import Prepared, save
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.settings import Settings
 from airflow_tfrecord.staging.splits import named
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
+from airflow_tfrecord.storage.fingerprint import fingerprint, release
 from airflow_tfrecord.transform.fitted import published_in
 from airflow_tfrecord.transform.tracing import check_without_data
 
@@ -109,11 +109,8 @@ def prepare(
         save(build.files.prepared, built)
         return build
     places = [*(unit.root for unit in units), *(place for step in steps for place in step.locations)]
-    engine.work_in(
-        WorkerContext.of(
-            recipe.destination, area.jobs, [*places, recipe.cache.uses if recipe.cache else None]
-        )
-    )
+    cache = recipe.cache.uses if recipe.cache else None
+    engine.work_in(WorkerContext.of(recipe.destination, area.jobs, places, cache))
     if not is_alone:
         engine.expect([None] if spec._has_own_code else [unit.size for unit in units])
 
@@ -121,7 +118,7 @@ def prepare(
     fitted = features_for(given) if given else {}
     declare = partial(Declarations.of, takes_payloads=recipe.settings.record_format.takes_whole)
     code = [(list(map(_code_of, s._functions)), encoded(s, secrets=True)) for s in sources.values()]
-    passes = Passes(engine, area, spec.max_bad_records, fingerprint(attempt or secrets.token_hex(), code))
+    passes = Passes(engine, area, spec.max_bad_records, content_hash(attempt or secrets.token_hex(), code))
     hasher = (
         None if stays_here and engine.is_local else Hasher(engine, area, recipe.destination, recipe.cache)
     )
@@ -147,7 +144,8 @@ def prepare(
     prepared = settle(recipe, declarations, scans)
     given = given._on(prepared.layout) if given else None
     prepared = with_about(with_outputs(prepared, recipe, given, declarations), about)
-    name = fingerprint(__version__, _on_any_machine(prepared) if hasher else prepared, spec.worker_memory)
+    prepared = replace(prepared, release=release())
+    name = fingerprint(_on_any_machine(prepared) if hasher else prepared, spec.worker_memory)
     build = _build(recipe, area, units, name, _metadata_id(prepared))
     request = None if passes.unrepeatable else request
     save(build.files.prepared, replace(divided(build, prepared, engine), request=request))
@@ -234,9 +232,9 @@ def _metadata_id(prepared: Prepared) -> str:
         settings.description,
         settings.filepath_template,
     )
-    # What is at its default is left out, so that a version keeps its name when a setting is added.
+    # Manifests hold this name, so a setting counts only where it differs from its default.
     extra = [(settings.file_format, settings.index)] * (settings.file_format != "tfrecord" or settings.index)
-    return fingerprint(
+    return content_hash(
         shown,
         settings.shuffle,
         prepared.splits,

@@ -2,12 +2,11 @@
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.units import Unit
-from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.prepare.passes import Passes, seen_by
 from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.steps.packed import Packed, spans_of
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.fingerprint import fingerprint
 
 
 def units_to_pack(passes: Passes, title: str, packed: Packed, units: list[Unit]) -> list[Unit]:
@@ -25,7 +24,7 @@ def units_to_pack(passes: Passes, title: str, packed: Packed, units: list[Unit])
     tasks = {}
     for pack in packs_of([unit.size for unit in units]):
         own = units[pack.start : pack.stop]
-        name = fingerprint(__version__, "counts", title, seen_by(packed), pack.start, own)
+        name = fingerprint("counts", title, seen_by(packed), pack.start, own)
         tasks[name] = Task(own, sum(unit.size or 0 for unit in own))
     found = Receipts(passes.area.scan, list[int], "prepare").collect(
         passes.engine, f"Counting the tokens of {title}", packed.count_items, tasks, is_bookkeeping=True

@@ -16,7 +16,6 @@ from airflow_tfrecord.sources.beam import PCOLLECTION, Beam, Collected
 from airflow_tfrecord.sources.lakehouse.reader import TableReader
 from airflow_tfrecord.sources.mapped import Mapped
 from airflow_tfrecord.sources.units import Unit
-from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.stages.prepare.scan_unit import Reading, Scanned
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside
 from airflow_tfrecord.staging.digests import on_any_machine
@@ -25,7 +24,8 @@ from airflow_tfrecord.staging.packing import WORTH_A_TASK, packs_of
 from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.steps.packed import Packed
 from airflow_tfrecord.steps.stepped import Stepped
-from airflow_tfrecord.storage.checked import fingerprint, read_sealed
+from airflow_tfrecord.storage.checked import read_sealed
+from airflow_tfrecord.storage.fingerprint import fingerprint
 
 # Opening a file and profiling its columns takes about as long as encoding this much.
 _OPENING_BYTES = 8 << 10
@@ -95,7 +95,7 @@ class Passes:
             return self._add_up(reading, [PCOLLECTION], [found])
         from airflow_tfrecord.stages.prepare.collecting import collect_source
 
-        name = fingerprint(__version__, title, self.attempt)
+        name = fingerprint(title, self.attempt)
         if receipts.read_valid(name) is None:
             expand = partial(collect_source, source=source, reading=reading, receipt=receipts.location(name))
             self.engine.run_pipeline(f"Reading {title}", expand, name)
@@ -124,9 +124,7 @@ class Passes:
         packs = packs_of([unit.size for unit in units], 0 if attempt else WORTH_A_TASK // 2)
         named = list(map(on_any_machine, units))
         tasks = {
-            fingerprint((__version__, title, seen), pack.start, named[pack.start : pack.stop], attempt): task(
-                pack
-            )
+            fingerprint(title, seen, pack.start, named[pack.start : pack.stop], attempt): task(pack)
             for pack in packs
         }
         receipts = self._receipts.collect(self.engine, title, reading, tasks, is_bookkeeping=True)
@@ -173,7 +171,7 @@ def seen_by(reader: Reader | None) -> object:
     if isinstance(reader, Mapped):
         return reader.columns, seen_by(reader.reader)
     if isinstance(reader, Stepped):
-        return reader.columns, seen_by(reader.reader), *filter(None, (step.content for step in reader.steps))
+        return reader.columns, seen_by(reader.reader), [step.content for step in reader.steps]
     if isinstance(reader, Packed):
         return seen_by(reader.reader)
     return reader.schema if isinstance(reader, TableReader) else None

@@ -19,7 +19,7 @@ from airflow_tfrecord.stages.prepare.declarations import fill_as_text
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.names import Area, Staging
 from airflow_tfrecord.staging.settings import Settings
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.storage.location import Location
 
 # These change how the work is done, and not what it is.
@@ -88,5 +88,5 @@ class Recipe:
 
     def area(self, run: str, staging: Staging | None = None) -> Area:
         """Return where its work is kept, by default beside the versions. One run never clears another's."""
-        identity = fingerprint(encoded(self.spec, without=NOT_IN_IDENTITY), run)
+        identity = content_hash(encoded(self.spec, without=NOT_IN_IDENTITY), run)
         return (staging or Staging.of_version(self.destination)).area(identity)

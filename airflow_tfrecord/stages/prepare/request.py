@@ -1,14 +1,8 @@
 """Naming all that decides a version's content, without reading its input, where that can be done."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache
-from importlib.metadata import distributions
-from pathlib import Path
 from typing import Any
-
-import xxhash
 
 from airflow_tfrecord import sources, steps
 from airflow_tfrecord.commit import existing
@@ -16,17 +10,13 @@ from airflow_tfrecord.errors import CorruptDatasetError, VersionExistsError
 from airflow_tfrecord.schema.layout import Classes
 from airflow_tfrecord.sources.base import Listing, Source
 from airflow_tfrecord.sources.lakehouse.reader import TableReader
-from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.recipe import NOT_IN_IDENTITY, Recipe
 from airflow_tfrecord.staging.unchanged import Built, built_from
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.fingerprint import fingerprint
 
 Listed = Mapping[tuple[str, ...], tuple[Source, Listing]]
-
-# Another release of one of these may read the same input otherwise.
-_LIBRARIES = ("duckdb", "pillow", "pyarrow", "sentencepiece", "tensorflow-datasets", "tokenizers")
 
 
 def request_of(recipe: Recipe, listed: Listed) -> str | None:
@@ -40,7 +30,6 @@ def request_of(recipe: Recipe, listed: Listed) -> str | None:
         if not is_ours or not all(unit.files for unit in listing.units):
             return None
     return fingerprint(
-        _release(),
         encoded(spec, without=NOT_IN_IDENTITY),
         (recipe.settings, recipe.rule),
         _declared(spec.features),
@@ -70,21 +59,12 @@ def _input(source: Source, listing: Listing) -> list[object]:
         encoded(source),
         [encoded(step.describe()) for step in source._steps],
         listing.units,
-        [] if listing.parts else list(map(_inodes, listing.units)),
         listing.notes,
         listing.empty,
         encoded(listing.snapshot),
         listing.reader.schema if isinstance(listing.reader, TableReader) else None,
         _declared(listing.features),
     ]
-
-
-def _inodes(unit: Unit) -> list[int]:
-    """Two files may have the same size and times, and a link or a renamed folder may swap them."""
-    with suppress(OSError):
-        if unit.root and unit.root.is_local:
-            return [os.stat((unit.root / file.name).url).st_ino for file in unit.files]
-    return []
 
 
 def _declared(features: Mapping[str, Any]) -> object:
@@ -95,12 +75,3 @@ def _declared(features: Mapping[str, Any]) -> object:
     from airflow_tfrecord.schema.connectors import save_features
 
     return encoded(features), save_features(Declarations.of(connectors).connectors)
-
-
-@cache
-def _release() -> list[str]:
-    """Name this package by its code, which also tells apart two builds of one version number."""
-    code = xxhash.xxh3_128()
-    for path in sorted(Path(__file__).parents[2].rglob("*.py")):
-        code.update(path.read_bytes())
-    return [code.hexdigest(), *(found.version for name in _LIBRARIES for found in distributions(name=name))]

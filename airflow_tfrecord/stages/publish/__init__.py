@@ -26,7 +26,7 @@ from airflow_tfrecord.staging.splits import WrittenShard, load_runs, load_shards
 from airflow_tfrecord.staging.unchanged import note_built
 from airflow_tfrecord.statistics.checks import check_names, compares, failures_of
 from airflow_tfrecord.statistics.compare import Outline
-from airflow_tfrecord.storage.checked import Stored, fingerprint, write_checked
+from airflow_tfrecord.storage.checked import Stored, content_hash, write_checked
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
@@ -88,7 +88,7 @@ def publish_dataset(
 def content_of(splits: Sequence[FinalizedSplit]) -> str:
     """Name a version's content. This needs no staged file, which an earlier try may have cleared."""
     build, shards = splits[0].build, sorted((split.name, split.content) for split in splits)
-    return fingerprint(build.metadata, shards, *filter(None, [build.fitted]))
+    return content_hash(build.metadata, shards, *filter(None, [build.fitted]))
 
 
 def _one_build(splits: Sequence[FinalizedSplit]) -> Build:

@@ -11,7 +11,7 @@ from airflow_tfrecord.stages.prepare.dividing.strata import find_strata
 from airflow_tfrecord.staging.division import Division
 from airflow_tfrecord.staging.prepared import Prepared, save
 from airflow_tfrecord.staging.results import Build
-from airflow_tfrecord.storage.checked import fingerprint
+from airflow_tfrecord.storage.checked import content_hash
 
 
 def divided(build: Build, prepared: Prepared, engine: Engine) -> Prepared:
@@ -37,6 +37,6 @@ def divided(build: Build, prepared: Prepared, engine: Engine) -> Prepared:
 
 
 def _with(build: Build, prepared: Prepared, division: Division) -> Prepared:
-    content = fingerprint(division)
+    content = content_hash(division)
     save(build.files.division(content), division)
     return replace(prepared, division=content)
