@@ -7,7 +7,7 @@ import difflib
 import os
 import pkgutil
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -47,19 +47,16 @@ _RULES = {
     "by_column": splitting.ByColumn,
     "by_time": splitting.ByTime,
 }
-# A source of the user's own may have fields of these names that mean something else.
-_OWN_FIELDS = {
-    sources.Concat: ("sources",),
-    sources.Builder: ("manual_dir",),
-    sources.SQL: ("url",),
-    sources.Delta: ("as_of",),
-    sources.Iceberg: ("as_of", "table"),
-    splitting.ByTime: ("starts",),
-    steps.Map: ("setup",),
-    steps.Resize: ("size",),
-    sources.COCO: ("annotations", "images"),
-    steps.Tokenize: ("tokenizer",),
-}
+_PATHS = (
+    "path",
+    "data_dir",
+    "cache_dir",
+    "transform_from",
+    "manual_dir",
+    "tokenizer",
+    "annotations",
+    "images",
+)
 
 
 class _Loader(yaml.SafeLoader):
@@ -133,8 +130,11 @@ def _made(cls: Any, given: Mapping[str, Any], folder: Path) -> Any:
         if name not in fields:
             raise _unknown("field", name, fields)
         with at(name):
-            read = _own_value if name in _OWN_FIELDS.get(cls, ()) else _value
-            values[name] = read(name, value, hints[name], folder)
+            # What the other fields of a source of the user's own mean, only their types say.
+            is_plain = issubclass(cls, sources.CustomSource) and name not in ("path", "steps")
+            values[name] = (
+                _plain(value, hints[name]) if is_plain else _value(name, value, hints[name], folder)
+            )
     for name, field in fields.items():
         if name not in given and field.default is field.default_factory is dataclasses.MISSING:
             raise InvalidSpecError(f'The field "{name}" is missing.')
@@ -152,7 +152,9 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return _of_kind("source", _KINDS, value, folder)
     if name == "split_by":
         return _of_kind("rule", _RULES, value, folder)
-    if name == "steps" and kind == Sequence[Any]:
+    if name == "sources":
+        return _each_of_kind("source", _KINDS, value, folder)
+    if name == "steps":
         return _each_of_kind("step", _STEPS, value, folder)
     if name == "path" and isinstance(value, dict):
         return _made(sources.Window, value, folder)
@@ -160,30 +162,22 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return [_value(name, typed(path, str), kind, folder) for path in value]
     if name == "cache_dir" and value is False:
         return False
-    if name in ("path", "data_dir", "cache_dir", "transform_from"):
+    if name in _PATHS or (name == "table" and is_table_path(value)):
         return path_from(folder, value)
-    if name in ("function", "map_batches", "transform"):
+    if name == "url" and (file := re.fullmatch(r"(sqlite:///)(?!:memory:|file:)(.+)", typed(value, str))):
+        return file[1] + path_from(folder, file[2])
+    if name in ("function", "map_batches", "transform", "setup"):
         return imported(value)
     if name == "checks":
         return _made(Checks, typed(value, dict[str, Any]), folder)
     if name == "features":
         return typed(value, dict[str, str])
-    return value if name == "end" or (isinstance(value, str) and is_template(value)) else typed(value, kind)
+    # Their classes check these, which take more types than a type hint can tell apart.
+    return value if name in ("end", "as_of", "starts", "size", "table") else _plain(value, kind)
 
 
-def _own_value(name: str, value: Any, kind: Any, folder: Path) -> Any:
-    if name == "sources":
-        return _each_of_kind("source", _KINDS, value, folder)
-    if name == "setup":
-        return imported(value)
-    if name in ("manual_dir", "tokenizer", "annotations", "images") or (
-        name == "table" and is_table_path(value)
-    ):
-        return _value("path", typed(value, str), kind, folder)
-    if name == "url" and (file := re.fullmatch(r"(sqlite:///)(?!:memory:|file:)(.+)", typed(value, str))):
-        return file[1] + _value("path", file[2], kind, folder)
-    # Their classes check the rest, which take more types than a type hint can tell apart.
-    return value
+def _plain(value: Any, kind: Any) -> Any:
+    return value if isinstance(value, str) and is_template(value) else typed(value, kind)
 
 
 def _each_of_kind(what: str, kinds: Mapping[str, Any], values: Any, folder: Path) -> list[Any]:

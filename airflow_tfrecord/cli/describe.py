@@ -177,7 +177,7 @@ def _counts(old: Outline, new: Outline) -> Iterator[Sequence[str]]:
 
 
 def _distributions(old: Outline, new: Outline) -> Iterator[Sequence[str]]:
-    from airflow_tfrecord.statistics.compare import differs, drift
+    from airflow_tfrecord.statistics.compare import drift
 
     changed = [
         (
@@ -189,7 +189,7 @@ def _distributions(old: Outline, new: Outline) -> Iterator[Sequence[str]]:
         for split, after in new.statistics.items()
         if (before := old.statistics.get(split))
         for name, feature in after.features.items()
-        if name in before.features and differs(before.features[name], feature)
+        if name in before.features and before.features[name] != feature
     ]
     for distance, name, was, is_now in sorted(changed, key=lambda row: -row[0]):
         yield name, f"{distance:.3f}", "before", *was

@@ -27,8 +27,6 @@ log = logging.getLogger(__name__)
 
 # Less than this is done in the time that starting the workers would take.
 SMALL_BYTES = 8 << 20
-# What an item counts as if the user's code runs for it. Nothing says how long that takes.
-UNKNOWN_BYTES = SMALL_BYTES
 # Dask's workers are there already, and start on a job within a second.
 _SMALL_BYTES_ON_DASK = 64 << 10
 
@@ -250,7 +248,8 @@ def _direct_workers(runner: Runner) -> int | None:
 
 
 def _weights(sizes: Sequence[int | None]) -> list[int]:
-    return [UNKNOWN_BYTES if size is None else max(1, size) for size in sizes]
+    # Nothing says how long the user's code takes, so it is worth the workers.
+    return [SMALL_BYTES if size is None else max(1, size) for size in sizes]
 
 
 @contextmanager

@@ -110,7 +110,7 @@ class PublishDatasetOperator(StageOperator):
         self._version_dir = version_dir
         self._page = page_of(version_dir, has_config=summary["config"] is not None)
         if event:
-            send_event(self, context, self._outlet, asset_at(version_dir.parent), event)
+            send_event(context, self._outlet, asset_at(version_dir.parent), event)
         # Airflow reads output["path"] from an XCom of that name.
         for key, value in summary.items():
             context["ti"].xcom_push(key=key, value=value)

@@ -10,8 +10,6 @@ from airflow_tfrecord.provider.sdk import Asset, AssetAlias, BaseOperator
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-_SHARED = "airflow-tfrecord"
-
 
 def add_own_alias(task: BaseOperator) -> str:
     """
@@ -21,12 +19,11 @@ def add_own_alias(task: BaseOperator) -> str:
     Airflow's graph joins all DAGs that share an alias, so each task has its own.
     """
     # Airflow takes only ASCII.
-    name = f"{_SHARED}:{quote(task.dag_id)}/{quote(task.task_id)}"
+    name = f"airflow-tfrecord:{quote(task.dag_id)}/{quote(task.task_id)}"
     task.outlets = [*task.outlets, AssetAlias(name)]
     return name
 
 
-def send_event(task: BaseOperator, context: Context, alias: str, asset: Asset, extra: dict[str, Any]) -> None:
-    """Send it through the task's own alias, and through the shared one if that is among its outlets."""
-    for name in (alias, *[_SHARED] * (AssetAlias(_SHARED) in task.outlets)):
-        context["outlet_events"][AssetAlias(name)].add(asset, extra=extra)
+def send_event(context: Context, alias: str, asset: Asset, extra: dict[str, Any]) -> None:
+    """Send an event through a task's own alias."""
+    context["outlet_events"][AssetAlias(alias)].add(asset, extra=extra)

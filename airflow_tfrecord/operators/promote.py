@@ -51,5 +51,5 @@ class PromoteDatasetOperator(WorkOperator):
             result = self._run(context, lifecycle.promote, version_dir, self.alias, task_of(context))
         if result["changed"]:
             extra = {name: value for name, value in result.items() if name != "changed"}
-            send_event(self, context, self._outlet, asset_at(version_dir.parent, self.alias), extra)
+            send_event(context, self._outlet, asset_at(version_dir.parent, self.alias), extra)
         return result

@@ -134,23 +134,15 @@ class Source(Templated, Reader):
     default_features: ClassVar[Mapping[str, str]] = {}
 
     def __post_init__(self) -> None:
-        steps = self._steps
-        if not isinstance(steps, list | tuple) or not all(hasattr(step, "names_for") for step in steps):
+        if not isinstance(self.steps, list | tuple) or not all(hasattr(s, "names_for") for s in self.steps):
             raise InvalidSpecError(
-                f'steps must be a list of steps, such as [steps.Where("x > 0")], not {steps!r}.'
+                f'steps must be a list of steps, such as [steps.Where("x > 0")], not {self.steps!r}.'
             )
-
-    @property
-    def _steps(self) -> Sequence[Step]:
-        # A source of the user's own may have given the name to something else.
-        return (
-            self.steps if self.__dataclass_fields__["steps"] is Source.__dataclass_fields__["steps"] else ()
-        )
 
     @property
     def _all_steps(self) -> list[Step]:
         """Its own, and those of any sources within it."""
-        return list(self._steps)
+        return list(self.steps)
 
     @property
     def _key_columns(self) -> tuple[str, ...]:
@@ -167,7 +159,7 @@ class Source(Templated, Reader):
     @property
     def _functions(self) -> list[Callable[..., Any]]:
         """All of the user's own code that reading it runs."""
-        return [*filter(None, [self.user_function]), *(f for step in self._steps for f in step.functions)]
+        return [*filter(None, [self.user_function]), *(f for step in self.steps for f in step.functions)]
 
     @abstractmethod
     def listing(self, purpose: Purpose = Purpose()) -> Listing:
@@ -181,4 +173,4 @@ class Source(Templated, Reader):
         return []
 
     def _templated(self) -> tuple[str, ...]:
-        return (*self.templated_fields, *["steps"] * bool(self._steps))
+        return (*self.templated_fields, *["steps"] * bool(self.steps))

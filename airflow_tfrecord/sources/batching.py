@@ -26,7 +26,7 @@ from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import BATCH_BYTES
 
 # What each value adds to a batch's size, as Python's objects take many times the memory of Arrow's.
-VALUE_BYTES = BATCH_BYTES // 200_000
+_VALUE_BYTES = BATCH_BYTES // 200_000
 _MOST_GAPS = 2_000_000
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 _KEYS = (int, str, bytes)
@@ -56,18 +56,14 @@ class Batcher:
             size = sum(map(len, compress(row.values(), has_length)))
         else:
             row, size = _snapshot(row, 0)
-        self._size += size + (len(row) + 1) * VALUE_BYTES
+        self._size += size + (len(row) + 1) * _VALUE_BYTES
         self._rows.append(row)
         self._keys.append(key)
         self._numbers.append(self._number)
         return self.flush() if self._size >= BATCH_BYTES else ()
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._rows
-
     def add_columns(self, columns: Mapping[str, pa.Array], count: int) -> Rows:
-        """Take a whole batch that was parsed in another way, while it ``is_empty``."""
+        """Take a whole batch that was parsed in another way, after a ``flush``."""
         first, self._number = self._number + 1, self._number + count
         return Rows.of_columns(columns, self._spelling, np.arange(first, first + count))
 

@@ -46,7 +46,7 @@ class Concat(Source):
 
     @property
     def _all_steps(self) -> list[Step]:
-        return [*(step for source in self.sources for step in source._all_steps), *self._steps]
+        return [*(step for source in self.sources for step in source._all_steps), *self.steps]
 
     @property
     def _functions(self) -> list[Callable[..., Any]]:

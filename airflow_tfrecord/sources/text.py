@@ -52,11 +52,11 @@ class Text(TableSource):
         return divide_lines(whole, bytes.isspace if self.unit == "paragraph" else None)
 
     def read_file(self, unit: Unit) -> Iterator[Rows]:
-        from airflow_tfrecord.sources.files.characters import open_characters
         from airflow_tfrecord.sources.files.lines import lines_of
         from airflow_tfrecord.sources.files.opening import not_text
+        from airflow_tfrecord.sources.files.utf8 import open_utf8
 
-        with open_characters(unit, self.encoding) as read:
+        with open_utf8(unit, self.encoding) as read:
             lines = chain.from_iterable(lines_of(read, unit.path))
             first = list(islice(lines, 1))
             # UTF-16 without its mark is often valid UTF-8.

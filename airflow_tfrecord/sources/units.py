@@ -48,9 +48,8 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     :param first_row: What its rows' numbers count from within its file or call.
     :param position: What they count from within the whole source.
 
-    These are never stored:
+    This is never stored:
 
-    :param batch_bytes: How large a batch of its rows should be, if not as large as usual.
     :param content: The bytes of its small file, or of its file in the spool, if they were fetched ahead.
     """
 
@@ -70,7 +69,6 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     num_rows: int = 0
     is_stepped: bool = False
     part: str = ""
-    batch_bytes: int | None = None
     content: bytes | None = None
     dividing_cost: int = 0
 

@@ -4,6 +4,3 @@ The stages of a build, each one plain function that can be run again, or twice a
 In order: ``prepare``, ``analyze`` if there is a transform, then for each split ``encode``, ``plan``,
 ``write`` and ``finalize``, then ``publish``.
 """
-
-# An alias, for programs that know this module by its first path.
-from airflow_tfrecord.staging import results as results

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from airflow_tfrecord.schema.layout import Leaf, Lengths, Node, describe, leaves
 from airflow_tfrecord.statistics.model import Feature, Numbers, SplitStatistics
 
@@ -63,13 +61,6 @@ def schema_changes(before: Node, after: Node) -> list[SchemaChange]:
     return changes
 
 
-def differs(before: Feature, after: Feature) -> bool:
-    """Tell whether a feature's statistics have changed. Those of an earlier release lack the rare classes."""
-    if before.rare and after.rare:
-        return before != after
-    return replace(before, rare=[]) != replace(after, rare=[])
-
-
 def is_comparable(before: Feature, after: Feature) -> bool:
     """Tell whether values can be matched. A label whose classes have been given names has none in common."""
     if before.type != "label" or not (before.common and after.common):
@@ -104,11 +95,11 @@ def _essence(leaf: Leaf, lists: Lengths) -> object:
 
 
 def _excess(one: Feature, other: Feature) -> list[float]:
-    counts = dict(other.common)
-    # A value that is not listed occurs at most as often as the last one that is.
-    unlisted = 0 if other.distinct == len(other.common) else other.common[-1][1]
+    counts = other.counts
+    # A value that is not listed occurs at most as often as the rarest one that is.
+    unlisted = 0 if other.lists_every_value else min(counts.values())
     return [
-        max(0, count / one.count - counts.get(value, unlisted) / other.count) for value, count in one.common
+        max(0, n / one.count - counts.get(value, unlisted) / other.count) for value, n in one.counts.items()
     ]
 
 

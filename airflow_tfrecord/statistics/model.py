@@ -61,7 +61,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     :param not_finite: The values that are infinite, or NaN in a list, which nothing else here counts.
     :param distinct: The number of distinct values, or None if there are too many to count.
     :param common: The most common values and their counts. Of a label, that is its classes' balance.
-    :param rare: The same for the rest of a label's classes, which drift passes over.
+    :param rare: The same for the rest of a label's classes.
     :param sizes: Of strings and images, their bytes.
     :param lengths: Of lists, their lengths.
     """

@@ -160,8 +160,7 @@ class _Inference:
     ) -> Node:
         if profile.single is not None:
             (profile.item or profile).add(profile.single)
-        if (proven := profile.without_blanks()) != profile and not self._agrees(path, profile, kind):
-            profile = proven
+        profile = profile.without_blanks()
         missing |= profile.missing
         if len(found := _shapes(profile)) > 1:
             shown = [text for sign, text in profile.evidence.items() if sign is not Evidence.QUOTED_TEXT]
@@ -187,15 +186,6 @@ class _Inference:
         missing |= Evidence.NULL_WORD in profile.evidence and leaf.type not in ("text", "bytes")
         can_be_left_out = not in_list and self._fill(path) is None and leaf.type != "image"
         return self._complete(path, replace(leaf, optional=missing and can_be_left_out), profile)
-
-    def _agrees(self, path: str, profile: Profile, declared: str | Classes | None) -> bool:
-        """Tell whether one type fits all that was seen of a column, without looking into its parts."""
-        try:
-            return len(_shapes(profile)) < 2 and bool(
-                declared or scalar_type(path, profile.evidence, self.marks)
-            )
-        except BadInputError:
-            return False
 
     def _scalar(self, path: str, profile: Profile, declared: str | Classes | None) -> Leaf:
         if isinstance(declared, Classes):

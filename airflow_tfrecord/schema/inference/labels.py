@@ -19,7 +19,6 @@ from airflow_tfrecord.schema.spelling import NULL_WORDS
 
 # As in TFDS, this stands for "no label".
 UNLABELLED = -1
-_INTEGERS = {Evidence.INT64, Evidence.CELL_INT, Evidence.NULL_WORD, Evidence.SEMICOLONS}
 _BOOLEANS = {Evidence.BOOL, Evidence.CELL_BOOL}
 _TYPED_NUMBERS = {Evidence.INT64, Evidence.FLOAT32}
 _NOT_NUMBERS = {
@@ -56,7 +55,6 @@ def set_unlabelled_apart(split: Profile) -> Profile:
 
 def infer_label(path: str, profile: Profile, fill: str | None) -> Leaf:
     """Find the classes. Whole numbers are their own ids, and other values get theirs in sorted order."""
-    are_integers = profile.evidence.keys() <= _INTEGERS
     profile = profile.without_blanks()
     seen = profile.evidence.keys()
     decimal = _decimal_mark(path, profile)
@@ -76,11 +74,8 @@ def infer_label(path: str, profile: Profile, fill: str | None) -> Leaf:
     if not is_typed:
         return _named(path, names)
     meant = meanings(names, decimal or ".")
-    # Such classes are their own ids either way, and published versions have the names.
-    are_in_order = meant == list(range(len(meant))) and not are_integers
     if all(map(_is_id, meant)):
-        own_ids = Leaf("label", num_classes=int(max(meant)) + 1, decimal=decimal or ".")
-        return _named(path, names) if are_in_order else own_ids
+        return Leaf("label", num_classes=int(max(meant)) + 1, decimal=decimal or ".")
     # 3.1 and 3.10 may be two versions, and "None" a third answer beside true and false.
     keys = [meaning if _is_exact(meaning) else name for meaning, name in zip(meant, names, strict=True)]
     shortest = dict(sorted(zip(keys, names, strict=True), key=lambda pair: -len(pair[1]))).values()

@@ -41,7 +41,7 @@ _SNIFF = """
 
 
 class Dialect(msgspec.Struct, frozen=True):
-    """How to read a file. Its data starts after ``head`` characters. An unnamed column has the name ""."""
+    """How to read a file. Its data follows ``head`` bytes of UTF-8. An unnamed column has the name ""."""
 
     delimiter: str
     names: list[str]
@@ -66,7 +66,7 @@ def find_dialect(options: Options, unit: Unit) -> Dialect:
     if not is_whole and (table is None or not (options.column_names or table.rows[1:])):
         raise BadInputError(f"{unit.path} has no header and row in its first {len(sample):,} characters.")
     if table is None:
-        return Dialect(",", [], len(sample))
+        return Dialect(",", [], 0)
     header, *body = table.rows
     if options.column_names:
         names, head = list(options.column_names), header.start
@@ -82,7 +82,13 @@ def find_dialect(options: Options, unit: Unit) -> Dialect:
     title = sample[: header.start].strip() if table.title else ""
     doubt = doubt_about_units(unit.path, names, table.rows if options.column_names else body)
     return Dialect(
-        table.delimiter, names, head, title, spaced, not spaced and 2 * with_space > delimiters, doubt
+        table.delimiter,
+        names,
+        len(sample[:head].encode()),
+        title,
+        spaced,
+        not spaced and 2 * with_space > delimiters,
+        doubt,
     )
 
 

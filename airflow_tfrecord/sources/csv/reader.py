@@ -19,14 +19,14 @@ from airflow_tfrecord.sources.csv.odd_rows import note_on_totals, repeats_header
 from airflow_tfrecord.sources.csv.options import Options
 from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges, without_spaces
 from airflow_tfrecord.sources.files import byte_ranges
-from airflow_tfrecord.sources.files.characters import ReadCharacters, open_characters
 from airflow_tfrecord.sources.files.opening import codec_of, is_utf8
+from airflow_tfrecord.sources.files.utf8 import ReadUtf8, open_utf8
 from airflow_tfrecord.sources.rows import Read, Rows
 from airflow_tfrecord.sources.sizes import MOST_BATCH_BYTES, UNIT_BYTES
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
-_BLOCK_CHARACTERS = 4 << 20
+_BLOCK_BYTES = 4 << 20
 
 
 def divide_csv(options: Options, whole: Unit) -> list[Unit]:
@@ -36,7 +36,7 @@ def divide_csv(options: Options, whole: Unit) -> list[Unit]:
     dialect = find_dialect(options, whole)
     size = whole.files[0].size
     # The workers check the text, each its own part.
-    with open_characters(msgspec.structs.replace(whole, stop=size), options.encoding, checked=False) as read:
+    with open_utf8(msgspec.structs.replace(whole, stop=size), options.encoding, checked=False) as read:
         sizes = [len(block) for block in _blocks(read, options, dialect, whole)]
     ends = size - sum(sizes) + np.cumsum(sizes)
     parts = -(-size // UNIT_BYTES)
@@ -53,7 +53,7 @@ def read_csv(options: Options, unit: Unit) -> Iterator[Read]:
     if unit.start == 0:
         yield from _remarks(options, unit, dialect)
     count, last_row = 0, []
-    with open_characters(unit, options.encoding) as read:
+    with open_utf8(unit, options.encoding) as read:
         for block in _blocks(read, options, dialect, unit):
             columns, ragged = _parse(block, options, dialect)
             del block
@@ -92,14 +92,12 @@ def _remarks(options: Options, unit: Unit, dialect: Dialect) -> Iterator[Read]:
         yield dialect.doubt._replace(columns=list(filter(options.wants, dialect.doubt.columns)))
 
 
-def _blocks(read: ReadCharacters, options: Options, dialect: Dialect, unit: Unit) -> Iterator[bytes]:
+def _blocks(read: ReadUtf8, options: Options, dialect: Dialect, unit: Unit) -> Iterator[bytes]:
     """Yield the data in blocks of whole records, as UTF-8."""
-    if unit.start == 0:
-        read(dialect.head)
-    data = b""
+    data = read(dialect.head)[dialect.head :] if unit.start == 0 else b""
     while dialect.names:
         # As much again while no record ends, but no further than the limit.
-        wanted = max(_BLOCK_CHARACTERS, min(len(data), MAX_RECORD_BYTES + 1 - len(data)))
+        wanted = max(_BLOCK_BYTES, min(len(data), MAX_RECORD_BYTES + 1 - len(data)))
         data, more = _extended(data, read, wanted)
         edges = _edges(data, options, dialect)
         end = last_record_end(data, edges) if more else len(data)
@@ -125,9 +123,9 @@ def _blocks(read: ReadCharacters, options: Options, dialect: Dialect, unit: Unit
             return
 
 
-def _extended(data: bytes, read: ReadCharacters, characters: int) -> tuple[bytes, bool]:
+def _extended(data: bytes, read: ReadUtf8, size: int) -> tuple[bytes, bool]:
     """Read on, and tell whether there was more."""
-    sizes = (min(_BLOCK_CHARACTERS, rest) for rest in range(characters, 0, -_BLOCK_CHARACTERS))
+    sizes = (min(_BLOCK_BYTES, rest) for rest in range(size, 0, -_BLOCK_BYTES))
     extended = b"".join([data, *map(read, sizes)])
     return extended, len(extended) > len(data)
 

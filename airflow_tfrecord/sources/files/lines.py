@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.sources.files import byte_ranges
-from airflow_tfrecord.sources.files.characters import ReadCharacters
 from airflow_tfrecord.sources.files.opening import open_range
+from airflow_tfrecord.sources.files.utf8 import ReadUtf8
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
-_BLOCK_CHARACTERS = 1 << 20
+_BLOCK_BYTES = 1 << 20
 
 
 def divide_lines(whole: Unit, may_end: Callable[[bytes], bool] | None = None) -> list[Unit]:
@@ -31,11 +31,11 @@ def divide_lines(whole: Unit, may_end: Callable[[bytes], bool] | None = None) ->
     return byte_ranges(whole, cuts)
 
 
-def lines_of(read: ReadCharacters, path: str, hint: str = "") -> Iterator[list[bytes]]:
+def lines_of(read: ReadUtf8, path: str, hint: str = "") -> Iterator[list[bytes]]:
     """Yield the lines with their ends, a block at a time."""
     rest = b""
     # As much again while no line ends, but no further than the limit.
-    while more := read(max(_BLOCK_CHARACTERS, min(len(rest), MAX_RECORD_BYTES - len(rest)))):
+    while more := read(max(_BLOCK_BYTES, min(len(rest), MAX_RECORD_BYTES - len(rest)))):
         lines = (rest + more).splitlines(keepends=True)
         if max(map(len, lines)) >= MAX_RECORD_BYTES:
             raise BadInputError(

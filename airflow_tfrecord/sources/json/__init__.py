@@ -90,7 +90,7 @@ class JSONLines(TableSource):
     def _read_lines(self, unit: Unit) -> Iterator[Read]:
         from airflow_tfrecord.schema.invalid import show
         from airflow_tfrecord.sources.batching import Batcher
-        from airflow_tfrecord.sources.files.characters import open_characters
+        from airflow_tfrecord.sources.files.utf8 import open_utf8
         from airflow_tfrecord.sources.json.flat import batch_lines
         from airflow_tfrecord.sources.json.values import by_lines, filled_lines
 
@@ -98,7 +98,7 @@ class JSONLines(TableSource):
             return map(self._chosen, by_lines(lines, repeated))
 
         repeated: set[str] = set()
-        with open_characters(unit, self.encoding) as read:
+        with open_utf8(unit, self.encoding) as read:
             blocks, first = filled_lines(read, unit.path), list[bytes]()
             while len(first) < 2 and (block := next(blocks, None)) is not None:
                 first += block

@@ -10,8 +10,8 @@ import ijson
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.invalid import InvalidValueError, show
-from airflow_tfrecord.sources.files.characters import ReadCharacters
 from airflow_tfrecord.sources.files.lines import lines_of
+from airflow_tfrecord.sources.files.utf8 import ReadUtf8
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 _CHUNK_CHARACTERS = 1 << 16
@@ -20,7 +20,7 @@ _CONSTANTS = {"NaN": "null", "Infinity": "1e999"}
 _TO_FIELD = "If it holds the examples in a list, name that with the source's field."
 
 
-def filled_lines(read: ReadCharacters, path: str) -> Iterator[list[bytes]]:
+def filled_lines(read: ReadUtf8, path: str) -> Iterator[list[bytes]]:
     """Yield the lines that are not blank, a block at a time."""
     return (list(filterfalse(bytes.isspace, lines)) for lines in lines_of(read, path, f" {_TO_FIELD}"))
 

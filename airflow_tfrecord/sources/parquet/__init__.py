@@ -12,7 +12,6 @@ from airflow_tfrecord.sources.base import Listing, Purpose
 from airflow_tfrecord.sources.fetching import is_small_file
 from airflow_tfrecord.sources.files import TableSource
 from airflow_tfrecord.sources.parquet.dividing import row_ranges
-from airflow_tfrecord.sources.sizes import batch_bytes_for
 from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.spec.arguments import FLAG, require
 from airflow_tfrecord.storage.location import Location
@@ -136,8 +135,8 @@ class Parquet(TableSource):
                 if name not in declared or (declared[name] == "text" and "float" not in str(values.type))
             }
             names = [name for name in file.schema_arrow.names if self.wants(name) and name not in stand_ins]
-            profile, wide = Profile(), replace(unit, batch_bytes=batch_bytes_for(len(names)))
-            for rows in self._rows(file, wide, names) if names or self._index_of(file) else ():
+            profile = Profile()
+            for rows in self._rows(file, unit, names) if names or self._index_of(file) else ():
                 profile.add(profile_batch(rows.batch, unit.path, declared))
         # Columns that were read are there only to keep a folder of the same name from standing for them.
         stand_ins |= {name: pa.nulls(3) for name in profile.fields or ()}

@@ -19,7 +19,13 @@ from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.files.opening import open_file, reading_as
 from airflow_tfrecord.sources.parquet.batches import bounded_batches
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.sources.sizes import BATCH_BYTES, BATCH_ROWS, MOST_BATCH_BYTES, TINY_ROWS
+from airflow_tfrecord.sources.sizes import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    MOST_BATCH_BYTES,
+    TINY_ROWS,
+    batch_bytes_for,
+)
 from airflow_tfrecord.sources.units import Unit
 
 _OPTIONS = {"pre_buffer": False, "coerce_int96_timestamp_unit": "us", "page_checksum_verification": True}
@@ -69,9 +75,10 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
             yield Rows.counted_from(0, batch)
         return
     row_bytes = max(_decoded_bytes(group) // max(1, group.num_rows) for group in groups)
-    batch_rows = max(1, min(BATCH_ROWS, (unit.batch_bytes or BATCH_BYTES) // max(1, row_bytes)))
+    batch_bytes = batch_bytes_for(file.metadata.num_columns)
+    batch_rows = max(1, min(BATCH_ROWS, batch_bytes // max(1, row_bytes)))
     # With so few rows, a dictionary costs more than it saves.
-    keeps_dictionaries &= not (unit.batch_bytes and is_wide(len(names), batch_rows))
+    keeps_dictionaries &= not is_wide(len(names), batch_rows)
     position, schema = firsts[0], file.schema_arrow
     int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
     as_dictionaries = _dictionary_columns(file, groups)
@@ -82,7 +89,7 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
         for batch in bounded_batches(reopen, indexes, names, set(as_dictionaries), batch_rows, wanted):
             start, stop = max(position, unit.start), min(position + batch.num_rows, unit.stop)
             own = batch.slice(start - position, stop - start) if start < stop else None
-            for part in _bounded(own, unit.batch_bytes or BATCH_BYTES) if own is not None else ():
+            for part in _bounded(own, batch_bytes) if own is not None else ():
                 yield Rows.counted_from(
                     start - unit.start, _as_declared(part, schema, int96, keeps_dictionaries)
                 )
@@ -93,18 +100,18 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
 
 
 def _is_tiny(file: Any, group: Any, unit: Unit) -> bool:
-    """Tell whether a row group is all of a unit, one batch however it unfolds, and needs nothing done."""
+    """Tell whether a row group is all of a unit, small however it unfolds, and needs nothing done."""
     if group.num_rows > TINY_ROWS or (unit.start, unit.stop) != (0, file.metadata.num_rows):
         return False
     is_flat, has_views = _kinds_in(file.schema_arrow)
-    if is_flat and group.total_byte_size * group.num_rows <= BATCH_BYTES:
+    if is_flat and group.total_byte_size * group.num_rows <= MOST_BATCH_BYTES:
         return True
     size = 0
     for chunk in map(group.column, range(group.num_columns)):
         if (kind := chunk.physical_type) == "INT96":
             return False
         size += chunk.num_values * (chunk.total_uncompressed_size if kind.endswith("BYTE_ARRAY") else 8)
-    return not has_views and max(size, _decoded_bytes(group)) <= BATCH_BYTES
+    return not has_views and size <= MOST_BATCH_BYTES
 
 
 @lru_cache(maxsize=8)

@@ -10,7 +10,7 @@ _BYTES_OF_A_COLUMN = 128 << 10
 
 def widened(units: list[Unit], columns: int) -> list[Unit]:
     """Join ranges of a file's rows, into an even number of units where the sizes allow."""
-    if (batch_bytes := batch_bytes_for(columns)) == BATCH_BYTES:
+    if batch_bytes_for(columns) == BATCH_BYTES:
         return units
     total = sum(unit.size or 0 for unit in units)
     wanted = total // (2 * (total // (2 * columns * _BYTES_OF_A_COLUMN) + 1))
@@ -20,7 +20,7 @@ def widened(units: list[Unit], columns: int) -> list[Unit]:
             size, num_rows = _size(last) + _size(unit), last.num_rows + unit.num_rows
             joined[-1] = replace(last, stop=unit.stop, size=size, num_rows=num_rows)
         else:
-            joined.append(replace(unit, batch_bytes=batch_bytes))
+            joined.append(unit)
     return joined
 
 

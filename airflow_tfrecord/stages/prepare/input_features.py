@@ -41,7 +41,7 @@ def _each_feature(listed: Listed) -> Iterable[tuple[str, Any]]:
     for source, listing in listed:
         own = [*source.default_features.items(), *listing.features.items(), *_each_feature(listing.parts)]
         for path, feature in own:
-            yield from passed_on(source._steps, {path: feature}).items()
+            yield from passed_on(source.steps, {path: feature}).items()
 
 
 def _agree(path: str, features: list[Any]) -> bool:

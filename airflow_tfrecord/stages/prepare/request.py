@@ -25,7 +25,7 @@ def request_of(recipe: Recipe, listed: Listed) -> str | None:
     if recipe.settings.export or recipe.transform or recipe.transform_from or spec._has_own_code:
         return None
     for source, listing in parts:
-        kinds = [(sources, type(source)), *((steps, type(step)) for step in source._steps)]
+        kinds = [(sources, type(source)), *((steps, type(step)) for step in source.steps)]
         is_ours = all(kind is getattr(module, kind.__name__, None) for module, kind in kinds)
         if not is_ours or not all(unit.files for unit in listing.units):
             return None
@@ -57,7 +57,7 @@ def _with_parts(source: Source, listing: Listing) -> Iterator[tuple[Source, List
 def _input(source: Source, listing: Listing) -> list[object]:
     return [
         encoded(source),
-        [encoded(step.describe()) for step in source._steps],
+        [encoded(step.describe()) for step in source.steps],
         listing.units,
         listing.notes,
         listing.empty,

@@ -98,7 +98,7 @@ class Scanner:
     def _scan(
         self, title: str, source: Source, listing: Listing, wanted: _Wanted, place: tuple[int, ...]
     ) -> list[Scan]:
-        steps = tuple(source._steps)
+        steps = tuple(source.steps)
         before = self._before(steps, wanted, source) if steps else wanted
         # The first source keeps the keys that it has on its own.
         part = ".".join(map(str, place)) if set(place) - {1} else ""

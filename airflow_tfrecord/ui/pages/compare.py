@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from airflow_tfrecord.errors import MissingInputError
-from airflow_tfrecord.statistics.compare import differs, drift, is_comparable, schema_changes
+from airflow_tfrecord.statistics.compare import drift, is_comparable, schema_changes
 from airflow_tfrecord.statistics.model import Feature, SplitStatistics
 from airflow_tfrecord.ui.charts import Chart
 from airflow_tfrecord.ui.contents import FEATURES_ON_A_PAGE, Contents
@@ -79,7 +79,7 @@ def _card(versions: list[Contents], split: str, name: str, distance: float) -> C
     verdict = f"drift {distance:.3f}" if is_comparable(*features) else "not comparable"
     return Card(
         name,
-        verdict if differs(*features) else "unchanged",
+        verdict if features[0] != features[1] else "unchanged",
         features,
         [each.missing_share(name) for each in statistics],
         [each.chart() for each in distributions_of(features)],

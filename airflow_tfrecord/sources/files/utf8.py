@@ -1,4 +1,4 @@
-"""Reading text as UTF-8, which is what the parsers take, a number of characters at a time."""
+"""Reading text as UTF-8, which is what the parsers take."""
 
 import codecs
 import io
@@ -14,12 +14,12 @@ from airflow_tfrecord.sources.files.opening import codec_of, is_utf8, not_text, 
 from airflow_tfrecord.sources.units import Unit
 
 _MOST_BYTES = 4
-# Returns so many characters, or all that are left.
-ReadCharacters = Callable[[int], bytes]
+# Returns whole characters: at least so many bytes of them, or all that are left.
+ReadUtf8 = Callable[[int], bytes]
 
 
 @contextmanager
-def open_characters(unit: Unit, encoding: str | None, *, checked: bool = True) -> Iterator[ReadCharacters]:
+def open_utf8(unit: Unit, encoding: str | None, *, checked: bool = True) -> Iterator[ReadUtf8]:
     """Open a unit. A large UTF-8 file is passed on as it is, and only ``checked`` to be that."""
     if unit.stop is None or not is_utf8(encoding) or codec_of(unit.name):
         with open_text(unit, encoding) as text:
@@ -36,17 +36,11 @@ def open_characters(unit: Unit, encoding: str | None, *, checked: bool = True) -
 
 
 def _read_utf8(stream: io.BufferedReader, checked: bool, count: int) -> bytes:
-    parts, most_bytes = [], _MOST_BYTES * count
-    # No character has less than a byte, so this never reads past the start of the last one.
-    while count and most_bytes > 0 and (part := stream.read(count)):
-        parts.append(part)
-        most_bytes -= len(part)
-        # As signed numbers, the bytes that continue a character are those below -64.
-        count -= int(np.count_nonzero(np.frombuffer(part, np.int8) >= -64))
+    data = stream.read(count)
     for _ in range(_MOST_BYTES - 1):
+        # These bytes continue a character.
         if b"\x80" <= stream.peek(1)[:1] < b"\xc0":
-            parts.append(stream.read(1))
-    data = b"".join(parts)
+            data += stream.read(1)
     try:
         if checked:
             cut(data, np.array([0, len(data)])).cast(pa.large_string())
