@@ -1,5 +1,4 @@
 import os
-import pickle
 import sys
 import tempfile
 from pathlib import Path
@@ -52,10 +51,12 @@ def _each_test_starts_outside_airflow(monkeypatch):
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(request, tmp_path):
+    """Its builds run on Beam, unless the test or its module asks for another engine."""
     from tests.support.building import Project
 
-    return Project(tmp_path)
+    mark = request.node.get_closest_marker("engine")
+    return Project(tmp_path, *mark.args if mark else ())
 
 
 @pytest.fixture
@@ -64,39 +65,3 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data files are not beside the checkout")
     return folder
-
-
-@pytest.fixture(autouse=True)
-def _small_jobs_start_no_workers(request, monkeypatch):
-    """They take seconds to start. A test that needs them has the mark, sets `workers` or runs a program."""
-    from airflow_tfrecord.engine import engine
-
-    is_about_workers = request.path.parent.name in ("engine", "operators", "system")
-    # A fault strikes only the writes of the test's own process.
-    is_about_workers &= request.path.name != "test_faults.py"
-    if not is_about_workers and not request.node.get_closest_marker("workers"):
-        monkeypatch.setattr(engine, "UNKNOWN_BYTES", 1)
-
-
-@pytest.fixture
-def without_pipelines(monkeypatch):
-    """Call a small job's DoFn directly. Setting up its pipeline takes four fifths of a tiny build's time."""
-    from airflow_tfrecord.engine import engine, pipeline
-    from airflow_tfrecord.engine.local import run
-    from airflow_tfrecord.engine.worker_context import WorkerContext
-
-    def run_locally(expand, options, on_beam=run.run_locally):
-        job = pickle.loads(expand)
-        if options or getattr(job, "func", None) is not engine._deal_out:
-            return on_beam(expand, options)
-        _, work, items = job.args
-        return pipeline._DoWork(work, WorkerContext()).process(items)
-
-    monkeypatch.setattr(run, "run_locally", run_locally)
-
-
-@pytest.fixture(autouse=True)
-def _tests_of_values_and_storage_set_up_no_pipelines(request):
-    folders = ("catalog", "commit", "schema", "sources", "splitting", "staging", "statistics", "steps")
-    if request.path.parent.name in (*folders, "ui"):
-        request.getfixturevalue("without_pipelines")

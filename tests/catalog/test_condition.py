@@ -12,7 +12,7 @@ from airflow_tfrecord.storage.location import Location
 from tests.support.buckets import new_bucket
 from tests.support.lifecycle import Shop
 
-pytestmark = pytest.mark.usefixtures("without_pipelines")
+pytestmark = pytest.mark.engine("in_process")
 
 
 def built(project, shards):

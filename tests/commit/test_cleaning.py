@@ -9,7 +9,10 @@ from airflow_tfrecord.stages.publish import publish_dataset
 from airflow_tfrecord.storage.location import Location
 from tests.support.building import head
 from tests.support.faults import interrupted
+from tests.support.lifecycle import Shop
 from tests.support.stages import everything_in, finalized
+
+pytestmark = pytest.mark.engine("in_process")
 
 
 def clean(folder, *options):
@@ -54,9 +57,9 @@ def test_highest_versions_are_kept_whatever_order_they_were_built_in(site, spec)
     assert clean(dataset, *options) == "Nothing to remove.\n"
 
 
-def test_only_our_own_files_are_deleted(site, spec):
-    for version in ("2.0.0", "3.0.0"):
-        publish(spec(version))
+def test_only_our_own_files_are_deleted(site, spec, project):
+    publish(spec("2.0.0"))
+    Shop(project, site.root).add("3.0.0")
     theirs = [
         "shop/1.0.0/dataset_info.json",
         "shop/2.0.0/notes.txt",
@@ -82,17 +85,15 @@ def test_running_build_keeps_its_staging_and_cache_until_it_is_abandoned(site, s
     assert sum(name.endswith(".run") for name in everything_in(site.root / "cache")) == 2
 
 
-def test_version_that_is_being_overwritten_is_left_alone(site, spec):
-    for version in ("1.0.0", "2.0.0"):
-        publish(spec(version))
+def test_version_that_is_being_overwritten_is_left_alone(site, spec, project):
+    Shop(project, site.root).published(2)
     finalized(spec("1.0.0", overwrite=True))
     assert clean(site.root / "shop", "--keep", 1) == "Nothing to remove.\n"
 
 
-def test_interrupted_cleaning_leaves_nothing_loadable_and_is_finished_later(site, spec, monkeypatch):
+def test_interrupted_cleaning_leaves_nothing_loadable_and_is_finished_later(site, project, monkeypatch):
     monkeypatch.setattr(lease, "LEASE_SECONDS", 1)
-    for version in ("1.0.0", "2.0.0"):
-        publish(spec(version))
+    Shop(project, site.root).published(2)
     with interrupted(
         site.root, lambda _, __, url: "/1.0.0/" in url and not url.endswith("/dataset_info.json")
     ):

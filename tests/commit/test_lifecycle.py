@@ -22,6 +22,8 @@ from tests.support.builders import Pets
 from tests.support.building import files_of, head
 from tests.support.lifecycle import Shop
 
+pytestmark = pytest.mark.engine("in_process")
+
 DAY = timedelta(days=1)
 on_disk = pytest.mark.parametrize("site", ["disk"], indirect=True)
 

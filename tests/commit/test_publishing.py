@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_tfrecord import build, sources
+from airflow_tfrecord import sources
 from airflow_tfrecord.commit import lease
 from airflow_tfrecord.errors import CorruptDatasetError, StorageError, VersionExistsError
 from airflow_tfrecord.stages.publish import publish_dataset
@@ -13,6 +13,8 @@ from tests.support.building import files_of, head, load
 from tests.support.faults import interrupted
 from tests.support.images import picture
 from tests.support.stages import everything_in, finalized, flip_a_byte
+
+pytestmark = pytest.mark.engine("in_process")
 
 
 @pytest.fixture
@@ -35,6 +37,7 @@ def letters(site):
     return {row["x"] for row in head(Published)}
 
 
+@pytest.mark.engine("beam")
 def test_input_staging_and_output_may_all_be_on_any_store(site, project):
     inputs = {
         "day=1/a.csv": b"x\n1\n",
@@ -54,7 +57,7 @@ def test_input_staging_and_output_may_all_be_on_any_store(site, project):
             files_of(project.build(sources.ImageFolder(f"{raw}/pets"), name="pets", **settings)),
         ]
 
-    there = built(site.root / "raw", f"{site.root}/tfds", 2)
+    there = built(site.root / "raw", f"{site.root}/tfds", 2 if site.front else 1)
     assert there == built(project.folder / "in/raw", project.data_dir, 1)
     assert not any(".staging" in name for name in everything_in(site.root))
     for name, data in there[0].items():
@@ -62,30 +65,30 @@ def test_input_staging_and_output_may_all_be_on_any_store(site, project):
     assert [(row["x"], row["day"]) for row in load(project.folder / "in/download")] == [(1, 1)]
 
 
-def test_same_content_again_changes_nothing_and_other_content_is_refused(site, spec_of):
-    assert build(spec_of(site, "a")).changed
+def test_same_content_again_changes_nothing_and_other_content_is_refused(project, site, spec_of):
+    assert project.run(spec_of(site, "a")).changed
     before = everything_in(site.root)
-    assert not build(spec_of(site, "a")).changed
-    assert not build(spec_of(site, "a", overwrite=True)).changed
+    assert not project.run(spec_of(site, "a")).changed
+    assert not project.run(spec_of(site, "a", overwrite=True)).changed
     for other in (
         spec_of(site, "b"),
         spec_of(site, "a", num_shards=3),
         spec_of(site, "a", description="New."),
     ):
         with pytest.raises(VersionExistsError, match="overwrite"):
-            build(other)
+            project.run(other)
     assert everything_in(site.root) == before
 
 
 def test_overwrite_leaves_no_file_of_the_old_build(site, spec_of, project):
-    build(spec_of(site, "a", num_shards=5, features={"x": "label"}))
-    replaced = build(spec_of(site, "b", overwrite=True))
-    assert files_of(replaced) == files_of(build(spec_of(site, "b", data_dir=project.data_dir)))
+    project.run(spec_of(site, "a", num_shards=5, features={"x": "label"}))
+    replaced = project.run(spec_of(site, "b", overwrite=True))
+    assert files_of(replaced) == files_of(project.run(spec_of(site, "b", data_dir=project.data_dir)))
     assert len(everything_in(site.root)) == len(files_of(replaced))
 
 
-def test_failed_overwrite_loses_nothing(site, spec_of):
-    before = files_of(build(spec_of(site, "a")))
+def test_failed_overwrite_loses_nothing(project, site, spec_of):
+    before = files_of(project.run(spec_of(site, "a")))
     splits = finalized(spec_of(site, "b", overwrite=True))
     last_step = ("1.0.0",) if site.front is None else ("1.0.0/dataset_info.json",)
     with interrupted(
@@ -96,20 +99,20 @@ def test_failed_overwrite_loses_nothing(site, spec_of):
     assert files_of(f"{site.root}/shop/1.0.0") == before
 
 
-def test_damaged_version_is_mended_only_by_overwrite(site, spec_of):
-    before = files_of(build(spec_of(site, "a")))
+def test_damaged_version_is_mended_only_by_overwrite(project, site, spec_of):
+    before = files_of(project.run(spec_of(site, "a")))
     (site.root / "shop/1.0.0/shop-train.tfrecord-00000-of-00002").delete()
     flip_a_byte(site.root / "shop/1.0.0/features.json")
     with pytest.raises(CorruptDatasetError, match="00000-of-00002"):
-        build(spec_of(site, "a"))
-    assert files_of(build(spec_of(site, "a", overwrite=True))) == before
+        project.run(spec_of(site, "a"))
+    assert files_of(project.run(spec_of(site, "a", overwrite=True))) == before
 
 
-def test_folder_that_others_wrote_is_replaced_only_by_overwrite(site, spec_of):
+def test_folder_that_others_wrote_is_replaced_only_by_overwrite(project, site, spec_of):
     (site.root / "shop/1.0.0/theirs.txt").write([b"keep"])
     with pytest.raises(VersionExistsError, match="did not write it"):
-        build(spec_of(site, "a"))
-    assert "theirs.txt" not in files_of(build(spec_of(site, "a", overwrite=True)))
+        project.run(spec_of(site, "a"))
+    assert "theirs.txt" not in files_of(project.run(spec_of(site, "a", overwrite=True)))
 
 
 def test_of_two_builds_with_other_content_exactly_one_wins(site, spec_of):
@@ -131,11 +134,11 @@ def test_dataset_info_is_written_last(bucket_site, spec_of):
     assert [r.path.endswith("dataset_info.json") for r in writes] == [False] * 6 + [True]
 
 
-def test_publisher_that_died_does_not_block_the_version(bucket_site, spec_of, monkeypatch):
+def test_publisher_that_died_does_not_block_the_version(project, bucket_site, spec_of, monkeypatch):
     with interrupted(bucket_site.root, lambda _, method, url: url.endswith("1.0.0/dataset_info.json")):
-        build(spec_of(bucket_site, "a", num_shards=5))
+        project.run(spec_of(bucket_site, "a", num_shards=5))
     monkeypatch.setattr(lease, "LEASE_SECONDS", 0.5)
-    assert len(files_of(build(spec_of(bucket_site, "b")))) == 7
+    assert len(files_of(project.run(spec_of(bucket_site, "b")))) == 7
     assert letters(bucket_site) == {"b"}
 
 
@@ -143,7 +146,7 @@ def test_publisher_that_died_does_not_block_the_version(bucket_site, spec_of, mo
 def test_slow_publisher_keeps_its_lease_and_a_silent_one_is_fenced_off(
     bucket_site, spec_of, monkeypatch, is_silent
 ):
-    monkeypatch.setattr(lease, "LEASE_SECONDS", 2)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 1.5)
     slow, other = (finalized(spec_of(bucket_site, letter)) for letter in "ab")
     stalled, resume = threading.Event(), threading.Event()
 
@@ -156,7 +159,7 @@ def test_slow_publisher_keeps_its_lease_and_a_silent_one_is_fenced_off(
             and not stalled.is_set()
         ):
             stalled.set()
-            resume.wait(60 if is_silent else 5)
+            resume.wait(60 if is_silent else 3)
         return None
 
     bucket_site.front.fault = stall_the_first_commit
@@ -172,9 +175,9 @@ def test_slow_publisher_keeps_its_lease_and_a_silent_one_is_fenced_off(
     assert letters(bucket_site) == {"b" if is_silent else "a"}
 
 
-def test_paused_overwriter_deletes_nothing_of_its_successor(bucket_site, spec_of, monkeypatch):
+def test_paused_overwriter_deletes_nothing_of_its_successor(project, bucket_site, spec_of, monkeypatch):
     monkeypatch.setattr(lease, "LEASE_SECONDS", 1)
-    build(spec_of(bucket_site, "a", num_shards=3))
+    project.run(spec_of(bucket_site, "a", num_shards=3))
     paused, successor = (finalized(spec_of(bucket_site, letter, overwrite=True)) for letter in "bc")
     stalled, resume = threading.Event(), threading.Event()
 

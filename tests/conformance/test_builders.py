@@ -19,6 +19,8 @@ from tests.support.builders import Downloaded, Pets, Phrases, Squares
 from tests.support.building import files_of, head, load
 from tests.support.reference import assert_same_as_tfds, parsed_shard
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def both(builder, **options):
     return {name: sources.Builder(builder, **options) for name in ("train", "test")}

@@ -16,6 +16,8 @@ from tests.support.images import picture
 from tests.support.own_connector import Celsius
 from tests.support.reference import assert_same_as_tfds
 
+pytestmark = pytest.mark.engine("in_process")
+
 F = tfds.features
 GRID = np.arange(12).reshape(4, 3)
 PIXELS = np.arange(36, dtype=np.uint8).reshape(3, 4, 3)

@@ -12,12 +12,14 @@ from apache_beam.testing.util import assert_that, equal_to
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_tfrecord import export, load_tf_dataset, sources, write_tf_dataset
+from airflow_tfrecord import load_tf_dataset, sources, write_tf_dataset
 from airflow_tfrecord.beam import ExportTFRecord
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, VersionExistsError
 from airflow_tfrecord.records.example import encode_feature_lists
 from tests.support.building import files_of
 from tests.support.stages import use_budget
+
+pytestmark = pytest.mark.engine("in_process")
 
 RECORDS = [b"record %d" % n * (n % 5) for n in range(100)]
 
@@ -35,7 +37,7 @@ def read(files, compression=""):
 def exported(project):
     def run(source, to="out", **settings):
         source = sources.Generator(lambda items=source: items) if isinstance(source, list) else source
-        return export(source=source, output=project.folder / to, **settings)
+        return project.export(source=source, output=project.folder / to, **settings)
 
     return run
 

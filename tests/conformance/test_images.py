@@ -18,6 +18,8 @@ from airflow_tfrecord.errors import InvalidSpecError
 from tests.support.building import Project, files_of, load
 from tests.support.images import picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 F = tfds.features
 MODES = {
     "JPEG": ["L", "RGB", "CMYK"],
@@ -75,7 +77,7 @@ def test_every_image_decodes_as_declared_or_is_set_aside(declaration, file_forma
     # Without OpenCV, TFDS reads 16 bits only through TensorFlow.
     file_format = file_format if dtype == np.uint8 else "tfrecord"
     with tempfile.TemporaryDirectory() as folder:
-        project = Project(Path(folder))
+        project = Project(Path(folder), "in_process")
         source = project.parquet({"x": [hold(picture(*kind, seed=seed)) for kind in KINDS]})
         dataset = project.build(
             source, features={"x": connector}, max_bad_records=99, file_format=file_format

@@ -15,6 +15,8 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.errors import MissingInputError
 from tests.support.building import MISSING_INT, head, load, types
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def read_csv(path):
     with path.open(newline="", encoding="utf-8") as file:

@@ -17,6 +17,8 @@ from airflow_tfrecord.storage.location import Location
 from tests.support.building import files_of, head
 from tests.support.stages import flip_a_byte, use_budget
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 @pytest.fixture
 def source(project):

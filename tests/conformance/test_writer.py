@@ -16,6 +16,8 @@ from tests.support.building import MISSING_INT, Project, load
 from tests.support.reference import assert_same_as_tfds
 from tests.support.stages import use_budget
 
+pytestmark = pytest.mark.engine("in_process")
+
 INT64 = st.integers(-(2**63), 2**63 - 1)
 SCALARS = {
     pa.int64(): INT64 | st.integers(-3, 300),
@@ -47,7 +49,7 @@ def tables(draw):
 @settings(max_examples=60)
 @given(tables(), st.data())
 def test_any_table_is_written_as_tfds_writes_it(tmp_path_factory, table, data):
-    project = Project(tmp_path_factory.mktemp("table"))
+    project = Project(tmp_path_factory.mktemp("table"), "in_process")
     num_shards = data.draw(st.none() | st.integers(1, table.num_rows))
     shuffle = table["key"].type != pa.int64() or min(table["key"].to_pylist()) < 0 or data.draw(st.booleans())
     source = project.parquet(table, key="key", row_group_size=data.draw(st.integers(1, 30)))

@@ -6,7 +6,7 @@ import pytest
 from airflow.providers.common.compat.sdk import DAG
 from click.testing import CliRunner
 
-from airflow_tfrecord import SplitInfo, export, sources
+from airflow_tfrecord import SplitInfo, sources
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.errors import InvalidSpecError, VersionExistsError
 from airflow_tfrecord.operators import ExportTFRecordOperator
@@ -16,6 +16,8 @@ from tests.support.building import files_of
 from tests.support.dag_run import Run
 from tests.support.faults import interrupted
 from tests.support.stages import flip_a_byte
+
+pytestmark = pytest.mark.engine("in_process")
 
 
 @pytest.fixture
@@ -54,20 +56,20 @@ def test_names(source, settings, last):
 )
 def test_wrong_setting_is_refused_before_anything_is_written(project, source, settings, message):
     with pytest.raises(InvalidSpecError, match=message):
-        export(source=source, output=project.folder / "out", num_shards=2, **settings)
+        project.export(source=source, output=project.folder / "out", num_shards=2, **settings)
     assert not (project.folder / "out").exists()
 
 
 def test_second_export_follows_the_overwrite_rule_and_spares_other_files(site, source, project):
     (site.root / "README").write([b"mine"])
     settings = {"source": source, "output": site.root.url, "temp_directory": project.folder / "temp"}
-    assert export(**settings, num_shards=3, prefix="old/part", index=True).changed
-    assert not export(**settings, num_shards=3, prefix="old/part", index=True).changed
+    assert project.export(**settings, num_shards=3, prefix="old/part", index=True).changed
+    assert not project.export(**settings, num_shards=3, prefix="old/part", index=True).changed
     before = files_of(site.root.url)
     with pytest.raises(VersionExistsError, match="other content"):
-        export(**settings)
+        project.export(**settings)
     assert files_of(site.root.url) == before
-    export(**settings, overwrite=True)
+    project.export(**settings, overwrite=True)
     assert sorted(files_of(site.root.url)) == ["README", "_SUCCESS", "part-00000-of-00001.tfrecords"]
     assert files_of(project.folder / "temp") == {}
 
@@ -75,27 +77,27 @@ def test_second_export_follows_the_overwrite_rule_and_spares_other_files(site, s
 def test_shards_of_another_program_are_replaced_only_on_request(project, source):
     output = project.file("out/part-00007-of-00009.tfrecords", "theirs").parent
     with pytest.raises(VersionExistsError, match=r"00007-of-00009\.tfrecords is in the way"):
-        export(source=source, output=output)
-    export(source=source, output=output, overwrite=True)
+        project.export(source=source, output=output)
+    project.export(source=source, output=output, overwrite=True)
     assert sorted(files_of(output)) == ["_SUCCESS", "part-00000-of-00001.tfrecords"]
 
 
 def test_overwrite_that_dies_at_any_step_has_no_false_marker_and_is_finished_by_a_retry(project, source):
     output = Location(str(project.folder / "out"))
     settings = {"source": source, "output": output.url, "overwrite": True}
-    clean = files_of(export(**settings, num_shards=2).path)
+    clean = files_of(project.export(**settings, num_shards=2).path)
     for step in count():
-        export(**settings, num_shards=3, prefix="old")
+        project.export(**settings, num_shards=3, prefix="old")
         seen = count()
         with interrupted(
             output, lambda _, __, url, n=step, seen=seen: ".staging" not in url and next(seen) == n
         ) as fault:
-            export(**settings, num_shards=2)
+            project.export(**settings, num_shards=2)
         if not fault.has_struck:
             break
         if (output / "_SUCCESS").stat():
             assert CliRunner().invoke(main, ["verify", output.url]).exit_code == 0
-        assert files_of(export(**settings, num_shards=2).path) == clean
+        assert files_of(project.export(**settings, num_shards=2).path) == clean
     assert step >= 9
 
 
@@ -145,24 +147,24 @@ def test_operator_renders_its_templates_and_returns_a_split_info(project):
 def test_overwrite_never_takes_an_input_or_a_file_of_another_kind(project):
     source = project.csv("n\n1\n", "part-00000-of-00001.csv")
     project.file("part-0-of-1/keep.txt", "mine")
-    export(source=source, output=source.path.parent, overwrite=True)
+    project.export(source=source, output=source.path.parent, overwrite=True)
     assert {"part-00000-of-00001.csv", "part-0-of-1/keep.txt"} < files_of(source.path.parent).keys()
     with pytest.raises(InvalidSpecError, match="is an input"):
-        export(source=source, output=source.path.parent, suffix=".csv", overwrite=True)
+        project.export(source=source, output=source.path.parent, suffix=".csv", overwrite=True)
 
 
 def test_export_neither_feeds_on_itself_nor_reaches_into_another(project, source):
     folder = project.folder / "records"
-    export(source=source, output=folder / "first")
-    export(source=sources.TFRecord(folder), output=folder / "second")
+    project.export(source=source, output=folder / "first")
+    project.export(source=sources.TFRecord(folder), output=folder / "second")
     with pytest.raises(InvalidSpecError, match="own output"):
-        export(source=sources.TFRecord(folder), output=folder / "second", overwrite=True)
+        project.export(source=sources.TFRecord(folder), output=folder / "second", overwrite=True)
     with pytest.raises(InvalidSpecError, match="another export"):
-        export(source=source, output=folder, prefix="first/part", overwrite=True)
+        project.export(source=source, output=folder, prefix="first/part", overwrite=True)
 
 
 def test_stray_shard_is_noticed_by_an_export_of_the_same_content(project, source):
-    info = export(source=source, output=project.folder / "in/out")
+    info = project.export(source=source, output=project.folder / "in/out")
     project.file("out/part-00003-of-00004.tfrecords.gz", "stray")
-    assert export(source=source, output=info.path, overwrite=True).changed
+    assert project.export(source=source, output=info.path, overwrite=True).changed
     assert sorted(files_of(info.path)) == ["_SUCCESS", "part-00000-of-00001.tfrecords"]

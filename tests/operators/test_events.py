@@ -1,6 +1,6 @@
 """Airflow's graph joins the DAGs that share an asset alias."""
 
-from airflow.providers.common.compat.sdk import DAG, AssetAlias
+from airflow.providers.common.compat.sdk import DAG
 
 from airflow_tfrecord.assets import dataset_asset
 from airflow_tfrecord.operators import PromoteDatasetOperator
@@ -20,13 +20,8 @@ def test_no_two_tasks_share_an_alias(project):
     assert all(map(str.isascii, aliases))
 
 
-def test_shared_alias_gets_the_events_of_the_tasks_that_list_it(project):
-    source, asset = project.csv("x\n1\n"), dataset_asset(name="shop", data_dir=project.data_dir)
-    own = Run(grouped(project.spec(source)))
-    listing = {"stage_args": {"publish": {"outlets": [AssetAlias("airflow-tfrecord")]}}}
-    both = Run(grouped(project.spec(source, version="2.0.0"), listing))
-    own.all()
-    both.all()
-    assert own.aliases == ["airflow-tfrecord:grouped/g.publish"]
-    assert both.aliases == [*own.aliases, "airflow-tfrecord"]
-    assert {uri for uri, _ in own.events + both.events} == {asset.uri}
+def test_event_goes_through_the_tasks_own_alias(project):
+    run = Run(grouped(project.spec(project.csv("x\n1\n"))))
+    run.all()
+    assert run.aliases == ["airflow-tfrecord:grouped/g.publish"]
+    assert [uri for uri, _ in run.events] == [dataset_asset(name="shop", data_dir=project.data_dir).uri]

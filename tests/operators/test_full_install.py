@@ -120,7 +120,7 @@ def test_crash_can_be_retried(work, message):
 def test_task_without_a_full_install_says_what_to_install(monkeypatch, python, release, message):
     monkeypatch.setenv("AIRFLOW__TFRECORD__PYTHON", python)
     monkeypatch.setattr(parent, "is_slim", lambda: True)
-    monkeypatch.setattr(parent, "__version__", release or parent.__version__)
+    monkeypatch.setattr(parent, "release", lambda: release)
     with pytest.raises(InvalidSpecError, match=message):
         run_in_full_install(Task(), print)
 

@@ -22,7 +22,8 @@ from tests.support.building import load
 from tests.support.images import picture
 from tests.support.stages import flip_a_byte
 
-pytestmark = pytest.mark.usefixtures("without_pipelines")
+pytestmark = pytest.mark.engine("in_process")
+
 F = tfds.features
 
 

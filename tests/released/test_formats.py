@@ -10,14 +10,16 @@ from click.testing import CliRunner
 from airflow_tfrecord import RecordReader, SplitInfo, build, transform
 from airflow_tfrecord.catalog.origin import origin_of
 from airflow_tfrecord.cli import main
-from airflow_tfrecord.stages import results
+from airflow_tfrecord.staging import results
 from airflow_tfrecord.storage.location import Location
 from tests.released.store import ROOT, moved, scaled, spec_in
 from tests.support.building import files_of
 from tests.support.dag_run import Run, grouped
 
+SAMPLES = sorted(Path(__file__).with_name("formats").iterdir())
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda folder: folder.name)
+
+@pytest.fixture(params=SAMPLES, ids=lambda folder: folder.name)
 def stored(request, tmp_path):
     folder = shutil.copytree(request.param, tmp_path / "stored")
     for sealed in (folder / "cache").rglob("*.json"):
@@ -57,7 +59,8 @@ def test_same_spec_finds_its_version_unchanged(stored):
     assert files_of(stored / "data/plain/1.0.0") == before
 
 
-def test_cache_is_kept_while_its_version_is_and_gives_a_cold_builds_bytes(stored):
+def test_cache_is_kept_while_its_version_is_and_is_never_used(stored, caplog):
+    caplog.set_level("INFO", "airflow_tfrecord")
     assert run("clean", stored / "data/scaled", "--cache-dir", stored / "cache") == "Nothing to remove.\n"
     warm = build(
         spec_in(stored, "scaled", transform=scaled, cache_dir=stored / "cache", data_dir=stored / "warm")
@@ -65,6 +68,29 @@ def test_cache_is_kept_while_its_version_is_and_gives_a_cold_builds_bytes(stored
     assert files_of(warm) == files_of(
         build(spec_in(stored, "scaled", transform=scaled, data_dir=stored / "cold"))
     )
+    assert "kept" not in caplog.text
+
+
+@pytest.mark.parametrize("stored", [path for path in SAMPLES if (path / "data/gaps").exists()], indirect=True)
+def test_aliases_holds_withdrawals_and_optional_features_open(stored):
+    dataset = stored / "data/gaps"
+    [listed] = json.loads(run("list", dataset, "--json"))["datasets"]
+    assert [(v["version"], v["state"], v["aliases"], len(v["holds"])) for v in listed["versions"]] == [
+        ("4.0.0", "withdrawn", [], 0),
+        ("3.0.0", "published", [], 1),
+        ("2.0.0", "published", ["production"], 0),
+        ("1.0.0", "published", [], 0),
+    ]
+    assert [change["action"] for change in listed["history"]] == ["promote", "promote", "hold", "withdraw"]
+    run("withdraw", dataset / "4.0.0", "--undo", "--reason=They were right")
+    run("promote", dataset / "4.0.0", "--alias=staging")
+    run("clean", dataset, "--keep=1")
+    assert sorted(path.name for path in dataset.glob("[0-9]*")) == ["2.0.0", "3.0.0", "4.0.0"]
+    run("verify", dataset / "4.0.0")
+    first, gap, _ = map(json.loads, run("head", dataset / "4.0.0").splitlines())
+    day = 1767312000 * 10**6
+    assert first == {"id": 1, "real": 1.5, "whole": 7, "flag": True, "word": "a", "kind": "cat", "day": day}
+    assert gap == dict.fromkeys(first) | {"id": 2}
 
 
 def test_xcoms_are_read(stored):

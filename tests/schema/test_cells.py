@@ -11,6 +11,8 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.dates import parse_dates
 from tests.support.building import MISSING_INT, load, types
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def micros(*parts):
     return (datetime(*parts, tzinfo=UTC) - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)

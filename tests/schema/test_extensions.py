@@ -12,6 +12,8 @@ from airflow_tfrecord import sources, transform
 from airflow_tfrecord.sources.parquet import dividing
 from tests.support.building import head, load, types
 
+pytestmark = pytest.mark.engine("in_process")
+
 ORDERS = pd.DataFrame({"price": [3, 4, 5]}, index=pd.RangeIndex(500, 494, -2, name="order"))
 ROWS = [{"order": 500, "price": 3}, {"order": 498, "price": 4}, {"order": 496, "price": 5}]
 FREQUENCIES = [
@@ -70,6 +72,7 @@ def test_range_index_of_other_rows_is_not_made_up(project):
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("workers", [1, 2], ids=["with pandas", "without pandas"])
+@pytest.mark.engine("beam")
 def test_periods_are_the_timestamps_at_which_they_start(project, workers):
     moments = ["2024-03-06 07:08:09.123456", "1961-11-30", None]
     frame = pd.DataFrame({each: pd.PeriodIndex(moments, freq=each) for each in FREQUENCIES})

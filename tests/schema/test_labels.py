@@ -9,6 +9,8 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError
 from tests.support.building import load
 
+pytestmark = pytest.mark.engine("in_process")
+
 LABEL = {"x": "label"}
 
 

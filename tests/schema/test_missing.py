@@ -10,6 +10,8 @@ import pytest
 from airflow_tfrecord import RecordReader, sources
 from tests.support.building import MISSING_INT, load
 
+pytestmark = pytest.mark.engine("in_process")
+
 NAN = float("nan")
 BLANKS = [
     pa.array([NAN, None]),

@@ -15,6 +15,8 @@ from airflow_tfrecord.spec.limits import MAX_COLUMNS, MAX_DEPTH
 from airflow_tfrecord.stages.encode import unit as encode_unit
 from tests.support.building import MISSING_INT, head, load, types
 
+pytestmark = pytest.mark.engine("in_process")
+
 POINT = pa.struct({"x": pa.int64(), "tag": pa.string()})
 # Each column, the feature that it becomes, and what the reader sees.
 COLUMNS = {

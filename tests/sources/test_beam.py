@@ -22,7 +22,6 @@ def expected(project):
     return shards(project.build(source, version="1.0.0", data_dir=project.folder / "expected", num_shards=3))
 
 
-@pytest.mark.workers
 def test_transform_gives_the_bytes_that_a_generator_gives(project, expected):
     text = project.file("numbers.txt", "".join(f"{n}\n" for n in range(300)))
 

@@ -12,6 +12,8 @@ from airflow_tfrecord.errors import MissingInputError
 from tests.support.building import files_of, load
 from tests.support.images import marked, marked_box, picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 CATEGORIES = [{"id": 7, "name": "cat"}, {"id": 1, "name": "dog"}, {"id": 2, "name": "traffic light"}]
 
 

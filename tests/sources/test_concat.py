@@ -7,6 +7,8 @@ from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from airflow_tfrecord.steps import Select, Where
 from tests.support.building import content_of, head
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def test_bytes_are_those_of_one_file_with_all_rows(project):
     parts = [

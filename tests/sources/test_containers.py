@@ -18,6 +18,8 @@ from airflow_tfrecord.sources.detection import detect_format
 from tests.support.building import content_of, head, types
 from tests.support.stages import units_of
 
+pytestmark = pytest.mark.engine("in_process")
+
 MOMENT = dt.datetime(2026, 1, 1, tzinfo=dt.UTC)
 FIELDS = {
     "id": ("long", pa.int64(), lambda n: n),

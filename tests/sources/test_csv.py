@@ -17,6 +17,8 @@ from airflow_tfrecord.sources.csv.records import last_record_end, quote_edges
 from tests.support.building import files_of, head
 from tests.support.stages import units_of
 
+pytestmark = pytest.mark.engine("in_process")
+
 CLEAN = "name,price,ok\nMüsli,1.5,true\nTea,20,false\n"
 ROWS = [{"name": "Müsli", "price": 1.5, "ok": True}, {"name": "Tea", "price": 20, "ok": False}]
 
@@ -177,7 +179,7 @@ def test_cell_longer_than_any_buffer_is_kept(project):
 def small_units(monkeypatch):
     monkeypatch.setattr(files, "UNIT_BYTES", 2000)
     monkeypatch.setattr(reader, "UNIT_BYTES", 2000)
-    monkeypatch.setattr(reader, "_BLOCK_CHARACTERS", 301)
+    monkeypatch.setattr(reader, "_BLOCK_BYTES", 301)
 
 
 def test_divided_file_keeps_quoted_cells_and_row_numbers(project, request):

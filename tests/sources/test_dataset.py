@@ -11,6 +11,8 @@ from airflow_tfrecord.steps import Select, Where
 from tests.support.builders import Pets
 from tests.support.building import content_of, head, load, types
 
+pytestmark = pytest.mark.engine("in_process")
+
 TABLE = {
     "id": list(range(40)),
     "city": [None, "Åre", "Oslo", "Bern"] * 10,

@@ -22,6 +22,8 @@ from airflow_tfrecord.steps import Select, Where
 from tests.support.building import content_of, files_of, head, types
 from tests.support.lakehouse import action, commit, copy_to, delete_by_vector, rows_by_deltalake
 
+pytestmark = pytest.mark.engine("in_process")
+
 VECTORS = {"delta.enableDeletionVectors": "true"}
 
 

@@ -8,6 +8,8 @@ import tensorflow_datasets as tfds
 from airflow_tfrecord import sources
 from tests.support.building import load
 
+pytestmark = pytest.mark.engine("in_process")
+
 SAMPLES = (np.random.default_rng(0).normal(size=(400, 2)) * 9000).astype(np.int16)
 
 

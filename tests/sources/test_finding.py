@@ -12,6 +12,8 @@ from airflow_tfrecord.storage.location import Location
 from tests.support.building import head
 from tests.support.images import picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 TABLE = "x\n1\n2\n"
 
 

@@ -8,6 +8,8 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.errors import WorkerError
 from tests.support.building import head, load, types
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def test_python_values_are_inferred_and_kept(project):
     def examples():
@@ -48,7 +50,7 @@ def test_python_values_are_inferred_and_kept(project):
     assert (types(dataset)["vector"], types(dataset)["grid"]) == ("float32[2]", "list of int64[2]")
 
 
-@pytest.mark.workers
+@pytest.mark.engine("beam")
 def test_each_argument_gets_one_call_and_the_calls_share_the_workers(project):
     calls = project.folder / "calls"
 
@@ -79,7 +81,7 @@ def test_what_is_no_keyed_example_is_a_bad_record(project):
     assert project.rows(sources.Generator(examples), max_bad_records=4) == [{"x": 1}, {"x": 6}]
 
 
-@pytest.mark.workers
+@pytest.mark.engine("beam")
 def test_error_in_the_function_shows_its_traceback_and_may_be_retried(project):
     def examples():
         yield 0, {"x": 1}
@@ -95,7 +97,7 @@ def test_unshuffled_generator_needs_integer_keys(project):
     assert "integer key" in project.refusal(sources.Generator(lambda: [("a", {"x": 1})]), shuffle=False)
 
 
-@pytest.mark.workers
+@pytest.mark.engine("beam")
 def test_tf_dataset_of_dicts_or_keyed_dicts(project):
     def dicts(first):
         import tensorflow as tf

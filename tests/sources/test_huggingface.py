@@ -12,6 +12,8 @@ from airflow_tfrecord.steps import Select
 from tests.support.building import files_of, head, load, types
 from tests.support.images import picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def table(names=("dog", "cat", "emu"), labels=(1, 0, -1)):
     label = {"_type": "ClassLabel", "names": list(names)}

@@ -23,6 +23,8 @@ from airflow_tfrecord.stages.prepare import prepare_dataset
 from tests.support.building import content_of, files_of, head
 from tests.support.lakehouse import iceberg_catalog, with_deletes
 
+pytestmark = pytest.mark.engine("in_process")
+
 SCHEMA = pa.schema(
     {
         "id": pa.int32(),

@@ -13,6 +13,8 @@ from airflow_tfrecord.schema.media import images
 from tests.support.building import files_of, head, load
 from tests.support.images import picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 ODD = {
     "png.jpg": picture("PNG"),
     "cmyk.jpg": picture("JPEG", "CMYK"),

@@ -16,6 +16,8 @@ from airflow_tfrecord.sources.json import values as json_values
 from tests.support.building import load, types
 from tests.support.stages import units_of
 
+pytestmark = pytest.mark.engine("in_process")
+
 RECORDS = [
     {"id": 2**63 - 1, "score": 1, "at": "1970-01-02", "tags": ["a"], "user": {"zip": "007"}},
     {"id": 2, "score": 0.5, "at": None, "tags": [], "user": {"zip": "12", "age": 3}},

@@ -10,6 +10,8 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.shuffle.keys import joined
 from tests.support.building import head
 
+pytestmark = pytest.mark.engine("in_process")
+
 ROWS = [{"shop": shop, "n": n} for shop in ("a", "b,1") for n in range(20)]
 
 

@@ -15,6 +15,8 @@ from airflow_tfrecord.errors import StorageUnavailableError
 from airflow_tfrecord.sources.parquet import bands, batches, reading
 from tests.support.building import files_of
 
+pytestmark = pytest.mark.engine("in_process")
+
 ROWS = 50
 COLUMNS = {
     "id": range(ROWS),

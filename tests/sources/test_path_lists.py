@@ -7,6 +7,8 @@ from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from tests.support.building import head
 from tests.support.images import picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def test_paths_are_read_in_their_order_and_a_file_only_once(project):
     first, second = (project.file(f"{name}/part.csv", f"x\n{name}\n") for name in "ba")

@@ -1,6 +1,5 @@
 """The quick ways to read plain text give just what the rules for all text give."""
 
-import io
 import json
 
 import pyarrow as pa
@@ -13,7 +12,7 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.inference import evidence, thinning
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources import batching
-from airflow_tfrecord.sources.files.characters import open_characters
+from airflow_tfrecord.sources.files.utf8 import open_utf8
 from airflow_tfrecord.sources.json import flat
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.units import InputFile, Unit
@@ -26,17 +25,17 @@ def unit_of(data):
 
 
 @given(st.text(st.sampled_from("a\r\né東😀\ufeff")), st.integers(0, 5))
-def test_characters_are_counted_as_python_counts_them(text, count):
-    expected = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8-sig", newline="")
-    with open_characters(unit_of(text.encode()), None) as read:
-        for size in [count, *[count + 1] * len(text)]:
-            assert read(size) == expected.read(size).encode()
+def test_text_is_read_in_whole_characters(text, count):
+    with open_utf8(unit_of(text.encode()), None) as read:
+        parts = [read(count), *iter(lambda: read(count + 1), b"")]
+    assert "".join(map(bytes.decode, parts)) == text.removeprefix("\ufeff")
+    assert all(len(part) >= count for part in parts[:-1])
 
 
 @pytest.mark.parametrize("wrong", [b"\xe9", b"\x80" * 99, b"\xed\xa0\x80", b"\xe6\x9d"])
 def test_part_that_is_not_utf8_is_refused(wrong):
     with pytest.raises(BadInputError, match="is not UTF-8 text"):  # noqa: SIM117
-        with open_characters(unit_of(b"abc" + wrong), None) as read:
+        with open_utf8(unit_of(b"abc" + wrong), None) as read:
             list(iter(lambda: read(2), b""))
 
 
@@ -114,16 +113,26 @@ def read_with(lines, columns, fewest):
     with pytest.MonkeyPatch.context() as patch:
         for module in (flat, batching):
             patch.setattr(module, "BATCH_BYTES", 1500)
-        patch.setattr("airflow_tfrecord.sources.files.lines._BLOCK_CHARACTERS", 700)
+        patch.setattr("airflow_tfrecord.sources.files.lines._BLOCK_BYTES", 700)
         patch.setattr(flat, "_FEWEST_LINES", fewest)
         patch.setattr(flat, "_SAMPLE_LINES", 2)
         items = sources.JSONLines("t", columns=columns).read_file(unit_of("\n".join(lines).encode()))
-        return [
-            (i.batch.schema.serialize(), repr(i.batch.to_pydict()), i.batch.nbytes, i.numbers.tolist())
-            if isinstance(i, Rows)
-            else i
-            for i in items
-        ]
+        found = {}
+        for item in items:
+            if isinstance(item, Rows):
+                found |= zip(item.numbers.tolist(), map(typed_cells, item.batch.to_pylist()), strict=True)
+            else:
+                found[getattr(item, "row", item)] = item
+        return found
+
+
+def typed_cells(row):
+    """A column of several types is a struct, with a field for each."""
+    cells = {
+        n: next((v for v in c.values() if v is not None), None) if isinstance(c, dict) else c
+        for n, c in row.items()
+    }
+    return {name: repr(cell) for name, cell in cells.items() if cell is not None}
 
 
 @settings(max_examples=150)
@@ -132,7 +141,7 @@ def read_with(lines, columns, fewest):
     st.sampled_from([None, ["x", "é"]]),
 )
 @example([json.dumps({"id": n}) for n in range(100)], ["x"])
-def test_arrow_makes_the_batches_that_python_does(lines, columns):
+def test_arrow_reads_the_values_that_python_does(lines, columns):
     assert read_with(lines, columns, 2) == read_with(lines, columns, 10**9)
 
 
@@ -149,7 +158,7 @@ def test_odd_line_among_plain_ones_is_read_as_python_reads_it(odd, monkeypatch):
 
 
 def test_long_lines_are_not_read_far_ahead(monkeypatch):
-    monkeypatch.setattr(flat, "MOST_BATCH_BYTES", 5000)
+    monkeypatch.setattr(flat, "BATCH_BYTES", 10_000)
     monkeypatch.setattr(batching, "BATCH_BYTES", 1500)
     blocks = iter([[json.dumps({"x": "x" * 1000}).encode()]] * 100)
     batches = flat.batch_lines(

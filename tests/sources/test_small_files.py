@@ -15,6 +15,8 @@ from airflow_tfrecord.stages.prepare import scan_unit
 from airflow_tfrecord.storage.location import Location, stat_all
 from tests.support.building import files_of, head
 
+pytestmark = pytest.mark.engine("in_process")
+
 FILES = 70
 
 

@@ -18,6 +18,8 @@ from airflow_tfrecord.stages.prepare import prepare_dataset
 from airflow_tfrecord.steps.select import Select
 from tests.support.building import content_of, files_of, head, types
 
+pytestmark = pytest.mark.engine("in_process")
+
 ROWS = [(n, f"city {n % 7}", None if n % 5 else n / 4, bytes([n % 256])) for n in range(300)]
 
 

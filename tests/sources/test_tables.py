@@ -8,6 +8,8 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.errors import MissingInputError, StorageError, WorkerError
 from tests.support.building import head, types
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def test_hidden_files_markers_and_other_formats_are_passed_over(project):
     project.csv("x\n1\n", "t/a.csv")
@@ -100,7 +102,7 @@ def test_map_batches_sees_typed_columns_and_may_filter_and_derive(project, kind)
     ]
 
 
-@pytest.mark.workers
+@pytest.mark.engine("beam")
 def test_mistakes_in_map_batches_are_reported(project):
     assert "not NoneType" in project.refusal(table_in(project, "csv", map_batches=lambda batch: None))
     message = project.refusal(table_in(project, "csv", map_batches=lambda batch: batch["nope"]), WorkerError)

@@ -8,6 +8,8 @@ from airflow_tfrecord.sources import files
 from airflow_tfrecord.sources.files import lines
 from tests.support.stages import units_of
 
+pytestmark = pytest.mark.engine("in_process")
+
 TEXT = "007\n  two é\n\n \t\nNA\n2024-01-31\n\n\nlast"
 EXPECTED = {
     "line": ["007", "  two é", "NA", "2024-01-31", "last"],
@@ -27,7 +29,7 @@ EXPECTED = {
     ids=["plain", "windows", "packed"],
 )
 def test_text_is_the_same_however_it_was_saved_and_cut(project, monkeypatch, unit, name, data, encoding):
-    monkeypatch.setattr(lines, "_BLOCK_CHARACTERS", 4)
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", 4)
     for module in (lines, files):
         monkeypatch.setattr(module, "UNIT_BYTES", 16)
     source = sources.Text(project.file(name, data), unit=unit, encoding=encoding)

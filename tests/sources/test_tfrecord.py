@@ -9,6 +9,8 @@ from airflow_tfrecord.sources import files, tfrecord
 from tests.support.building import head, types
 from tests.support.stages import units_of
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def example(**features):
     message = tf.train.Example()

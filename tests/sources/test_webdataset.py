@@ -10,6 +10,8 @@ from airflow_tfrecord import sources, steps
 from tests.support.building import files_of, head, load, types
 from tests.support.images import marked, picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def shard(project, members, name="a.tar"):
     with tarfile.open(path := project.file(name, b""), "w:gz" if name.endswith("gz") else "w") as tar:

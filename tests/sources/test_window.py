@@ -7,6 +7,8 @@ from airflow_tfrecord.steps import Where
 from tests.support.building import files_of, head
 from tests.support.own_source import Counting
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def window(project, pattern, **options):
     return sources.CSV(

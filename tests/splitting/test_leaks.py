@@ -8,6 +8,8 @@ from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.splitting.rules import ByGroup
 from airflow_tfrecord.steps.select import Select
 
+pytestmark = pytest.mark.engine("in_process")
+
 RATIOS = {"train": 1, "test": 1}
 
 

@@ -17,6 +17,8 @@ from airflow_tfrecord.splitting.rules import ByColumn, ByGroup, ByTime, Stratifi
 from airflow_tfrecord.steps.select import Select
 from tests.support.building import Project, files_of, head
 
+pytestmark = pytest.mark.engine("in_process")
+
 RATIOS = {"train": 3, "test": 1}
 
 
@@ -53,7 +55,7 @@ def test_group_of_several_columns_need_not_be_stored(project):
 @settings(max_examples=6)
 @given(st.lists(st.integers(1, 700), max_size=8), st.lists(st.integers(1, 9), min_size=2, max_size=4))
 def test_each_class_is_divided_to_within_one_row(tmp_path_factory, sizes, weights):
-    project, sizes = Project(tmp_path_factory.mktemp("strata")), [1200, *sizes]
+    project, sizes = Project(tmp_path_factory.mktemp("strata"), "in_process"), [1200, *sizes]
     ratios = {f"s{index}": weight for index, weight in enumerate(weights)}
     labels = [f"c{index}" for index, size in enumerate(sizes) for _ in range(size)]
     for part in range(3):

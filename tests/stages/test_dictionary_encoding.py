@@ -9,6 +9,8 @@ from airflow_tfrecord import transform as tft
 from airflow_tfrecord.records import dictionary
 from tests.support.building import files_of, head
 
+pytestmark = pytest.mark.engine("in_process")
+
 TABLE = pa.table(
     {
         "id": range(120),

@@ -16,6 +16,8 @@ from airflow_tfrecord.storage.location import Location
 from tests.support.building import leftovers
 from tests.support.lifecycle import Shop
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def reject(shop, value):
     with pytest.raises(CheckFailedError) as raised:

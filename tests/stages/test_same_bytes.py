@@ -1,14 +1,11 @@
 """Every source, step and split rule gives the same files, however the work is divided and done."""
 
-import pytest
-
 from airflow_tfrecord.sources import spool
 from airflow_tfrecord.sources.parquet import reading
 from tests.support.building import content_of, files_of
 from tests.support.every_source import every_spec
 
 
-@pytest.mark.workers
 def test_workers_a_cache_and_other_batches_change_no_byte(project, monkeypatch):
     for name, settings in every_spec(project).items():
 

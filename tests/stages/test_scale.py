@@ -24,6 +24,8 @@ from tests.support.building import files_of
 from tests.support.reference import assert_same_as_tfds
 from tests.support.stages import everything_in, finalized, use_budget
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def test_many_files_and_shards_make_few_runs_and_receipts(project):
     for part in range(400):
@@ -139,12 +141,11 @@ def test_parquet_row_past_the_limit_is_refused_by_its_footer(project, monkeypatc
 @pytest.mark.parametrize("quote", ["", '"'])
 def test_csv_row_past_the_limit_is_refused_before_its_end_is_read(project, monkeypatch, quote):
     monkeypatch.setattr(reader, "MAX_RECORD_BYTES", 1000)
-    monkeypatch.setattr(reader, "_BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(reader, "_BLOCK_BYTES", 100)
     source = project.csv(f"a,b\n1,x\n2,{quote}{'x' * 1200}{quote}\n")
     assert "row longer than the limit of 1,000 bytes" in project.refusal(source)
 
 
-@pytest.mark.usefixtures("without_pipelines")
 def test_bookkeeping_on_the_workers_gives_the_same_bytes(project, monkeypatch):
     for part in range(7):
         rows = {

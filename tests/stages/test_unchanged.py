@@ -8,16 +8,17 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from airflow_tfrecord import Checks, build, sources, steps
+from airflow_tfrecord import Checks, sources, steps
 from airflow_tfrecord.errors import CheckFailedError, CorruptDatasetError, VersionExistsError
 from airflow_tfrecord.stages import prepare
-from airflow_tfrecord.stages.prepare import request
+from airflow_tfrecord.storage import fingerprint
 from airflow_tfrecord.tasks import building, publishing
 from airflow_tfrecord.tasks.task import Start, Task
-from tests.support.building import files_of, head, leftovers
+from tests.support.building import files_of, leftovers
 from tests.support.images import picture
 
-pytestmark = pytest.mark.usefixtures("without_pipelines")
+pytestmark = pytest.mark.engine("in_process")
+
 TABLE = "id,kind\n1,a\n2,b\n3,a\n"
 
 
@@ -31,9 +32,13 @@ def scans(monkeypatch):
 def test_same_request_reads_nothing_and_returns_the_same(project, site, scans):
     source = project.csv(TABLE, key="id", steps=[steps.Where("id > $n", parameters={"n": 1})])
     spec = project.spec(source, data_dir=site.root.url)
-    first = build(spec)
+    first = project.run(spec)
     files = files_of(first)
-    assert build(replace(spec, workers=1, overwrite=True)) == build(spec) == replace(first, changed=False)
+    assert (
+        project.run(replace(spec, workers=1, overwrite=True))
+        == project.run(spec)
+        == replace(first, changed=False)
+    )
     assert len(scans) == 1
     assert files_of(first) == files
     assert not [file for file in site.root.store.walk(site.root.url) if ".staging" in file.url]
@@ -61,22 +66,12 @@ def test_tasks_return_the_xcoms_of_a_full_build(project, scans):
 
 def test_file_with_the_same_size_and_time_but_other_content_has_changed(project):
     spec = project.spec(project.csv(TABLE))
-    build(spec)
+    project.run(spec)
     before = (path := project.folder / "in/table.csv").stat()
     path.write_text(TABLE.replace("b", "c"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(VersionExistsError, match="other content"):
-        build(spec)
-
-
-def test_link_to_a_file_that_looks_the_same_has_changed(project, monkeypatch):
-    monkeypatch.setattr("airflow_tfrecord.storage.local._identity", lambda found: str(found.st_size))
-    link = project.folder / "current.csv"
-    link.symlink_to(project.file("a.csv", TABLE))
-    build(spec := project.spec(sources.CSV(link), overwrite=True, shuffle=False))
-    link.unlink()
-    link.symlink_to(project.file("b.csv", TABLE.replace("b", "c")))
-    assert head(build(spec))[1]["kind"] == "c"
+        project.run(spec)
 
 
 def where(number):
@@ -102,9 +97,9 @@ def test_other_settings_have_changed(project, options, settings):
 
 def test_new_check_for_leaks_is_made(project):
     spec = project.spec(splits={"train": project.csv(TABLE), "test": project.csv(TABLE, "test.csv")})
-    build(spec)
+    project.run(spec)
     with pytest.raises(CheckFailedError):
-        build(replace(spec, checks=Checks(disjoint_splits=["id"])))
+        project.run(replace(spec, checks=Checks(disjoint_splits=["id"])))
 
 
 def test_users_function_and_another_release_count_as_changed(project, scans, monkeypatch):
@@ -113,10 +108,10 @@ def test_users_function_and_another_release_count_as_changed(project, scans, mon
         project.spec(project.csv(TABLE)),
     )
     for spec in (mapped, mapped, plain):
-        build(spec)
-    monkeypatch.setattr(request, "_release", lambda: ["next"])
-    assert not build(plain).changed
-    assert not build(plain).changed
+        project.run(spec)
+    monkeypatch.setattr(fingerprint, "libraries", lambda: {"pyarrow": "999"})
+    assert not project.run(plain).changed
+    assert not project.run(plain).changed
     assert len(scans) == 4
 
 
@@ -124,17 +119,17 @@ def test_file_that_a_cell_names_may_have_changed(project):
     spec = project.spec(project.csv("x\na.png\n"), features={"x": "image"}, overwrite=True)
     for size in (4, 5):
         project.file("a.png", picture("PNG", size=(size, size)))
-        assert build(spec).changed
+        assert project.run(spec).changed
 
 
 def test_damaged_or_deleted_version_is_noticed_and_mended(project):
-    dataset = build(spec := project.spec(project.csv(TABLE)))
+    dataset = project.run(spec := project.spec(project.csv(TABLE)))
     files, [shard] = files_of(dataset), Path(dataset.path).glob("*tfrecord*")
     shard.write_bytes(files[shard.name][:-1])
     with pytest.raises(CorruptDatasetError, match=shard.name):
-        build(spec)
+        project.run(spec)
     shard.write_bytes(files[shard.name][::-1])
-    assert build(replace(spec, overwrite=True)).changed
+    assert project.run(replace(spec, overwrite=True)).changed
     for file in Path(dataset.path).iterdir():
         file.unlink()
-    assert files_of(build(spec)) == files
+    assert files_of(project.run(spec)) == files

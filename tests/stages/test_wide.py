@@ -11,6 +11,8 @@ from airflow_tfrecord.stages import encode
 from airflow_tfrecord.statistics import split_accumulator
 from tests.support.building import files_of
 
+pytestmark = pytest.mark.engine("in_process")
+
 ROWS = 60
 
 

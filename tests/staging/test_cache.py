@@ -8,6 +8,8 @@ from airflow_tfrecord import sources
 from tests.support.building import files_of
 from tests.support.stages import everything_in, flip_a_byte
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 @pytest.fixture
 def cached(project, caplog):

@@ -14,6 +14,8 @@ from tests.support.building import files_of
 from tests.support.dag_run import Run, grouped
 from tests.support.images import picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def move_to_another_machine(folder):
     # The clock that stamps files is coarse.

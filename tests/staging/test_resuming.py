@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_tfrecord import build, sources
+from airflow_tfrecord import sources
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InputChangedError, StagingError, WorkerError
 from airflow_tfrecord.stages.encode import encode_split
@@ -21,10 +21,12 @@ from tests.support.building import files_of, head
 from tests.support.faults import interrupted
 from tests.support.stages import everything_in, finalized, flip_a_byte
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 @pytest.fixture
-def engine():
-    with Engine() as engine:
+def engine(project):
+    with project.engine() as engine:
         yield engine
 
 
@@ -38,16 +40,16 @@ def spec_in(project):
 
 def test_retry_keeps_finished_units_and_shards(site, spec_in, project, caplog):
     caplog.set_level("INFO", "airflow_tfrecord")
-    spec, clean = spec_in(site.root), files_of(build(spec_in(project.data_dir)))
+    spec, clean = spec_in(site.root), files_of(project.run(spec_in(project.data_dir)))
     with interrupted(site.root, lambda index, method, url: index > 9 and url.endswith(".run")):
-        build(spec)
+        project.run(spec)
     runs = {name: identity for name, identity in everything_in(site.root).items() if name.endswith(".run")}
     with interrupted(site.root, lambda index, method, url: url.endswith("00003-of-00004"), "dies during"):
-        build(spec)
+        project.run(spec)
     assert 0 < len(runs) < 4
     assert runs.items() <= everything_in(site.root).items()
     assert f"Encoding train: kept {len(runs)} of 4 units" in caplog.text
-    assert files_of(build(spec)) == clean
+    assert files_of(project.run(spec)) == clean
     assert "Writing train: kept 3 of 4 shards" in caplog.text
 
 
@@ -87,7 +89,7 @@ def test_damaged_staged_file_names_its_stage_and_is_made_again(
     with pytest.raises(StagingError, match="gone or damaged") as raised:
         run()
     assert raised.value.stage == stage
-    assert files_of(build(spec)) == files_of(build(spec_in(project.data_dir)))
+    assert files_of(project.run(spec)) == files_of(project.run(spec_in(project.data_dir)))
 
 
 def test_large_shard_changed_in_place_is_noticed_and_written_again(project, engine):
@@ -135,7 +137,7 @@ def test_input_that_changes_in_the_middle_is_an_error(site, project, engine, kin
         encode_split(prepared, "train", engine)
 
 
-@pytest.mark.workers
+@pytest.mark.engine("beam")
 def test_finished_calls_are_kept_by_a_retry_but_not_by_a_fresh_start(project):
     calls, broken = project.folder / "calls", project.file("broken", "")
 
@@ -174,7 +176,7 @@ def test_retry_after_a_fix_beside_the_dag_keeps_no_old_row(project, monkeypatch,
         for module in ("fixed_dag", "helper"):
             monkeypatch.delitem(sys.modules, module, raising=False)
         spec = project.spec(importlib.import_module("fixed_dag").source)
-        with Engine(1) as engine:
+        with project.engine() as engine:
             return list(load_prepared(prepare_dataset(spec, engine, attempt="first")).layout.fields)
 
     assert [columns_with("mistake"), columns_with("fix")] == [["mistake"], ["fix"]]
@@ -191,7 +193,7 @@ def test_retry_maps_again_when_a_new_file_changes_a_type(project, engine):
 def test_every_stage_may_run_twice_at_once(site, spec_in, project):
     def twice(stage):
         def run(_):
-            with Engine() as engine:
+            with project.engine() as engine:
                 return stage(engine)
 
         with ThreadPoolExecutor(2) as pool:
@@ -209,5 +211,5 @@ def test_every_stage_may_run_twice_at_once(site, spec_in, project):
     split = agreed(lambda engine: finalize_split(written))
     published = twice(lambda engine: publish_dataset([split]))
     assert sorted(dataset.changed for dataset in published) == [False, True]
-    assert files_of(published[0]) == files_of(build(spec_in(project.data_dir)))
+    assert files_of(published[0]) == files_of(project.run(spec_in(project.data_dir)))
     assert len(head(published[0])) == 200

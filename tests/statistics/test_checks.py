@@ -10,6 +10,8 @@ from airflow_tfrecord.errors import BadInputError, CheckFailedError, CorruptData
 from tests.support.dag_run import Run, grouped
 from tests.support.stages import use_budget
 
+pytestmark = pytest.mark.engine("in_process")
+
 GOOD = {"x": list(range(100)), "word": ["a", "b"] * 50}
 STRICT = Checks(
     min_examples=100,

@@ -13,6 +13,8 @@ from airflow_tfrecord.schema.media.resizing import resized
 from tests.support.building import files_of, load, types
 from tests.support.images import marked, marked_box, picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 F = tfds.features
 
 

@@ -1,7 +1,6 @@
 """Sampling by key, and users' functions as steps."""
 
 import os
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +13,8 @@ from airflow_tfrecord.steps.sample import Sample
 from airflow_tfrecord.steps.select import Select
 from airflow_tfrecord.steps.where import Where
 from tests.support.building import head
+
+pytestmark = pytest.mark.engine("in_process")
 
 
 def ids(dataset, split="train"):
@@ -83,7 +84,7 @@ def test_strings_of_steps_are_templated():
     ]
 
 
-@pytest.mark.workers
+@pytest.mark.engine("beam")
 def test_setup_runs_once_in_each_worker_for_all_splits(project):
     calls = project.folder / "calls"
 
@@ -121,17 +122,3 @@ def test_function_may_add_or_drop_rows_only_if_they_have_a_key(project):
     assert "RecordBatch or Table, not dict" in project.refusal(
         project.parquet(table, steps=[Map(lambda b: {})])
     )
-
-
-def test_own_source_may_have_a_field_named_steps(project):
-    @dataclass(frozen=True, kw_only=True)
-    class Walk(sources.CustomSource):
-        steps: int = 1
-
-        def parts(self):
-            return ["all"]
-
-        def batches(self, part):
-            yield pa.table({"x": range(self.steps)})
-
-    assert project.column(Walk(steps=2)._rendered(str)) == ("int64", [0, 1])

@@ -18,6 +18,8 @@ from airflow_tfrecord.steps.packed import Packed, spans_of
 from tests.support.building import content_of, files_of, head, load, types
 from tests.support.tokenizer import TEXTS, sentencepiece_model, tokenizer_json
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 @pytest.fixture
 def path(project):

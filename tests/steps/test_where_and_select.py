@@ -19,6 +19,8 @@ from airflow_tfrecord.steps.where import Where
 from tests.support.building import Project, content_of, files_of, head, load, types
 from tests.support.images import picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 RIDES = [
     {"id": 1, "miles": 2, "fare": 9.0, "city": "Oslo", "note": "a"},
     {"id": 2, "miles": 0, "fare": 3.5, "city": "Lima", "note": None},
@@ -240,7 +242,7 @@ def test_cache_is_hit_by_the_same_steps_alone(project, caplog):
 @settings(max_examples=8)
 @given(st.lists(st.one_of(st.none(), st.integers(-3, 3)), min_size=1, max_size=12), st.integers(1, 5))
 def test_result_does_not_depend_on_the_batches(tmp_path_factory, values, batch_rows):
-    project = Project(tmp_path_factory.mktemp("batches"))
+    project = Project(tmp_path_factory.mktemp("batches"), "in_process")
     steps = [Where("x IS NULL OR x != 0"), Select("x", "6 // x AS y")]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reading, "BATCH_ROWS", batch_rows)

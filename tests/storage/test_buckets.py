@@ -11,7 +11,7 @@ from airflow_tfrecord.storage.object_store import split_url
 from tests.support.building import head
 from tests.support.images import picture
 
-pytestmark = pytest.mark.usefixtures("without_pipelines")
+pytestmark = pytest.mark.engine("in_process")
 
 
 def upload_compressed(file, content):

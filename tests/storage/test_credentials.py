@@ -13,6 +13,8 @@ from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.triggers import DatasetVersionTrigger
 from tests.support.building import head
 
+pytestmark = pytest.mark.engine("in_process")
+
 on_s3 = pytest.mark.parametrize("bucket_site", ["s3"], indirect=True)
 on_gcs = pytest.mark.parametrize("bucket_site", ["gcs"], indirect=True)
 
@@ -162,7 +164,7 @@ def test_trigger_outlasts_an_outage_and_the_sensor_names_an_unknown_connection(
 
 
 @on_s3
-@pytest.mark.workers
+@pytest.mark.engine("beam")
 def test_worker_asks_again_when_the_task_could_not_look_up(project, bucket_site, connection, outage):
     conn_id, seen = connection("KEY"), []
     Location(f"{bucket_site.root}/in.parquet", conn_id).write([project.parquet({"x": [7]}).path.read_bytes()])

@@ -6,7 +6,7 @@ from airflow_tfrecord import promote, sources, withdraw
 from airflow_tfrecord.errors import MissingInputError, StorageError
 from tests.support.building import head
 
-pytestmark = pytest.mark.usefixtures("without_pipelines")
+pytestmark = pytest.mark.engine("in_process")
 
 
 @pytest.fixture
@@ -25,8 +25,8 @@ def root(bucket_site, project):
 def test_folders_of_the_input_and_of_the_dataset_are_enough(project, root, source, path):
     dataset = project.build(source(f"{root}/{path}"), data_dir=f"{root}/tfds")
     assert head(dataset) == [{"x": 7}]
-    promote(dataset.path, alias="production")
-    withdraw(project.build(source(f"{root}/{path}"), data_dir=f"{root}/tfds").path, reason="a trial")
+    withdraw(dataset.path, reason="a trial")
+    promote(withdraw(dataset.path, reason="it went well", undo=True), alias="production")
 
 
 def test_late_input_is_missing_and_forbidden_input_is_refused(project, root, bucket_site):

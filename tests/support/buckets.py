@@ -16,6 +16,9 @@ from airflow_tfrecord.storage import object_store
 from airflow_tfrecord.storage.location import Location
 from tests.support.front import Front, GCSFront, RealS3Front, Request, S3Front
 
+# What is built on the stores' contract meets S3 on SeaweedFS, which is a real server and faster than moto.
+BUCKETS = ["gcs", pytest.param("s3", marks=pytest.mark.seaweedfs)]
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -46,6 +49,8 @@ def pytest_collection_modifyitems(config, items):
 
     if config.getoption("seaweedfs"):
         items[:] = filter(uses_s3, items)
+    else:
+        items[:] = [item for item in items if not item.get_closest_marker("seaweedfs")]
 
 
 @contextmanager
@@ -143,7 +148,7 @@ class Site(NamedTuple):
             folder.delete_folder()
 
 
-def _site(request, tmp_path, monkeypatch):
+def open_site(request, tmp_path, monkeypatch):
     if request.param == "disk":
         return Site(Location(str(tmp_path / "root")), None)
     monkeypatch.setattr(object_store, "FIRST_WAIT_SECONDS", 0.001)
@@ -154,11 +159,11 @@ def _site(request, tmp_path, monkeypatch):
     return Site(new_bucket(front) / "root", front)
 
 
-@pytest.fixture(params=["disk", "gcs", "s3"])
+@pytest.fixture(params=["disk", *BUCKETS])
 def site(request, tmp_path, monkeypatch):
-    return _site(request, tmp_path, monkeypatch)
+    return open_site(request, tmp_path, monkeypatch)
 
 
-@pytest.fixture(params=["gcs", "s3"])
+@pytest.fixture(params=BUCKETS)
 def bucket_site(request, tmp_path, monkeypatch):
-    return _site(request, tmp_path, monkeypatch)
+    return open_site(request, tmp_path, monkeypatch)

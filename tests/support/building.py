@@ -1,5 +1,7 @@
 """Building a dataset as a user would, and reading it back with stock TFDS."""
 
+import tempfile
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -8,12 +10,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_tfrecord import DatasetSpec, build, sources
+from airflow_tfrecord import DatasetSpec, build, export, sources
 from airflow_tfrecord.catalog.examples import read_examples
 from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.exporting.files import export_on
 from airflow_tfrecord.schema.layout import describe
+from airflow_tfrecord.spec.export import ExportSpec
+from airflow_tfrecord.stages.build import build_on
 from airflow_tfrecord.storage.location import Location
+from tests.support.engines import ENGINES
 
 MISSING_INT = np.iinfo(np.int64).min
 
@@ -21,8 +28,8 @@ MISSING_INT = np.iinfo(np.int64).min
 class Project:
     """A folder with inputs and a data dir. Each build gets a new version unless it names one."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, engine="beam"):
+        self.folder, self.engine = folder, ENGINES[engine]
         self.data_dir = folder / "data"
         self._versions = count(1)
 
@@ -47,8 +54,25 @@ class Project:
         defaults = {"name": "shop", "version": f"{next(self._versions)}.0.0", "data_dir": self.data_dir}
         return DatasetSpec(**defaults | ({"splits": {"train": train}} if train else {}) | settings)
 
+    def run(self, spec):
+        return build(spec) if self.engine is Engine else build_on(self.engine.of(spec), spec)
+
     def build(self, train=None, **settings):
-        return build(self.spec(train, **settings))
+        return self.run(self.spec(train, **settings))
+
+    def upload(self, root, train=None, **settings):
+        """Put a new version into the data dir `root`. A copy takes a tenth of the requests of a build."""
+        if root.is_local:
+            return self.build(train, data_dir=root.url, **settings)
+        scratch = Location(tempfile.mkdtemp(dir=self.folder))
+        built = self.build(train, data_dir=scratch.url, **settings)
+        for name, data in sorted(files_of(scratch.url).items(), key=lambda file: "dataset_info" in file[0]):
+            (root / name).write([data])
+        return replace(built, path=(root / scratch.relative(built.path)).url)
+
+    def export(self, **settings):
+        spec = ExportSpec(**settings)
+        return export(**settings) if self.engine is Engine else export_on(self.engine.of(spec), spec)
 
     def ordered(self, train=None, **settings):
         return self.build(train, shuffle=False, **settings)

@@ -11,8 +11,13 @@ class Shop:
         source = self._project.csv(f"x\n{value or f'v{version}'}\n")
         return self._project.build(source, version=version, data_dir=self.root.url, **settings)
 
+    def add(self, version, **settings):
+        """Put a version there, where it does not matter how it got there."""
+        source = self._project.csv(f"x\nv{version}\n")
+        return self.root.at(self._project.upload(self.root, source, version=version, **settings).path)
+
     def published(self, count):
-        return [self.root.at(self.build(f"{major}.0.0").path) for major in range(1, count + 1)]
+        return [self.add(f"{major}.0.0") for major in range(1, count + 1)]
 
     def latest(self, alias=None):
         return latest_version(name="shop", data_dir=self.root.url, alias=alias)

@@ -1,6 +1,7 @@
 """Running the stages one by one, as the operators do."""
 
 import dataclasses
+from functools import reduce
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.shuffle.budget import Budget
@@ -9,17 +10,33 @@ from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
 from airflow_tfrecord.stages.prepare import prepare_dataset
 from airflow_tfrecord.stages.prepare.pinning import Pinner
+from airflow_tfrecord.stages.publish import publish_dataset
 from airflow_tfrecord.stages.write import write_shards
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.storage.location import Location
+from tests.support.engines import InProcessEngine
+
+
+def stages_of(spec, run=""):
+    """Return a function for each stage. It takes what the one before has returned, as a task does."""
+    engine = InProcessEngine()
+    return [
+        lambda _: prepare_dataset(spec, engine, run=run),
+        lambda build: [encode_split(build, split, engine) for split in spec.split_names],
+        lambda splits: list(map(plan_shards, splits)),
+        lambda splits: [write_shards(split, engine) for split in splits],
+        lambda splits: list(map(finalize_split, splits)),
+        publish_dataset,
+    ]
+
+
+def through(stages, given=None):
+    return reduce(lambda result, stage: stage(result), stages, given)
 
 
 def finalized(spec, run=""):
     """Run all but publish, and return what publish takes."""
-    with Engine() as engine:
-        build = prepare_dataset(spec, engine, run=run)
-        plans = [plan_shards(encode_split(build, split, engine)) for split in spec.split_names]
-        return [finalize_split(write_shards(plan, engine)) for plan in plans]
+    return through(stages_of(spec, run)[:-1])
 
 
 def everything_in(folder):

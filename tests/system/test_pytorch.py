@@ -93,7 +93,6 @@ def downloaded(model, name):
     return subprocess.check_output([sys.executable, "-c", code, model, name], text=True).strip()
 
 
-@pytest.mark.workers
 def test_gpt2_and_t5_give_their_librarys_ids_with_any_number_of_workers(project):
     import sentencepiece
     import tokenizers

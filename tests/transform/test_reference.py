@@ -9,6 +9,8 @@ from airflow_tfrecord import sources
 from airflow_tfrecord import transform as tft
 from tests.support.building import head
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def census(inputs):
     age, hours = (tft.cast(inputs[name], "float32") for name in ("age", "hours_per_week"))

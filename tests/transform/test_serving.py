@@ -12,6 +12,8 @@ from airflow_tfrecord import load_tf_dataset
 from airflow_tfrecord import transform as tft
 from airflow_tfrecord.errors import InvalidSpecError
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def everything(inputs):
     x, n, word, tags, pair = (inputs[name] for name in ("x", "n", "word", "tags", "pair"))

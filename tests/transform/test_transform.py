@@ -11,6 +11,8 @@ from airflow_tfrecord.errors import InvalidSpecError
 from tests.support.building import files_of, head, load, types
 from tests.support.dag_run import Run, grouped
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def columns(dataset, split="train"):
     rows = head(dataset, split)
@@ -184,6 +186,7 @@ def test_mistake_about_the_columns_is_refused_before_analysis(project, transform
     assert message in project.refusal(source, InvalidSpecError, transform=transform)
 
 
+@pytest.mark.engine("beam")
 def test_cache_is_used_for_another_top_k_and_a_new_file_but_not_for_changed_data(project, caplog):
     caplog.set_level("INFO", "airflow_tfrecord")
 

@@ -1,6 +1,7 @@
 """What has changed between two versions."""
 
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,8 @@ from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.ui.distributions import distributions_of
 from tests.support.lifecycle import Shop
+
+pytestmark = pytest.mark.engine("in_process")
 
 
 def test_schema_counts_and_distributions_with_the_largest_drift_first(project, home):
@@ -34,7 +37,7 @@ def test_schema_counts_and_distributions_with_the_largest_drift_first(project, h
 
 def test_any_two_versions_of_a_config_are_compared_from_the_list(shop, home):
     for version in ("1.0.0", "2.0.0", "10.0.0"):
-        shop.build(version, config="eu")
+        shop.add(version, config="eu")
     versions = home(shop.root).click("shop/eu")
     assert len(versions.html.find_all("a", string="What changed")) == 2
     assert versions.click("What changed").texts("h1 .badge") == ["2.0.0", "10.0.0"]

@@ -12,6 +12,8 @@ from PIL import Image
 from airflow_tfrecord.statistics import split_accumulator
 from airflow_tfrecord.ui.samples import MOST_CHARACTERS
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def test_every_class_can_be_found_with_its_count(project, home):
     names = [f"class {n:04}" for n in range(1200)]

@@ -13,8 +13,10 @@ from airflow_tfrecord.ui import finding
 from airflow_tfrecord.ui.pages import dataset
 from airflow_tfrecord.ui.pages import home as home_page
 from tests.support import front
-from tests.support.buckets import new_bucket
+from tests.support.buckets import BUCKETS, new_bucket
 from tests.support.lifecycle import Shop
+
+pytestmark = pytest.mark.engine("in_process")
 
 
 def test_search_and_sorting(project, home):
@@ -48,7 +50,7 @@ def test_past_the_limit_the_list_says_so_and_search_finds_the_rest(project, home
     assert page.submit(q="c").texts("#datasets .name") == ["c"]
 
 
-@pytest.mark.parametrize("store", ["gcs", "s3"])
+@pytest.mark.parametrize("store", BUCKETS)
 def test_requests_do_not_grow_with_the_datasets_the_versions_or_the_history(
     project, home, request, monkeypatch, store
 ):

@@ -9,8 +9,10 @@ from deltalake import write_deltalake
 from airflow_tfrecord import Checks, promote, sources, splitting, steps, withdraw
 from airflow_tfrecord.commit.holds import hold
 from airflow_tfrecord.errors import CheckFailedError
-from tests.support.buckets import new_bucket
+from tests.support.buckets import BUCKETS, new_bucket
 from tests.support.lifecycle import Shop
+
+pytestmark = pytest.mark.engine("in_process")
 
 SHARD = "shop-train.tfrecord-00000-of-00001"
 
@@ -48,12 +50,12 @@ def test_garbled_metadata_of_the_right_size_marks_the_version(project, home, nam
     assert page.text("#examples") == "1"
 
 
-@pytest.mark.parametrize("store", ["gcs", "s3"])
+@pytest.mark.parametrize("store", BUCKETS)
 def test_folder_that_cannot_be_read_is_marked_and_the_rest_shows(project, home, request, store):
     front = request.getfixturevalue(store)
     shop = Shop(project, new_bucket(front))
     shop.published(2)
-    shop.build("1.0.0", name="locked")
+    shop.add("1.0.0", name="locked")
     closed = ("/locked/", "=locked/", "shop/1.0.0/", ".lifecycle", "elsewhere")
     front.fault = lambda request: 403 if any(map(request.mentions, closed)) else None
     try:
