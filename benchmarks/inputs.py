@@ -44,28 +44,6 @@ def head(flights: Path) -> Path:
     return path
 
 
-def shaped(folder: Path, shape: str) -> Path:
-    """Write a table that is ``wide``, or has ``embeddings`` or long ``texts``. Each makes 600 to 700 MB."""
-    path, random = folder / f"{shape}.parquet", np.random.default_rng(0)
-    if not path.exists():
-        columns: dict[str, Any]
-        if shape == "wide":
-            columns = _columns(499, 60_000, random)
-        elif shape == "embeddings":
-            values = random.standard_normal(200_000 * 768, np.float32)
-            columns = {"embedding": pa.FixedSizeListArray.from_arrays(pa.array(values), 768)}
-        else:
-            words = np.array([f"word{n}" for n in range(5000)], object)
-            columns = {
-                "text": [" ".join(random.choice(words, n)) for n in random.integers(200, 2600, 50_000)]
-            }
-        table = pa.table(columns)
-        pq.write_table(
-            table.add_column(0, "id", pa.array(np.arange(len(table)))), path, row_group_size=20_000
-        )
-    return path
-
-
 def mixed(folder: Path, rows: int, suffix: str) -> Path:
     """Write rows with a text ``id``, non-ASCII text and 60-bit integers. In Parquet they have a list too."""
     path, random = folder / f"mixed-{rows}.{suffix}", np.random.default_rng(0)

@@ -52,8 +52,7 @@ def measure(command: Sequence[object], output: Path, *, keep: bool = False) -> M
     """Run a command that writes examples to ``output``, and count them."""
     shutil.rmtree(output, ignore_errors=True)
     seconds, peak, log = run(command)
-    # Ray names its TFRecord files ".tar".
-    names = re.compile(r"tfrecord|array_record|\.(tar|parquet)$")
+    names = re.compile(r"tfrecord|array_record|\.parquet$")
     files = [path for path in output.rglob("*") if path.is_file() and names.search(path.name)]
     if not files:
         raise SystemExit(f"{command} wrote nothing:\n{log[-4000:]}")

@@ -32,25 +32,29 @@ def ten_times_as_wide(columns: int) -> list[Measurement]:
     return in_turns([build_command(inputs.wide(FOLDER, n), "--key=id") for n in (10 * columns, columns)])
 
 
-@cache
-def again(source: Path) -> list[Measurement]:
-    """Build a version that is already published, and build it for the first time."""
-    command, rounds = build_command(source, "--key=id"), []
-    for _ in range(REPEATS):
-        first = measure(command, OUTPUT, keep=True)
-        seconds, peak, _ = run(command)
-        rounds.append((first._replace(seconds=seconds, peak_bytes=peak), first))
+def again(source: Path) -> Measurement:
+    """Build a version that is already published. This has no pair."""
+    command = build_command(source, "--key=id")
+    examples = measure(command, OUTPUT, keep=True).examples
+    runs = [Measurement(*run(command)[:2], examples) for _ in range(REPEATS)]
     shutil.rmtree(OUTPUT)
-    return [middle(runs) for runs in zip(*rounds, strict=True)]
+    return middle(runs)
 
 
 @cache
-def with_cat(images: Path) -> list[Measurement]:
-    """Build from images, and copy them into one file that is then synced."""
-    copy, rounds = FOLDER / "copy", []
-    for _ in range(REPEATS):
-        ours = measure(build_command(images), OUTPUT)
-        seconds, peak, _ = run(["sh", "-c", 'cat "$0"/*/* > "$1" && sync "$1"', images, copy])
-        rounds.append((ours, Measurement(seconds, peak, inputs.NUM_IMAGES, copy.stat().st_size)))
-        copy.unlink()
+def one_more_day(day: Path, days: int) -> list[Measurement]:
+    """Build from some files and one more, with the others in the cache, and without a cache."""
+    folder, rounds = FOLDER / "days", []
+    cold = build_command(folder / "raw")
+    warm = [*cold, f"--cache-dir={folder / 'cache'}"]
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "raw").mkdir(parents=True)
+    for number in range(days):
+        shutil.copy(day, folder / f"raw/{number}.parquet")
+    measure(warm, OUTPUT)
+    for number in range(REPEATS):
+        new = shutil.copy(day, folder / f"raw/new-{number}.parquet")
+        rounds.append([measure(command, OUTPUT) for command in (warm, cold)])
+        Path(new).unlink()
+    shutil.rmtree(folder)
     return [middle(runs) for runs in zip(*rounds, strict=True)]

@@ -11,7 +11,6 @@ from benchmarks import inputs
 from benchmarks.measure import FOLDER, OUTPUT, Measurement, measure
 
 _REQUIREMENTS = {
-    "ray": ["ray[data]", "tensorflow", "crc32c"],
     "tft": ["tensorflow-transform==1.21.0", "setuptools"],
     # With the tokenizers that we have, so that only what is around those differs.
     "huggingface": [

@@ -1,14 +1,13 @@
 """Time for each row, and peak memory, as the data grows. It needs Linux, and 25 GB of disk."""
 
-import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import inputs
-from benchmarks.measure import FOLDER, MOST_BYTES, OUTPUT, Measurement, build_command, measure, run
-from benchmarks.shapes import SHAPES, written
+from benchmarks.measure import FOLDER, MOST_BYTES, OUTPUT, Measurement, build_command, measure
+from benchmarks.shapes import SHAPES, measured
 
 MOST_SLOWDOWN, MOST_GROWTH = 1.3, 1.2
 
@@ -63,8 +62,7 @@ def _shapes(names: list[str]) -> None:
     idle = measure(build_command(FOLDER / "idle.csv"), OUTPUT).peak_bytes
     for name in names:
         shape = SHAPES[name]
-        seconds, peak, _ = run(build_command(written(name, FOLDER)), status=int(shape.is_refused))
-        shutil.rmtree(OUTPUT, ignore_errors=True)
+        seconds, peak, *_ = measured(name)
         ratio = f"{(peak - idle) / shape.record_bytes:.1f}" if shape.record_bytes else ""
         title = shape.title + ", refused" * shape.is_refused
         print(f"| {title} | {seconds:.1f} s | {peak / 1e6:.0f} MB | {ratio} |", flush=True)

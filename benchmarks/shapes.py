@@ -1,6 +1,7 @@
 """Inputs that are small on disk or few in rows, and large once they are unfolded."""
 
 import json
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from benchmarks.measure import FOLDER, OUTPUT, Measurement, build_command, run
 
 MILLION = 1_000_000
 
@@ -65,10 +68,13 @@ SHAPES = {
 }
 
 
-def written(name: str, folder: Path) -> Path:
-    """Return the file of a shape, which is written only once."""
-    path = folder / f"shape-{name}.{SHAPES[name].suffix}"
+def measured(name: str) -> Measurement:
+    """Build from a shape, whose file is written only once."""
+    shape = SHAPES[name]
+    path = FOLDER / f"shape-{name}.{shape.suffix}"
     if not path.exists():
-        SHAPES[name].write(path.with_suffix(".draft"))
+        shape.write(path.with_suffix(".draft"))
         path.with_suffix(".draft").rename(path)
-    return path
+    seconds, peak, _ = run(build_command(path), status=int(shape.is_refused))
+    shutil.rmtree(OUTPUT, ignore_errors=True)
+    return Measurement(seconds, peak, 0)

@@ -90,8 +90,7 @@ def stepped(flights: Path) -> list[Measurement]:
     return in_turns([_command("stepped", source), _plain(flights)])
 
 
-@cache
-def twenty_splits(flights: Path) -> list[Measurement]:
-    """Measure 20 equal splits, and one."""
+def in_twenty_splits(flights: Path) -> list[object]:
+    """Return the command that builds 20 equal splits."""
     ratios = {f"part{number}": 1 for number in range(20)}
-    return in_turns([_command("twenty", {"kind": "parquet", "path": str(flights)}, ratios), _plain(flights)])
+    return _command("twenty", {"kind": "parquet", "path": str(flights)}, ratios)
