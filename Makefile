@@ -5,11 +5,11 @@ AIRFLOW2 := .venv/airflow2
 AIRFLOW30 := .venv/airflow30
 SEAWEEDFS := .venv/seaweedfs/bin/weed
 CONDA ?= micromamba
+PROCESSES ?= 2
 EXTRAS := $(addprefix --extra ,amazon audio avro dask delta google iceberg postgres text)
-WITH_AIRFLOW := $(addprefix tests/system/,test_backfill.py test_celery.py test_page.py test_page_with_fab.py test_scheduler.py)
-FAULTS := tests/system/test_faults.py
+WITH_AIRFLOW := $(addprefix tests/system/,test_celery.py test_page_with_fab.py test_backfill.py test_scheduler.py test_page.py)
 ON_AIRFLOW30 := tests/system/test_airflow30.py
-SYSTEM_TESTS := $(addprefix system-,faults airflow rest seaweedfs airflow30 airflow2 installing)
+SYSTEM_TESTS := $(addprefix system-,airflow rest seaweedfs airflow30 installing airflow2)
 
 .PHONY: install demo test test-system $(SYSTEM_TESTS) lint format benchmark benchmark-scale benchmark-page constraints
 
@@ -30,7 +30,7 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 # Airflow 2 does not run on Python 3.13.
 $(AIRFLOW2)/.installed: pyproject.toml constraints-airflow2.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python '>=3.11,<3.13' --no-python-downloads $(AIRFLOW2)
-	$(BIN)/uv pip install --quiet --python $(AIRFLOW2)/bin/python --compile-bytecode \
+	$(BIN)/uv pip install --quiet --python $(AIRFLOW2)/bin/python \
 		--constraint constraints-airflow2.txt --editable . --group airflow2
 	touch $@
 
@@ -47,29 +47,27 @@ demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" bash dags/demo.sh
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/system
+	$(BIN)/pytest --numprocesses $(PROCESSES) --dist worksteal --ignore tests/system
 
-# Two parts at a time, the longest first: those with an Airflow spend most of their time waiting for it.
-test-system: install $(AIRFLOW2)/.installed
-	$(MAKE) --no-print-directory --jobs 2 --output-sync=target --keep-going $(SYSTEM_TESTS)
+# Two parts at a time, the longest first. If make was given --jobs, they wait in its queue.
+test-system: install
+	$(MAKE) --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,--jobs 2) \
+		--output-sync=target --keep-going $(SYSTEM_TESTS)
 
 system-airflow:
 	$(BIN)/pytest $(WITH_AIRFLOW)
 
-system-faults:
-	$(BIN)/pytest $(FAULTS)
-
 system-rest:
-	$(BIN)/pytest tests/system $(addprefix --ignore ,$(WITH_AIRFLOW) $(FAULTS) $(ON_AIRFLOW30))
+	$(BIN)/pytest tests/system $(addprefix --ignore ,$(WITH_AIRFLOW) $(ON_AIRFLOW30))
 
 system-seaweedfs: $(SEAWEEDFS)
-	$(BIN)/pytest --seaweedfs $(SEAWEEDFS) $(addprefix tests/,catalog commit exporting staging storage) $(FAULTS)
+	$(BIN)/pytest --seaweedfs $(SEAWEEDFS) $(filter-out tests/system/,$(wildcard tests/[a-z]*/)) tests/system/test_faults.py
 
 system-airflow30: $(AIRFLOW30)/.installed
 	$(BIN)/pytest $(ON_AIRFLOW30)
 
-system-airflow2:
-	$(AIRFLOW2)/bin/pytest tests/operators
+system-airflow2: $(AIRFLOW2)/.installed
+	env -u PYTHONDONTWRITEBYTECODE $(AIRFLOW2)/bin/pytest tests/operators
 
 system-installing:
 	UV=$(CURDIR)/$(BIN)/uv bash tests/system/installing.sh

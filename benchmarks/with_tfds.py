@@ -65,7 +65,7 @@ def main(writer: str, source: Path, output: Path) -> None:
         from apache_beam.options.pipeline_options import PipelineOptions
         from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-        from airflow_tfrecord.engine.beam_compat import listen_on_loopback
+        from benchmarks.loopback import listen_on_loopback
 
         listen_on_loopback()
         config.beam_runner = FnApiRunner()

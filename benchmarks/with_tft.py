@@ -15,7 +15,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from tensorflow_transform.tf_metadata import schema_utils
 from tfx_bsl.tfxio import tf_example_record
 
-from airflow_tfrecord.engine.beam_compat import listen_on_loopback
+from benchmarks.loopback import listen_on_loopback
 from benchmarks.preprocessing import BUCKETED, NUMBERS, WORDS, outputs
 
 _NAMES = sorted({*NUMBERS, *WORDS, *BUCKETED})

@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 # Set before any client library loads: tests reach no address but loopback, and no Airflow of the user's.
 for name in [name for name in os.environ if name.startswith(("AIRFLOW", "AWS_", "GOOGLE_"))]:
     del os.environ[name]
+# In the environments that tests install, Python compiles only what is imported, and that only once.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 _AIRFLOW_HOME = tempfile.TemporaryDirectory(prefix="airflow-home-")
 os.environ.update(
     AIRFLOW_HOME=_AIRFLOW_HOME.name,

@@ -1,9 +1,11 @@
-"""Whether a version's files are all there, at their full sizes. No shard is read."""
+"""Whether a version's files are all there, at their full sizes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal
 
+from airflow_tfrecord.catalog.integrity import damaged_files
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST, Manifest, read_manifest
 from airflow_tfrecord.catalog.version import SplitEntry, Version, read_info
 from airflow_tfrecord.errors import CorruptDatasetError, DatasetError
@@ -44,6 +46,13 @@ def condition_of(folder: Location) -> Condition:
     except DatasetError as error:
         health: Health = "damaged" if isinstance(error, CorruptDatasetError) else "unreadable"
         return Condition(health, [str(error)], files, version, manifest)
+
+
+def damage_of(version: Version, *, notes: bool = True) -> str | None:
+    """Say what is wrong with a file. This reads those that may have changed, and ``notes`` the sound ones."""
+    manifest = version.manifest
+    changed = damaged_files(version.folder, manifest, notes=notes) if manifest else ()
+    return next(chain(wrong_files(version, manifest), changed), None)
 
 
 def wrong_files(version: Version, manifest: Manifest | None) -> Iterator[str]:

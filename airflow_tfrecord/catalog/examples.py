@@ -96,7 +96,7 @@ def _plain(value: Any, leaf: Leaf) -> Any:
             return {"base64": base64.b64encode(value).decode()}
     if leaf.type in FLOATS:
         if not math.isfinite(value):
-            return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+            return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
         is_exact = leaf.type == "float64" and leaf.encoding != "none"
         return value if is_exact else float(str(np.float32(value)))
     if leaf.type == "label":

@@ -1,5 +1,5 @@
 """
-What has happened to a dataset's versions since they were published: aliases, holds and withdrawals.
+What has happened to a dataset's versions since they were published: aliases, holds, withdrawals and removals.
 
 Each change is a numbered file under ``.lifecycle/history`` that also holds the whole state after it. Only one
 writer can create the next number, so a change is atomic, and the loser of a race decides again.
@@ -11,7 +11,7 @@ import secrets
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import msgspec
@@ -22,6 +22,8 @@ from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 
 LIFECYCLE = ".lifecycle"
+# By then, whoever was paused in the middle of a removal has gone on or died.
+_REMOVAL_MATTERS_FOR = timedelta(days=30)
 _ENTRY = re.compile(r"(\d{10})\.json")
 
 
@@ -34,7 +36,7 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
     :param content: Names what a withdrawn version held.
     """
 
-    action: Literal["promote", "hold", "withdraw", "restore", "replace"]
+    action: Literal["promote", "hold", "withdraw", "restore", "replace", "remove"]
     version: str
     by: str
     at: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
@@ -46,11 +48,12 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class State(msgspec.Struct, frozen=True):
-    """The changes that are in force: ``aliases`` by their names, and ``withdrawn`` by version."""
+    """The changes that are in force: ``aliases`` by their names, and the others by version."""
 
     aliases: dict[str, Change] = {}
     holds: list[Change] = []
     withdrawn: dict[str, Change] = {}
+    removed: dict[str, Change] = {}
 
     def aliases_of(self, version: str) -> list[str]:
         return sorted(alias for alias, change in self.aliases.items() if change.version == version)
@@ -65,7 +68,14 @@ class State(msgspec.Struct, frozen=True):
         return " and ".join(uses) or None
 
     def after(self, change: Change) -> "State":
-        state = replace(self, holds=list(filter(_is_live, self.holds)))
+        removed = {
+            version: each
+            for version, each in self.removed.items()
+            if version != change.version and change.at - each.at < _REMOVAL_MATTERS_FOR
+        }
+        state = replace(self, holds=list(filter(_is_live, self.holds)), removed=removed)
+        if change.action == "remove":
+            return replace(state, removed=removed | {change.version: change})
         if change.action == "promote":
             return replace(state, aliases=self.aliases | {str(change.alias): change})
         if change.action == "hold":
@@ -107,7 +117,8 @@ def record(dataset: Location, decide: Callable[[State], Change | None]) -> Chang
         number, state = _latest(dataset)
         if (change := decide(state)) is None:
             return None
-        if _file(dataset, number + 1).create(seal(_Entry(change, state.after(change), secrets.token_hex(8)))):
+        entry = seal(_Entry(change, state.after(change), secrets.token_hex(8)))
+        if dataset.store.create_through(_file(dataset, number + 1).url, entry):
             return change
 
 

@@ -64,6 +64,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     bad_records: int = 0
     notes: list[str] = []
     export: Exported | None = None
+    release: str = "0.1.0"
 
     @property
     def all_files(self) -> list[Stored]:

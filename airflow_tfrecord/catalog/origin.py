@@ -29,6 +29,11 @@ def request_file(version_dir: Location) -> Location:
     return version_dir.parent / f".{version_dir.name}.request.json"
 
 
+def identities_file(version_dir: Location) -> Location:
+    """Return where it is noted which files are known to be right."""
+    return version_dir.parent / f".{version_dir.name}.files.json"
+
+
 def note_origin(version_dir: Location, origin: Origin) -> None:
     """Note which task has published a version."""
     origin_file(version_dir).write([seal(origin)])

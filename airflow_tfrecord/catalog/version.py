@@ -143,13 +143,21 @@ class Version:
             raise CorruptDatasetError(f"The features of {self.folder} cannot be loaded: {reason}") from None
 
     def split(self, name: str | None) -> SplitEntry:
-        """Return the split of this name. Without a name, ``train`` or else the first."""
+        """Return the split of this name. Without a name, ``train`` or the only one."""
         splits = {split.name: split for split in self.info.splits}
-        if name is None and splits:
+        if name is None and ("train" in splits or len(splits) == 1):
             return splits.get("train", self.info.splits[0])
+        if name is None:
+            raise InvalidSpecError(f'{self.folder} has no split "train". Name one of: {", ".join(splits)}.')
         if name not in splits:
             raise InvalidSpecError(f'{self.folder} has no split "{name}". It has: {", ".join(splits)}.')
         return splits[name]
+
+    @property
+    def shown_split(self) -> str | None:
+        """The split to show a person who has named none, and is told which it is."""
+        names = [split.name for split in self.info.splits]
+        return "train" if "train" in names else next(iter(names), None)
 
     def shard_names(self, split: SplitEntry) -> list[str]:
         if self.info.file_format not in FILE_FORMATS:

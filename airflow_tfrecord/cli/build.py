@@ -34,6 +34,7 @@ _WITH_SPEC = (
     "data_dir",
     "cache_dir",
     "overwrite",
+    "accept",
     "workers",
     "worker_memory",
     "runner",
@@ -137,6 +138,7 @@ def _spec_from_file(path: str, given: dict[str, Any]) -> DatasetSpec:
         flags = [f"--{name.replace('_', '-')}".replace("options", "option") for name in _WITH_SPEC]
         raise click.UsageError(f"With --spec, give only {', '.join(flags[:-1])} or {flags[-1]}.")
     spec, changes = load_spec(path), {name: given[name] for name in typed}
+    changes["accept"] = [*spec.accept, *given["accept"]]
     if typed & {"runner", "beam_options"}:
         runner = Runner.of(given["runner"], given["beam_options"]).over(spec._runner)
         changes |= {"runner": runner.name, "beam_options": runner.options}

@@ -79,6 +79,9 @@ reading_options = _together(
     click.option(
         "--max-bad-records", type=int, default=0, metavar="N", help="Set up to N bad records aside."
     ),
+    click.option(
+        "--accept", metavar="DOUBT", multiple=True, help="Build in spite of the doubt of this name."
+    ),
 )
 running_options = _together(
     click.option("--workers", type=int, metavar="N", help="Worker processes. By default one for each core."),

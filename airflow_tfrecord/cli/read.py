@@ -37,7 +37,10 @@ def head(version: Version, split: str | None, count: int, show_all: bool) -> Non
     """Print examples as JSON Lines, in stored order."""
     from airflow_tfrecord.catalog.examples import read_examples
 
-    for example in islice(read_examples(version, version.split(split).name), None if show_all else count):
+    name = version.split(split or version.shown_split).name
+    if not split and name != "train" and version.info.splits[1:]:
+        click.echo(f'These are of the split "{name}". Choose another with --split.', err=True)
+    for example in islice(read_examples(version, name), None if show_all else count):
         line = json.dumps(example, ensure_ascii=False)
         sys.stdout.buffer.write(f"{line if line.isprintable() else json.dumps(example)}\n".encode())
     sys.stdout.buffer.flush()

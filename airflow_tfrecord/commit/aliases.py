@@ -2,10 +2,10 @@
 
 import os
 
-from airflow_tfrecord.catalog.condition import wrong_files
+from airflow_tfrecord.catalog.condition import damage_of
 from airflow_tfrecord.catalog.lifecycle import Change, State, check_alias, record, this_user
 from airflow_tfrecord.catalog.version import Version
-from airflow_tfrecord.catalog.versions import version_at
+from airflow_tfrecord.catalog.versions import rank_of, version_at
 from airflow_tfrecord.commit.locking import alone_at
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError
 from airflow_tfrecord.storage.location import Location
@@ -24,8 +24,8 @@ def promote(path: str | os.PathLike[str], *, alias: str) -> str | None:
     return (version_dir.parent / before).url if before else None
 
 
-def point(version_dir: Location, alias: str, by: str) -> tuple[Change, bool]:
-    """Return the change that has pointed an alias at a version, and whether it was made just now."""
+def point(version_dir: Location, alias: str, by: str, *, may_roll_back: bool = True) -> tuple[Change, bool]:
+    """Point an alias at a version. Return the change that is then in force, and whether it is new."""
     check_alias(alias)
     in_force: list[Change] = []
 
@@ -34,11 +34,13 @@ def point(version_dir: Location, alias: str, by: str) -> tuple[Change, bool]:
             raise InvalidSpecError(
                 f"{version_dir} cannot be promoted, as it is withdrawn: {withdrawal.reason}"
             )
-        version = Version.open(version_dir)
-        if problem := next(wrong_files(version, version.manifest), None):
+        if version_dir.name in state.removed:
+            raise InvalidSpecError(f"{version_dir} cannot be promoted, as retention has removed it.")
+        if problem := damage_of(Version.open(version_dir)):
             raise CorruptDatasetError(f"{problem} So the version is not promoted.")
         before = state.aliases.get(alias)
-        if before and before.version == version_dir.name:
+        is_lower = before is not None and rank_of(version_dir) < rank_of(version_dir.parent / before.version)
+        if before and (before.version == version_dir.name or (is_lower and not may_roll_back)):
             in_force.append(before)
             return None
         check()

@@ -1,13 +1,13 @@
 """Cleaning: removing old versions, abandoned staging areas and unused cache entries, and nothing else."""
 
 import time
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from airflow_tfrecord.catalog.lifecycle import State, aside_of, state_of
+from airflow_tfrecord.catalog.lifecycle import Change, State, aside_of, is_aside, record, state_of, this_user
 from airflow_tfrecord.catalog.manifest import DATASET_INFO
-from airflow_tfrecord.catalog.origin import origin_file, request_file
+from airflow_tfrecord.catalog.origin import identities_file, origin_file, request_file
 from airflow_tfrecord.catalog.retention import removal_steps
 from airflow_tfrecord.catalog.versions import is_complete, rank_of, version_folders
 from airflow_tfrecord.commit.locking import Check, alone_at
@@ -26,6 +26,12 @@ def check_keep(keep: object) -> None:
     """Refuse what is no number of versions to keep."""
     if keep is not None and (type(keep) is not int or keep < 1):
         raise InvalidSpecError(f"keep must be a whole number of at least 1, not {keep!r}.")
+
+
+def end_removal(version_dir: Location) -> None:
+    """If a version that was removed has been published anew, note that it is there again."""
+    change = Change("replace", version_dir.name, this_user())
+    record(version_dir.parent, lambda state: change if change.version in state.removed else None)
 
 
 @dataclass
@@ -85,33 +91,37 @@ class Cleaning:
         return is_at_work or any(file.url == staging.replaced_is_whole.url for file in files)
 
     def _clean_versions(self, dataset: Location, *, is_config: bool) -> None:
-        complete, state = 0, state_of(dataset)
+        whole, state = 0, state_of(dataset)
         folders = {*version_folders(dataset), *(dataset / name for name in state.withdrawn)}
         for folder in sorted(folders, key=rank_of, reverse=True):
             if folder.name in state.withdrawn:
-                if self.keep is not None and complete >= self.keep:
+                if self.keep is not None and whole >= self.keep:
                     self._remove_withdrawn(folder, is_config=is_config)
                 continue
-            is_whole = is_complete(folder)
-            complete += is_whole
-            if is_whole and (self.keep is None or complete <= self.keep):
+            is_published = is_complete(folder)
+            if is_published and (self.keep is None or whole < self.keep) and folder.name not in state.removed:
+                # A damaged version stays, to be mended, but takes the place of no sound one.
+                whole += self.keep is not None and self._is_whole(folder)
                 continue
             present = folder.files()
             if (
-                is_whole != (DATASET_INFO in present)
+                is_published != (DATASET_INFO in present)
                 or self._is_busy(folder)
                 or self._is_in_use(folder, state)
             ):
                 continue
             with self._alone_at(folder) as check:
-                now = state_of(dataset)
                 # A build that has ended since the first look has changed the folder. Any other was busy.
-                if (
-                    folder.files() == present
-                    and folder.name not in now.withdrawn
-                    and not self._is_in_use(folder, now)
-                ):
+                if folder.files() == present:
                     self._remove_version(folder, present, check, is_config=is_config)
+
+    def _is_whole(self, version_dir: Location) -> bool:
+        from airflow_tfrecord.catalog.condition import damage_of
+        from airflow_tfrecord.catalog.version import Version
+
+        with suppress(CorruptDatasetError):
+            return damage_of(Version.open(version_dir), notes=not self.dry_run) is None
+        return False
 
     def _is_in_use(self, version_dir: Location, state: State) -> bool:
         if use := state.use_of(version_dir.name):
@@ -137,16 +147,31 @@ class Cleaning:
             steps = removal_steps(folder, present, is_config=is_config)
         except CorruptDatasetError:
             return
-        if steps is None:
+        if steps is not None and (is_aside(folder) or self._note_removal(folder, check)):
+            self.versions.append(folder.url)
+            for files in steps:
+                check()
+                self._delete(folder, files)
+        elif present:
             return
-        self.versions.append(folder.url)
-        for files in steps:
-            check()
-            self._delete(folder, files)
+        # This also finishes what a killed cleaning has left. TFDS would take an empty folder for a version.
         if not self.dry_run:
-            origin_file(folder).delete()
-            request_file(folder).delete()
+            for note in (origin_file, request_file, identities_file):
+                note(folder).delete()
             folder.delete_if_empty()
+
+    def _note_removal(self, version_dir: Location, check: Check) -> bool:
+        """Enter it in the history, where of this and a promotion or a hold the later one loses."""
+
+        def decide(state: State) -> Change | None:
+            if version_dir.name in state.withdrawn or self._is_in_use(version_dir, state):
+                return None
+            check()
+            return Change("remove", version_dir.name, this_user())
+
+        return bool(
+            decide(state_of(version_dir.parent)) if self.dry_run else record(version_dir.parent, decide)
+        )
 
     def _is_alive(self, use: CacheUse, dataset: Location) -> bool:
         version_dir, staging = dataset.at(use.version_dir), dataset.at(use.staging)

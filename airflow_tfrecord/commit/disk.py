@@ -5,7 +5,9 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 
+from airflow_tfrecord.commit import existing
 from airflow_tfrecord.errors import StorageUnavailableError
 from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.results import Build
@@ -14,12 +16,11 @@ from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import REQUESTS_AT_ONCE, FileInfo
 
 
-def commit_on_disk(
-    build: Build, is_due: Callable[[], bool], files: Callable[[], Mapping[str, FileInfo]]
-) -> bool:
-    """Publish the ``files`` if that ``is_due``, and tell whether it was."""
+def commit_on_disk(build: Build, content: str, files: Callable[[], Mapping[str, FileInfo]]) -> bool:
+    """Publish the ``files`` if that is due, and tell whether it was."""
     disk, target = LocalStore(), build.version_dir
     staging = Staging.of_version(target)
+    is_due = partial(existing.is_due, target, content, overwrite=build.overwrite)
     # The draft is not in the build's area, which another build of the same spec may clear at any moment.
     replaced, draft = staging.replaced, staging.new_draft()
 
@@ -30,6 +31,10 @@ def commit_on_disk(
                 disk.delete_folder(folder)
         if not is_due():
             return False
+        # An alias may lead here, so the folder must not be gone even for a moment.
+        if existing.needs_only_mending(target, content):
+            _copy_all(files(), target)
+            return True
         try:
             _copy_all(files(), draft)
             if build.overwrite:

@@ -2,9 +2,12 @@
 
 from contextlib import suppress
 
+from airflow_tfrecord.catalog.integrity import damaged_files
 from airflow_tfrecord.catalog.lifecycle import Change, state_of
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST, Manifest, read_manifest
+from airflow_tfrecord.catalog.versions import is_complete
 from airflow_tfrecord.errors import CorruptDatasetError, VersionExistsError
+from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.storage.location import Location
 
 _FIX = "Build a new version, or set overwrite to replace this one."
@@ -19,7 +22,7 @@ def check_replaceable(version_dir: Location, metadata: str | None, *, overwrite:
     manifest = None if overwrite else _published(version_dir)
     if manifest and metadata and manifest.metadata != metadata:
         raise VersionExistsError(
-            f"{version_dir} is already published with other features or settings. {_FIX}"
+            f"{version_dir} is already published with other features or settings.{_why(manifest)} {_FIX}"
         )
 
 
@@ -36,6 +39,11 @@ def is_due(version_dir: Location, content: str, *, overwrite: bool) -> bool:
     if (use := state.use_of(version_dir.name)) and not _has_content(version_dir, content):
         raise VersionExistsError(f"{version_dir} cannot be overwritten, as it {use}. Build a new version.")
     return True
+
+
+def needs_only_mending(version_dir: Location, content: str) -> bool:
+    """Tell whether it is published with this content, so that its files can be replaced one by one."""
+    return is_complete(version_dir) and _has_content(version_dir, content)
 
 
 def _withdrawn(version_dir: Location, withdrawal: Change, mend: str) -> VersionExistsError:
@@ -61,20 +69,25 @@ def _differs(version_dir: Location, content: str, *, overwrite: bool) -> bool:
         raise
     if manifest is None:
         return True
-    if overwrite:
-        files = manifest.all_files
-        return manifest.content != content or not all(
-            version_dir.each(lambda f: f.is_intact_in(version_dir), files)
-        )
     if manifest.content != content:
-        raise VersionExistsError(f"{version_dir} is already published with other content. {_FIX}")
-    sizes = {name: file.size for name, file in version_dir.files().items()}
-    for file in manifest.all_files:
-        if sizes.get(file.name) != file.size:
-            raise CorruptDatasetError(
-                f"{version_dir / file.name} is missing or damaged. Set overwrite to mend it."
-            )
-    return False
+        if overwrite:
+            return True
+        raise VersionExistsError(
+            f"{version_dir} is already published with other content.{_why(manifest)} {_FIX}"
+        )
+    damage = next(damaged_files(version_dir, manifest), None)
+    if damage and not overwrite:
+        raise CorruptDatasetError(f"{damage} Set overwrite to mend it.")
+    return damage is not None
+
+
+def _why(manifest: Manifest) -> str:
+    if manifest.release == __version__:
+        return ""
+    return (
+        f" Release {manifest.release} of airflow-tfrecord built it, and the rules have changed since, so "
+        "the same input may give another result. The changelog lists the changes."
+    )
 
 
 def _published(version_dir: Location) -> Manifest | None:

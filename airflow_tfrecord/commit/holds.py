@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from airflow_tfrecord.catalog.lifecycle import Change, record, state_of
+from airflow_tfrecord.catalog.lifecycle import Change, State, record
 from airflow_tfrecord.catalog.versions import is_complete
 from airflow_tfrecord.commit.locking import alone_at
 from airflow_tfrecord.storage.location import Location
@@ -10,12 +10,12 @@ from airflow_tfrecord.storage.location import Location
 
 def hold(version_dir: Location, duration: timedelta, by: str) -> bool:
     """Keep a version for a while. Return False if it has been removed or withdrawn since it was found."""
-    with alone_at(version_dir) as check:
-        if version_dir.name in state_of(version_dir.parent).withdrawn or not is_complete(version_dir):
-            return False
+
+    def decide(state: State) -> Change | None:
+        if version_dir.name in {*state.withdrawn, *state.removed} or not is_complete(version_dir):
+            return None
         check()
-        record(
-            version_dir.parent,
-            lambda _: Change("hold", version_dir.name, by, until=datetime.now(UTC) + duration),
-        )
-    return True
+        return Change("hold", version_dir.name, by, until=datetime.now(UTC) + duration)
+
+    with alone_at(version_dir) as check:
+        return record(version_dir.parent, decide) is not None

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST
+from airflow_tfrecord.commit import existing
 from airflow_tfrecord.commit.lease import Lease, leased
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
 from airflow_tfrecord.staging.names import Staging
@@ -20,14 +21,18 @@ from airflow_tfrecord.storage.store import FileInfo
 Files = Mapping[str, FileInfo]
 
 
-def commit_in_object_store(build: Build, is_due: Callable[[], bool], files: Callable[[], Files]) -> bool:
-    """Publish the ``files`` if that ``is_due``, and tell whether it was."""
+def commit_in_object_store(build: Build, content: str, files: Callable[[], Files]) -> bool:
+    """Publish the ``files`` if that is due, and tell whether it was."""
     with leased(Staging.of_version(build.version_dir), build.files.folder) as lease:
         folder = VersionFolder(build.version_dir, lease)
         folder.settle()
-        if not is_due():
+        if not existing.is_due(build.version_dir, content, overwrite=build.overwrite):
             return False
         staged = files()
+        # An alias may lead here, so the version must not be gone even for a moment.
+        if existing.needs_only_mending(build.version_dir, content):
+            folder.mend(staged)
+            return True
         try:
             folder.back_up()
             folder.fill(staged)
@@ -63,6 +68,11 @@ class VersionFolder:
         if old := self._listed(self._target):
             self._copy(old, self._backup)
             self._backup_is_whole.write([b""])
+
+    def mend(self, files: Files) -> None:
+        """Copy files over those that should hold the same."""
+        self._lease.check()
+        self._copy(files, self._target)
 
     def fill(self, files: Files) -> None:
         """Make the folder hold these files and no others."""

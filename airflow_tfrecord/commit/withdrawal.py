@@ -52,6 +52,8 @@ def _withdraw(version_dir: Location, reason: str, check: Check) -> None:
                 f"{version_dir} cannot be withdrawn, as it {use}. Promote another version first, "
                 "or wait for a hold to end."
             )
+        if version_dir.name in state.removed:
+            raise InvalidSpecError(f"{version_dir} cannot be withdrawn, as retention has removed it.")
         if not is_complete(version_dir):
             Version.open(version_dir)
         check()
@@ -98,10 +100,8 @@ def _move(source: Location, target: Location, check: Check) -> None:
     if is_complete(source) and not is_complete(target):
         if not source.is_local:
             _copy(source, target, check)
-        else:
-            os.makedirs(target.parent.url, exist_ok=True)
-            if not LocalStore().rename_folder(source.url, target.url):
-                raise StorageUnavailableError(f"{target} is in the way, and is not a version. Remove it.")
+        elif not LocalStore().rename_folder(source.url, target.url):
+            raise StorageUnavailableError(f"{target} is in the way, and is not a version. Remove it.")
     _delete(source, check)
 
 

@@ -7,7 +7,9 @@ version that those have passed on.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
+from urllib.parse import quote
 
 # Beam's connectors import these if they can, and do without them if not. They are half of Beam's import.
 CONNECTOR_LIBRARIES = (
@@ -23,22 +25,32 @@ CONNECTOR_LIBRARIES = (
 )
 
 
-def listen_on_loopback() -> None:
-    """Rebind the runner's servers, which take no password. Beam has no option for their address."""
+def listen_in(folder: str) -> None:
+    """Put the runner's servers, which take no password, on Unix sockets. Beam has no option for it."""
     import grpc
 
-    make_server = grpc.server
+    make_server, numbers = grpc.server, count(1)
 
-    def loopback_server(*args: Any, **kwargs: Any) -> Any:
+    def private_server(*args: Any, **kwargs: Any) -> Any:
         server = make_server(*args, **kwargs)
-        add_port = server.add_insecure_port
-        server.add_insecure_port = lambda address: add_port(f"127.0.0.1:{address.rpartition(':')[2]}")
+        bind = server.add_insecure_port
+
+        def add_socket(address: str) -> int:
+            bind(f"{_host_in(folder)}:{(number := next(numbers))}")
+            return number
+
+        server.add_insecure_port = add_socket
         return server
 
-    grpc.server = loopback_server
+    grpc.server = private_server
 
 
-def start_workers_with(wake: Callable[[str, str], None]) -> None:
+def _host_in(folder: str) -> str:
+    """Beam puts a colon and the port after it, which become part of the socket's name."""
+    return f"unix:{quote(folder)}/port"
+
+
+def start_workers_with(wake: Callable[[str, str], None], folder: str) -> None:
     """Have the mode ``multi_processing`` call ``wake(address, worker_id)`` instead of starting a process."""
     from apache_beam.portability import python_urns
     from apache_beam.runners.portability.fn_api_runner.worker_handlers import GrpcWorkerHandler, WorkerHandler
@@ -48,7 +60,7 @@ def start_workers_with(wake: Callable[[str, str], None]) -> None:
             super().__init__(state, provision_info, grpc_server)
 
         def host_from_worker(self) -> str:
-            return "127.0.0.1"
+            return _host_in(folder)
 
         def start_worker(self) -> None:
             wake(self.control_address, self.worker_id)

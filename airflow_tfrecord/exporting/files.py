@@ -71,8 +71,8 @@ def export(**settings: Any) -> ExportInfo:
     :param payload_column: Write the bytes in this column as the records, instead of Examples.
     :param temp_directory: Where to keep the work in progress. By default, within ``output``.
 
-    ``features``, ``fill``, ``max_bad_records``, ``overwrite``, ``conn_id``, ``workers``, ``worker_memory``,
-    ``runner`` and ``beam_options`` are as in ``DatasetSpec``.
+    ``features``, ``fill``, ``max_bad_records``, ``accept``, ``overwrite``, ``conn_id``, ``workers``,
+    ``worker_memory``, ``runner`` and ``beam_options`` are as in ``DatasetSpec``.
     """
     spec = ExportSpec(**settings)
     return export_on(Engine.of(spec), spec)
@@ -109,6 +109,7 @@ def recipe_of(spec: ExportSpec) -> Recipe:
         max_bad_records=spec.max_bad_records,
         fill=fill_as_text(spec.fill),
         index=spec.index,
+        accept=sorted(spec.accept),
         export=PlainFiles(spec.codec, sorted(spec.feature_lists), spec.payload_column, spec.names.pattern),
     )
     return Recipe(spec=spec, destination=Location.parse(spec.output, spec.conn_id), settings=settings)

@@ -57,6 +57,7 @@ class ExportTFRecordOperator(BeamStageOperator):
         features: Mapping[str, Any] | None = None,
         fill: Mapping[str, Any] | None = None,
         max_bad_records: int = 0,
+        accept: Sequence[str] = (),
         overwrite: bool | str = False,
         conn_id: str | None = None,
         workers: int | None = None,
@@ -82,6 +83,7 @@ class ExportTFRecordOperator(BeamStageOperator):
         self.features = features or {}
         self.fill = fill or {}
         self.max_bad_records = max_bad_records
+        self.accept = accept
         self.overwrite = overwrite
         self.conn_id = conn_id
         self.workers = workers

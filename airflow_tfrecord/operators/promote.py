@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.catalog.lifecycle import check_alias
 from airflow_tfrecord.catalog.versions import version_at
+from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.operators.events import add_own_alias, send_event
 from airflow_tfrecord.operators.work import WorkOperator, airflow_errors, task_of
 from airflow_tfrecord.provider.site_defaults import connection_for
@@ -25,22 +26,31 @@ class PromoteDatasetOperator(WorkOperator):
 
     Returns the ``path``, the ``version``, the ``alias``, the ``previous`` version, and if it ``changed``.
 
-    :param path: The version's folder. To roll back, give an older one.
+    :param path: The version's folder.
     :param alias: A name such as ``"production"``.
+    :param rollback: Move the alias even to a lower version. By default it stays, so that a backfill
+        leaves it alone. It may be a template.
     :param conn_id: The Connection for ``path``. By default the site's.
     """
 
     stage = "promote"
-    template_fields: Sequence[str] = ("path", "alias", "conn_id")
+    template_fields: Sequence[str] = ("path", "alias", "rollback", "conn_id")
 
     def __init__(
-        self, *, path: str | os.PathLike[str] | XComArg, alias: str, conn_id: str | None = None, **kwargs: Any
+        self,
+        *,
+        path: str | os.PathLike[str] | XComArg,
+        alias: str,
+        rollback: bool | str = False,
+        conn_id: str | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if not is_template(alias):
             check_alias(alias)
         self.path = path
         self.alias = alias
+        self.rollback = rollback
         self.conn_id = conn_id
         self._outlet = add_own_alias(self)
 
@@ -48,7 +58,11 @@ class PromoteDatasetOperator(WorkOperator):
         path: Any = self.path
         with airflow_errors():
             version_dir = version_at(path, connection_for(path or "", self.conn_id))
-            result = self._run(context, lifecycle.promote, version_dir, self.alias, task_of(context))
+            if (rollback := str(self.rollback).lower()) not in ("true", "false"):
+                raise InvalidSpecError(f"rollback must be True or False, not {self.rollback!r}.")
+            result = self._run(
+                context, lifecycle.promote, version_dir, self.alias, task_of(context), rollback == "true"
+            )
         if result["changed"]:
             extra = {name: value for name, value in result.items() if name != "changed"}
             send_event(context, self._outlet, asset_at(version_dir.parent, self.alias), extra)

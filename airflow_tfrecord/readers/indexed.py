@@ -16,8 +16,11 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError
+from airflow_tfrecord.readers.mending import is_optional_float, mended
+from airflow_tfrecord.readers.streaming.decoding import pixels_of
 from airflow_tfrecord.records.index import INDEX_SUFFIX, parse_index
 from airflow_tfrecord.records.tfrecord import DamagedRecordError, read_records
+from airflow_tfrecord.schema.layout import Group, Leaf, Node
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 
@@ -27,7 +30,7 @@ class RecordReader:
     The records of a split or an export that has indexes, by position. Grain and PyTorch take it as it is.
 
     :param path: The folder of a version or of an export.
-    :param split: By default ``train``, or else the first.
+    :param split: By default ``train``, or the only one.
     :param decode: Return each example as a dict of NumPy values, instead of its bytes.
     """
 
@@ -65,18 +68,22 @@ class RecordReader:
             raise CorruptDatasetError(
                 f"{shard.url}: record {at + 1} is damaged, or not where its index says."
             ) from None
-        return self._features.deserialize_example_np(payload) if self._decode else payload
+        if not self._decode:
+            return payload
+        layout = self._version.layout
+        example = self._version.features.deserialize_example_np(payload, decoders=_left_to_us(layout))
+        return mended(example, layout, _as_in_tf_data)
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint.
         return f"RecordReader({self._folder.url!r}, split={self._split!r}, decode={self._decode})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_features"} | {"_positions": {}}
+        return {name: value for name, value in vars(self).items() if name != "_version"} | {"_positions": {}}
 
     @cached_property
-    def _features(self) -> Any:
-        return Version.open(self._folder).features
+    def _version(self) -> Version:
+        return Version.open(self._folder)
 
     def _positions_in(self, number: int) -> NDArray[np.int64]:
         if number not in self._positions:
@@ -90,3 +97,22 @@ class RecordReader:
                 raise CorruptDatasetError(f"{location} does not list as many records as its shard had.")
             self._positions[number] = np.append(positions, shard.size)
         return self._positions[number]
+
+
+def _is_deep_image(node: Node) -> bool:
+    """TFDS would need OpenCV to decode it."""
+    return isinstance(node, Leaf) and node.type == "image" and node.image_dtype == "uint16"
+
+
+def _left_to_us(node: Node) -> Any:
+    from tensorflow_datasets import decode
+
+    if isinstance(node, Group):
+        return {name: own for name, field in node.fields.items() if (own := _left_to_us(field))} or None
+    return decode.SkipDecoding() if _is_deep_image(node) else None
+
+
+def _as_in_tf_data(value: Any, leaf: Leaf) -> Any:
+    if value is None and is_optional_float(leaf):
+        return np.full([size or 0 for size in leaf.shape], np.nan, leaf.type)[()]
+    return pixels_of(value, leaf) if _is_deep_image(leaf) else value

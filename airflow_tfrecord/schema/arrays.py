@@ -94,7 +94,8 @@ def nan_as_null(array: pa.Array) -> pa.Array:
     """Make NaN a missing value, which it stands for in pandas's columns of integers or text."""
     if not pa.types.is_floating(array.type):
         return array
-    return pc.if_else(pc.is_nan(array.cast(pa.float64())), None, array)
+    is_nan = pc.is_nan(array.cast(pa.float32()) if array.type == pa.float16() else array)
+    return pc.if_else(is_nan, None, array) if is_nan.true_count else array
 
 
 def has_values(array: pa.Array) -> bool:

@@ -21,7 +21,7 @@ from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.inference.labels import UNLABELLED
 from airflow_tfrecord.schema.invalid import InvalidValueError
-from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, describe, nested
+from airflow_tfrecord.schema.layout import FLOATS, Group, Leaf, Node, Repeated, describe, nested
 from airflow_tfrecord.schema.scalars import convert
 from airflow_tfrecord.schema.spelling import Spelling
 
@@ -168,6 +168,8 @@ def _scalars(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
     values = converted(array, leaf, place.spelling)
     if leaf.type == "image":
         values = _images(values, leaf, place)
+    if leaf.fill is not None or leaf.gaps_as:
+        values = arrays.nan_as_null(values)
     if values.null_count == 0:
         return values
     if leaf.fill is not None:
@@ -178,9 +180,11 @@ def _scalars(array: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:
         )
     if leaf.type == "label":
         return values.fill_null(UNLABELLED)
-    if not leaf.optional:
-        raise InvalidValueError("is missing, which its feature does not allow")
-    return values if leaf.encoding == "none" else values.fill_null(math.nan)
+    if leaf.optional and leaf.encoding == "none":
+        return values
+    if leaf.type not in FLOATS:
+        raise InvalidValueError(f"is missing, which its feature does not allow{_fill_hint(place.path, leaf)}")
+    return values.fill_null(math.nan)
 
 
 def _images(values: pa.Array, leaf: Leaf, place: _Place) -> pa.Array:

@@ -114,7 +114,7 @@ def connector_of(node: Node, declared: Mapping[str, Connector] | None = None, pa
             tfds.ClassLabel(names=node.names) if node.names else tfds.ClassLabel(num_classes=node.num_classes)
         )
     if node.type == "image":
-        return tfds.Image()
+        return tfds.Image(shape=node.image_shape, dtype=np.dtype(node.image_dtype).type)
     if node.type == "text" and not node.optional and not node.shape:
         return tfds.Text()
     doc = _BYTES if node.type == "bytes" else TIME_UNITS.get(node.type)

@@ -1,11 +1,14 @@
 """Finding the rows that made a whole-column operation fail."""
 
+import re
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 80
+_OF_A_COLUMN = re.compile(r'.* in column "([^"]*)" (.*)', re.DOTALL)
+_QUOTED = re.compile(r"""\bb?'.*'|'.*'|".*"|[\[{].*[\]}]""", re.DOTALL)
 
 
 class InvalidValueError(Exception):
@@ -52,3 +55,10 @@ def show_key(key: object) -> str:
 def invalid_reason(value: object, column: str, problem: str) -> str:
     """Say which value of which column has the problem."""
     return f'{"the value" if value is None else show(value)} in column "{column}" {problem}'
+
+
+def without_values(reason: str, but_in: Container[str] = ()) -> str:
+    """Take the values out of why a row is bad, unless it is about one of the columns ``but_in``."""
+    if (found := _OF_A_COLUMN.fullmatch(reason)) is None:
+        return _QUOTED.sub("...", reason)
+    return reason if found[1] in but_in else invalid_reason(None, *found.groups())

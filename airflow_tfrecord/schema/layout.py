@@ -20,10 +20,13 @@ class Leaf(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True):
     A scalar or a tensor.
 
     ``type`` is a NumPy number type, ``bool``, ``text``, ``bytes``, ``label``, ``image``, or one of
-    ``TIME_UNITS``. ``decimal`` and ``day_first`` settle the text that could be read in two ways.
+    ``TIME_UNITS``. ``decimal`` and ``day_first`` settle the text that could be read in two ways, and
+    ``has_currency`` lets a number have a currency sign. A version stores an optional number as the float type
+    ``gaps_as``, if it has one, with NaN for a missing value.
 
     An image's ``connector`` is ``LabeledImage``, ``Image``, or another that holds it, such as ``Video``. With
     ``exact_channels``, it is stored with the channels of its ``image_shape`` instead of being read with them.
+    With ``as_viewed``, it is stored as a viewer shows it, and otherwise as TFDS would store it.
     """
 
     type: str
@@ -41,6 +44,9 @@ class Leaf(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True):
     image_dtype: str = "uint8"
     connector: str = "Image"
     exact_channels: bool = False
+    gaps_as: str = ""
+    has_currency: bool = False
+    as_viewed: bool = False
 
     @property
     def is_mask(self) -> bool:

@@ -4,6 +4,39 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 INTEGER = r"^[+-]?\d+$"
+# Up to these, a float holds every whole number. Below the last, a float32 loses digits, and then all of them.
+FLOAT32_EXACT, FLOAT64_EXACT, FLOAT32_LEAST = 2**24, 2**53, 2.0**-126
+# Such as $, € or R$.
+_SIGN = r"[A-Z]{0,2}\p{Sc}"
+_SPACE = r"[ \x{a0}\x{202f}]*"
+_DIGITS = r"[+-]?\.?\d[\d.,' \x{a0}\x{202f}]*?"
+_AMOUNT = rf"^[(+-]?({_SIGN}{_SPACE}(\(?{_DIGITS}|-)|{_DIGITS}{_SPACE}{_SIGN})\)?$"
+
+
+def _are_amounts(words: pa.Array) -> pa.Array | None:
+    # The full pattern takes a millisecond to compile, in each batch and column.
+    if pc.string_is_ascii(words).false_count == 0 and pc.match_substring(words, "$").true_count == 0:
+        return None
+    is_amount = pc.match_substring_regex(words, _AMOUNT)
+    return is_amount if is_amount.true_count else None
+
+
+def currencies_in(words: pa.Array) -> set[str]:
+    """Return the signs of the words that are amounts of money."""
+    if (is_amount := _are_amounts(words)) is None:
+        return set()
+    return set(
+        pc.unique(pc.extract_regex(words.filter(is_amount), f"(?P<sign>{_SIGN})").field(0)).to_pylist()
+    )
+
+
+def without_currency(words: pa.Array) -> pa.Array:
+    """Leave the numbers of amounts. An accountant writes ($5) for a loss, and "$ -" for nothing."""
+    if (is_amount := _are_amounts(words)) is None:
+        return words
+    plain = pc.replace_substring_regex(words, f"{_SPACE}{_SIGN}{_SPACE}", "")
+    plain = pc.replace_substring_regex(pc.replace_substring_regex(plain, r"^\((.*)\)$", r"-\1"), "^-$", "0")
+    return pc.if_else(is_amount, plain, words)
 
 
 def standardize(words: pa.Array, decimal: str) -> pa.Array:

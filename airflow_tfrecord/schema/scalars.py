@@ -16,14 +16,12 @@ from airflow_tfrecord.schema.inference.evidence import Evidence, evidence_of_typ
 from airflow_tfrecord.schema.inference.labels import UNLABELLED, Meaning, meanings
 from airflow_tfrecord.schema.invalid import InvalidValueError, show
 from airflow_tfrecord.schema.layout import FLOATS, TIME_UNITS, Leaf
-from airflow_tfrecord.schema.numbers import INTEGER, parse_numbers
+from airflow_tfrecord.schema.numbers import FLOAT64_EXACT, INTEGER, parse_numbers, without_currency
 from airflow_tfrecord.schema.spelling import Spelling
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 _NUMBERS = (Evidence.BOOL, Evidence.INT64, Evidence.FLOAT32)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-# Whole numbers past this are not all floats.
-_FLOAT64_EXACT = 2**53
 
 
 def arrow_type(leaf: Leaf) -> pa.DataType:
@@ -61,7 +59,7 @@ def _to_integers(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array |
         numbers = pc.replace_substring_regex(_numbers(words, leaf, spelling), r"\.0*$", "")
         is_whole = pc.match_substring_regex(numbers, INTEGER)
         floats = pc.if_else(is_whole, None, numbers).cast(pa.float64())
-        if pc.greater(pc.abs(floats), float(_FLOAT64_EXACT)).true_count:
+        if pc.greater(pc.abs(floats), float(FLOAT64_EXACT)).true_count:
             return None
         return pc.coalesce(pc.if_else(is_whole, numbers, None).cast(target), floats.cast(target))
     if pa.types.is_floating(values.type):
@@ -95,7 +93,7 @@ def _to_floats(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | N
 
 def _are_kept(numbers: pa.Array, floats: pa.Array, *, exactly: bool) -> bool:
     """Tell whether no number became infinite and, ``exactly``, no whole number became another."""
-    large = numbers.filter(pc.greater_equal(pc.abs(floats), float(_FLOAT64_EXACT))).to_pylist()
+    large = numbers.filter(pc.greater_equal(pc.abs(floats), float(FLOAT64_EXACT))).to_pylist()
     if any(math.isinf(float(number)) and "inf" not in number.lower() for number in large):
         return False
     return not exactly or all(int(n) == float(n) for n in large if n.lstrip("-").isdecimal())
@@ -172,6 +170,7 @@ def _class_names(names: tuple[str, ...]) -> pa.Array:
 
 
 def _numbers(words: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array:
+    words = without_currency(words) if leaf.has_currency else words
     numbers = parse_numbers(words, spelling.decimal or leaf.decimal, only=spelling.decimal is not None)
     if numbers.null_count > words.null_count:
         raise pa.ArrowInvalid("not a number")

@@ -6,7 +6,25 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NULL_WORDS = ("na", "n/a", "nan", "null", "none", "nil", "#n/a", "#na", "<na>", "nat", "\\n", "-", "?", "")
+_SPREADSHEET_ERRORS = (
+    *(
+        "#n/a",
+        "#na",
+        "#div/0!",
+        "#value!",
+        "#ref!",
+        "#name?",
+        "#num!",
+        "#null!",
+        "#spill!",
+        "#calc!",
+        "#error!",
+    ),
+    *("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nombre!", "#¡div/0!", "#¡valor!", "#n/d"),
+)
+# No class is called by one of these. One may well be called by the others.
+NO_LABEL_WORDS = ("n/a", "nan", "null", "<na>", "\\n", "?", "", *_SPREADSHEET_ERRORS)
+NULL_WORDS = ("na", "none", "nil", "nat", "-", *NO_LABEL_WORDS)
 _METADATA_KEY = b"airflow_tfrecord.spelling"
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -43,7 +43,8 @@ class Purpose(msgspec.Struct, frozen=True):
     :param output: The build's own versions, which are no input.
     :param splits: The splits that it feeds, of a dataset with this ``config``.
     :param is_only: Whether it is the build's only source.
-    :param declared: The features that the user has declared, whatever the input says of them.
+    :param declared: The features whose types the user has declared, whatever the input says of them.
+    :param accepted: The doubts that are not to stop the build.
     :param shared: What the sources of one build have in common, such as a builder that runs once for all.
     """
 
@@ -52,6 +53,7 @@ class Purpose(msgspec.Struct, frozen=True):
     config: str | None = None
     is_only: bool = True
     declared: tuple[str, ...] = ()
+    accepted: tuple[str, ...] = ()
     shared: dict[Any, Any] = {}
 
 
@@ -104,8 +106,8 @@ class Reader(ABC):
         """Return the units that one consists of, if the listing has left it to the scan to find those."""
         return [unit]
 
-    def _notes_on(self, units: Sequence[Unit], declared: Collection[str]) -> list[str]:
-        """Say what the user, who has ``declared`` some features, should know of the divided units."""
+    def _notes_on(self, units: Sequence[Unit]) -> list[str]:
+        """Say what the user should know of the divided units."""
         return []
 
     def _numbered_rows(self, unit: Unit) -> int:

@@ -107,10 +107,17 @@ def numbered(tables: Iterable[Any], origin: str) -> Iterator[Rows]:
             count += batch.num_rows
 
 
-class Doubt(NamedTuple):
+class Misreading(NamedTuple):
     """A likely misreading, which stops the build unless the user has said what to make of the ``columns``."""
 
     columns: list[str]
+    message: str
+
+
+class Doubt(NamedTuple):
+    """What stops the build, unless the doubt of this ``name`` is accepted."""
+
+    name: str
     message: str
 
 
@@ -122,4 +129,4 @@ class Count(NamedTuple):
 
 
 # What reading yields: rows, a row that could not be read, a doubt, or something for the build's summary.
-Read = Rows | BadRecord | Doubt | Count | str
+Read = Rows | BadRecord | Misreading | Doubt | Count | str

@@ -51,6 +51,9 @@ class Text(TableSource):
             return [whole]
         return divide_lines(whole, bytes.isspace if self.unit == "paragraph" else None)
 
+    def _fits(self, start: bytes, model: bytes) -> bool:
+        return b"\0" not in start and not start.lstrip().startswith((b"{", b"[", b"<"))
+
     def read_file(self, unit: Unit) -> Iterator[Rows]:
         from airflow_tfrecord.sources.files.lines import lines_of
         from airflow_tfrecord.sources.files.opening import not_text

@@ -3,28 +3,21 @@
 from __future__ import annotations
 
 import io
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError, MissingInputError
+from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, InvalidSpecError
 from airflow_tfrecord.sources.base import Output
 from airflow_tfrecord.sources.files import TableSource, byte_ranges
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
-from airflow_tfrecord.sources.units import Found, InputFile, Unit
-from airflow_tfrecord.spec.arguments import FLAG, require
+from airflow_tfrecord.sources.units import Found, Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
-from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read, Rows
-
-_SHARD = re.compile(r"(.*?)(\d+)(-of-(\d+)[^/]*)", re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -32,12 +25,10 @@ class TFRecord(TableSource):
     """
     TFRecord files, plain or compressed, whatever their suffix. See ``TableSource``.
 
-    :param allow_missing_shards: Read shards named like ``00000-of-00004`` even if some of their set are gone.
     :param payload: ``"example"`` reads the features as columns. For an export, ``"sequence_example"`` checks
         each record and keeps it as it is, and ``"bytes"`` only keeps it, which an export does by default.
     """
 
-    allow_missing_shards: bool = False
     payload: Literal["example", "sequence_example", "bytes"] | None = None
 
     file_pattern: ClassVar[str] = r"(tfrec|\.record|\d-of-\d)(?!.*\.(json|crc|txt|pbtxt)$)"
@@ -45,7 +36,6 @@ class TFRecord(TableSource):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self, allow_missing_shards=FLAG)
         if self.payload not in (None, "example", "sequence_example", "bytes"):
             raise InvalidSpecError(
                 f'payload must be "example", "sequence_example" or "bytes", not {self.payload!r}.'
@@ -78,22 +68,10 @@ class TFRecord(TableSource):
                 files.sort(key=lambda file: order.get(file.name, len(order)))
         return Found(root, files, notes)
 
-    def check_files(self, root: Location, files: list[InputFile]) -> None:
-        if self.allow_missing_shards:
-            return
-        sets: dict[tuple[str, int, str, int], set[int]] = defaultdict(set)
-        for file in files:
-            if match := _SHARD.fullmatch(file.name):
-                sets[match[1], len(match[2]), match[3], int(match[4])].add(int(match[2]))
-        for (prefix, digits, suffix, count), found in sets.items():
-            first = 1 if count in found and 0 not in found else 0
-            names = (f"{prefix}{n:0{digits}}{suffix}" for n in range(first, first + count) if n not in found)
-            # A glob may pick some shards on purpose, so only those that do not exist count as missing.
-            if missing := list(islice((name for name in names if not (root / name).stat()), 6)):
-                raise MissingInputError(
-                    f"{root} lacks shards of a set of {count}: {', '.join(missing[:5])}"
-                    f"{', ...' if missing[5:] else '.'} To read the rest alone, set allow_missing_shards."
-                )
+    def _fits(self, start: bytes, model: bytes) -> bool:
+        from airflow_tfrecord.records.tfrecord import starts_with_record
+
+        return starts_with_record(start)
 
     def divide(self, whole: Unit, is_large: bool) -> list[Unit]:
         from airflow_tfrecord.records.tfrecord import FRAMING_BYTES, HEADER, starts_with_record

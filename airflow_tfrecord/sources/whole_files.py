@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Opening and checking a file takes about as long as handling this many bytes of it.
 _FILE_OVERHEAD_BYTES = 16 << 10
+_JPEG = re.compile(r"(?i)\.jpe?g$")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -48,9 +50,21 @@ class WholeFiles(FileSource):
 
     def scan_metadata(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
         from airflow_tfrecord.schema.inference.profile import profile_batch
+        from airflow_tfrecord.schema.media.depth import HEADER_BYTES, may_be_deep
 
-        rows = self._rows(unit.files, [b""] * len(unit.files), 0)
-        return profile_batch(rows.batch, unit.path, declared), len(rows)
+        root = unit.root
+        assert root is not None
+
+        def start_of(file: InputFile) -> bytes:
+            """An image's depth decides its feature's type. A JPEG has only one."""
+            if declared.get(self._content_column) != "image" or _JPEG.search(file.name):
+                return b""
+            start = (root / file.name).read(0, HEADER_BYTES, file.identity)
+            return (root / file.name).read(identity=file.identity) if may_be_deep(start) else start
+
+        return profile_batch(
+            self._rows(unit.files, root.each(start_of, unit.files), 0).batch, unit.path, declared
+        ), len(unit.files)
 
     def _rows(self, files: Sequence[InputFile], contents: list[bytes], first: int) -> Rows:
         import numpy as np

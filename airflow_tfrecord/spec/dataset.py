@@ -62,6 +62,7 @@ class DatasetSpec(Spec):
     :param shuffle: If false, examples are stored by ascending integer key, or else in input order.
     :param on_duplicate: ``"error"``, or ``"first"`` to keep the first row of those that share a key.
     :param max_bad_records: How many bad records may be set aside before the build fails.
+    :param accept: The names of the doubts about the input that are not to stop the build.
     :param decode_images: Decode every image in full, instead of checking its header and its end.
     :param overwrite: Replace the version if it is published with other content, or is damaged. It may
         be a template.
@@ -112,6 +113,7 @@ class DatasetSpec(Spec):
         "source",
         "split_by",
         "fill",
+        "accept",
         "config",
         "description",
         "filepath_template",

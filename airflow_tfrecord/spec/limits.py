@@ -17,3 +17,5 @@ LEAST_WORKER_MEMORY = 600_000_000
 MAX_ARROW_BATCH_BYTES = 512 << 20
 # COCO's annotations are parsed whole. Those of its own largest set have 470 MB.
 MAX_ANNOTATION_BYTES = 1 << 30
+# A JPEG that is only turned upright is written anew with this quality.
+TURNED_QUALITY = 95

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.spec.arguments import BY_NAME, FILL, TEXT, require
+from airflow_tfrecord.spec.arguments import BY_NAME, FILL, LIST, TEXT, require
+from airflow_tfrecord.spec.doubts import DOUBTS
 from airflow_tfrecord.spec.limits import LEAST_WORKER_MEMORY
 from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.spec.templates import Templated, holds_template, is_template
@@ -26,6 +27,7 @@ class Spec(Templated, ABC):
     features: Mapping[str, Any] = field(default_factory=dict)
     fill: Mapping[str, Any] = field(default_factory=dict)
     max_bad_records: int = 0
+    accept: Sequence[str] = ()
     index: bool = False
     overwrite: bool | str = False
     conn_id: str | None = None
@@ -50,6 +52,12 @@ class Spec(Templated, ABC):
                 raise InvalidSpecError(
                     f'The feature "{name}" has the unknown type "{feature}". '
                     f"Use a tfds.features connector, or one of: {', '.join(SHORT_NAMES)}."
+                )
+        if not holds_template(self.accept):
+            require(self, accept=LIST)
+            for name in (name for name in self.accept if name not in DOUBTS):
+                raise InvalidSpecError(
+                    f'accept has "{name}", which is no doubt. There are: {", ".join(DOUBTS)}.'
                 )
         if not holds_template([self.runner, self.beam_options]):
             self._runner.check_storable()

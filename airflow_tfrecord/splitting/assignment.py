@@ -14,10 +14,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.encoder import conform_batch
 from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason, show
-from airflow_tfrecord.schema.layout import Leaf
+from airflow_tfrecord.schema.layout import Group, Leaf
 from airflow_tfrecord.shuffle.keys import Ranks, joined, shuffled_ranks, spelled
 from airflow_tfrecord.sources.rows import Rows
+from airflow_tfrecord.splitting.content import content_hashes
 from airflow_tfrecord.splitting.rules import Rule, microseconds_of
 from airflow_tfrecord.splitting.values import listed_value, values_in
 
@@ -41,12 +43,14 @@ class Assigner:
     Divides one source among the ``splits``, which are in order of name.
 
     :param columns: How each column of the ``rule`` is read.
+    :param content: The columns that stand for the key of a row that has none.
     """
 
     splits: list[str]
     ratios: Mapping[str, float]
     rule: Rule | None
     columns: Mapping[str, Leaf]
+    content: Group
 
     def check(self) -> None:
         """Refuse values or starts that the column cannot be compared with."""
@@ -57,14 +61,14 @@ class Assigner:
         """Return the index of each row's split. Raise InvalidValueError if some row can have none."""
         assert rows.keys is not None
         if self.rule is None or self.rule.kind == "ByGroup":
-            draws = draws_of(rows.keys) if self.rule is None else self.hashes(rows)
+            draws = self.draws(rows) if self.rule is None else self.hashes(rows)
             return np.array([int(end * 2**64) for end in self.ends], np.uint64).searchsorted(draws, "right")
         if self.rule.kind == "Stratified":
             classes = np.frombuffer(strata.classes, np.uint64)
             starts = np.frombuffer(strata.starts, np.uint64).reshape(len(classes), len(self.ends))
             # A class is unknown only if all of its rows are bad records.
             own = starts[classes.searchsorted(self.hashes(rows)).clip(max=len(classes) - 1)]
-            return (draws_of(rows.keys)[:, None] >= own).sum(axis=1)
+            return (self.draws(rows)[:, None] >= own).sum(axis=1)
         [(name, leaf)] = self.columns.items()
         values = values_in(rows.batch, name, leaf)
         if self.rule.kind == "ByTime":
@@ -75,6 +79,12 @@ class Assigner:
             value = spelled(values)[0].as_py().decode(errors="backslashreplace")
             raise InvalidValueError(invalid_reason(value, name, "is not among the values of any split"))
         return np.array(list(self._listed.values()))[found.to_numpy()]
+
+    def draws(self, rows: Rows) -> Ranks:
+        """Give each row the number that decides its split: by its key, or else by its values."""
+        if not rows.has_place_keys:
+            return draws_of(rows.keys)
+        return content_hashes(conform_batch(rows.batch, self.content), self.content, len(rows))
 
     def hashes(self, rows: Rows) -> Ranks:
         """Hash each row's group or class."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.invalid import BadRecord
+from airflow_tfrecord.schema.invalid import BadRecord, without_values
 from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 
 # Showing several at once spares the user a build for each.
@@ -43,7 +43,10 @@ def check_limit(records: Sequence[SetAside], limit: int) -> None:
     """Fail if there are more bad records than the limit."""
     if len(records) <= limit:
         return
-    lines = [f"{record.full_place}: {record.reason}." for record in records[:MOST_SHOWN]]
+    alike: dict[str, list[SetAside]] = {}
+    for record in records:
+        alike.setdefault(without_values(record.reason), []).append(record)
+    lines = [_message(*some) for some in list(alike.values())[:MOST_SHOWN]]
     if limit:
         lines.append(f"There are more bad records than max_bad_records, {limit:,}. Mend them, or raise it.")
     else:
@@ -51,3 +54,9 @@ def check_limit(records: Sequence[SetAside], limit: int) -> None:
             "Mend the input or the declared features, or set max_bad_records to set such rows aside."
         )
     raise BadInputError("\n".join(lines))
+
+
+def _message(first: SetAside, *alike: SetAside) -> str:
+    """A worker stops at some bad records, so there may be more."""
+    more = f" The same holds for at least {len(alike):,} more, such as {alike[0].place}." if alike else ""
+    return f"{first.full_place}: {first.reason}.{more}"

@@ -8,6 +8,7 @@ import msgspec
 
 from airflow_tfrecord.catalog.versions import is_complete
 from airflow_tfrecord.errors import StagingError
+from airflow_tfrecord.schema.gaps import layout_with_nan
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.checks import Checks
@@ -30,6 +31,7 @@ class PinnedSource(msgspec.Struct, frozen=True):
     A source as prepare found it: its ``files``, unit by unit, and the ``units`` that encode reads.
 
     :param reader: Describes what reads units that are not in the spool. By default, the source does.
+    :param has_keys: Whether its rows have keys of their own, and not only their places.
     """
 
     splits: list[str]
@@ -38,6 +40,7 @@ class PinnedSource(msgspec.Struct, frozen=True):
     files: list[Unit]
     units: list[Unit]
     reader: dict[str, Any] | None = None
+    has_keys: bool = True
 
 
 class Prepared(msgspec.Struct, frozen=True):
@@ -71,13 +74,19 @@ class Prepared(msgspec.Struct, frozen=True):
 
     @property
     def assigner(self) -> Assigner | None:
-        if self.rule is None:
-            return Assigner(self.splits, self.settings.ratios, None, {}) if self.settings.ratios else None
-        as_time = self.rule.kind == "ByTime"
-        columns = {
-            name: leaf_for(name, self.columns, "split_by", as_time=as_time) for name in self.rule.columns
-        }
-        return Assigner(self.splits, self.settings.ratios, self.rule, columns)
+        if self.rule is None and not self.settings.ratios:
+            return None
+        as_time = self.rule is not None and self.rule.kind == "ByTime"
+        names = self.rule.columns if self.rule else ()
+        columns = {name: leaf_for(name, self.columns, "split_by", as_time=as_time) for name in names}
+        content = self.layout if self.is_divided_by_content else Group({})
+        return Assigner(self.splits, self.settings.ratios, self.rule, columns, content)
+
+    @property
+    def is_divided_by_content(self) -> bool:
+        """Whether a row's split may come from its values, for want of a key."""
+        draws_by_row = bool(self.settings.ratios) and (self.rule is None or self.rule.kind == "Stratified")
+        return draws_by_row and not all(source.has_keys for source in self.sources)
 
     @property
     def columns(self) -> Group:
@@ -92,8 +101,14 @@ class Prepared(msgspec.Struct, frozen=True):
         return self.transform.columns_for(self.transform.outputs.values()) if self.transform else self.layout
 
     @property
-    def stored_layout(self) -> Group:
+    def output_layout(self) -> Group:
+        """The columns after any transform."""
         return self.transform.layout() if self.transform else self.layout
+
+    @property
+    def stored_layout(self) -> Group:
+        """An export leaves a missing value out, as its readers expect."""
+        return self.output_layout if self.settings.export else layout_with_nan(self.output_layout)
 
     @property
     def splits(self) -> list[str]:

@@ -81,6 +81,7 @@ class Settings(msgspec.Struct, frozen=True):
     index: bool = False
     export: PlainFiles | None = None
     statistics: bool = False
+    accept: list[str] = []
 
     @property
     def ordering(self) -> Ordering:

@@ -1,6 +1,7 @@
 """Reading the rows of a unit with their keys and their splits, and fitting them to their layout."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TypeVar
@@ -66,7 +67,8 @@ class UnitReader:
         """Read the columns of a ``layout``, those that identify or divide the rows, and some ``also``."""
         key, assigner, reader = key_group(pinned.key, prepared.columns), prepared.assigner, None
         if not pinned.units[0].spool:
-            needed = frozenset([*layout.fields, *key.fields, *(assigner.columns if assigner else ()), *also])
+            dividing = [*assigner.columns, *assigner.content.fields] if assigner else []
+            needed = frozenset([*layout.fields, *key.fields, *dividing, *also])
             reader = reader_from(pinned.reader or pinned.description, build.area.spool)
             reader = reader._narrowed(needed.__contains__)
         staged = StagedDivision(build.files.division(prepared.division) if prepared.division else None)
@@ -95,7 +97,7 @@ class UnitReader:
             if assigner is None:
                 yield rows, np.zeros(len(rows), np.intp)
                 continue
-            rows, indexes = self.passing(
+            rows, indexes = self.drawing(
                 rows, unit, unplaced.bad, lambda r: assigner.assign(r, division.strata)
             )
             unplaced.left_out += int(np.count_nonzero(indexes == LEFT_OUT))
@@ -141,6 +143,16 @@ class UnitReader:
                     }
                     return key.decode(errors="backslashreplace") if isinstance(key, bytes) else key, digests
         raise input_changed(unit.path)
+
+    def drawing(
+        self, rows: Rows, unit: Unit, bad: list[BadRecord], draw: Callable[[Rows], T]
+    ) -> tuple[Rows, T]:
+        """Do as ``passing`` for what may hash all of a row's values, so that a bad one is named as usual."""
+        with suppress(InvalidValueError):
+            return rows, draw(rows)
+        if self.assigner and (content := self.assigner.content).fields:
+            rows, _ = self.passing(rows, unit, bad, lambda r: conform_batch(r.batch, content), content)
+        return self.passing(rows, unit, bad, draw)
 
     def passing(
         self,

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from airflow_tfrecord.schema.layout import Leaf, Lengths, Node, describe, leaves
-from airflow_tfrecord.statistics.model import Feature, Numbers, SplitStatistics
+from airflow_tfrecord.statistics import sketch
+from airflow_tfrecord.statistics.model import Feature, Numbers, Sketch, SplitStatistics
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,15 @@ def is_comparable(before: Feature, after: Feature) -> bool:
     return type(before.common[0][0]) is type(after.common[0][0])
 
 
+def why_no_drift(before: Feature, after: Feature) -> str | None:
+    """Say what keeps the drift from being worked out in full, if anything does."""
+    if not is_comparable(before, after):
+        return "its classes have names in only one of the two versions"
+    if before.type == after.type == "text" and not (before.lists_every_value or before.sketch):
+        return "it has many values, of which the release that built that version kept no sketch"
+    return None
+
+
 def drift(before: Feature, after: Feature) -> float:
     """
     Return how far two distributions are apart, from 0 to 1.
@@ -84,9 +97,19 @@ def drift(before: Feature, after: Feature) -> float:
         # Among many numbers, chance alone would add up.
         together = max if before.numbers else sum
         distances += [together(_excess(before, after)), together(_excess(after, before))]
+    if before.type == after.type == "text" and (before.sketch or after.sketch):
+        old, new = _sketch_of(before), _sketch_of(after)
+        distances += [sketch.distance(old, new)] if old and new else []
     return max(
         [abs(before.not_finite / (before.count or 1) - after.not_finite / (after.count or 1)), *distances]
     )
+
+
+def _sketch_of(feature: Feature) -> Sketch | None:
+    if feature.sketch or not feature.common or not feature.lists_every_value:
+        return feature.sketch
+    values, counts = zip(*feature.common, strict=True)
+    return sketch.sketch_of(pa.array(values, pa.large_binary()), np.array(counts))
 
 
 def _essence(leaf: Leaf, lists: Lengths) -> object:

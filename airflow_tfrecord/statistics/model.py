@@ -51,6 +51,14 @@ class Numbers(msgspec.Struct, frozen=True):
     magnitudes: dict[int, int]
 
 
+class Sketch(msgspec.Struct, frozen=True):
+    """The lowest ``hashes`` of some values with their ``counts``, and the counts of all in ``bins``."""
+
+    hashes: list[int]
+    counts: list[int]
+    bins: list[int]
+
+
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     """
     A feature in one split.
@@ -62,6 +70,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     :param distinct: The number of distinct values, or None if there are too many to count.
     :param common: The most common values and their counts. Of a label, that is its classes' balance.
     :param rare: The same for the rest of a label's classes.
+    :param sketch: Of text that has more values than are listed, enough to tell its drift.
     :param sizes: Of strings and images, their bytes.
     :param lengths: Of lists, their lengths.
     """
@@ -76,6 +85,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     numbers: Numbers | None = None
     sizes: Numbers | None = None
     lengths: Numbers | None = None
+    sketch: Sketch | None = None
 
     @property
     def counts(self) -> dict[Value, int]:

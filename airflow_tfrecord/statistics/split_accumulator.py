@@ -138,7 +138,7 @@ class SplitAccumulator:
         elif leaf.encoding == "zlib" or (array.type == binary.BINARY and leaf.encoding == "none"):
             count = len(array)
             self._hold(feature, "sizes", binary.lengths_of(array))
-            if leaf.type == "text" and not feature.accumulator("values").is_full:
+            if leaf.type == "text":
                 is_long = binary.lengths_of(array).max(initial=0) > TEXT_BYTES
                 self._hold(feature, "values", pc.binary_slice(array, 0, TEXT_BYTES) if is_long else array)
         else:
@@ -215,4 +215,5 @@ def _described(feature: _Feature) -> Feature:
         numbers=values.numbers() if values and leaf.type not in ("text", "label", "bool") else None,
         sizes=sizes,
         lengths=lengths,
+        sketch=values.sketch() if values and leaf.type == "text" and values.distinct != len(counts) else None,
     )

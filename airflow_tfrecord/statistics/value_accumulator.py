@@ -18,8 +18,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import dictionary
-from airflow_tfrecord.statistics import accumulators
-from airflow_tfrecord.statistics.model import Histogram, Numbers
+from airflow_tfrecord.statistics import accumulators, sketch
+from airflow_tfrecord.statistics.model import Histogram, Numbers, Sketch
 
 _BINS = 256
 # Of a float32, this leaves the sign, the exponent and five more bits: 32 bins for each doubling.
@@ -50,16 +50,18 @@ class Saved(msgspec.Struct, frozen=True):
     counts: bytes | None
     binned: Binned | None
     is_full: bool
+    sketch: Sketch | None
 
 
 @dataclass
 class ValueAccumulator:
-    """Counts each distinct value until there are more than ``most``, and from then on only bins numbers."""
+    """Counts each distinct value until there are more than ``most``, and then only bins or sketches them."""
 
     most: int
     is_full: bool = False
     _counts: list[pa.Table] = field(default_factory=list)
     _binned: list[Binned] = field(default_factory=list)
+    _sketches: list[Sketch] = field(default_factory=list)
 
     def add(self, values: Any) -> None:
         """Take in finite numbers from NumPy, or strings from Arrow, which may be dictionary-encoded."""
@@ -75,22 +77,30 @@ class ValueAccumulator:
             self._counts.append(_counted(values))
             if len(self._counts[-1]) > self.most:
                 self._fill()
-        elif not is_strings:
+        elif is_strings:
+            self._sketches.append(_sketched(_counted(values)))
+        else:
             self._binned += [_binned(values[at : at + _CHUNK]) for at in range(0, len(values), _CHUNK)]
         # Bins are merged at once, as a part is hundreds of objects in each of maybe thousands of columns.
-        if self._binned[1:] or len(self._counts) > _MOST_PARTS or sum(map(len, self._counts)) > 4 * self.most:
+        if (
+            self._binned[1:]
+            or self._sketches[1:]
+            or len(self._counts) > _MOST_PARTS
+            or sum(map(len, self._counts)) > 4 * self.most
+        ):
             self._settle()
 
     def take_in(self, others: Sequence[Saved]) -> None:
         self._counts += [accumulators.from_bytes(other.counts) for other in others if other.counts]
         self._binned += [other.binned for other in others if other.binned]
+        self._sketches += [other.sketch for other in others if other.sketch]
         self.is_full |= any(other.is_full for other in others)
         self._settle()
 
     def saved(self) -> Saved:
         self._settle()
         counts = accumulators.to_bytes(accumulators.in_order(self._counts[0])) if self._counts else None
-        return Saved(counts, next(iter(self._binned), None), self.is_full)
+        return Saved(counts, next(iter(self._binned), None), self.is_full, next(iter(self._sketches), None))
 
     @property
     def distinct(self) -> int | None:
@@ -109,6 +119,10 @@ class ValueAccumulator:
         binned = self._binned or list(map(_binned_counts, self._counts))
         return binned[0].as_numbers() if binned else None
 
+    def sketch(self) -> Sketch | None:
+        self._settle()
+        return next(iter(self._sketches or map(_sketched, self._counts)), None)
+
     def _settle(self) -> None:
         if self._counts[1:] and not self.is_full and max(map(len, self._counts)) <= self.most:
             self._counts = [accumulators.merge(self._counts)]
@@ -116,9 +130,15 @@ class ValueAccumulator:
             self._fill()
         if self._binned[1:]:
             self._binned = [_merged(self._binned)]
+        if self._sketches[1:]:
+            self._sketches = [sketch.merged(self._sketches)]
 
     def _fill(self) -> None:
-        self._binned += [_binned_counts(t) for t in self._counts if not pa.types.is_large_binary(t["x"].type)]
+        for table in self._counts:
+            if pa.types.is_large_binary(table["x"].type):
+                self._sketches.append(_sketched(table))
+            else:
+                self._binned.append(_binned_counts(table))
         self._counts, self.is_full = [], True
 
 
@@ -135,6 +155,10 @@ def _counted(values: Any) -> pa.Table:
             found = np.flatnonzero(counts)
             return pa.table({"x": found + low, "count": counts[found]})
     return pa.table(dictionary.counted(values), ["x", "count"])
+
+
+def _sketched(table: pa.Table) -> Sketch:
+    return sketch.sketch_of(table["x"].combine_chunks(), table["count"].to_numpy())
 
 
 def _binned_counts(table: pa.Table) -> Binned:

@@ -56,6 +56,13 @@ class Step(Templated, ABC):
         }
         return {"kind": type(self).__name__, **fields}
 
+    def for_manifest(self) -> dict[str, Any]:
+        """Describe it without the values of its parameters, which may be the very ones to keep out."""
+        described = self.describe()
+        return described | (
+            {"parameters": sorted(described["parameters"])} if "parameters" in described else {}
+        )
+
     def check(self) -> None:
         """Refuse what is wrong whatever the data, now that the templates are rendered."""
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records import dictionary
-from airflow_tfrecord.schema.arrays import is_mixed, plain, python_values
+from airflow_tfrecord.schema.arrays import is_mixed, nan_as_null, plain, python_values
 from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason
 from airflow_tfrecord.schema.layout import Node
 from airflow_tfrecord.schema.spelling import Spelling
@@ -130,8 +130,8 @@ class Batch:
         if isinstance(node, str) and (spelling.origin != "typed" or is_mixed(array.type)):
             raise BadInputError(node)
         if node is None or isinstance(node, str):
-            return dictionary.decoded(array)
+            return nan_as_null(dictionary.decoded(array))
         try:
-            return typed(array, node, spelling)
+            return nan_as_null(typed(array, node, spelling))
         except InvalidValueError as error:
             raise InvalidValueError(invalid_reason(python_values(array[:1])[0], name, str(error))) from None

@@ -74,6 +74,11 @@ class Resize(Step):
         return column == self.column or afterwards(column)
 
     @property
+    def _fixed_size(self) -> tuple[int, int] | None:
+        """The height and the width that every image then has, if they all have one."""
+        return None if self.size is None else (self._sides[0], self._sides[1])
+
+    @property
     def _sides(self) -> list[Any]:
         return list(self.size) if isinstance(self.size, list | tuple) else [self.size] * 2
 

@@ -24,10 +24,6 @@ def resize_column(
     batch: Batch, column: str, size_for: Callable[[Size], Size], quality: int, roles: Mapping[str, str]
 ) -> Batch:
     """Resize the images of a column. ``roles`` says what each declared column or field is."""
-    for path in (path for path, role in roles.items() if role == "other box"):
-        raise InvalidSpecError(
-            f'Resize keeps only boxes in the format REL_YXYX right, and "{path}" has another.'
-        )
     is_mask = roles.get(column) == "mask"
 
     def resize(value: Any) -> Resized | None:
@@ -40,16 +36,20 @@ def resize_column(
             ) from None
 
     images = list(map(resize, python_values(batch.as_read("Resize", column))))
+    for path in (path for path, role in roles.items() if role == "other box"):
+        if any(image and image.is_changed for image in images):
+            raise InvalidSpecError(
+                f'"{column}" is turned or scaled, which keeps only boxes in the format REL_YXYX right, '
+                f'and "{path}" has another.'
+            )
     batch = batch.with_columns({column: pa.array([image and image.data for image in images], BINARY)})
     turned = {row: image for row, image in enumerate(images) if image and image.orientation != 1}
     if turned and not is_mask:
         batch = _with_turned(batch, turned, column, roles)
-        batch = batch.counting(f'Resize turned # images of "{column}" upright.', len(turned))
+        batch = batch.counting(f'Turned # images of "{column}" upright.', len(turned))
         for other in (other for other, role in roles.items() if role == "image" and other != column):
             note = f'In # rows, "{other}" was not turned too. If it is a mask, declare it as a LabeledImage.'
             batch = batch.counting(note, len(turned))
-    if cut := sum(image.has_lost_depth for image in images if image):
-        batch = batch.counting(f'Resize cut # images of "{column}" from 16-bit colour to 8 bits.', cut)
     return batch
 
 

@@ -80,9 +80,22 @@ class LocalStore(Store):
         # A smaller file may not have reached the disk, and a power cut can leave its identity as it was.
         return file.size > CHUNK_BYTES and file.identity == written_as
 
+    def create_through(self, url: str, data: bytes) -> bool:
+        is_created = self._create(url, data, _write_synced)
+        with _named(url):
+            # The folders may be new as well.
+            for folder in Path(url).parents[:3]:
+                _sync(str(folder))
+        return is_created
+
     def create(self, url: str, data: bytes) -> bool:
+        return self._create(url, data, BufferedWriter.writelines)
+
+    def _create(
+        self, url: str, data: bytes, write: Callable[[BufferedWriter, Iterable[bytes]], None]
+    ) -> bool:
         with _draft(url) as draft:
-            _fill(draft, url, [data])
+            _fill(draft, url, [data], write)
             with _named(url), suppress(FileExistsError):
                 _link(draft, url)
         return self.read(url) == data
@@ -111,6 +124,7 @@ class LocalStore(Store):
         with _named(url):
             try:
                 _sync(source)
+                os.makedirs(os.path.dirname(url), exist_ok=True)
                 os.rename(source, url)
                 _sync(os.path.dirname(url))
             except OSError as error:
@@ -188,6 +202,12 @@ def _fill(
         write(file, chunks)
 
 
+def _write_synced(file: BufferedWriter, chunks: Iterable[bytes]) -> None:
+    file.writelines(chunks)
+    file.flush()
+    os.fsync(file.fileno())
+
+
 def _write_out(file: BufferedWriter, chunks: Iterable[bytes]) -> None:
     """Keep the disk busy while the next chunks are made, and wait for it only at the end of a large file."""
     with ThreadPoolExecutor(1) as background:
@@ -222,7 +242,8 @@ def _draft(url: str) -> Iterator[str]:
     try:
         yield draft
     finally:
-        with suppress(FileNotFoundError):
+        # On a read-only mount this fails too, and must not hide why the write did.
+        with suppress(OSError):
             os.unlink(draft)
 
 

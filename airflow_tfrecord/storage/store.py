@@ -79,6 +79,10 @@ class Store(ABC):
         """Write a file that will not be read soon. One above ``CHUNK_BYTES`` then outlasts a power cut."""
         return self.write(url, chunks)
 
+    def create_through(self, url: str, data: bytes) -> bool:
+        """Do as ``create``, for a file that has to outlast a power cut."""
+        return self.create(url, data)
+
     def is_unchanged(self, file: FileInfo, written_as: str | None) -> bool:
         """Tell whether the identity that ``write_through`` returned is enough to vouch for a file."""
         return False

@@ -14,23 +14,27 @@ log = logging.getLogger(__name__)
 _MOST_LISTED = 100
 
 
-def promote(task: Task, version_dir: Location, alias: str, by: str) -> dict[str, Any]:
+def promote(task: Task, version_dir: Location, alias: str, by: str, rollback: bool) -> dict[str, Any]:
     """Point an alias at a version."""
     from airflow_tfrecord.catalog.version import Version
     from airflow_tfrecord.commit.aliases import point
 
-    change, is_new = point(version_dir, alias, by)
+    change, is_new = point(version_dir, alias, by, may_roll_back=rollback)
     task.tell(Subject(Version.open(version_dir).info.name))
     # An earlier try may have died before Airflow had its event.
-    changed = is_new or change.by == by
+    changed = is_new or (change.by, change.version) == (by, version_dir.name)
     if changed:
         before = f", and no longer at {change.previous}" if change.previous else ""
         log.info('"%s" now points at %s%s', alias, version_dir, before)
+    elif change.version != version_dir.name:
+        log.info(
+            '"%s" stays at the higher version %s. To move it back, set rollback=True', alias, change.version
+        )
     else:
         log.info('"%s" points at %s already', alias, version_dir)
     return {
         "format": FORMAT,
-        "path": version_dir.url,
+        "path": (version_dir.parent / change.version).url,
         "version": change.version,
         "alias": alias,
         "previous": change.previous if changed else change.version,

@@ -119,7 +119,7 @@ class FittedTransform:
                     f"but here it is {describe(inputs.fields[name])}. Declare it in features."
                 )
         fields = self._graph.inputs.fields | {name: inputs.fields[name] for name in needed}
-        graph = msgspec.structs.replace(self._graph, inputs=Group(fields))
+        graph = msgspec.structs.replace(self._graph, inputs=Group(fields), stores_nan=True)
         try:
             graph.kinds()
         except InvalidSpecError as error:

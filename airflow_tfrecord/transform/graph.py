@@ -31,6 +31,7 @@ class Graph(msgspec.Struct, frozen=True, kw_only=True):
     :param inputs: The layout of the columns that it reads.
     :param outputs: The node of each output column.
     :param names: The ``analyze`` node of each analyzer that was given a name.
+    :param stores_nan: Whether its version has NaN for missing numbers, and not TFDS's stand-ins.
     """
 
     format: int = FORMAT
@@ -38,6 +39,7 @@ class Graph(msgspec.Struct, frozen=True, kw_only=True):
     nodes: dict[str, Node]
     outputs: dict[str, str]
     names: dict[str, str]
+    stores_nan: bool = False
 
     def kinds(self) -> dict[str, Kind]:
         kinds: dict[str, Kind] = {}

@@ -18,6 +18,8 @@ COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_e
 LOGICAL = ("logical_and", "logical_or", "logical_not")
 INEXACT = ("divide", "power", "sqrt", "log", "log1p", "exp", "sigmoid")
 ACCUMULATORS = ("counts", "sums", "extremes", "summary", "combine", "gather_all")
+# The range of the integers that a transform computes is not known beforehand.
+_GAPS_AS = {"bool": "float32", "int64": "float64", "float32": "float32", "float64": "float64"}
 
 
 class Kind(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -62,7 +64,8 @@ class Kind(msgspec.Struct, frozen=True, omit_defaults=True):
         leaf = layout.Leaf(self.stored_dtype, encoding="bytes" if self.stored_dtype == "float64" else "none")
         if self.shape == (None,):
             return layout.Repeated(leaf)
-        return replace(leaf, shape=self.shape, optional=self.optional)
+        gaps_as = _GAPS_AS.get(self.stored_dtype, "") if self.optional and not self.shape else ""
+        return replace(leaf, shape=self.shape, optional=self.optional, gaps_as=gaps_as)
 
 
 def kind_of(op: str, params: Mapping[str, Any], inputs: Sequence[Kind]) -> Kind:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.schema.layout import Leaf, Node, Repeated
+from airflow_tfrecord.schema.layout import FLOATS, Leaf, Node, Repeated, leaves
 from airflow_tfrecord.spec.arguments import NAMES
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.scratch import scratch_folder
@@ -98,13 +98,14 @@ def save_model(
     if not inputs:
         raise InvalidSpecError("The transform has no output that is worked out from an input.")
     input_kinds = {name: Kind.of(node) for name, node in inputs.items()}
+    gaps_as = {name: leaf.gaps_as for name, leaf, _ in leaves(graph.layout()) if graph.stores_nan}
 
     def transform(values: dict[str, Values]) -> dict[str, Any]:
         first = next(iter(values.values()))
         count = arrays.count(first.data if first.lengths is None else first.lengths)
         found = evaluator.values(list(outputs.values()), values)
         return {
-            name: _as_tensor(evaluator.for_each_row(node, each, count), kinds[node])
+            name: _as_tensor(evaluator.for_each_row(node, each, count), kinds[node], gaps_as.get(name))
             for (name, node), each in zip(outputs.items(), found, strict=True)
         }
 
@@ -190,9 +191,11 @@ def _from_tensor(tensor: Any, kind: Kind) -> Values:
         return Values(tensor)
     if kind.dtype == "bool":
         return Values(tensor, tf.ones_like(tensor))
-    return Values(
-        tensor, ~tf.math.is_nan(tensor) if kind.dtype == "float64" else tensor != _MISSING[kind.dtype]
-    )
+    return Values(tensor, _is_present(tensor, kind, tensor != _MISSING[kind.dtype]))
+
+
+def _is_present(tensor: Any, kind: Kind, is_given: Any) -> Any:
+    return is_given & ~tf.math.is_nan(tensor) if kind.dtype in FLOATS else is_given
 
 
 def _stored_dtype(node: Node) -> Any:
@@ -223,17 +226,13 @@ def _from_example(ragged: Any, node: Node) -> Values:
     dense = tf.RaggedTensor.from_row_lengths(data, lengths).to_tensor(_MISSING[kind.dtype], shape=[None, 1])[
         :, 0
     ]
-    if kind.dtype == "float64":
-        return _from_tensor(dense, kind)
-    return Values(dense, lengths > 0 if kind.optional else None)
+    return Values(dense, _is_present(dense, kind, lengths > 0) if kind.optional else None)
 
 
-def _as_tensor(values: Values, kind: Kind) -> Any:
+def _as_tensor(values: Values, kind: Kind, gaps_as: str | None) -> Any:
     if kind.shape == (None,):
         return tf.RaggedTensor.from_row_lengths(values.data, values.lengths)
     data = tf.reshape(values.data, [-1, *kind.shape])
-    return (
-        data
-        if values.valid is None
-        else tf.where(values.valid, data, tf.constant(_MISSING[kind.stored_dtype], data.dtype))
-    )
+    data = tf.cast(data, gaps_as) if gaps_as else data
+    missing = np.nan if gaps_as else _MISSING[kind.stored_dtype]
+    return data if values.valid is None else tf.where(values.valid, data, tf.constant(missing, data.dtype))

@@ -49,7 +49,7 @@ def trace(transform: Transform, layout: Group) -> tuple[Graph, dict[str, Any]]:
                 "Give the analyzer a name, and read it from transform.load(path).results."
             )
     ids = {name: column._id for name, column in sorted(outputs.items())}
-    graph = Graph(inputs=layout, nodes=made.nodes, outputs=ids, names=made.names).pruned()
+    graph = Graph(inputs=layout, nodes=made.nodes, outputs=ids, names=made.names, stores_nan=True).pruned()
     return replace(graph, inputs=_with_filled_optional(graph)), made.objects
 
 

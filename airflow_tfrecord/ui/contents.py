@@ -53,7 +53,7 @@ class Contents:
         return {name: feature.type for name, feature in found.features.items()} if found else {}
 
     def dropped(self, split: str) -> int:
-        """Return how many rows the statistics count that are not stored."""
+        """Return how many rows the statistics count that are not stored, as those of release 0.1.0 do."""
         return (
             self.statistics[split].examples - self.examples.get(split, 0) if split in self.statistics else 0
         )

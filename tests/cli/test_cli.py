@@ -33,13 +33,13 @@ def test_build_then_head_inspect_and_verify(project, run):
 
     assert run("head data/shop/1.0.0 -n 2").stdout.splitlines() == [
         '{"id": 0, "kind": "a", "price": null}',
-        '{"id": 1, "kind": "b", "price": 1}',
+        '{"id": 1, "kind": "b", "price": 1.0}',
     ]
     assert len(run("head data/shop/1.0.0").stdout.splitlines()) == 10
     assert len(run("head data/shop/1.0.0 --all").stdout.splitlines()) == 30
     facts = json.loads(run("inspect data/shop/1.0.0 --json").stdout)
     assert facts["splits"]["train"]["shard_lengths"] == [15, 15]
-    assert "optional int64" in run("inspect data/shop/1.0.0").stdout
+    assert "float32" in run("inspect data/shop/1.0.0").stdout
     assert run("verify data/shop/1.0.0").stdout == "OK: 30 examples in 2 shards.\n"
     assert (
         "already published"
@@ -53,7 +53,7 @@ def test_head_prints_valid_json_for_every_kind_of_value(project, run):
     line = run("head data/shop/1.0.0").stdout
     assert json.loads(line) == {
         "b": {"base64": "/w=="},
-        "f": [0.1, "NaN"],
+        "f": [0.1, None],
         "s": [{"a": 1, "t": "é\x1b[2J\x9b"}],
     }
     assert line.strip().isprintable()
@@ -82,10 +82,7 @@ def test_format_follows_from_what_is_there(project, run):
 def test_source_options_reach_the_source(project, run):
     project.file("t.dat", "é;01/02/1970\n".encode("cp1252") * 50)
     options = ["encoding=cp1252", "column_names=a,b", "date_format=%m/%d/%Y"]
-    run(
-        f"{BUILD} --input in/t.dat --ratio a=1 --ratio b=1 --format csv --source-option "
-        + " --source-option ".join(options)
-    )
+    run(f"{BUILD} --split b=in/t.dat --format csv --source-option " + " --source-option ".join(options))
     assert json.loads(run("head data/shop/1.0.0 --split b -n 1").stdout) == {"a": "é", "b": 86_400 * 10**6}
 
 

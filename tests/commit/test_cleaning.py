@@ -21,7 +21,7 @@ def clean(folder, *options):
 
 
 def versions(dataset):
-    return {name.split("/")[0] for name in everything_in(dataset)}
+    return {name.split("/")[0] for name in everything_in(dataset)} - {".lifecycle"}
 
 
 @pytest.fixture
@@ -52,7 +52,9 @@ def test_highest_versions_are_kept_whatever_order_they_were_built_in(site, spec)
     assert everything_in(site.root) == before
     assert clean(dataset, *options) == planned.replace("Would remove", "Removed")
     assert versions(dataset) == {"1.9.0", "1.10.0", "2.0.0"}
-    assert dataset.files().keys() == {".1.9.0.request.json", ".1.10.0.request.json"}
+    assert dataset.files().keys() == {
+        f".{v}.{note}.json" for v in ("1.9.0", "1.10.0") for note in ("request", "files")
+    }
     assert sum(name.endswith(".run") for name in everything_in(site.root / "cache")) == 2
     assert clean(dataset, *options) == "Nothing to remove.\n"
 

@@ -56,7 +56,12 @@ def test_promoted_and_held_versions_outlast_retention_overwriting_and_withdrawal
     assert files_of(one) == before
     assert not hold(three, DAY, "late")
     changes = [(c.action, c.version, c.previous) for c in history_of(shop.folder)]
-    assert changes == [("promote", "2.0.0", None), ("promote", "1.0.0", "2.0.0"), ("hold", "2.0.0", None)]
+    assert changes == [
+        ("promote", "2.0.0", None),
+        ("promote", "1.0.0", "2.0.0"),
+        ("hold", "2.0.0", None),
+        ("remove", "3.0.0", None),
+    ]
 
 
 def test_withdrawn_version_stays_away_until_it_is_restored_or_corrected(shop):

@@ -102,9 +102,9 @@ def test_failed_overwrite_loses_nothing(project, site, spec_of):
 def test_damaged_version_is_mended_only_by_overwrite(project, site, spec_of):
     before = files_of(project.run(spec_of(site, "a")))
     (site.root / "shop/1.0.0/shop-train.tfrecord-00000-of-00002").delete()
-    flip_a_byte(site.root / "shop/1.0.0/features.json")
     with pytest.raises(CorruptDatasetError, match="00000-of-00002"):
         project.run(spec_of(site, "a"))
+    flip_a_byte(site.root / "shop/1.0.0/features.json")
     assert files_of(project.run(spec_of(site, "a", overwrite=True))) == before
 
 

@@ -149,9 +149,9 @@ def test_mask_keeps_its_ids_at_any_depth(project, dtype):
         (F.LabeledImage(labels=999), saved(Image.fromarray(IDS.astype(np.uint16) * 300)), "dtype=np.uint16"),
         (F.Image(shape=(None, None, 1), dtype=np.float32), picture("PNG", "I;16"), "only arrays of floats"),
         (F.Dataset({"a": F.Image()}), [{"a": b"hello"}], "is not an image"),
-        ("image", picture("AVIF"), "is an AVIF image"),
+        ("image", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "is a HEIC image"),
     ],
-    ids=["colour", "deep", "float", "dataset", "avif"],
+    ids=["colour", "deep", "float", "dataset", "heic"],
 )
 def test_image_that_would_read_wrongly_is_refused_by_its_cause(project, connector, data, problem):
     assert problem in project.refusal(project.parquet({"x": [data]}), features={"x": connector})
@@ -179,7 +179,7 @@ def _photo():
 def test_sixteen_bits_get_a_note_whose_declaration_keeps_them(project):
     deep = Image.fromarray(np.array([[300, 40000]], np.uint16))
     source = project.parquet({"x": [saved(deep), saved(deep, "TIFF"), b"bad"]})
-    [note] = project.build(source, features={"x": "image"}, max_bad_records=1).notes
+    [note] = project.build(source, features={"x": F.Image()}, max_bad_records=1).notes
     assert '"x" has 2 images with 16 bits' in note
     assert "Image(shape=(None, None, 1), dtype=np.uint16)" in note
     declared = {"x": F.Image(shape=(None, None, 1), dtype=np.uint16)}

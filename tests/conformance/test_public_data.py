@@ -50,10 +50,10 @@ def test_real_tables_keep_every_cell(project, public_data, name):
         if "text" in kinds[column]:
             return cell.encode()
         if "int64" in kinds[column]:
-            return int(cell) if cell else MISSING_INT
-        return float(np.float32(cell) if cell else np.finfo(np.float32).min)
+            return int(cell)
+        return np.dtype(kinds[column]).type(cell).item() if cell else None
 
-    assert load(dataset) == [
+    assert [{n: None if value != value else value for n, value in row.items()} for row in load(dataset)] == [
         {n: expected(n, cell) for n, cell in row.items()} for row in read_csv(public_data / name)
     ]
     assert any("text" not in kind for kind in kinds.values())
@@ -70,7 +70,7 @@ def comparable(value, kind=None):
     if isinstance(value, datetime):
         return (value.replace(tzinfo=UTC) - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
     if isinstance(value, float | Decimal):
-        return "NaN" if math.isnan(value) else float(str(np.float32(value)))
+        return None if math.isnan(value) else float(str(np.float32(value)))
     return value.decode() if isinstance(value, bytes) else value
 
 
@@ -151,7 +151,6 @@ def test_tfx_and_scio_output_keeps_its_values(project, public_data, name, compre
     dataset = project.ordered(sources.TFRecord(public_data / name, allow_missing_shards=count == 3750))
     rows = load(dataset)
     assert len(rows) == count
-    absent = ([MISSING_INT], [b""], [float(np.finfo(np.float32).min)], [])
     records = tf.data.TFRecordDataset(sorted(map(str, (public_data / name).iterdir())), compression)
     for row, record in zip(rows, records.as_numpy_iterator(), strict=True):
         features = tf.train.Example.FromString(record).features.feature
@@ -159,14 +158,15 @@ def test_tfx_and_scio_output_keeps_its_values(project, public_data, name, compre
         for column, value in row.items():
             kind = features[column].WhichOneof("kind")
             values = list(getattr(features[column], kind).value) if kind else []
-            assert (value if isinstance(value, list) else [value]) in ([values] if values else absent)
+            found = value if isinstance(value, list) else [value]
+            assert found == values if values else found in ([b""], []) or math.isnan(value)
 
 
 def test_incomplete_sets_and_sequence_examples_are_refused(project, public_data):
     message = project.refusal(
         sources.TFRecord(public_data / "tfrecord_scio/tf-records-taxi"), MissingInputError
     )
-    assert "part-00001-of-00004.tfrecords.gz" in message
+    assert "belongs to: 00001, 00002, 00003" in message
     assert "SequenceExample" in project.refusal(
         sources.TFRecord(public_data / "tfrecord_tfx/sequence_example")
     )

@@ -12,7 +12,7 @@ from airflow_tfrecord import sources
 from airflow_tfrecord.shuffle import buckets
 from airflow_tfrecord.shuffle.shards import shard_count, shard_lengths
 from airflow_tfrecord.sources.parquet import dividing, reading
-from tests.support.building import MISSING_INT, Project, load
+from tests.support.building import Project, load
 from tests.support.reference import assert_same_as_tfds
 from tests.support.stages import use_budget
 
@@ -135,7 +135,7 @@ def test_stock_load_reads_names_configs_versions_and_slices(project):
         assert [int(row["id"]) for row in tenth] == stored[:20]
         assert (info.full_name, info.description) == ("shop/small/1.10.0", "Sales.")
     assert sorted(stored) == list(range(200)) != stored
-    assert {row["id"]: row["n"] for row in load(dataset)}[0] == MISSING_INT
+    assert np.isnan({row["id"]: row["n"] for row in load(dataset)}[0])
     ours, theirs = dataset.splits["train"].to_tfds(), info.splits["train"]
     assert ours.to_proto() == theirs.to_proto()
 

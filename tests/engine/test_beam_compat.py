@@ -13,20 +13,18 @@ from airflow_tfrecord.engine import beam_compat
 from airflow_tfrecord.engine.engine import Engine, Job
 
 
-def test_forked_workers_serve_a_runner_that_listens_on_loopback_and_has_no_connectors(tmp_path):
+def test_forked_workers_serve_a_runner_that_has_no_port_and_has_no_connectors(tmp_path):
     def look_around(name):
         runner = psutil.Process(os.getppid())
         hosts = {each.laddr.ip for each in runner.net_connections() if each.status == psutil.CONN_LISTEN}
         is_forked = psutil.Process().cmdline() == runner.cmdline()
         # Python itself may load the empty namespace "google.cloud" as it starts.
         loaded = set(beam_compat.CONNECTOR_LIBRARIES) & set(sys.modules) - {"google.cloud"}
-        (tmp_path / name).write_text(
-            f"{ {host.removeprefix('::ffff:') for host in hosts} } {is_forked} {loaded}"
-        )
+        (tmp_path / name).write_text(f"{hosts} {is_forked} {loaded}")
 
     with Engine(2) as engine:
         engine.run(Job("Looking", look_around, ["seen"], [1]))
-    assert (tmp_path / "seen").read_text() == "{'127.0.0.1'} True set()"
+    assert (tmp_path / "seen").read_text() == "set() True set()"
 
 
 def test_beam_pickles_with_the_cloudpickle_that_is_told_what_to_send_by_value(monkeypatch):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -73,11 +74,15 @@ def test_killed_worker_or_runner_fails_the_build_instead_of_hanging_it(stuck, vi
     wait_until(lambda: not any(map(is_running, family)), 20)
 
 
-def test_runner_listens_on_loopback_only(stuck):
-    _, family = stuck
-    addresses = [c.laddr.ip for process in family for c in process.net_connections() if c.status == "LISTEN"]
-    assert addresses
-    assert {address.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
+def test_runner_listens_only_in_a_private_folder_that_ends_with_the_build(stuck):
+    launcher, family = stuck
+    assert [each for process in family for each in process.net_connections("inet")] == []
+    paths = {each.laddr for process in family for each in process.net_connections("unix") if each.laddr}
+    [folder] = {Path(path).parent for path in paths}
+    assert folder.stat().st_mode & 0o777 == 0o700
+    launcher.send_signal(signal.SIGINT)
+    launcher.wait(20)
+    assert not folder.exists()
 
 
 def test_kill_ends_the_running_job_and_refuses_the_next(tmp_path):

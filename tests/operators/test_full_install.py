@@ -112,7 +112,7 @@ def test_crash_can_be_retried(work, message):
     ("python", "release", "message"),
     [
         ("nowhere/python", None, "cannot be run"),
-        ("true", None, "has no full install"),
+        ("true", "99.0", "has no full install"),
         (sys.executable, "99.0", "which has airflow-tfrecord 0"),
         ("", None, "has only airflow-tfrecord-slim"),
     ],

@@ -88,3 +88,18 @@ def test_second_dag_that_writes_a_dataset_is_warned_of_the_first(project, caplog
         Run(dag).all()
     [warning] = [text for text in caplog.messages if "also writes" in text]
     assert f'The DAG "ours" also writes to {project.data_dir}/shop, where it published 2.0.0' in warning
+
+
+@pytest.mark.parametrize(
+    ("rollback", "version"), [(False, "10.0.0"), (True, "9.0.0"), ("{{ 1 > 0 }}", "9.0.0")]
+)
+def test_alias_moves_to_a_lower_version_only_with_rollback(project, rollback, version):
+    shop = Shop(project, Location(str(project.data_dir)))
+    promote(shop.add("10.0.0").url, alias="production")
+    with DAG("shop") as dag:
+        PromoteDatasetOperator(
+            task_id="it", path=shop.add("9.0.0").url, alias="production", rollback=rollback
+        )
+    result = (run := Run(dag)).task("it")
+    assert result["path"] == shop.latest("production") == (shop.folder / version).url
+    assert result["changed"] == bool(run.events) == bool(rollback)

@@ -62,6 +62,7 @@ def store(target):
         xcoms = run.all() | {"event": run.events[0][1]}
         (folder / "xcoms.json").write_text(json.dumps(xcoms, indent=1).replace(temporary, ROOT) + "\n")
         build(spec_in(folder, "scaled", transform=scaled, file_format="parquet", cache_dir=folder / "cache"))
+        build(spec_in(folder, "filled", fill={"distance": 0}))
         export(source=sources.CSV(folder / "trips.csv"), output=folder / "export", compression="gzip")
         store_history(folder)
         for sealed in (folder / "cache").rglob("*.json"):

@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from airflow_tfrecord import RecordReader, SplitInfo, build, transform
+from airflow_tfrecord import RecordReader, SplitInfo, build, load_tf_dataset, sources, transform
 from airflow_tfrecord.catalog.origin import origin_of
 from airflow_tfrecord.cli import main
+from airflow_tfrecord.errors import VersionExistsError
 from airflow_tfrecord.staging import results
 from airflow_tfrecord.storage.location import Location
 from tests.released.store import ROOT, moved, scaled, spec_in
-from tests.support.building import files_of
+from tests.support.building import files_of, load
 from tests.support.dag_run import Run, grouped
 
 SAMPLES = sorted(Path(__file__).with_name("formats").iterdir())
@@ -53,10 +54,25 @@ def test_versions_and_the_export_open(stored):
     assert origin_of(Location(str(plain)), content).dag_id == "grouped"
 
 
-def test_same_spec_finds_its_version_unchanged(stored):
+def test_same_spec_is_refused_where_the_rules_have_changed(stored):
     before = files_of(stored / "data/plain/1.0.0")
-    assert not build(spec_in(stored, "plain", index=True)).changed
+    with pytest.raises(VersionExistsError, match="the rules have changed"):
+        build(spec_in(stored, "plain", index=True))
     assert files_of(stored / "data/plain/1.0.0") == before
+
+
+@pytest.mark.parametrize(
+    "stored", [path for path in SAMPLES if (path / "data/filled").exists()], indirect=True
+)
+def test_same_spec_finds_its_version_unchanged_where_they_have_not(stored):
+    assert not build(spec_in(stored, "filled", fill={"distance": 0})).changed
+
+
+def test_absent_float_reads_as_nan_and_is_stored_so_in_a_derived_version(stored, project):
+    plain = stored / "data/plain/1.0.0"
+    derived = project.build(sources.Dataset(plain))
+    for rows in (RecordReader(plain, decode=True), load_tf_dataset(plain).as_numpy_iterator(), load(derived)):
+        assert sorted(str(row["distance"]) for row in rows) == ["12.0", "3.5", "nan"]
 
 
 def test_cache_is_kept_while_its_version_is_and_is_never_used(stored, caplog):

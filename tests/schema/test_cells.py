@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.dates import parse_dates
-from tests.support.building import MISSING_INT, load, types
+from tests.support.building import load, types
 
 pytestmark = pytest.mark.engine("in_process")
 
@@ -34,15 +34,22 @@ def cells(project, values, delimiter=",", **options):
         (["192.168.100.200"], "text", ["192.168.100.200"]),
         (["1.2.10", "1.3.11"], "text", ["1.2.10", "1.3.11"]),
         ([" a ", ""], "optional text", [" a ", None]),
+        (["$5", "$1,234.50", "($2)", "-$0.25"], "float32", [5, 1234.5, -2, -0.25]),
+        (["5 €", "1.200,50 €"], "float32", [5, 1200.5]),
+        (["R$ 5", "R$ 7"], "int64", [5, 7]),
+        (["$5", "€5"], "text", ["$5", "€5"]),
+        (["5%", "7%"], "text", ["5%", "7%"]),
+        (["1.5", "#DIV/0!", "#VALUE!", "#REF!"], "float32", [1.5, None, None, None]),
+        (["1e-50", "0.5"], "float64", [1e-50, 0.5]),
         (["1", "true"], "text", ["1", "true"]),
-        (["1", "0", ""], "optional int64", [1, 0, None]),
-        ([" 12 ", "+3", "-4", "N/A", " "], "optional int64", [12, 3, -4, None, None]),
+        (["1", "0", ""], "float32", [1, 0, None]),
+        ([" 12 ", "+3", "-4", "N/A", " "], "float32", [12, 3, -4, None, None]),
         (["1,234,567", "1,000"], "int64", [1234567, 1000]),
         (["9223372036854775807", "-9223372036854775808"], "int64", [2**63 - 1, -(2**63)]),
         (["18446744073709551615", "1"], "uint64", [2**64 - 1, 1]),
         (["18446744073709551616", "1"], "text", ["18446744073709551616", "1"]),
         (["18446744073709551615", "-1"], "text", ["18446744073709551615", "-1"]),
-        (["1.5", "2", "NaN", "-inf", ".25"], "optional float32", [1.5, 2, None, "-Infinity", 0.25]),
+        (["1.5", "2", "NaN", "-inf", ".25"], "float32", [1.5, 2, None, "-Infinity", 0.25]),
         (
             ["\u22127.75", "\uff11\uff12", "(1.50)", "2.25-", "1\u202f000.5"],
             "float32",
@@ -57,8 +64,8 @@ def cells(project, values, delimiter=",", **options):
         (["1.234"], "float32", [1.234]),
         (["1,5", "1.234,5", "1.000"], "float32", [1.5, 1234.5, 1000]),
         (["1,234.5", "1'000"], "float32", [1234.5, 1000]),
-        (["0.1", "16777217", ""], "optional float64", [0.1, 16777217, None]),
-        (["TRUE", "false", "True", "NA"], "optional bool", [True, False, True, None]),
+        (["0.1", "16777217", ""], "float64", [0.1, 16777217, None]),
+        (["TRUE", "false", "True", "NA"], "float32", [1, 0, 1, None]),
         (["2024-02-29", "NA"], "optional timestamp", [micros(2024, 2, 29), None]),
         (["2024-02-30"], "text", ["2024-02-30"]),
         (
@@ -80,7 +87,7 @@ def cells(project, values, delimiter=",", **options):
     ],
 )
 def test_column_gets_the_one_type_that_loses_nothing(project, values, kind, expected):
-    assert project.column(cells(project, values)) == (kind.replace("optional float64", "float64"), expected)
+    assert project.column(cells(project, values)) == (kind, expected)
 
 
 def test_one_float_after_many_whole_numbers_makes_the_column_numeric(project):
@@ -88,11 +95,7 @@ def test_one_float_after_many_whole_numbers_makes_the_column_numeric(project):
     dataset = project.ordered(source)
     assert types(dataset) == {"x": "float32"}
     assert load(dataset, "train[-2:]") == [{"x": 199_999}, {"x": 100_000}]
-    assert dataset.notes[0].startswith("Stored as float32")
-
-
-def test_blank_integer_is_missing_and_not_zero_for_the_reader(project):
-    assert [row["x"] for row in load(project.ordered(cells(project, ["1", "0", ""])))] == [1, 0, MISSING_INT]
+    assert dataset.notes == []
 
 
 @pytest.mark.parametrize(
@@ -111,16 +114,6 @@ def test_ambiguous_cell_names_the_option_that_settles_it(project, values, delimi
     assert values[0] in message
     assert next(iter(option)) in message
     assert project.column(cells(project, values, delimiter, **option))[1] == expected
-
-
-@pytest.mark.parametrize(
-    "values",
-    [["1", "2", "Total"], ["$5", "$6.50"], ["-€ 5"], ["5%"], ["+7 kg"], ["2024-01-31", "soon"]],
-)
-def test_column_that_is_almost_typed_is_noted_with_the_cause(project, values):
-    [note] = project.build(cells(project, values)).notes
-    assert note.startswith("Stored as text")
-    assert any(f'x ("{value}")' in note for value in values)
 
 
 def test_dates_that_contradict_each_other_are_refused(project):
@@ -185,3 +178,26 @@ def test_declared_type_wins(project, declared, values, expected):
 def test_any_moment_is_read_back_from_its_spelling(moment, spelling):
     day_first, _ = parse_dates(pa.array([moment.strftime(spelling)]), None)
     assert day_first.to_pylist() == [micros(*moment.timetuple()[:6], moment.microsecond)]
+
+
+@pytest.mark.parametrize("usual", ["7", "2.5", "$5", "2024-01-31", "true"])
+def test_a_few_other_cells_stop_the_build_until_the_user_says_what_they_are(project, usual):
+    values = [*[usual] * 40, "oops", "oops"]
+    message = project.refusal(cells(project, values))
+    assert ('but for 2 cells, such as "oops"' in message, "\n" in message) == (True, False)
+    assert project.column(cells(project, values, null_values=["oops"]))[1][-1] is None
+    assert project.column(cells(project, values), features={"x": "text"})[1] == values
+
+
+@pytest.mark.parametrize("values", [["1", "2", "3", "A1", "B2"], [*["01234"] * 9, "SW1A"]])
+def test_codes_of_which_many_are_digits_are_text(project, values):
+    assert project.column(cells(project, values)) == ("text", values)
+
+
+def test_times_of_which_only_some_have_a_zone_are_a_doubt(project):
+    source = cells(project, ["2026-01-01T12:00:00+09:00", "2026-01-01T12:00:00"])
+    assert 'accept=["mixed_zones"]' in project.refusal(source)
+    assert project.column(source, accept=["mixed_zones"])[1] == [
+        micros(2026, 1, 1, 3),
+        micros(2026, 1, 1, 12),
+    ]

@@ -7,7 +7,7 @@ import tensorflow_datasets as tfds
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError
-from tests.support.building import load
+from tests.support.building import files_of, load
 
 pytestmark = pytest.mark.engine("in_process")
 
@@ -62,12 +62,6 @@ def test_whole_numbers_in_lists_and_structs_are_their_own_ids(project):
     assert ids(project.ordered(source, features=LABEL)) == [{"tags": [10, 2]}, {"tags": [1]}]
 
 
-def test_doubles_that_already_were_their_own_ids_keep_their_names(project):
-    dataset = project.ordered(project.parquet({"x": [1.0, 0.0]}), features=LABEL)
-    assert ids(dataset) == [1, 0]
-    assert "x.labels.txt" in {path.name for path in (project.data_dir / "shop" / "1.0.0").iterdir()}
-
-
 @pytest.mark.parametrize(
     ("train", "test"),
     [([0, 1, 1], [-1, -1]), ([0.0, 1.0, 1.0], [-1.0, None]), (["a", "b", "b"], ["-1", "-1"])],
@@ -81,20 +75,6 @@ def test_split_of_nothing_but_minus_one_is_unlabelled(project, train, test):
 def test_fill_of_minus_one_leaves_the_ids_alone(project):
     source = project.parquet({"x": [0.0, None, 2.0]})
     assert ids(project.ordered(source, features=LABEL, fill={"x": -1})) == [0, -1, 2]
-
-
-@pytest.mark.parametrize(
-    ("values", "expected", "note"),
-    [
-        ([-1, 0, 1], [0, 1, 2], '-1 is a class like the others: "-1" is 0, "0" is 1, "1" is 2.'),
-        (["1", "2", "10"], [0, 2, 1], 'names as text: "1" is 0, "10" is 1, "2" is 2.'),
-        (["Cat", "cat", "dog"], [0, 1, 2], 'differ only in letter case or spelling: "Cat" and "cat".'),
-    ],
-)
-def test_ids_that_may_surprise_are_kept_and_explained(project, values, expected, note):
-    dataset = project.ordered(project.parquet({"x": values}), features=LABEL)
-    assert ids(dataset) == expected
-    assert note in "".join(dataset.notes)
 
 
 def test_minus_one_beside_one_alone_is_a_class(project):
@@ -142,14 +122,39 @@ def test_label_with_a_name_too_long_for_a_file_is_refused(project):
     assert "too long" in project.refusal(source, InvalidSpecError, features={"x" * 300: "label"})
 
 
+@pytest.mark.parametrize("values", [[1, 0, 10], [1.0, 0.0, 10.0], ["1", "0", "10"]])
+def test_digits_in_a_column_of_text_are_their_own_ids_too(project, values):
+    dataset = project.ordered(project.parquet({"x": values}), features=LABEL)
+    assert (ids(dataset), dataset.notes) == ([1, 0, 10], [])
+
+
 @pytest.mark.parametrize(
-    ("cells", "expected", "note"),
+    ("values", "doubt"), [([-1, 0, 1], "minus_one_class"), (["Cat", "cat", "dog"], "similar_classes")]
+)
+def test_classes_that_look_like_a_mistake_are_a_doubt(project, values, doubt):
+    source = project.parquet({"x": values})
+    assert f"--accept {doubt}" in project.refusal(source, features=LABEL)
+    dataset = project.ordered(source, features=LABEL, accept=[doubt])
+    assert ids(dataset) == [0, 1, 2]
+    assert json.loads(files_of(dataset)["manifest.json"])["settings"]["accept"] == [doubt]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
     [
-        (["3.1", "3.10", "3.9"], [0, 1, 2], 'spelling: "3.1" and "3.10".'),
-        (["true", "false", "None"], [2, 1, 0], '"None" is a class.'),
+        (["3.1", "3.10", "3.9"], [0, 1, 2]),
+        (["true", "false", "None"], [2, 1, 0]),
+        (["cat", "NULL", "\\N", "NA", "dog"], [0, -1, -1, -1, 1]),
+        (["EU", "NA", "SA"], [0, 1, 2]),
     ],
 )
-def test_cells_that_may_be_classes_of_their_own_stay_so_with_a_note(project, cells, expected, note):
-    dataset = project.ordered(csv_files(project, cells), features=LABEL)
-    assert ids(dataset) == expected
-    assert note in "".join(dataset.notes)
+def test_word_is_no_label_only_if_no_class_could_be_called_so(project, cells, expected):
+    assert ids(project.ordered(csv_files(project, cells), features=LABEL)) == expected
+
+
+def test_sources_that_share_no_class_are_a_doubt(project):
+    train, test = project.csv("x\ncat\ndog\n", "a.csv"), project.csv("x\ncats\ndogs\n", "b.csv")
+    assert "disjoint_classes" in project.refusal(splits={"train": train, "test": test}, features=LABEL)
+    assert "disjoint_classes" in project.refusal(sources.Concat([train, test]), features=LABEL)
+    one_each = [project.csv(f"x\n{name}\n", f"{name}.csv") for name in ("cat", "dog")]
+    assert ids(project.ordered(sources.Concat(one_each), features=LABEL)) == [0, 1]

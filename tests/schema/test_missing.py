@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from airflow_tfrecord import RecordReader, sources
-from tests.support.building import MISSING_INT, load
+from airflow_tfrecord import Checks, RecordReader, load_tf_dataset, sources, steps
+from airflow_tfrecord.errors import CheckFailedError
+from airflow_tfrecord.records.parsing import parse_example
+from tests.support.building import MISSING_INT, load, types
 
 pytestmark = pytest.mark.engine("in_process")
 
@@ -34,9 +36,9 @@ def two_files(project, first, second):
     ("value", "kind", "missing"),
     [
         ("late", "optional text", None),
-        (True, "optional bool", None),
+        (True, "float32", None),
         (["a"], "list of text", []),
-        ({"a": 1}, "{a: optional int64}", {"a": None}),
+        ({"a": 1}, "{a: float32}", {"a": None}),
     ],
     ids=["text", "bool", "list", "struct"],
 )
@@ -45,10 +47,7 @@ def test_column_without_values_has_no_say_against_those_with_values(project, bla
 
 
 def test_column_without_values_keeps_its_say_where_it_fits(project):
-    assert project.column(two_files(project, pa.nulls(1, pa.float64()), [3])) == (
-        "optional float32",
-        [None, 3],
-    )
+    assert project.column(two_files(project, pa.nulls(1, pa.float64()), [3])) == ("float32", [None, 3])
 
 
 def test_labels_beside_a_file_without_any_are_their_own_ids(project):
@@ -82,29 +81,44 @@ def test_null_in_a_list_of_structs_gives_a_fill_that_works(project, value):
     )
 
 
-def test_summary_says_what_each_reader_gives_for_a_missing_value(project):
-    columns = {
-        "n": [1, None],
-        "f": [0.5, None],
-        "exact": [1e9, None],
-        "t": ["a", None],
-        "kind": ["a", None],
-        "b": [True, None],
-    }
-    source = project.parquet({**columns, "filled": [1, None], "whole": [1, 2]})
+def test_every_reader_gives_nan_for_a_missing_number(project):
+    numbers = {"n": [1, None], "large": [2**24 + 1, None], "f": [0.5, None], "b": [True, None]}
+    source = project.parquet({**numbers, "t": ["a", None], "kind": ["a", None], "filled": [1, None]})
     dataset = project.ordered(source, features={"kind": "label"}, fill={"filled": 0}, index=True)
-    assert dataset.notes[-1] == (
-        "Some features are optional. In tf.data a missing value reads as False (b), NaN (exact), "
-        'the lowest float32 (f), -1 (kind), the lowest int64 (n), b"" (t). In tfds.data_source and '
-        "RecordReader it is None, except for -1 and NaN. Set fill to store a value instead."
-    )
-    streamed, indexed = load(dataset)[1], RecordReader(dataset.path, decode=True)[1]
-    assert [streamed[name] for name in ("b", "f", "kind", "n", "t")] == [
-        False,
-        np.finfo("f").min,
-        -1,
-        MISSING_INT,
-        b"",
+    ours = list(load_tf_dataset(dataset.path).as_numpy_iterator())
+    for first, second in (load(dataset), RecordReader(dataset.path, decode=True), ours):
+        assert [first[name] for name in numbers] == [1, 2**24 + 1, 0.5, 1]
+        assert np.isnan([second[name] for name in numbers]).all()
+        assert (second["kind"], second["filled"], second["t"] or None) == (-1, 0, None)
+    assert types(dataset).items() >= {"n": "float32", "large": "float64", "filled": "int64"}.items()
+    assert [note.partition(". ")[0] for note in dataset.notes] == [
+        "Stored as floats, with NaN for a missing value: 3 columns (b, large, n)"
     ]
-    assert [indexed[name] for name in ("b", "f", "kind", "n", "t")] == [None, None, -1, None, None]
-    assert np.isnan([streamed["exact"], indexed["exact"]]).all()
+
+
+@pytest.mark.parametrize(("value", "features"), [(2**53 + 1, {}), (7, {"x": "int64"})])
+def test_integers_stay_optional_if_no_float_holds_them_or_is_wanted(project, value, features):
+    dataset = project.ordered(project.parquet({"x": [value, None]}), features=features)
+    assert [row["x"] for row in load(dataset)] == [value, MISSING_INT]
+    clashing = project.parquet({"x": [value, None, MISSING_INT]})
+    assert "both gaps and the value -2**63" in project.refusal(clashing, features=features)
+
+
+def test_gap_in_a_declared_boolean_is_a_bad_record(project):
+    assert "is missing" in project.refusal(project.parquet({"x": [True, None]}), features={"x": "bool"})
+
+
+def test_nan_is_a_gap_in_fill_expressions_and_checks(project):
+    table = {"x": [1.0, float("nan"), None]}
+    assert project.column(project.parquet(table), fill={"x": 0})[1] == [1, 0, 0]
+    assert project.column(project.parquet(table, steps=[steps.Where("x IS NOT NULL")]))[1] == [1]
+    checks = Checks(max_missing=0.5)
+    assert "found 66.7%" in project.refusal(project.parquet(table), CheckFailedError, checks=checks)
+
+
+def test_export_leaves_a_missing_value_out(project):
+    written = project.export(
+        source=project.parquet({"x": [1, None], "y": [1, 2]}), output=project.folder / "out"
+    )
+    records = load_tf_dataset(written.path, decode=False).as_numpy_iterator()
+    assert [sorted(parse_example(record)) for record in records] == [["x", "y"], ["y"]]

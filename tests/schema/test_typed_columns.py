@@ -17,6 +17,7 @@ from tests.support.building import MISSING_INT, head, load, types
 
 pytestmark = pytest.mark.engine("in_process")
 
+NAN = pytest.approx(float("nan"), nan_ok=True)
 POINT = pa.struct({"x": pa.int64(), "tag": pa.string()})
 # Each column, the feature that it becomes, and what the reader sees.
 COLUMNS = {
@@ -25,13 +26,13 @@ COLUMNS = {
     "huge": (pa.array([2**64 - 1, None, 1], pa.uint64()), "optional uint64", [2**64 - 1, 0, 1]),
     "float": (
         pa.array([0.5, None, -(2.0**24)]),
-        "optional float32",
-        [0.5, np.finfo(np.float32).min, -(2**24)],
+        "float32",
+        [0.5, NAN, -(2**24)],
     ),
     "exact": (pa.array([0.1, 16777217.0, 1e300]), "float64", [0.1, 16777217.0, 1e300]),
     "exacts": (pa.array([[0.1, 1e300], [], None]), "list of float64", [[0.1, 1e300], [], []]),
     "decimal": (pa.array([Decimal("1.25")] * 3), "float32", [1.25] * 3),
-    "bool": (pa.array([True, None, False]), "optional bool", [True, False, False]),
+    "bool": (pa.array([True, None, False]), "float32", [1, NAN, 0]),
     "text": (pa.array(["é", None, ""]), "optional text", ["é".encode(), b"", b""]),
     "view": (pa.array(["a", "b", "c"], pa.string_view()), "text", [b"a", b"b", b"c"]),
     "category": (pa.array(["a", None, "a"]).dictionary_encode(), "optional text", [b"a", b"", b"a"]),
@@ -55,8 +56,8 @@ COLUMNS = {
     ),
     "struct": (
         pa.array([{"x": 1, "tag": "a"}, None, {"x": 3, "tag": "c"}], POINT),
-        "{tag: optional text, x: optional int64}",
-        [{"x": 1, "tag": b"a"}, {"x": MISSING_INT, "tag": b""}, {"x": 3, "tag": b"c"}],
+        "{tag: optional text, x: float32}",
+        [{"x": 1, "tag": b"a"}, {"x": NAN, "tag": b""}, {"x": 3, "tag": b"c"}],
     ),
     "structs": (
         pa.array([[{"x": 1, "tag": "a"}], [], None], pa.list_(POINT)),
@@ -77,7 +78,7 @@ def test_each_parquet_type_reads_back_through_stock_tfds(project):
     assert {name: [row[name] for row in rows] for name in COLUMNS} == {n: c[2] for n, c in COLUMNS.items()}
     assert types(dataset) == {name: kind for name, (_, kind, _) in COLUMNS.items()}
     assert "1970" in tfds.builder_from_directory(dataset.path).info.features["moment"].doc.desc
-    assert [note.rpartition(": ")[2] for note in dataset.notes[:2]] == ["exact, exacts.", "decimal, float."]
+    assert dataset.notes[0].endswith("2 columns (exact, exacts).")
 
 
 def test_missing_exact_float_is_nan(project):
@@ -98,7 +99,7 @@ def test_schema_comes_from_all_files_and_splits_in_any_order(project, order):
     project.parquet({"n": [1.5], "big": [1.0]}, f"t/{order[1]}.parquet")
     splits = {"train": sources.Parquet(project.folder / "in/t"), "test": project.csv("n,big\nNA,20000000\n")}
     assert types(project.build(splits=splits)) == {
-        "n": "optional float32",
+        "n": "float32",
         "only_here": "optional text",
         "big": "float64",
     }

@@ -5,6 +5,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.shuffle.shards import TO_THE_END, shard_count, shard_lengths, slice_buckets
 from airflow_tfrecord.sources.rows import Rows
@@ -49,7 +50,7 @@ def test_shard_size_counts_framing_and_never_makes_an_empty_shard():
 def test_every_key_is_in_exactly_one_split(ratios):
     keys = pa.array(range(300))
     rows = Rows.of_columns({}, Spelling(), range(len(keys)), keys)
-    found = Assigner(sorted(ratios), ratios, None, {}).assign(rows, Strata())
+    found = Assigner(sorted(ratios), ratios, None, {}, Group({})).assign(rows, Strata())
     for key, index in zip(keys.to_pylist(), found, strict=True):
         draw = int(hashlib.md5(f"ratio:{key}".encode()).hexdigest()[:16], 16) / 2**64
         shares = np.cumsum([0, *(ratios[name] for name in sorted(ratios))]) / sum(ratios.values())

@@ -8,7 +8,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from airflow_tfrecord import build, load_spec, sources, steps
-from airflow_tfrecord.errors import MissingInputError
+from airflow_tfrecord.errors import BadInputError, MissingInputError
 from tests.support.building import files_of, load
 from tests.support.images import marked, marked_box, picture
 
@@ -69,7 +69,7 @@ def test_box_lies_on_its_object_in_a_rotated_photo(project, is_upright, is_resiz
         project, [image(1, *drawn_on.size)], [box(1, [xmin, ymin, xmax - xmin, ymax - ymin])], data, steps=own
     )
     [row] = load(project.build(source))
-    assert np.shape(row["image"]) == ((20, 10, 3) if is_resized else (20, 40, 3))
+    assert np.shape(row["image"]) == ((20, 10, 3) if is_resized else (40, 20, 3))
     np.testing.assert_allclose(row["objects"]["bbox"], [marked_box(row["image"])], atol=1e-6)
 
 
@@ -82,7 +82,7 @@ def test_broken_samples_are_bad_records_that_name_their_files(project):
     dataset = project.build(source, max_bad_records=6)
     records = list(map(json.loads, files_of(dataset)["bad_records.jsonl"].splitlines()))
     assert [record["place"] for record in records] == [f"{n}.png" for n in range(1, 7)]
-    causes = ["does not exist", "not an image", "category_id", "not [x, y", "lies outside", "one of 6 by 8"]
+    causes = ["does not exist", "not an image", "category_id", "not an x", "lies outside", "one of 6 by 8"]
     assert all(cause in record["reason"] for cause, record in zip(causes, records, strict=True))
     assert load(dataset)[0]["objects"]["bbox"] == [[0, 0, 0.5, 1]]
     assert dataset.notes[0] == "train: Cut 1 boxes that reach past the edge of their image."
@@ -126,22 +126,23 @@ def test_boxes_that_a_map_renames_are_refused_unless_they_are_turned_first(proje
     assert "Put Resize first" in project.refusal(coco(project, *given, steps=[rename, resize]))
 
 
-def test_nearly_square_photo_is_told_by_its_sides_and_an_unclear_one_is_counted(project):
-    def built(size, orientation):
+def test_nearly_square_photo_is_told_by_its_sides_and_an_unclear_one_is_a_doubt(project):
+    def built(size, orientation, **settings):
         exif, file = Image.Exif(), io.BytesIO()
         exif[274] = orientation
         Image.new("RGB", (199, 198)).save(file, "PNG", exif=exif)
         source = coco(project, [image(1, *size)], [box(1, [0, 0, size[0] / 2, size[1] / 4])], file.getvalue())
-        dataset = project.build(source)
-        return load(dataset)[0]["objects"]["bbox"], any("mirrors 1 images" in note for note in dataset.notes)
+        return load(project.build(source, **settings))[0]["objects"]["bbox"]
 
-    assert built((198, 199), 6) == ([[0.5, 0, 1, 0.25]], False)
-    assert built((199, 198), 6) == ([[0, 0, 0.25, 0.5]], False)
-    assert built((199, 198), 3) == ([[0, 0, 0.25, 0.5]], True)
+    assert built((198, 199), 6) == [[0, 0, 0.25, 0.5]]
+    assert built((199, 198), 6) == [[0, 0.75, 0.5, 1]]
+    with pytest.raises(BadInputError, match="box_orientation"):
+        built((199, 198), 3)
+    assert built((199, 198), 3, accept=["box_orientation"]) == [[0.75, 0.5, 1, 1]]
 
 
 def test_box_that_is_no_number_is_a_bad_record(project):
-    assert "not [x, y" in project.refusal(coco(project, [image(1)], [box(1, [0, 0, "nan", 1])]))
+    assert "not an x" in project.refusal(coco(project, [image(1)], [box(1, [0, 0, "nan", 1])]))
 
 
 @pytest.mark.parametrize("width", ["nan", "inf"])

@@ -25,7 +25,7 @@ def test_bytes_are_those_of_one_file_with_all_rows(project):
 
 def test_rows_without_a_key_keep_their_order_even_if_their_files_have_one_name(project):
     first, second = project.csv("x\n2\n1\n", "a/part.csv"), project.csv("x\n0\n", "b/part.csv")
-    source = sources.Concat([first, second, first])
+    source = sources.Concat([first, second, project.csv("x\n2\n1\n", "c/part.csv")])
     assert project.column(source)[1] == [2, 1, 0, 2, 1]
     assert project.build(source, cache_dir=project.folder / "cache").splits["train"].num_examples == 5
 
@@ -33,7 +33,9 @@ def test_rows_without_a_key_keep_their_order_even_if_their_files_have_one_name(p
 def test_nested_sources_keep_their_rows_apart(project):
     same = project.csv("x\n1\n")
     source = sources.Concat([sources.Concat([same, same]), same, sources.Concat([same, same])])
-    assert project.build(source, on_duplicate="first").splits["train"].num_examples == 5
+    assert (
+        project.build(source, on_duplicate="first", accept=["shared_files"]).splits["train"].num_examples == 5
+    )
 
 
 def test_generators_and_tables_go_together(project):
@@ -72,7 +74,8 @@ def test_wrong_argument_is_refused_at_once(given, options):
 
 def test_yaml_and_templates_reach_the_sources_within(project):
     project.csv("x\n1\n")
-    text = "{kind: concat, sources: [{kind: csv, path: '{{ file }}'}, {kind: csv, path: table.csv}]}"
+    project.csv("x\n1\n", "other.csv")
+    text = "{kind: concat, sources: [{kind: csv, path: '{{ file }}'}, {kind: csv, path: other.csv}]}"
     spec = load_spec(
         project.file("a.yaml", f"name: a\nversion: 1.0.0\ndata_dir: out\nsplits: {{train: {text}}}")
     )

@@ -88,9 +88,10 @@ def test_other_encodings_need_the_option_and_the_error_says_so(project, encoding
     assert project.rows(project.csv(CLEAN.encode(encoding), encoding=encoding)) == ROWS
 
 
-def test_space_is_part_of_the_delimiter_only_if_it_follows_every_one(project):
+def test_space_is_part_of_the_delimiter_only_if_the_header_has_it_too(project):
     assert project.column(project.csv('n, x\n1, a\n2, "b, c"\n3,  d\n'))[1] == ["a", "b, c", " d"]
-    assert project.column(project.csv("n, x\n1, a\n2,b\n"))[1] == [" a", "b"]
+    assert project.column(project.csv("n, x\n1, a\n2,b\n"))[1] == ["a", "b"]
+    assert project.column(project.csv("n,x\n1, a\n2, b\n"))[1] == [" a", " b"]
 
 
 @pytest.mark.parametrize(
@@ -121,10 +122,6 @@ def test_data_is_found_past_long_cells_and_many_skipped_or_blank_rows(project):
     assert project.rows(project.csv("junk\n" * 250 + CLEAN, skip_rows=250)) == ROWS
     assert "no header" in project.refusal(project.csv("\n" * 3_000_000 + CLEAN))
     assert 'two columns named "p"' in project.refusal(project.csv("1,2\n", column_names=["p", "p"]))
-
-
-def test_skipped_title_is_noted(project):
-    assert 'title of table.csv: "Report"' in project.build(project.csv("Report\na,b\nx,y\n")).notes[0]
 
 
 def test_header_that_could_be_a_title_is_not_guessed(project):
@@ -233,23 +230,10 @@ def test_header_under_column_names_is_not_taken_for_data(project):
 
 def test_words_above_numbers_are_data_if_the_user_says_what_to_make_of_them(project):
     content = "x,y\nm,kg\n" + MEASURED
-    assert project.column(project.csv(content), features={"x": "text"})[1][0] == "m"
+    assert project.column(project.csv(content), features={"x": "text", "y": "text"})[1][0] == "m"
     assert project.column(project.csv(content), features={"x": "float32"}, max_bad_records=1)[1][0] == 0.5
-    notes = project.build(project.csv(content, map_batches=lambda batch: batch[1:])).notes
-    assert notes[-1].startswith("table.csv, row 1: ")
+    assert project.build(project.csv(content, map_batches=lambda batch: batch[1:])).notes == []
     assert project.column(project.csv("x,y\nunknown,a\n1,b\n2,c\n3,d\n"))[1] == ["unknown", "1", "2", "3"]
-
-
-@pytest.mark.parametrize(
-    ("content", "note"),
-    [
-        ("city,n\nOslo,1\nTotal,1\n,\n", 'The last row of table.csv starts with "Total"'),
-        ("a,b\nx,y\na,b\nu,v\n", "repeats the names of its columns"),
-        ('a, b, c\nx,"y", z\n', "a space follows most delimiters but not all"),
-    ],
-)
-def test_row_that_may_not_be_data_is_kept_with_a_note(project, content, note):
-    assert [note in line for line in project.build(project.csv(content)).notes] == [True]
 
 
 @pytest.mark.parametrize(

@@ -54,8 +54,7 @@ def test_folder_of_published_splits_is_refused_with_what_to_write(project):
     assert 'merge the splits "test" and "train"' in message
     pattern = re.search(r'"test": sources.TFRecord\("(.*)"\)', message)[1]
     assert sorted(row["x"] for row in project.rows(sources.TFRecord(pattern), name="again")) == [1, 2]
-    both = project.build(sources.TFRecord(f"{published}/*.tfrecord-*"), name="both")
-    assert "If they are splits" in "".join(both.notes)
+    assert "split_names" in project.refusal(sources.TFRecord(f"{published}/*.tfrecord-*"), name="both")
 
 
 def test_folder_of_one_split_is_read_and_that_of_two_versions_is_not(project):
@@ -70,7 +69,7 @@ def test_folder_of_one_split_is_read_and_that_of_two_versions_is_not(project):
 def test_index_beside_records_is_passed_over(project, name, sidecar):
     records(project, name)
     folder = project.file(sidecar, "0 35\n35 35\n").parent
-    assert sidecar in project.build(sources.TFRecord(folder)).notes[0]
+    assert project.build(sources.TFRecord(folder)).notes == []
     assert "train: 2 examples" in from_command_line(project, folder, "9.0.0").output
 
 
@@ -78,7 +77,7 @@ def test_broken_link_is_named(project):
     folder = project.file("day1/a.csv", TABLE).parents[1]
     (folder / "day2").symlink_to("gone")
     for path in (folder, folder / "*/a.csv"):
-        assert "day2 (a broken link)" in project.build(sources.CSV(path)).notes[0]
+        assert "day2 is a broken link" in project.refusal(sources.CSV(path), MissingInputError)
     assert "day2 is a broken link" in project.refusal(sources.CSV(folder / "day2/a.csv"), MissingInputError)
     source = sources.CSV(folder / "day1")
     assert "day2 is a broken link" in project.refusal(source, StorageError, data_dir=folder / "day2")
@@ -134,11 +133,3 @@ def test_arrow_file_is_named_for_what_it_is(project):
     feather.write_feather(table, path)
     for source in (sources.TFRecord, sources.Parquet, sources.JSONLines):
         assert "is an Arrow file" in project.refusal(source(path))
-
-
-def test_image_folders_that_may_be_splits_get_a_note(project):
-    for name in ("seg_train/oak/a.png", "seg_test/oak/a.png"):
-        folder = project.file(name, picture("PNG")).parents[2]
-    assert (
-        "seg_train and seg_test are taken for classes" in project.build(sources.ImageFolder(folder)).notes[0]
-    )

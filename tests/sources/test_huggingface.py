@@ -70,17 +70,15 @@ def test_saved_dataset_that_is_not_whole_or_has_several_splits_is_refused(projec
     assert f'sources.Arrow("{folder}")' in project.refusal(sources.Arrow(folder.parent), InvalidSpecError)
 
 
-def test_parquet_keeps_its_plain_values_unless_asked_and_says_how_to_ask(project):
-    plain = project.ordered(project.parquet(table()))
+def test_parquet_has_its_labels_and_images_unless_they_are_turned_off(project):
+    plain = project.ordered(project.parquet(table(), huggingface=False))
     assert (types(plain)["label"], head(plain)[0]["label"]) == ("int64", 1)
-    assert "label, photo, tags, boxes/kind. To store them as such" in notes(plain)
-    asked = project.ordered(project.parquet(table(), huggingface=True), features={"tags": "int64"})
+    asked = project.ordered(project.parquet(table()), features={"tags": "int64", "label": "label"})
     assert (head(asked)[0]["label"], head(asked)[0]["tags"], types(asked)["photo"]) == (
         "cat",
         [0, 1],
         "image[?, ?, 3]",
     )
-    assert "Hugging Face" not in notes(asked)
 
 
 @pytest.mark.parametrize(

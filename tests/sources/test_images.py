@@ -79,7 +79,7 @@ def test_sixteen_bit_tiff_keeps_its_shades_and_unshuffled_images_their_order(pro
     Image.fromarray(np.array([[0, 1000, 30000, 65535]], ">u2")).save(tiff, "TIFF")
     rows = load(project.ordered(folder(project, {f"{name}/x.tif": tiff.getvalue() for name in "cab"})))
     assert [row["filename"][:1] for row in rows] == [b"a", b"b", b"c"]
-    assert [pixel[0] for pixel in rows[0]["image"][0]] == [0, 3, 117, 255]
+    assert [pixel[0] for pixel in rows[0]["image"][0]] == [0, 1000, 30000, 65535]
 
 
 def test_png_with_a_wrong_checksum_is_refused(project):

@@ -132,7 +132,7 @@ def test_broken_first_line_is_one_bad_record(project, start):
 
 def test_nan_in_an_array_is_missing(project):
     source = project.jsonl('[{"x": 1.5}, {"x": NaN}, {"x": -Infinity}]', "a.json")
-    assert project.column(source) == ("optional float32", [1.5, None, "-Infinity"])
+    assert project.column(source) == ("float32", [1.5, None, "-Infinity"])
 
 
 @given(
@@ -154,10 +154,6 @@ def test_value_past_the_limit_is_refused_before_it_is_read_whole(project, monkey
     assert "longer than the limit of 1,000 bytes" in project.refusal(source)
 
 
-def test_key_with_two_values_gets_a_note(project):
-    assert 'two values for "x"' in project.build(project.jsonl('{"x": 1, "x": 2}\n{"x": 3}\n')).notes[0]
-
-
 def test_numbers_in_quotes_stay_text_and_the_note_names_the_declaration(project):
     rows = [{"total": "12.5", "n": "3", "ok": "true", "zip": "007", "code": "1"}] * 9
     source = project.jsonl("\n".join(map(json.dumps, [*rows, {**rows[0], "total": "8", "code": "1b"}])))
@@ -174,7 +170,31 @@ def test_numbers_in_quotes_stay_text_and_the_note_names_the_declaration(project)
     }
 
 
-def test_nan_among_the_floats_of_lines_is_kept_with_a_note(project):
-    dataset = project.ordered(project.jsonl('{"x": 1.5}\n{"x": NaN}\n'))
-    assert math.isnan(load(dataset)[1]["x"])
-    assert dataset.notes[0].startswith("NaN is stored as a value")
+@pytest.mark.parametrize("shape", ["{}\n{{}}\n", "[{}, {{}}]"], ids=["lines", "array"])
+@pytest.mark.parametrize(
+    ("row", "problem"), [('{"x": 1, "x": 2}', 'two values for "x"'), (r'{"x": "a\ud83db"}', "surrogate")]
+)
+def test_what_a_parser_would_change_is_refused(project, shape, row, problem):
+    assert problem in project.refusal(project.jsonl(shape.format(row), "t.json"))
+
+
+def test_whole_surrogate_pair_and_a_repeated_equal_value_are_read(project):
+    source = project.jsonl(r'[{"x": "\ud83d\ude00\\ud83d", "n": 1, "n": 1}]', "t.json")
+    assert project.rows(source) == [{"x": "😀\\ud83d", "n": 1}]
+
+
+def test_nan_among_the_floats_of_lines_is_missing(project):
+    assert project.column(project.jsonl('{"x": 1.5}\n{"x": NaN}\n'), fill={"x": 0})[1] == [1.5, 0]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"x": {"0": 1, "1": 2}, "y": {"0": 3, "1": 4}},
+        {"x": [1, 2], "y": [3, 4]},
+        {"columns": ["x"], "data": [[1]]},
+    ],
+)
+def test_one_document_that_is_a_table_is_refused(project, document):
+    assert 'orient="records"' in project.refusal(project.jsonl(json.dumps(document), "t.json"))
+    assert len(project.rows(project.jsonl(json.dumps(document), "t.json", field=""))) == 1

@@ -58,7 +58,7 @@ def test_bytes_are_those_of_a_file_with_the_same_rows_in_whatever_order_they_arr
 def test_column_that_is_null_for_the_first_100_000_rows_has_the_type_of_the_rest(project, sql):
     counting = "WITH RECURSIVE c(id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM c WHERE id < 100001)"
     dataset = project.build(sql(f"{counting} SELECT id, CASE WHEN id > 100000 THEN 0.5 END AS late FROM c"))
-    assert (types(dataset)["late"], dataset.splits["train"].num_examples) == ("optional float32", 100_002)
+    assert (types(dataset)["late"], dataset.splits["train"].num_examples) == ("float32", 100_002)
 
 
 def test_parameters_are_bound_and_not_stored(project, sql):
@@ -178,7 +178,7 @@ def test_driver_that_has_arrow_batches_keeps_its_types(project):
     source = sources.SQL(
         "SELECT 1 AS id, NULL::BOOL AS x, :a AS y", conn_id="duck", key="id", parameters={"a": "%"}
     )
-    assert types(project.build(source)) == {"id": "int64", "x": "optional bool", "y": "text"}
+    assert types(project.build(source)) == {"id": "int64", "x": "float32", "y": "text"}
 
 
 def test_failure_to_connect_is_retried_and_shows_no_password(project):

@@ -16,8 +16,7 @@ def test_hidden_files_markers_and_other_formats_are_passed_over(project):
     for name in (".DS_Store", "_SUCCESS", ".git/b.csv", "_temporary/c.csv", "~$a.csv", "README.md"):
         project.file(f"t/{name}", b"\xff junk")
     dataset = project.build(sources.CSV(project.folder / "in/t"))
-    assert head(dataset) == [{"x": 1}]
-    assert "README.md" in dataset.notes[0]
+    assert (head(dataset), dataset.notes) == ([{"x": 1}], [])
 
 
 @pytest.mark.parametrize(

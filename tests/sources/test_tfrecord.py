@@ -40,7 +40,7 @@ def test_features_are_inferred_whatever_the_compression_and_suffix(project, comp
     dataset = project.ordered(sources.TFRecord(write(project, records, name, compression)))
     assert types(dataset) == {
         "n": "int64",
-        "f": "optional float32",
+        "f": "float32",
         "s": "optional text",
         "b": "bytes",
         "ns": "list of int64",
@@ -80,7 +80,7 @@ def test_missing_shards_are_named(project):
     path = write(project, [example(x=[1])], "t/part-00000-of-00004.tfrecords")
     for given in (path, path.parent):
         message = project.refusal(sources.TFRecord(given), MissingInputError)
-        assert all(f"part-0000{n}-of-00004.tfrecords" in message for n in (1, 2, 3))
+        assert "part-00000-of-00004.tfrecords belongs to: 00001, 00002, 00003." in message
     assert project.rows(sources.TFRecord(path, allow_missing_shards=True)) == [{"x": 1}]
 
 

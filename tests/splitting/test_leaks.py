@@ -16,7 +16,7 @@ RATIOS = {"train": 1, "test": 1}
 def test_ratios_leak_users_and_groups_do_not(project, monkeypatch):
     monkeypatch.setattr(Budget, "of", lambda memory: Budget(10_000, 10_000, 100, 64))
     source = project.parquet(
-        {"user": [f"u{n % 700}" for n in range(21_000)], "x": [0] * 21_000}, steps=[Select("x")]
+        {"user": [f"u{n % 700}" for n in range(21_000)], "x": range(21_000)}, steps=[Select("x")]
     )
     settings = {"source": source, "ratios": RATIOS, "checks": Checks(disjoint_splits=["user"])}
     message = project.refusal(error=CheckFailedError, **settings)

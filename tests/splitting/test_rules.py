@@ -59,7 +59,7 @@ def test_each_class_is_divided_to_within_one_row(tmp_path_factory, sizes, weight
     ratios = {f"s{index}": weight for index, weight in enumerate(weights)}
     labels = [f"c{index}" for index, size in enumerate(sizes) for _ in range(size)]
     for part in range(3):
-        project.parquet({"y": labels[part::3]}, f"t/{part}.parquet")
+        project.parquet({"y": labels[part::3], "n": range(part, len(labels), 3)}, f"t/{part}.parquet")
     with pytest.MonkeyPatch.context() as patch:
         # A class then spans many runs, and many blocks of the merge.
         patch.setattr(Budget, "of", lambda memory: Budget(10_000, 10_000, 100, 2))
@@ -155,7 +155,9 @@ def test_time_may_be_an_integer_but_is_never_guessed(project):
 def test_missing_value_is_a_bad_record_once(project, rule, features):
     source = project.parquet({"x": [float("nan"), None, *map(float, range(40))]})
     settings = {"source": source, "ratios": RATIOS, "split_by": rule, "features": features}
-    assert 'row 2: the value in column "x" is missing' in project.refusal(**settings)
+    assert 'row 1: the value in column "x" is missing. The same holds for at least 1 more' in project.refusal(
+        **settings
+    )
     dataset = project.build(max_bad_records=2, **settings)
     assert (dataset.bad_records, sum(map(len, values(dataset, "x").values()))) == (2, 40)
 

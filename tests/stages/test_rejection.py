@@ -61,7 +61,7 @@ def test_what_failed_is_kept_even_if_no_shard_was_written(project):
         'max_drift of "x" in "train": expected at most 0, found 1 against 1.0.0.'
     ]
     source = project.csv("x\n1\n")
-    splits, checks = {"train": source, "test": source}, Checks(disjoint_splits=["x"])
+    splits, checks = {"train": source, "test": project.csv("x\n1\n", "b.csv")}, Checks(disjoint_splits=["x"])
     project.refusal(error=CheckFailedError, version="2.0.0", splits=splits, checks=checks)
     assert [line.partition(":")[0] for line in rejection_in(folder).failures] == ["disjoint_splits"]
     assert list(folder.files()) == ["failures.json"]

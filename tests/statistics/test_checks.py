@@ -76,11 +76,11 @@ def test_two_samples_of_one_distribution_pass_and_a_change_of_schema_is_logged(p
             {"x": random.lognormal(size=5000), "id": [f"{seed}-{n}" for n in range(5000)], **more}
         )
 
-    project.build(sample(1, n=[1] * 5000))
+    project.build(sample(1, n=["a"] * 5000))
     project.build(
-        sample(2, n=[None] + [1] * 4999, new=[1] * 5000), checks=Checks(max_drift=0.05, stable_schema=True)
+        sample(2, n=[None] + ["a"] * 4999, new=[1] * 5000), checks=Checks(max_drift=0.05, stable_schema=True)
     )
-    assert 'Since 1.0.0, the feature "n" was int64 and is now optional int64.' in caplog.messages
+    assert 'Since 1.0.0, the feature "n" was text and is now optional text.' in caplog.messages
     project.build(sample(3))
     assert 'Since 2.0.0, the feature "new" (int64) was removed.' in caplog.messages
 
@@ -88,7 +88,9 @@ def test_two_samples_of_one_distribution_pass_and_a_change_of_schema_is_logged(p
 def test_stable_schema_minds_splits_and_fixed_lengths(project):
     source = project.parquet({"x": [[1, 2]]})
     project.build(
-        splits={"train": source, "test": source}, features={"x": tfds.features.Sequence(np.int64, length=2)}
+        splits={"train": source, "test": source},
+        accept=["shared_files"],
+        features={"x": tfds.features.Sequence(np.int64, length=2)},
     )
     message = project.refusal(source, CheckFailedError, checks=Checks(stable_schema=True))
     assert 'expected "x" to be list of 2 int64, as in 1.0.0, found list of int64' in message

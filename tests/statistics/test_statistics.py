@@ -62,7 +62,9 @@ def test_each_kind_of_feature_is_described(project):
         "user": [{"age": 30}] * 4,
         "image": [picture("PNG")] * 4,
     }
-    found = statistics(project.build(project.parquet(table), features={"kind": "label", "image": "image"}))
+    found = statistics(
+        project.build(project.parquet(table), features={"n": "int64", "kind": "label", "image": "image"})
+    )
     assert found["n"]["numbers"].items() >= {"min": 1, "max": 3, "mean": 7 / 3}.items()
     assert found["n"]["numbers"]["histogram"] == {"exponent": 0, "first": 1, "counts": [1, 0, 2]}
     assert (found["n"]["count"], found["n"]["missing"], found["n"]["common"]) == (3, 1, [[3, 2], [1, 1]])

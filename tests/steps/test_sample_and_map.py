@@ -97,7 +97,7 @@ def test_setup_runs_once_in_each_worker_for_all_splits(project):
     for n in range(6):
         project.file(f"t/{n}.csv", f"x\n{n}\n")
     source = sources.CSV(project.folder / "in/t", steps=[Where("x > 0"), step, Where("x < 50")])
-    dataset = project.ordered(splits={"train": source, "test": source}, workers=2)
+    dataset = project.ordered(splits={"train": source, "test": source}, workers=2, accept=["shared_files"])
     assert head(dataset) == head(dataset, "test") == [{"x": x} for x in (10, 20, 30, 40)]
     assert len(calls.read_text().split()) == len(set(calls.read_text().split())) == 2
 

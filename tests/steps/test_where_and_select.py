@@ -94,12 +94,11 @@ def test_row_keeps_its_key_and_so_its_split_and_its_place(project, key):
     table = {"id": range(200), "copy": range(200)}
     ratios = {"train": 1, "test": 1}
     whole = project.build(source=project.parquet(table, key=key), ratios=ratios)
-    steps = [Where("id % 3 = 0 AND id < 150"), Select("copy")]
+    steps = [Where("id % 3 = 0 AND id < 150"), Select("copy" if key else "*")]
     some = project.build(source=project.parquet(table, key=key, steps=steps), ratios=ratios)
     for split in ratios:
-        assert head(some, split) == [
-            {"copy": r["id"]} for r in head(whole, split) if r["id"] % 3 == 0 and r["id"] < 150
-        ]
+        kept = [row["id"] for row in head(whole, split) if row["id"] % 3 == 0 and row["id"] < 150]
+        assert [row["copy"] for row in head(some, split)] == kept
 
 
 def test_key_may_be_derived_or_be_missing_in_rows_that_are_filtered_out(project):

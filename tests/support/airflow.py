@@ -15,6 +15,13 @@ from tests.support.buckets import free_port, is_listening, wait_until
 
 BIN = Path(sys.executable).parent
 ENDED = ("success", "failed")
+# What the shared Airflow's Connections hold.
+SECRETS = {
+    "gs": "google-access-token-1",
+    "s3": "AKIAKEYOFTHECONNECTION",
+    "s3 secret": "amazon-secret-key-2",
+    "warehouse": "warehouse-password-3",
+}
 
 
 class Airflow:
@@ -58,7 +65,7 @@ class DagRun:
             found = self._airflow.call("GET", self._path)["state"]
             return found if found in ENDED else None
 
-        return wait_until(state, 400, every=1)
+        return wait_until(state, 400, every=0.5)
 
     def task(self, task_id):
         return self._airflow.call("GET", f"{self._path}/taskInstances/{task_id}")
@@ -107,6 +114,7 @@ def running_airflow(home, dags, environment, *services, programs=BIN, first=()):
         "API_AUTH__JWT_SECRET": secrets.token_hex(32),
         "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": 3600,
         "WORKERS__MIN_HEARTBEAT_INTERVAL": 1,
+        "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": 0.5,
     }
     env = os.environ | {f"AIRFLOW__{name}": str(value) for name, value in settings.items()} | environment
     env |= {"AIRFLOW_HOME": str(home), "PATH": f"{programs}:{env['PATH']}"}

@@ -9,8 +9,13 @@ from tests.support.buckets import free_port, is_listening, wait_until
 
 _ON_LOOPBACK = """
 import socket, sys, threading
-from airflow_tfrecord.engine.beam_compat import listen_on_loopback
-listen_on_loopback()
+import grpc
+def server(*args, make=grpc.server, **kwargs):
+    made = make(*args, **kwargs)
+    bind = made.add_insecure_port
+    made.add_insecure_port = lambda address: bind(f"127.0.0.1:{address.rpartition(':')[2]}")
+    return made
+grpc.server = server
 socket.getfqdn = lambda *_: "localhost"
 """
 _JOB_SERVICE = """

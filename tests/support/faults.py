@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 _STREAMS = ("write", "write_through")
-_WRITES = (*_STREAMS, "create", "copy", "delete", "delete_folder", "rename_folder")
+_WRITES = (*_STREAMS, "create", "create_through", "copy", "delete", "delete_folder", "rename_folder")
 _READS = ("stat", "children", "read")
 # The process dies before the write, in the middle of it or just after it. Or the write fails, the process
 # lives, and it may tidy up.
@@ -64,8 +64,8 @@ def interrupted(root, when, kind="dies before"):
     interruption, store = Interruption(when, kind), type(root.store)
     with pytest.MonkeyPatch.context() as patch:
         for name in (*_WRITES, *_READS):
-            # A bucket's write_through only calls its write.
-            if hasattr(store, name) and (root.is_local or name != "write_through"):
+            # A bucket's write_through only calls its write, and likewise create_through.
+            if hasattr(store, name) and (root.is_local or not name.endswith("_through")):
                 patch.setattr(store, name, interruption.wrap(name, getattr(store, name)))
         try:
             yield interruption

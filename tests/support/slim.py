@@ -21,7 +21,7 @@ def install_slim(folder, requirements, options=(), extras=""):
         return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
     uv("venv", "--python", sys.executable, folder)
-    install = ["pip", "install", "--python", python, "--compile-bytecode", *options]
+    install = ["pip", "install", "--python", python, *options]
     if requirements:
         uv(*install, *requirements)
     pins.write_bytes(subprocess.check_output([UV, "--quiet", "pip", "freeze", "--python", python]))

@@ -41,7 +41,11 @@ def finalized(spec, run=""):
 
 def everything_in(folder):
     """Leave out the notes on what the versions were built from, which have tests of their own."""
-    files = (file for file in folder.store.walk(folder.url) if not file.url.endswith(".request.json"))
+    files = (
+        file
+        for file in folder.store.walk(folder.url)
+        if not file.url.endswith((".request.json", ".files.json"))
+    )
     return {folder.relative(file.url): file.identity for file in files}
 
 

@@ -15,48 +15,25 @@ from cryptography.fernet import Fernet
 
 from airflow_tfrecord import latest_version
 from airflow_tfrecord.storage.location import Location
-from tests.support.airflow import BIN, DagRun, running_airflow
+from tests.support.airflow import BIN, SECRETS, DagRun
 from tests.support.buckets import wait_until
 from tests.support.building import files_of, load
-from tests.support.postgres import running_postgres
 from tests.support.stages import everything_in
 
 ROOT = Path(__file__).parents[2]
-PASSWORD = "warehouse-password-3"
-RIDES = f"""
+EVENTS = "assets/events?source_dag_id=monthly_flights"
+RIDES = """
     CREATE TABLE rides AS SELECT n::bigint AS id, md5((n % 200)::text)::uuid AS rider_id,
         date '2026-01-01' + n % 40 AS day, 'city ' || n % 3 AS city, (n % 10) / 4.0 AS miles,
         n % 7 + 2.5 AS fare
     FROM generate_series(1, 4000) AS n;
-    CREATE USER guarded PASSWORD '{PASSWORD}';
     GRANT SELECT ON rides TO guarded
 """
 
 
-@pytest.fixture(scope="module")
-def data_dir(tmp_path_factory):
-    return tmp_path_factory.mktemp("data")
-
-
-@pytest.fixture(scope="module")
-def airflow(tmp_path_factory, data_dir):
-    with running_postgres() as database:
-        with psycopg.connect(database.replace("+psycopg2", "")) as connection:
-            connection.execute(RIDES)
-            warehouse = {"conn_type": "postgres", "host": "127.0.0.1", "port": connection.info.port}
-        warehouse |= {"schema": "postgres", "login": "guarded", "password": PASSWORD}
-        environment = {
-            "AIRFLOW_CONN_WAREHOUSE": json.dumps(warehouse),
-            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database,
-            "AIRFLOW__TFRECORD__DATA_DIR": str(data_dir),
-            "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps(
-                {"type": "file", "log_file_path": str(data_dir.parent / "lineage.jsonl"), "append": True}
-            ),
-        }
-        with running_airflow(
-            tmp_path_factory.mktemp("airflow"), ROOT / "dags", environment, "triggerer"
-        ) as airflow:
-            yield airflow
+@pytest.fixture
+def data_dir(home_site):
+    return home_site.data_dir
 
 
 def runs_of(airflow, dag_id):
@@ -64,17 +41,17 @@ def runs_of(airflow, dag_id):
 
 
 def backfill(airflow, *options):
-    dates = ["--from-date=2013-01-01", "--to-date=2013-06-01", "--run-backwards", "--max-active-runs=3"]
+    dates = ["--from-date=2013-01-01", "--to-date=2013-03-01", "--run-backwards", "--max-active-runs=2"]
     airflow.command("backfill", "create", "--dag-id=monthly_flights", *dates, *options)
     wait_until(
         lambda: all(
             b["completed_at"] for b in airflow.call("GET", "backfills?dag_id=monthly_flights")["backfills"]
         ),
         600,
-        every=2,
+        every=1,
     )
     runs = runs_of(airflow, "monthly_flights")
-    assert [run["state"] for run in runs] == ["success"] * 6
+    assert [run["state"] for run in runs] == ["success"] * 3
     return sorted(runs, key=lambda run: run["logical_date"])
 
 
@@ -90,14 +67,14 @@ def test_backfill_builds_each_month_and_triggers_training_and_a_second_changes_n
         a["start_date"] < b["end_date"] and b["start_date"] < a["end_date"] for a, b in combinations(runs, 2)
     )
     dataset = data_dir / "monthly_flights"
-    assert sorted(path.name for path in dataset.glob("[!.]*")) == [f"2013.{month}.1" for month in range(1, 7)]
+    assert sorted(path.name for path in dataset.glob("[!.]*")) == [f"2013.{month}.1" for month in range(1, 4)]
     assert tfds.builder_from_directory(dataset / "2013.1.1").info.splits["train"].num_examples == 26_398
     latest = latest_version(name="monthly_flights", data_dir=data_dir)
-    assert latest == str(dataset / "2013.6.1")
+    assert latest == str(dataset / "2013.3.1")
 
-    events = airflow.call("GET", "assets/events")["asset_events"]
+    events = airflow.call("GET", EVENTS)["asset_events"]
     assert sorted(event["extra"]["version"] for event in events) == [
-        f"2013.{month}.1" for month in range(1, 7)
+        f"2013.{month}.1" for month in range(1, 4)
     ]
     assert all(event["extra"]["num_examples.train"] > 20_000 for event in events)
     assert early.wait() == "success", early.log()
@@ -115,7 +92,7 @@ def test_backfill_builds_each_month_and_triggers_training_and_a_second_changes_n
     again = backfill(airflow, "--reprocess-behavior=completed")
     assert min(run["start_date"] for run in again) > max(run["end_date"] for run in runs)
     assert everything_in(Location(str(dataset))) == before
-    assert airflow.call("GET", "assets/events")["total_entries"] == 6
+    assert airflow.call("GET", EVENTS)["total_entries"] == 3
 
 
 def test_hand_wired_and_yaml_examples_run_and_report_lineage(airflow, data_dir):
@@ -125,7 +102,7 @@ def test_hand_wired_and_yaml_examples_run_and_report_lineage(airflow, data_dir):
     assert tfds.builder_from_directory(data_dir / "airports/1.0.0").info.splits.total_num_examples == 1458
 
     def published():
-        events = map(json.loads, (data_dir.parent / "lineage.jsonl").read_text().splitlines())
+        events = map(json.loads, (airflow.home / "lineage.jsonl").read_text().splitlines())
         return [
             e for e in events if e["job"]["name"] == "hand_wired.publish" and e["eventType"] == "COMPLETE"
         ]
@@ -166,7 +143,9 @@ def test_compose_file_keeps_its_fernet_key_when_the_container_is_made_anew(tmp_p
     assert (tmp_path / "fernet").stat().st_mode & 0o777 == 0o600
 
 
-def test_rides_go_from_postgresql_to_splits_that_share_no_rider(airflow, data_dir):
+def test_rides_go_from_postgresql_to_splits_that_share_no_rider(airflow, database, data_dir):
+    with psycopg.connect(database) as connection:
+        connection.execute(RIDES)
     run = airflow.trigger("from_postgres")
     assert run.wait() == "success", run.log()
 
@@ -183,7 +162,7 @@ def test_rides_go_from_postgresql_to_splits_that_share_no_rider(airflow, data_di
         run.task("rides.prepare"),
         files_of(published["path"]),
     ]
-    assert PASSWORD not in str(seen)
+    assert SECRETS["warehouse"] not in str(seen)
     assert latest_version(name="rides", data_dir=data_dir, alias="production") == published["path"]
     [woken] = wait_until(lambda: runs_of(airflow, "train_on_rides"), 120, every=1)
     training = DagRun(airflow, "train_on_rides", woken["dag_run_id"])

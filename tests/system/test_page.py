@@ -1,67 +1,31 @@
 """The page in real Chromium, and deferring on Dataflow, against a real API server and triggerer."""
 
-import json
-from pathlib import Path
-
 import pytest
 from playwright.sync_api import expect
 
 from airflow_tfrecord import promote
-from tests.support.airflow import running_airflow
 from tests.support.browser import client_of, logged_in, routes_of
-from tests.support.buckets import new_bucket, wait_until
-from tests.support.building import Project
-from tests.support.dataflow import Dataflow
+from tests.support.buckets import wait_until
 from tests.support.images import picture
 
 HOSTILE = "<img src=x onerror=document.title='ran'>"
 
 
 @pytest.fixture(scope="module")
-def service():
-    server = Dataflow()
-    yield server
-    server.shutdown()
-
-
-@pytest.fixture(scope="module")
-def root(gcs):
-    gcs.reset()
-    return new_bucket(gcs)
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    return Project(tmp_path_factory.mktemp("site"))
-
-
-@pytest.fixture(scope="module")
-def airflow(tmp_path_factory, site, service, root):
-    environment = {
-        "AIRFLOW__TFRECORD__DATA_DIR": str(site.data_dir),
-        "AIRFLOW__TFRECORD__UI_DATA_DIRS": f"{root}/data",
-        "DATAFLOW_OPTIONS": json.dumps(service.options(root) | {"no_auth": True}),
-    }
-    home, dags = tmp_path_factory.mktemp("airflow"), Path(__file__).parent / "page_dags"
-    with running_airflow(home, dags, environment, "triggerer") as airflow:
-        yield airflow
-
-
-@pytest.fixture(scope="module")
-def run(airflow, site):
+def run(airflow, home_site):
     table = {
         "id": range(40),
         "kind": ["cat", "dog", "dog", "dog"] * 10,
         "photo": [picture("PNG", seed=n) for n in range(40)],
         HOSTILE: [HOSTILE] * 40,
     }
-    run = airflow.trigger("watched", version="1.0.0", path=str(site.parquet(table).path))
+    run = airflow.trigger("watched", version="1.0.0", path=str(home_site.parquet(table).path))
     assert run.wait() == "success", run.log()
     return run
 
 
-def test_log_in_and_go_through_the_pages_in_airflows_frame(airflow, run, site):
-    site.build(site.parquet({"id": range(8)}, "later.parquet"), name="pets", version="2.0.0")
+def test_log_in_and_go_through_the_pages_in_airflows_frame(airflow, run, home_site):
+    home_site.build(home_site.parquet({"id": range(8)}, "later.parquet"), name="pets", version="2.0.0")
     with logged_in(airflow, "viewer") as page:
         page.get_by_role("link", name="Datasets").click()
         frame = page.frame_locator("iframe")
@@ -103,11 +67,11 @@ def test_follow_the_tasks_link_and_see_the_version(airflow, run):
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_long_names_fit_a_narrow_window(airflow, site, scheme):
+def test_long_names_fit_a_narrow_window(airflow, home_site, scheme):
     name, column = f"{scheme}{'x' * 120}", "y" * 200
     for version in ("1.0.0", "2.0.0"):
-        source = site.parquet({column: ["z" * 300, version], "n": [2**62, 1]}, "long.parquet")
-        built = site.build(source, name=name, version=version, features={column: "label"})
+        source = home_site.parquet({column: ["z" * 300, version], "n": [2**62, 1]}, "long.parquet")
+        built = home_site.build(source, name=name, version=version, features={column: "label"})
         promote(built.path, alias="a" * 64)
     with logged_in(airflow, "viewer", viewport={"width": 420, "height": 800}, color_scheme=scheme) as page:
         page.goto(f"{airflow.url}/tfrecord/")
@@ -124,9 +88,9 @@ def test_long_names_fit_a_narrow_window(airflow, site, scheme):
                     page.get_by_role("link", name=link, exact=True).first.click()
 
 
-def test_link_to_a_data_dir_that_is_not_shown_says_what_to_set(airflow, site):
-    data_dir = site.folder / "own"
-    run = airflow.trigger("elsewhere", data_dir=str(data_dir), path=str(site.csv("n\n1\n").path))
+def test_link_to_a_data_dir_that_is_not_shown_says_what_to_set(airflow, home_site):
+    data_dir = home_site.folder / "own"
+    run = airflow.trigger("elsewhere", data_dir=str(data_dir), path=str(home_site.csv("n\n1\n").path))
     assert run.wait() == "success", run.log()
     message = client_of(airflow, "viewer").get(run.links("build.publish")["Dataset"]).text
     assert f"<code>{data_dir}</code>" in message
@@ -142,16 +106,18 @@ def test_no_route_gives_data_without_login_and_permission(airflow, run):
         assert client_of(airflow).get(path).status_code == 404
 
 
-def test_deferred_tasks_wait_in_the_triggerer_and_a_killed_one_cancels_its_job(airflow, service, root):
-    (root / "in.csv").write([b"n\n1\n2\n"])
-    run = airflow.trigger("on_dataflow", data_dir=f"{root}/data", path=f"{root}/in.csv")
+def test_deferred_tasks_wait_in_the_triggerer_and_a_killed_one_cancels_its_job(
+    airflow, dataflow, home_bucket
+):
+    (home_bucket / "in.csv").write([b"n\n1\n2\n"])
+    run = airflow.trigger("on_dataflow", data_dir=f"{home_bucket}/data", path=f"{home_bucket}/in.csv")
     wait_until(lambda: run.task("build.train.encode")["state"] == "deferred", 180, every=1)
-    assert next(iter(service.jobs)) in run.links("build.train.encode")["Dataflow job"]
-    service.work()
+    assert next(iter(dataflow.jobs)) in run.links("build.train.encode")["Dataflow job"]
+    dataflow.work()
     wait_until(lambda: run.task("build.train.write")["state"] == "deferred", 180, every=1)
     # The triggerer has to have picked the task up, to notice that it is gone.
     polled = []
-    service.fault = lambda method: polled.append(method)
+    dataflow.fault = lambda method: polled.append(method)
     wait_until(lambda: polled, 60)
     run.mark_failed("build.train.write")
-    wait_until(lambda: service.states() == ["DONE", "CANCELLED"], 60)
+    wait_until(lambda: dataflow.states() == ["DONE", "CANCELLED"], 60)

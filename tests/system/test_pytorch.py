@@ -21,7 +21,16 @@ def python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trainer") / "venv"
     install_slim(folder, [], extras="[read,s3]")
     # Unlike uv, pip takes a build for the CPU from where the machine's own settings have one.
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet"]
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        folder / "bin/python",
+        "install",
+        "--quiet",
+        "--no-compile",
+    ]
     subprocess.run([*pip, "torch==2.13.0", "torchdata"], check=True)
     return folder / "bin/python"
 

@@ -1,54 +1,21 @@
 """Builds under a real scheduler with LocalExecutor."""
 
-import json
 import re
 import threading
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
+import psycopg
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from airflow_tfrecord import sources
-from tests.support.airflow import running_airflow
+from tests.support.airflow import SECRETS
 from tests.support.buckets import new_bucket, wait_until
 from tests.support.building import files_of, leftovers, load
 from tests.support.processes import is_running
 from tests.support.stages import everything_in
 
-SECRETS = {"gs": "google-access-token-1", "s3": "AKIAKEYOFTHECONNECTION", "s3 secret": "amazon-secret-key-2"}
 TABLE = "id\n" + "".join(f"{n}\n" for n in range(800))
-
-
-@pytest.fixture(scope="module")
-def airflow(tmp_path_factory, gcs, s3):
-    key = rsa.generate_private_key(65537, 2048).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    key_file = {
-        "type": "service_account",
-        "project_id": "project",
-        "client_email": "builder@project.invalid",
-        "private_key": key.decode(),
-        "token_uri": f"{gcs.url}/token/{SECRETS['gs']}",
-    }
-    connections = {
-        "LITE": {"conn_type": "sqlite", "host": str(tmp_path_factory.mktemp("sqlite") / "shop.db")},
-        "GS": {"conn_type": "google_cloud_platform", "extra": {"keyfile_dict": key_file}},
-        "S3": {
-            "conn_type": "aws",
-            "login": SECRETS["s3"],
-            "password": SECRETS["s3 secret"],
-            "extra": {"endpoint_url": s3.url},
-        },
-    }
-    environment = {f"AIRFLOW_CONN_{name}": json.dumps(connection) for name, connection in connections.items()}
-    with running_airflow(
-        tmp_path_factory.mktemp("airflow"), Path(__file__).parent / "dags", environment
-    ) as airflow:
-        yield airflow
 
 
 def test_generator_defined_in_the_dag_file_and_clearing_after_publishing(airflow, project):
@@ -135,7 +102,9 @@ def test_killed_task_leaves_no_process(airflow, project, how):
 
 
 @pytest.mark.parametrize(("source_conn", "output_conn"), [("gs", "s3"), ("s3", "gs")])
-def test_connections_reach_the_workers_and_nothing_else(airflow, project, gcs, s3, source_conn, output_conn):
+def test_connections_reach_the_workers_and_nothing_else(
+    airflow, database, project, gcs, s3, source_conn, output_conn
+):
     fronts = {"gs": gcs, "s3": s3}
     buckets = {conn: new_bucket(front) for conn, front in fronts.items()}
     source = project.parquet({"x": range(100)})
@@ -162,12 +131,12 @@ def test_connections_reach_the_workers_and_nothing_else(airflow, project, gcs, s
         project.build(source, name="connected")
     )
     assert any("engine.local.child" in text for text in exposed)
-    # The database holds the XComs and the rendered templates.
-    exposed += [
-        path.read_text(errors="replace")
-        for path in airflow.home.rglob("*")
-        if ".log" in path.name or ".db" in path.name
-    ]
+    exposed += [path.read_text(errors="replace") for path in airflow.home.rglob("*.log")]
+    with psycopg.connect(database) as connection:
+        for table in ("xcom", "rendered_task_instance_fields", "task_instance", "log"):
+            rows = connection.execute(f"SELECT row::text FROM {table} AS row").fetchall()
+            assert rows, table
+            exposed += [text for [text] in rows]
     assert [
         secret for secret in [*SECRETS.values(), "PRIVATE KEY"] if any(secret in text for text in exposed)
     ] == []

@@ -50,7 +50,7 @@ def test_train_is_analyzed_and_every_split_is_mapped(project):
     }
     found = columns(dataset)
     assert (found["z"], found["filled"][2], found["id"]) == ([-1, 1, None, "Infinity"], 2, [0, 0, 1, -1])
-    assert (types(dataset)["z"], types(dataset)["filled"]) == ("optional float32", "float32")
+    assert (types(dataset)["z"], types(dataset)["filled"]) == ("float32", "float32")
     assert load(dataset, "test")[0]["z"] == 3
 
 

@@ -114,7 +114,9 @@ def test_dataset_is_listed_even_if_nothing_of_it_is_published(project, home):
     withdraw(project.build(project.csv("x\n1\n"), name="gone").path, reason="Wrong")
     source = project.csv("x\n1\n")
     project.refusal(
-        error=CheckFailedError, splits={"train": source, "test": source}, checks=Checks(disjoint_splits=["x"])
+        error=CheckFailedError,
+        splits={"train": source, "test": project.csv("x\n1\n", "b.csv")},
+        checks=Checks(disjoint_splits=["x"]),
     )
     listed = home()
     assert listed.texts("#datasets .mark") == ["Withdrawn", "Failed its checks"]

@@ -3,7 +3,7 @@ The child process, which runs Beam's local runner, and the workers that it forks
 
 Left to itself, that runner starts each worker of each job as a new interpreter, listens on all interfaces,
 and waits for ever for a worker that was killed. Here Beam is imported once and the workers are forked from
-that, the runner listens on loopback, and the launcher hears at once of a worker's end.
+that, the runner listens in a private folder, and the launcher hears at once of a worker's end.
 """
 
 import gc
@@ -18,7 +18,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from airflow_tfrecord.engine.beam_compat import listen_on_loopback, serve_runner, start_workers_with
+from airflow_tfrecord.engine.beam_compat import listen_in, serve_runner, start_workers_with
 from airflow_tfrecord.engine.local.lean import make_lean, without_connectors
 from airflow_tfrecord.engine.process_group import end_group_with, take_lifeline
 from airflow_tfrecord.engine.reporting import Advanced, Failed, listen_in_process
@@ -35,7 +35,7 @@ def main() -> None:
     launcher, *sockets = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
     lifeline = take_lifeline()
     # Users' functions may need modules that only the launcher's path has, such as those beside a DAG.
-    sys.path[:], is_lean = launcher.recv()
+    sys.path[:], is_lean, folder = launcher.recv()
 
     # Beam warns, as it loads, of optional libraries that these jobs do not use.
     logging.getLogger().addHandler(logging.NullHandler())
@@ -54,9 +54,9 @@ def main() -> None:
     workers = [_fork_worker(socket, [launcher, *sockets], lifeline) for socket in sockets]
     end_group_with(lifeline)
     threading.Thread(target=_report_first_death, args=(launcher,), daemon=True).start()
-    listen_on_loopback()
+    listen_in(folder)
     idle: list[Connection] = []
-    start_workers_with(lambda *order: idle.pop().send(order))
+    start_workers_with(lambda *order: idle.pop().send(order), folder)
     while True:
         expand, options, most_workers = launcher.recv()
         idle[:] = workers

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import wait
@@ -18,8 +19,6 @@ _BOOT = (
     "import sys; sys.path[0] = sys.argv.pop(1); from airflow_tfrecord.engine.local.child import main; main()"
 )
 _ENVIRONMENT = {
-    # A proxy set for the machine must not come between the runner and its workers.
-    "no_grpc_proxy": "127.0.0.1",
     "GRPC_VERBOSITY": "ERROR",
     # Otherwise glibc and Arrow give each large buffer back to the system, which has to clear the next one.
     "MIMALLOC_PURGE_DELAY": "-1",
@@ -28,6 +27,8 @@ _ENVIRONMENT = {
     # Opening a Parquet file makes thousands of small objects, of which glibc would keep only seven at hand.
     "GLIBC_TUNABLES": "glibc.malloc.tcache_count=1024",
 }
+# The path of a socket may have about 100 bytes.
+_LONGEST_FOLDER = 70
 
 
 class ChildProcess(ProcessGroup):
@@ -38,7 +39,14 @@ class ChildProcess(ProcessGroup):
         super().__init__(command, os.environ | _ENVIRONMENT, 1 + workers)
         self.is_lean = is_lean
         self._runner, self._connections = self.connections[0], list(self.connections)
-        self._runner.send((sys.path, is_lean))
+        is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
+        # Only this user can enter it.
+        self._sockets = tempfile.TemporaryDirectory(prefix="tfrecord-", dir=None if is_short else "/tmp")
+        self._runner.send((sys.path, is_lean, self._sockets.name))
+
+    def close(self) -> int:
+        with self._sockets:
+            return super().close()
 
     def run(
         self,

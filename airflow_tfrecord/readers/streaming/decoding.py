@@ -51,7 +51,7 @@ def _value(leaf: Leaf, example: Any, path: str, lists: Lengths) -> Any:
         return () if feature is None else getattr(feature, kind).value
 
     if leaf.type == "image":
-        items = _stacked([_pixels(data, leaf) for data in stored(path, "bytes_list")], leaf)
+        items = _stacked([pixels_of(data, leaf) for data in stored(path, "bytes_list")], leaf)
     elif leaf.shape.count(None) > 1:
         shapes = np.reshape(stored(nested(path, "shape"), "int64_list"), (-1, len(leaf.shape)))
         raw = stored(nested(path, "value"), "bytes_list")
@@ -93,9 +93,7 @@ def _list_of(leaf: Leaf) -> str:
 def _missing(leaf: Leaf) -> Any:
     if leaf.type in _STRINGS:
         return b""
-    return (
-        np.finfo(leaf.type).min if leaf.type in FLOATS else np.iinfo(leaf.type).min if leaf.is_integer else 0
-    )
+    return np.nan if leaf.type in FLOATS else np.iinfo(leaf.type).min if leaf.is_integer else 0
 
 
 def _numbers(values: Any, leaf: Leaf) -> NDArray[Any]:
@@ -106,7 +104,8 @@ def _raw(data: bytes, leaf: Leaf) -> NDArray[Any]:
     return np.frombuffer(bytearray(zlib.decompress(data) if leaf.encoding == "zlib" else data), leaf.type)
 
 
-def _pixels(data: bytes, leaf: Leaf) -> NDArray[Any]:
+def pixels_of(data: bytes, leaf: Leaf) -> NDArray[Any]:
+    """Decode an image to the channels and the depth of its feature."""
     from PIL import Image
 
     with Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "BMP", "GIF")) as image:

@@ -8,8 +8,15 @@ import pyarrow.compute as pc
 
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.dates import parse_dates, strptime
-from airflow_tfrecord.schema.inference.thinning import FLOAT32_EXACT, thinned
-from airflow_tfrecord.schema.numbers import INTEGER, standardize
+from airflow_tfrecord.schema.inference.thinning import thinned
+from airflow_tfrecord.schema.numbers import (
+    FLOAT32_EXACT,
+    FLOAT32_LEAST,
+    FLOAT64_EXACT,
+    INTEGER,
+    standardize,
+    without_currency,
+)
 from airflow_tfrecord.schema.spelling import NULL_WORDS, Spelling
 
 _INT64_MAX = 2**63 - 1
@@ -37,19 +44,22 @@ class Evidence(StrEnum):
     CELL_DATE = auto()
     CELL_TEXT = auto()
     NULL_WORD = auto()
-    AMOUNT = auto()  # $5 or 12 kg, which is text too
-    # JSON's strings, which are text whatever they spell, and its NaN.
+    ODD_CELL = auto()  # The first that does not even look like a value
+    # JSON's strings, which are text whatever they spell.
     QUOTED_INT = auto()
     QUOTED_FLOAT = auto()
     QUOTED_BOOL = auto()
     QUOTED_TEXT = auto()
-    JSON_NAN = auto()
     # Range and precision.
     NEGATIVE = auto()
     PAST_INT64 = auto()
     PAST_FLOAT32 = auto()
-    ROUNDED = auto()
+    PAST_FLOAT64 = auto()
+    BELOW_FLOAT32 = auto()
     NANOSECONDS = auto()
+    ZONED = auto()
+    ZONELESS = auto()
+    DEEP_IMAGE = auto()
     # Cells that show a convention, and cells that wait for one.
     DECIMAL_POINT = auto()
     DECIMAL_COMMA = auto()
@@ -99,13 +109,12 @@ def evidence_in(values: pa.Array, spelling: Spelling, *, declared: bool) -> Sign
             )
         return found | _quoted(values) if spelling.origin == "json" and not declared else found
     evidence: Signs = {}
-    if spelling.origin == "json" and pa.types.is_floating(kind):
-        _note(evidence, Evidence.JSON_NAN, values, pc.is_nan(values))
+    if pa.types.is_timestamp(kind) and len(values):
+        evidence[Evidence.ZONED if kind.tz else Evidence.ZONELESS] = "a time"
     if pa.types.is_integer(kind):
         _note_range(evidence, values)
     elif pa.types.is_decimal(kind) or pa.types.is_float64(kind):
         _note_large(evidence, values.cast(pa.float64(), safe=False))
-        evidence[Evidence.ROUNDED] = None
     elif pa.types.is_temporal(kind) and getattr(kind, "unit", None) == "ns":
         ticks = values.view(pa.int64()).to_numpy()
         _note(evidence, Evidence.NANOSECONDS, pa.array(ticks), pa.array(ticks % 1000 != 0))
@@ -150,12 +159,11 @@ def _spelled(cells: pa.Array, spelling: Spelling, declared: bool) -> Signs:
     _note(evidence, Evidence.NULL_WORD, cells, words.is_null())
     words = words.drop_null()
     if spelling.origin == "cells" or declared:
-        words = _integers(evidence, words, spelling)
+        words = _integers(evidence, _amounts(evidence, words, spelling), spelling)
         words = _note(evidence, Evidence.CELL_BOOL, words, _matches(words, "(?i)^(true|false)$"))
         words = _decimals(evidence, words, spelling)
     words = _dates(evidence, words, spelling)
     if len(words):
-        _note_amounts(evidence, words)
         evidence[Evidence.CELL_TEXT if spelling.origin == "cells" else Evidence.TEXT] = words[0].as_py()
     return evidence
 
@@ -232,14 +240,22 @@ def _dates(evidence: Signs, words: pa.Array, spelling: Spelling) -> pa.Array:
         )
         _note(evidence, Evidence.DAY_OR_YEAR_FIRST, words, is_short)
     _note(evidence, Evidence.NANOSECONDS, words, _matches(words, r":\d\d[.,]\d{6}0*[1-9]"))
-    return _note(evidence, Evidence.CELL_DATE, words, pc.coalesce(day_first, month_first).is_valid())
+    is_date = pc.coalesce(day_first, month_first).is_valid()
+    if is_date.true_count:
+        times = words.filter(pc.and_(is_date, pc.match_substring(words, ":")))
+        has_zone = _matches(times, r"(?i)\d:\d\d.*(z|utc|gmt|[+-]\d\d(:?\d\d)?)$")
+        _note(evidence, Evidence.ZONED, times, has_zone)
+        _note(evidence, Evidence.ZONELESS, times, pc.invert(has_zone))
+    return _note(evidence, Evidence.CELL_DATE, words, is_date)
 
 
-def _note_amounts(evidence: Signs, words: pa.Array) -> None:
-    # The full pattern takes a millisecond to compile, in each batch and column.
-    if len(likely := words.filter(_matches(words, r"^([^A-Za-z].*\d|\d)"))):
-        amount = r"^[+-]?(\p{Sc} ?[+-]?\d[\d.,]*|\d[\d.,]*( ?[%\p{Sc}]| \pL{1,3}))$"
-        _note(evidence, Evidence.AMOUNT, likely, _matches(likely, amount))
+def _amounts(evidence: Signs, words: pa.Array, spelling: Spelling) -> pa.Array:
+    """Return the words without any currency signs."""
+    plain = without_currency(words)
+    if plain is not words and not spelling.semicolons:
+        # Who writes $1,234 groups thousands so.
+        _note(evidence, Evidence.DECIMAL_POINT, words, _matches(words, r"^[(-]?[$£¥₹] ?-?\d{1,3},\d{3}\)?$"))
+    return plain
 
 
 def _note_range(evidence: Signs, integers: pa.Array) -> None:
@@ -255,11 +271,15 @@ def _note_bounds(evidence: Signs, least: int, most: int) -> None:
         evidence[Evidence.PAST_INT64] = most
     if max(-least, most) > FLOAT32_EXACT:
         evidence[Evidence.PAST_FLOAT32] = max(least, most, key=abs)
+    if max(-least, most) > FLOAT64_EXACT:
+        evidence[Evidence.PAST_FLOAT64] = max(least, most, key=abs)
 
 
 def _note_large(evidence: Signs, floats: pa.Array) -> None:
     large = pc.and_(pc.greater(pc.abs(floats), float(FLOAT32_EXACT)), pc.is_finite(floats))
     _note(evidence, Evidence.PAST_FLOAT32, floats, large)
+    tiny = pc.and_(pc.less(pc.abs(floats), FLOAT32_LEAST), pc.not_equal(floats, 0.0))
+    _note(evidence, Evidence.BELOW_FLOAT32, floats, tiny)
 
 
 def _matches(words: pa.Array, pattern: str) -> pa.Array:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
+from airflow_tfrecord.schema.gaps import some_of
+from airflow_tfrecord.schema.inference.cells import OTHERS, usual_look
 from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.labels import infer_label, label_notes
 from airflow_tfrecord.schema.inference.profile import VARYING, Profile, check_width
@@ -31,26 +33,24 @@ from airflow_tfrecord.schema.layout import (
     nested,
     with_leaves,
 )
+from airflow_tfrecord.spec.doubts import DOUBTS, raise_doubt
 
 _NOTES = {
-    "rounded": "Stored as float32, which keeps about 7 digits (declare float64 to keep them all)",
-    "exact": "Stored as exact float64, with NaN for a missing value, as float32 would change whole numbers",
-    "text": "Stored as text, because not every value is a plain number, boolean or date",
-    "nan": 'NaN is stored as a value and not as a missing one, which "null" is',
+    "exact": "Stored as exact float64, as float32 would change some of the numbers",
+    "money": "Stored as numbers, without their currency sign",
     "cut": "Cut from nanoseconds to microseconds",
 }
+_DECLARATIONS = {"numbers": "float32", "dates": "timestamp", "booleans": "bool"}
 _QUOTED_TYPES = {Evidence.QUOTED_FLOAT: "float32", Evidence.QUOTED_INT: "int64", Evidence.QUOTED_BOOL: "bool"}
-_ALMOST_TYPED = {
-    Evidence.CELL_BOOL,
-    Evidence.CELL_INT,
-    Evidence.CELL_FLOAT,
-    Evidence.CELL_DATE,
-    Evidence.AMOUNT,
-}
 
 
 def infer_layout(
-    profile: Profile, declared: Mapping[str, Declared], fill: Mapping[str, str]
+    profile: Profile,
+    declared: Mapping[str, Declared],
+    fill: Mapping[str, str],
+    accepted: Container[str] = (),
+    *,
+    is_stored: bool = True,
 ) -> tuple[Group, list[str]]:
     """Return the layout, and notes on each way in which the stored values differ from the input's."""
     columns = profile.fields or {}
@@ -58,7 +58,7 @@ def infer_layout(
         for name in sorted(unknown.difference(profile.paths())):
             raise no_such_column(name, profile.paths() if "/" in name else columns, "features")
     of_fields = {name: declared[name] for name in unknown}
-    inference = _Inference(fill, _decimal_marks(columns, declared), of_fields)
+    inference = _Inference(fill, _decimal_marks(columns, declared), of_fields, accepted, is_final=is_stored)
     layout = Group(
         {name: inference.column(name, columns[name], declared.get(name)) for name in sorted(columns)}
     )
@@ -67,7 +67,7 @@ def infer_layout(
             f'features has "{path}", and also a connector for a column around it. Keep one.'
         )
     _check_names(layout, columns, fill)
-    notes = [f"{_NOTES[note]}: {', '.join(names)}." for note, names in sorted(inference.notes.items())]
+    notes = [f"{_NOTES[note]}: {some_of(names)}." for note, names in sorted(inference.notes.items())]
     if quoted := inference.quoted:
         notes.append(
             f"Stored as text, because the numbers or booleans are in quotes: {', '.join(quoted)}. To convert "
@@ -82,7 +82,9 @@ def column_types(profile: Profile, declared: Mapping[str, str]) -> dict[str, Nod
     inference = _Inference({}, _decimal_marks(columns, declared), declared)
 
     def widened(path: str, leaf: Leaf) -> Leaf:
-        return replace(leaf, type="float64" if leaf.type == "float32" else leaf.type, optional=False)
+        return replace(
+            leaf, type="float64" if leaf.type == "float32" else leaf.type, optional=False, gaps_as=""
+        )
 
     types: dict[str, Node | str] = {}
     for name, column in columns.items():
@@ -116,9 +118,13 @@ def no_such_column(name: str, columns: Iterable[str], setting: str, file: str = 
 
 @dataclass
 class _Inference:
+    """Only the inference that ``is_final`` questions a column, as a step may be there to mend it."""
+
     fill: Mapping[str, str]
     marks: set[str]
     of_fields: Mapping[str, Declared] = field(default_factory=dict)
+    accepted: Container[str] = DOUBTS
+    is_final: bool = False
     seen: set[str] = field(default_factory=set)
     notes: dict[str, list[str]] = field(default_factory=dict)
     quoted: dict[str, str] = field(default_factory=dict)
@@ -148,10 +154,12 @@ class _Inference:
             return replace(node, item=self._complete(path, node.item, profile.item or Profile()))
         node = replace(node, fill=self._fill(path))
         if node.is_integer or node.type in FLOATS:
-            return replace(node, decimal=decimal_mark(path, profile.evidence, self.marks))
+            mark = decimal_mark(path, profile.evidence, self.marks)
+            return replace(node, decimal=mark, has_currency=len(profile.currencies) == 1)
         if node.type == "label":
             self.label_notes += label_notes(path, node, profile)
         if node.type == "timestamp":
+            _check_zones(path, profile.evidence, self.accepted)
             return replace(node, day_first=is_day_first(path, profile.evidence))
         return node
 
@@ -182,32 +190,42 @@ class _Inference:
             if is_fixed and isinstance(item, Leaf) and item.type not in ("label", "image"):
                 return replace(item, shape=(profile.length, *item.shape))
             return Repeated(item)
-        leaf = self._scalar(path, profile, kind)
+        leaf = self._scalar(path, profile, kind, in_list=in_list)
         missing |= Evidence.NULL_WORD in profile.evidence and leaf.type not in ("text", "bytes")
-        can_be_left_out = not in_list and self._fill(path) is None and leaf.type != "image"
-        return self._complete(path, replace(leaf, optional=missing and can_be_left_out), profile)
+        if missing and not in_list and self._fill(path) is None and kind not in ("image", "bool"):
+            leaf = replace(leaf, optional=True, gaps_as=_float_for(leaf.type, profile.evidence, kind))
+        return self._complete(path, leaf, profile)
 
-    def _scalar(self, path: str, profile: Profile, declared: str | Classes | None) -> Leaf:
+    def _scalar(self, path: str, profile: Profile, declared: str | Classes | None, *, in_list: bool) -> Leaf:
+        seen = profile.evidence
         if isinstance(declared, Classes):
             return Leaf("label", num_classes=declared.count, names=declared.names)
         if declared == "label":
-            return infer_label(path, profile, self._fill(path))
-        seen = profile.evidence
-        kind = declared or scalar_type(path, seen, self.marks)
-        if kind == "float32" and not declared and (Evidence.ROUNDED in seen or Evidence.FLOAT32 not in seen):
-            self.notes.setdefault("rounded", []).append(path)
-        if kind == "text" and not declared and seen.keys() & _ALMOST_TYPED:
-            culprit = seen.get(Evidence.CELL_TEXT) or seen.get(Evidence.TEXT) or ""
-            self.notes.setdefault("text", []).append(f"{path} ({culprit.partition(' in ')[0] or 'mixed'})")
-        if kind == "text" and not declared and Evidence.QUOTED_TEXT not in seen:
-            self._note_quoted(path, seen.keys())
-        if kind == "float32" and Evidence.JSON_NAN in seen:
-            self.notes.setdefault("nan", []).append(path)
-        if kind == "float64" and not declared:
-            self.notes.setdefault("exact", []).append(path)
+            return infer_label(path, profile, self._fill(path), self.accepted)
+        if declared == "image":
+            return Leaf(
+                "image", as_viewed=True, image_dtype="uint16" if Evidence.DEEP_IMAGE in seen else "uint8"
+            )
+        kind = declared or self._type_of(path, profile, in_list=in_list)
         if kind in ("timestamp", "time", "duration") and Evidence.NANOSECONDS in seen:
             self.notes.setdefault("cut", []).append(path)
         return Leaf(kind, encoding="bytes" if kind == "float64" else "none")
+
+    def _type_of(self, path: str, profile: Profile, *, in_list: bool) -> str:
+        seen = profile.evidence
+        # Amounts in several currencies cannot be compared.
+        kind = "text" if len(profile.currencies) > 1 else scalar_type(path, seen, self.marks)
+        if kind == "float32" and Evidence.BELOW_FLOAT32 in seen and not in_list:
+            kind = "float64"
+        if kind == "text" and self.is_final:
+            _check_is_text(path, profile)
+        if kind == "text" and Evidence.QUOTED_TEXT not in seen:
+            self._note_quoted(path, seen.keys())
+        if kind == "float64":
+            self.notes.setdefault("exact", []).append(path)
+        if kind != "text" and profile.currencies:
+            self.notes.setdefault("money", []).append(path)
+        return kind
 
     def _note_quoted(self, path: str, seen: Container[Evidence]) -> None:
         kinds = [kind for sign, kind in _QUOTED_TYPES.items() if sign in seen]
@@ -219,6 +237,37 @@ class _Inference:
         while path and path not in self.fill:
             path = path.rpartition("/")[0]
         return self.fill.get(path)
+
+
+def _float_for(kind: str, seen: Container[Evidence], declared: object) -> str:
+    """Return the float type that holds a column with gaps exactly, if one does and is wanted."""
+    if kind in FLOATS:
+        return kind
+    if kind not in ("int64", "bool") or declared or Evidence.PAST_FLOAT64 in seen:
+        return ""
+    return "float64" if Evidence.PAST_FLOAT32 in seen else "float32"
+
+
+def _check_is_text(path: str, profile: Profile) -> None:
+    if look := usual_look(profile.looks):
+        odd = profile.looks[OTHERS]
+        raise BadInputError(
+            f'Column "{path}" holds {look}, but for {odd:,} cell{"s" * (odd > 1)}, such as '
+            f"{profile.evidence.get(Evidence.ODD_CELL, 'a long text')}. If that stands for a missing "
+            "value, add it to the source's null_values. If the column is text, declare "
+            f'features={{"{path}": "text"}}. To drop such rows, declare it as "{_DECLARATIONS[look]}" '
+            "and set max_bad_records."
+        )
+
+
+def _check_zones(path: str, seen: Mapping[Evidence, str], accepted: Container[str]) -> None:
+    if Evidence.ZONED in seen and Evidence.ZONELESS in seen:
+        raise_doubt(
+            "mixed_zones",
+            f'Only some of the times in "{path}" have a zone: {seen[Evidence.ZONED]} has one, and '
+            f"{seen[Evidence.ZONELESS]} would be taken as UTC. Give each its zone.",
+            accepted,
+        )
 
 
 def _shapes(profile: Profile) -> list[str]:

@@ -1,7 +1,7 @@
 """The classes of a column that is declared as ``"label"``, from the values of all splits."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import islice
 
@@ -11,11 +11,11 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.inference.scalar_types import decimal_mark
-from airflow_tfrecord.schema.inference.thinning import FLOAT32_EXACT
 from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.layout import Leaf
-from airflow_tfrecord.schema.numbers import parse_numbers
-from airflow_tfrecord.schema.spelling import NULL_WORDS
+from airflow_tfrecord.schema.numbers import FLOAT32_EXACT, currencies_in, parse_numbers
+from airflow_tfrecord.schema.spelling import NO_LABEL_WORDS, NULL_WORDS
+from airflow_tfrecord.spec.doubts import raise_doubt
 
 # As in TFDS, this stands for "no label".
 UNLABELLED = -1
@@ -53,16 +53,10 @@ def set_unlabelled_apart(split: Profile) -> Profile:
     return split
 
 
-def infer_label(path: str, profile: Profile, fill: str | None) -> Leaf:
+def infer_label(path: str, profile: Profile, fill: str | None, accepted: Container[str]) -> Leaf:
     """Find the classes. Whole numbers are their own ids, and other values get theirs in sorted order."""
-    profile = profile.without_blanks()
-    seen = profile.evidence.keys()
     decimal = _decimal_mark(path, profile)
-    is_typed = bool(seen - {Evidence.NULL_WORD}) and (
-        decimal is not None or seen <= {*_BOOLEANS, Evidence.NULL_WORD}
-    )
-    words = {value for value in profile.distinct if is_typed and value.lower() in NULL_WORDS}
-    values = profile.distinct - words
+    values = profile.distinct - _words_for_no_label(profile, is_numbers=decimal is not None)
     # Beside 1 alone, -1 is the other class of a binary problem.
     if profile.unlabelled and set(meanings(list(values))) <= {1}:
         values |= {value for value in profile.unlabelled if value.lower() not in NULL_WORDS}
@@ -71,48 +65,61 @@ def infer_label(path: str, profile: Profile, fill: str | None) -> Leaf:
     if not values:
         raise BadInputError(f'The label "{path}" has no values. Declare it as a ClassLabel with names.')
     names = sorted(values)
-    if not is_typed:
-        return _named(path, names)
     meant = meanings(names, decimal or ".")
-    if all(map(_is_id, meant)):
+    # In text, 1 and 01 may be two codes.
+    is_whole = decimal or (all(map(str.isdecimal, names)) and len(set(meant)) == len(names))
+    if is_whole and all(map(_is_id, meant)):
         return Leaf("label", num_classes=int(max(meant)) + 1, decimal=decimal or ".")
-    # 3.1 and 3.10 may be two versions, and "None" a third answer beside true and false.
-    keys = [meaning if _is_exact(meaning) else name for meaning, name in zip(meant, names, strict=True)]
-    shortest = dict(sorted(zip(keys, names, strict=True), key=lambda pair: -len(pair[1]))).values()
-    return _named(
-        path, sorted({*(names if len(shortest) == len(names) else map(str.lower, shortest)), *words})
-    )
+    if {UNLABELLED, 0} <= set(meant) and all(_is_id(each) for each in meant if each != UNLABELLED):
+        raise_doubt(
+            "minus_one_class",
+            f'"{path}" has -1 among the labels from 0 up. As a class, it would move every other id. '
+            f'To make it no label, declare features={{"{path}": '
+            f"tfds.features.ClassLabel(num_classes={int(max(meant)) + 1})}}.",
+            accepted,
+        )
+    if decimal or profile.evidence.keys() - {Evidence.NULL_WORD, Evidence.ODD_CELL} <= _BOOLEANS:
+        # 3.1 and 3.10 may be two versions.
+        keys = [meaning if _is_exact(meaning) else name for meaning, name in zip(meant, names, strict=True)]
+        shortest = dict(sorted(zip(keys, names, strict=True), key=lambda pair: -len(pair[1]))).values()
+        names = names if len(shortest) == len(names) else sorted(map(str.lower, shortest))
+    _check_distinct(path, names, accepted)
+    return _named(path, names)
 
 
 def label_notes(path: str, leaf: Leaf, profile: Profile) -> Iterator[str]:
     """Point out ids that differ from what the values suggest."""
-    if not leaf.names:
-        return
     meant = meanings(leaf.names)
-    differ = any(meaning != index for index, meaning in enumerate(meant))
-    are_numbers = all(isinstance(meaning, Decimal) for meaning in meant)
-    pairs = _some(f"{show(name)} is {index}" for index, name in enumerate(leaf.names))
-    if not leaf.numbers_are_names:
-        if are_numbers and differ and profile.evidence.keys() & _TYPED_NUMBERS:
-            yield f'The numbers in "{path}" are taken for class ids, as in TFDS, and not for names: {pairs}.'
+    if meant == list(range(len(meant))) or not all(isinstance(meaning, Decimal) for meaning in meant):
         return
-    if UNLABELLED in meant:
-        yield (
-            f'In "{path}", -1 is a class like the others: {pairs}. '
-            "If it stands for no label, declare the column as a ClassLabel."
-        )
-    elif are_numbers and differ:
-        yield f'The classes of "{path}" get their ids in the order of their names as text: {pairs}.'
-    if Evidence.NULL_WORD in profile.evidence and _NOT_NUMBERS.isdisjoint(
-        profile.evidence.keys() - _BOOLEANS
-    ):
-        for word in [name for name in leaf.names if name.lower() in NULL_WORDS][:1]:
-            yield f'In "{path}", {show(word)} is a class. If it stands for no label, list it in null_values.'
-    alike = defaultdict(list)
-    for name, meaning in zip(leaf.names, meant, strict=True):
-        alike[meaning].append(show(name))
-    if twins := [" and ".join(names) for names in alike.values() if names[1:]]:
-        yield f'"{path}" has classes that differ only in letter case or spelling: {_some(twins)}.'
+    pairs = _some(f"{show(name)} is {index}" for index, name in enumerate(leaf.names))
+    if leaf.numbers_are_names:
+        yield f'The {len(meant):,} classes of "{path}" get their ids in the order of their names: {pairs}.'
+    elif profile.evidence.keys() & _TYPED_NUMBERS:
+        yield f'The numbers in "{path}" are taken for class ids, as in TFDS, and not for names: {pairs}.'
+
+
+def _words_for_no_label(profile: Profile, *, is_numbers: bool) -> set[str]:
+    """Return the values that are no class. ``None`` may be an answer, and ``NA`` is a code among codes."""
+    words = profile.blank_words
+    if is_numbers:
+        return words | {value for value in profile.distinct if value.lower() in NULL_WORDS}
+    has_codes = any(
+        re.fullmatch("[A-Z]{2,5}", value) for value in profile.distinct - words - {"TRUE", "FALSE"}
+    )
+    return {word for word in words if word.lower() in NO_LABEL_WORDS or (word == "NA" and not has_codes)}
+
+
+def _check_distinct(path: str, names: Sequence[str], accepted: Container[str]) -> None:
+    first: dict[str, str] = {}
+    for name in names:
+        if (other := first.setdefault(name.casefold(), name)) != name:
+            raise_doubt(
+                "similar_classes",
+                f'"{path}" has the classes {show(other)} and {show(name)}, which differ only in letter case. '
+                "Spell them alike, as with lower() in steps.Select.",
+                accepted,
+            )
 
 
 def _with_items(profile: Profile) -> Iterator[Profile]:
@@ -123,7 +130,8 @@ def _with_items(profile: Profile) -> Iterator[Profile]:
 
 def _decimal_mark(path: str, profile: Profile) -> str | None:
     """Return the decimal mark of a column of numbers, or None if it is not clearly one."""
-    if profile.evidence.keys() & _NOT_NUMBERS:
+    seen = profile.evidence.keys() - {Evidence.NULL_WORD}
+    if not seen or seen & _NOT_NUMBERS or currencies_in(pa.array(profile.distinct, pa.string())):
         return None
     try:
         return decimal_mark(path, profile.evidence, set())

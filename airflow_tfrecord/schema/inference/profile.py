@@ -11,13 +11,26 @@ import pyarrow.compute as pc
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records.dictionary import is_its_own_dictionary
 from airflow_tfrecord.schema import arrays
+from airflow_tfrecord.schema.inference.cells import OTHERS, count_looks
 from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence, evidence_in
 from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.layout import FLOATS, nested
+from airflow_tfrecord.schema.media.depth import any_deep_image
+from airflow_tfrecord.schema.numbers import currencies_in
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.spec.limits import MAX_CLASSES, MAX_COLUMNS, MAX_DEPTH
 
 VARYING = -1
+_NUMBERS = ("int64", *FLOATS)
+# Cells that are this long on average are text, and would be costly to look at again.
+_LONG_CELL = 1 << 10
+# With no other sign than these, every cell is a number.
+_PLAIN_NUMBERS = set(Evidence) - {
+    Evidence.CELL_TEXT,
+    Evidence.CELL_DATE,
+    Evidence.CELL_BOOL,
+    Evidence.NULL_WORD,
+}
 
 
 class Profile(msgspec.Struct, omit_defaults=True):
@@ -29,6 +42,9 @@ class Profile(msgspec.Struct, omit_defaults=True):
     :param item: For lists, the profile of their items. ``length`` is their fixed length, or ``VARYING``.
     :param single: For Example features that never had two values here, the profile of their values.
     :param distinct: For labels, every value. Those of a split that has nothing but -1 are ``unlabelled``.
+    :param blank_words: The values among those that are words for a missing one, such as ``NA``.
+    :param looks: For cells of text, how many look like numbers, dates and so on.
+    :param currencies: The signs of those that are amounts.
     :param proven: The types, ``lists`` and ``structs`` among them, of which there was a value. A file whose
         column is all missing has to give it some type, and pandas gives it doubles.
     """
@@ -41,6 +57,9 @@ class Profile(msgspec.Struct, omit_defaults=True):
     single: Profile | None = None
     distinct: set[str] = set()
     unlabelled: set[str] = set()
+    blank_words: set[str] = set()
+    looks: dict[str, int] = {}
+    currencies: set[str] = set()
     proven: set[str] = set()
 
     def add(self, other: Profile) -> Profile:
@@ -49,7 +68,11 @@ class Profile(msgspec.Struct, omit_defaults=True):
         self.evidence = other.evidence | self.evidence
         self.distinct |= other.distinct
         self.unlabelled |= other.unlabelled
+        self.blank_words |= other.blank_words
+        self.currencies |= other.currencies
         self.proven |= other.proven
+        for look, count in other.looks.items():
+            self.looks[look] = self.looks.get(look, 0) + count
         if other.fields is not None:
             self._add_fields(other.fields)
         if other.item is not None:
@@ -130,12 +153,13 @@ class _Profiler:
             raise BadInputError(
                 f'{self._file}: column "{self._column}" is nested more than the limit of {MAX_DEPTH} deep.'
             )
-        if pa.types.is_dictionary(array.type):
-            is_distinct = is_its_own_dictionary(array)
-            array = array.dictionary if is_distinct else array.dictionary.take(pc.unique(array.indices))
-        array = arrays.plain(array)
-        if declared not in (None, *FLOATS):
-            array = arrays.nan_as_null(array)
+        repeats = None
+        if pa.types.is_dictionary(array.type) and is_its_own_dictionary(array):
+            array = array.dictionary
+        elif pa.types.is_dictionary(array.type):
+            used, repeats = pc.value_counts(array.indices).flatten()
+            array = array.dictionary.take(used)
+        array = arrays.nan_as_null(arrays.plain(array))
         found = Profile(missing=array.null_count > 0)
         if arrays.is_mixed(array.type):
             for part in array.flatten():
@@ -157,6 +181,8 @@ class _Profiler:
             found.proven = {"lists"} if array.null_count < len(array) else set()
         elif not pa.types.is_null(array.type):
             self._add_scalars(found, array.drop_null(), declared)
+            if arrays.is_text(array.type) and (self._spelling.origin == "cells" or declared in _NUMBERS):
+                self._add_cells(found, array, repeats, declared)
         return found
 
     def _add_scalars(self, found: Profile, values: pa.Array, declared: str | None) -> None:
@@ -165,6 +191,8 @@ class _Profiler:
             found.evidence[sign] = f"{show(value)} in {self._file}"
         if arrays.has_values(values):
             found.proven = set(found.evidence)
+        if arrays.is_bytes(values.type) and any_deep_image(values):
+            found.evidence[Evidence.DEEP_IMAGE] = self._file
         if declared == "label":
             try:
                 names = pc.utf8_trim_whitespace(pc.unique(values).cast(pa.string()))
@@ -173,3 +201,26 @@ class _Profiler:
                     f'{self._file}: column "{self._column}" holds {values.type}, which cannot name a class.'
                 ) from None
             found.distinct = set(names.to_pylist()) - {""}
+            if self._spelling.origin == "cells":
+                found.blank_words = set(names.filter(self._spelling.words(names).is_null()).to_pylist())
+
+    def _add_cells(
+        self, found: Profile, cells: pa.Array, repeats: pa.Array | None, declared: str | None
+    ) -> None:
+        if declared not in (None, *_NUMBERS) or cells.nbytes > _LONG_CELL * len(cells):
+            found.looks = {OTHERS: len(cells)}
+            return
+        found.currencies = currencies_in(pc.utf8_trim_whitespace(cells))
+        if declared:
+            return
+        if found.evidence.keys() <= _PLAIN_NUMBERS:
+            count = (
+                len(cells) - cells.null_count
+                if repeats is None
+                else pc.sum(repeats.filter(cells.is_valid())).as_py()
+            )
+            found.looks = {"numbers": count or 0}
+            return
+        found.looks, odd = count_looks(cells, repeats, self._spelling)
+        if odd is not None:
+            found.evidence[Evidence.ODD_CELL] = f"{show(odd)} in {self._file}"

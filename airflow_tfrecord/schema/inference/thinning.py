@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_tfrecord.schema.arrays import mask_of
+from airflow_tfrecord.schema.numbers import FLOAT32_EXACT
 from airflow_tfrecord.schema.spelling import Spelling
 
-FLOAT32_EXACT = 2**24
 # The rules treat all cells of one of these kinds alike, but for their size.
 _SHORT_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 _LONG_INTEGER = r"^-?[1-8]\d{18}$"
@@ -26,8 +26,10 @@ def thinned(cells: pa.Array, spelling: Spelling) -> pa.Array:
         if is_of_kind.any():
             is_whole = kind in (_SHORT_INTEGER, _LONG_INTEGER)
             numbers = rest.filter(is_of_kind).cast(pa.int64() if is_whole else pa.float64()).to_numpy()
-            telling = [0, numbers.argmin(), numbers.argmax(), (np.abs(numbers) > FLOAT32_EXACT).argmax()]
-            kept.append(places[is_of_kind][telling])
+            sizes = np.abs(numbers)
+            smallest = np.where(sizes > 0, sizes, np.inf).argmin()
+            telling = [0, numbers.argmin(), numbers.argmax(), (sizes > FLOAT32_EXACT).argmax(), smallest]
+            kept.append(places[is_of_kind][np.array(telling)])
             places, rest = places[~is_of_kind], rest.filter(~is_of_kind)
         if len(rest) == 0:
             break

@@ -15,9 +15,9 @@ from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.schema.media import pixels
 from airflow_tfrecord.schema.media.orientation import TO_UPRIGHT
-from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS
+from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS, TURNED_QUALITY
 
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _PNG_SIGNATURE_BYTES, _PNG_DEPTH_AT = 8, 24
 
 
@@ -65,8 +65,10 @@ def _checked(data: bytes, file: ImageFile.ImageFile, leaf: Leaf) -> tuple[bytes,
     if is_native:
         _check_whole(data, file, leaf)
     image = file if is_native else pixels.fit_for_png(file, orientation)
-    _check_size(image, leaf)
     findings = _findings(file, leaf, orientation, bits)
+    if leaf.as_viewed:
+        image, findings = _as_viewed(image, leaf, orientation, bits, findings), []
+    _check_size(image, leaf)
     if image.mode == "P" and leaf.image_shape[-1] == 1:
         image, finding = pixels.palette_as_ids(image, leaf)
         findings += filter(None, [finding])
@@ -76,9 +78,31 @@ def _checked(data: bytes, file: ImageFile.ImageFile, leaf: Leaf) -> tuple[bytes,
         image = pixels.with_exact_channels(image, leaf)
     if is_native and image is file:
         return data, findings
-    png = io.BytesIO()
-    image.save(png, "PNG")
-    return png.getvalue(), findings
+    saved = io.BytesIO()
+    # A photo would be several times as large as a PNG.
+    is_photo = leaf.as_viewed and is_native and file.format != "PNG"
+    image.save(saved, "JPEG" if is_photo else "PNG", quality=TURNED_QUALITY, exif=b"")
+    return saved.getvalue(), findings
+
+
+def _as_viewed(
+    image: Image.Image, leaf: Leaf, orientation: int, bits: int, findings: list[Finding]
+) -> Image.Image:
+    """Return it upright and on white, or refuse it if it would lose frames or depth."""
+    if Finding.ANIMATED in findings:
+        raise InvalidValueError("has several frames, of which all but one would be lost")
+    if Finding.DEEP in findings:
+        raise InvalidValueError(
+            "has 16 bits to a channel, which its name hides. Give it the suffix of its format"
+        )
+    shown = pixels.on_white(image)
+    shown = shown.transpose(TO_UPRIGHT[orientation]) if orientation in TO_UPRIGHT else shown
+    if Finding.DEEP_COLOUR in findings or (bits > 8 and shown is not image and shown.mode != "I;16"):
+        raise InvalidValueError(
+            "has 16-bit colour, which is kept only in an upright PNG without transparency. Convert it, or "
+            "declare a tfds.features.Image to have it cut to 8 bits"
+        )
+    return shown
 
 
 def _check_size(image: Image.Image, leaf: Leaf) -> None:
@@ -106,6 +130,16 @@ def _check_whole(data: bytes, image: ImageFile.ImageFile, leaf: Leaf) -> None:
         _check_checksums(memoryview(data))
     if leaf.decode_image:
         image.load()
+        _check_scan_is_whole(data, image)
+
+
+def _check_scan_is_whole(data: bytes, image: Image.Image) -> None:
+    """A decoder fills in what a JPEG lacks before its end marker, so other bytes there change the pixels."""
+    if image.format == "JPEG":
+        start, marker, rest = data.rpartition(b"\xff\xd9")
+        with Image.open(io.BytesIO(start + b"\x55" * 64 + marker + rest)) as padded:
+            if padded.tobytes() != image.tobytes():
+                raise InvalidValueError("is an image that is cut off")
 
 
 def _check_checksums(png: memoryview) -> None:

@@ -35,6 +35,16 @@ def fit_for_png(image: Image.Image, orientation: int) -> Image.Image:
     return image if image.mode in _PNG_MODES else image.convert("RGB")
 
 
+def on_white(image: Image.Image) -> Image.Image:
+    """Show what is transparent as a viewer does. TFDS would show the colours that lie hidden there."""
+    if not image.has_transparency_data or image.mode == "I;16":
+        return image
+    coloured = image.convert("RGBA")
+    if coloured.getchannel("A").getextrema()[0] == 255:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), coloured).convert("RGB")
+
+
 def _count_frames(image: Image.Image) -> int:
     try:
         return getattr(image, "n_frames", 1)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.media.images import bits_of, opened, orientation_of
 from airflow_tfrecord.schema.media.orientation import TO_UPRIGHT, swaps_sides
 from airflow_tfrecord.schema.media.pixels import MOST_IDS, fit_for_png
@@ -21,7 +22,7 @@ class Resized(NamedTuple):
     data: bytes
     orientation: int
     is_wide: bool
-    has_lost_depth: bool = False
+    is_changed: bool = False
 
 
 def resized(data: bytes, size_for: Callable[[Size], Size], quality: int, *, is_mask: bool) -> Resized:
@@ -35,6 +36,8 @@ def resized(data: bytes, size_for: Callable[[Size], Size], quality: int, *, is_m
         if orientation == 1 and size == upright:
             return Resized(data, 1, is_wide)
         size, bits = _swapped(size, is_swapped), bits_of(data, file)
+        if bits > 8 and not file.mode.startswith("I"):
+            raise InvalidValueError("has 16-bit colour, which cannot be turned or scaled without loss")
         is_jpeg = file.format in ("JPEG", "MPO") and not is_mask
         # A JPEG decodes faster at a half, a quarter or an eighth, and if it stays in its own colour space.
         is_ycbcr = is_jpeg and file.mode == "RGB" and "jfif" in file.info
@@ -47,7 +50,7 @@ def resized(data: bytes, size_for: Callable[[Size], Size], quality: int, *, is_m
             _saved(image, orientation, quality if is_jpeg else None),
             orientation,
             is_wide,
-            bits > 8 and image.mode != "I;16",
+            is_changed=True,
         )
 
 

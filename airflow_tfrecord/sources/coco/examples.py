@@ -13,7 +13,7 @@ from airflow_tfrecord.schema.media.orientation import TO_UPRIGHT, swaps_sides, t
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.schema.values import Room, to_array
 from airflow_tfrecord.sources.coco.annotations import Annotated, Object
-from airflow_tfrecord.sources.rows import Count, Read, Rows
+from airflow_tfrecord.sources.rows import Count, Doubt, Read, Rows
 from airflow_tfrecord.sources.sizes import BATCH_BYTES
 from airflow_tfrecord.sources.units import ABSENT, InputFile, Unit
 from airflow_tfrecord.sources.whole_files import grouped
@@ -27,8 +27,9 @@ _OBJECTS = pa.list_(
 _SAME_SHAPE = 0.02
 _CUT = "Cut # boxes that reach past the edge of their image."
 _UNCLEAR = (
-    "An EXIF tag turns or mirrors # images without changing their shape. Their boxes are taken as drawn on "
-    "the pixels as stored, and are wrong if they were drawn upright."
+    "An EXIF tag turns or mirrors {} without changing its shape, so its boxes may be drawn on the upright "
+    "picture, or on the pixels as they are stored. They would be taken as the latter. "
+    "Save it upright, without the tag."
 )
 
 
@@ -45,13 +46,15 @@ def read_examples(unit: Unit) -> Iterator[Read]:
         for file, data in zip(files, root.each(read, files), strict=True):
             annotated = unit.detail[number := number + 1]
             try:
-                objects, counts = _objects(annotated, data)
+                objects, cut, is_unclear = _objects(annotated, data)
             except InvalidValueError as error:
                 yield BadRecord(number, f"the file {error}")
                 continue
             rows.append((data, file.name, annotated.id, objects))
             numbers.append(number)
-            yield from counts
+            yield from [Count(_CUT, cut)] * bool(cut)
+            if is_unclear:
+                yield Doubt("box_orientation", _UNCLEAR.format(root / file.name))
         if rows:
             images, names, ids, of_images = zip(*rows, strict=True)
             columns = {"image": pa.array(images, BINARY), "filename": pa.array(names)}
@@ -59,8 +62,8 @@ def read_examples(unit: Unit) -> Iterator[Read]:
             yield Rows.of_columns(columns, Spelling(), numbers)
 
 
-def _objects(annotated: Annotated, data: bytes | None) -> tuple[list[dict[str, Any]], list[Count]]:
-    """Return the objects, with boxes on the pixels as they are stored, and what the summary has to count."""
+def _objects(annotated: Annotated, data: bytes | None) -> tuple[list[dict[str, Any]], int, bool]:
+    """Return the objects with boxes on the stored pixels, how many were cut, and if that is a guess."""
     if data is None:
         raise InvalidValueError("does not exist")
     with opened(data) as image:
@@ -90,18 +93,17 @@ def _objects(annotated: Annotated, data: bytes | None) -> tuple[list[dict[str, A
         }
         for each, box in zip(annotated.objects, within, strict=True)
     ]
-    counts = {
-        _CUT: sum(min(box) < -1e-6 or max(box) > 1 + 1e-6 for box in boxes),
-        _UNCLEAR: int(is_unclear and bool(boxes)),
-    }
-    return objects, [Count(note, count) for note, count in counts.items() if count]
+    cut = sum(min(box) < -1e-6 or max(box) > 1 + 1e-6 for box in boxes)
+    return objects, cut, is_unclear and bool(boxes)
 
 
 def _relative(each: Object, width: float, height: float) -> list[float]:
     if each.label is None:
         raise InvalidValueError("has an object whose category_id is not among the categories")
     if len(each.bbox) != 4 or not all(map(math.isfinite, each.bbox)) or min(each.bbox[2:]) < 0:
-        raise InvalidValueError(f"has the box {list(each.bbox)}, which is not [x, y, width, height]")
+        raise InvalidValueError(
+            f"has the box {list(each.bbox)}, which is not an x, a y, a width and a height"
+        )
     x, y, across, down = each.bbox
     if x > width or y > height or x + across < 0 or y + down < 0:
         raise InvalidValueError(f"has the box {list(each.bbox)}, which lies outside it")

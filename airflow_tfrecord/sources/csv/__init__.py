@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
@@ -74,6 +75,20 @@ class CSV(TableSource):
         from airflow_tfrecord.sources.csv.reader import read_csv
 
         return read_csv(self._options, unit)
+
+    def _fits(self, start: bytes, model: bytes) -> bool:
+        """A file of the same table has the same header or, with or without one, as many cells in each row."""
+        lines, model_lines = (text.splitlines()[:-1][:20] or text.splitlines() for text in (start, model))
+        if b"\0" in start or not model_lines:
+            return False
+        delimiter = max((b",", b";", b"\t", b"|"), key=model.count)
+        cells = statistics.mode(line.count(delimiter) for line in model_lines)
+        alike = [
+            line for line in lines if line.count(delimiter) == cells and (cells or len(line.split()) == 1)
+        ]
+        return lines[0] == model_lines[0] or (
+            2 * len(alike) > len(lines) and not start.startswith((b"{", b"["))
+        )
 
     @property
     def _options(self) -> Options:

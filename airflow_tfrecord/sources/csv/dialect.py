@@ -22,11 +22,11 @@ from airflow_tfrecord.sources.csv.header import (
     column_names,
     with_title,
 )
-from airflow_tfrecord.sources.csv.odd_rows import doubt_about_units
+from airflow_tfrecord.sources.csv.odd_rows import row_of_units
 from airflow_tfrecord.sources.csv.options import Options
 from airflow_tfrecord.sources.files import COMPRESSED, check_distinct
 from airflow_tfrecord.sources.files.opening import not_text, open_text
-from airflow_tfrecord.sources.rows import Doubt
+from airflow_tfrecord.sources.rows import Misreading
 from airflow_tfrecord.sources.units import Unit
 
 _SAMPLE_CHARACTERS = 1 << 20
@@ -46,10 +46,10 @@ class Dialect(msgspec.Struct, frozen=True):
     delimiter: str
     names: list[str]
     head: int
-    title: str = ""
+    has_title: bool = False
     spaced: bool = False
     keeps_spaces: bool = False
-    doubt: Doubt | None = None
+    units: Misreading | None = None
 
 
 def find_dialect(options: Options, unit: Unit) -> Dialect:
@@ -75,21 +75,21 @@ def find_dialect(options: Options, unit: Unit) -> Dialect:
         names, head = column_names(table), header.end
     check_width(len(names))
     check_distinct([name for name in names if name], unit)
-    # If a space follows every delimiter, it belongs to the delimiter and not to the text.
-    cells = re.sub(r'"[^"]*"', '""', sample[header.start : table.rows[-1].end])
-    delimiters, with_space = (cells.count(table.delimiter + after) for after in ("", " "))
-    spaced = bool(names[1:] and body) and not re.search(rf"{re.escape(table.delimiter)}[^ \r\n]", cells)
-    title = sample[: header.start].strip() if table.title else ""
-    doubt = doubt_about_units(unit.path, names, table.rows if options.column_names else body)
-    return Dialect(
-        table.delimiter,
-        names,
-        len(sample[:head].encode()),
-        title,
-        spaced,
-        not spaced and 2 * with_space > delimiters,
-        doubt,
+    # If a space follows most delimiters, also in the header, it belongs to them and not to the text.
+    is_mostly, in_header = (
+        _is_spaced(sample[header.start : last.end], table.delimiter) for last in (table.rows[-1], header)
     )
+    spaced = bool(names[1:] and body) and is_mostly and in_header
+    units = row_of_units(unit.path, names, table.rows if options.column_names else body)
+    head = len(sample[:head].encode())
+    return Dialect(
+        table.delimiter, names, head, bool(table.title), spaced, is_mostly and not in_header, units
+    )
+
+
+def _is_spaced(text: str, delimiter: str) -> bool:
+    after = re.findall(rf"{re.escape(delimiter)}(?=([^\r\n]))", re.sub(r'"[^"]*"', '""', text))
+    return 2 * after.count(" ") > len(after)
 
 
 def _best_table(options: Options, unit: Unit, sample: str) -> Table | None:

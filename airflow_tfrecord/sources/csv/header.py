@@ -12,6 +12,11 @@ from airflow_tfrecord.sources.units import Unit
 MOST_TITLE_ROWS = 10
 # A number, a date or a time.
 _NUMBER = re.compile(r"\s*[+-]?\.?\d[\d.,:/ TZ+-]*([eE][+-]?\d+)?")
+# A URL, an e-mail address, or the name of a media file.
+_ADDRESS = re.compile(
+    r"(?i)\s*(\w+://\S+|\S+@\S+\.\w+|.+\.(jpe?g|png|gif|webp|tiff?|wav|mp[34]|flac|txt))\s*"
+)
+_FEW_VALUES = 5
 
 
 class Row(NamedTuple):
@@ -87,7 +92,7 @@ def with_title(delimiter: str, rows: list[Row]) -> Table:
 def check_header(unit: Unit, table: Table, *, is_detected: bool) -> None:
     """Rather ask than take a row of data for the names of the columns."""
     header, title = table.rows[0], table.title
-    if is_detected and not title and _looks_like_data(table):
+    if is_detected and not title and (_looks_like_data(table) or _is_like_its_column(table)):
         raise BadInputError(
             f"{unit.path}: the first row, {show(header.cells)}, looks like data and not like a header. "
             "Give the source column_names or, if it is the header, skip_rows=0."
@@ -114,6 +119,21 @@ def column_names(table: Table) -> list[str]:
         width = widths.pop()
         return (names + [""] * width)[:width]
     return names
+
+
+def _is_like_its_column(table: Table) -> bool:
+    """Tell whether a header's cell is one of the few values below it, or an address like all of them."""
+    header = table.rows[0].cells
+    body = [row.cells for row in table.rows[1:] if len(row.cells) == len(header)]
+    # A row that repeats the header shows nothing.
+    body = [
+        cells for cells in body if [cell.strip(' \ufeff"') for cell in cells] != list(map(str.strip, header))
+    ]
+    for name, *cells in zip(header, *body, strict=True) if body and header[1:] else ():
+        is_class = name.strip() and name in cells and len(set(cells)) <= max(_FEW_VALUES, len(cells) // 10)
+        if is_class or all(map(_ADDRESS.fullmatch, [name, *cells])):
+            return True
+    return False
 
 
 def _looks_like_data(table: Table) -> bool:

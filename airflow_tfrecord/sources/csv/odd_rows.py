@@ -1,25 +1,27 @@
-"""Rows that people put among the data, and that are not data: units, totals and repeated headers."""
+"""Rows that people put among the data, and that are not data: units and repeated headers."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.spelling import NULL_WORDS
 from airflow_tfrecord.sources.csv.header import Row
-from airflow_tfrecord.sources.rows import Doubt
+from airflow_tfrecord.sources.rows import Misreading
 
 _MOST_ROWS_OF_UNITS, _FEWEST_NUMBERS, _MOST_NAMES_SHOWN = 3, 3, 30
 _UNIT = re.compile(
     r"[\[(]\D.*[\])]|[%$€£¥]|°.?|[kcmµn]?[mgsl]|k?(Wh?|Hz|Pa)|min|h|EUR|USD|[kmµ]?[gmlW]/(s|h|[mc]?[lLm]\d?|kg)"
 )
-_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|totale|sum|summe|somme|gesamt(summe)?|合计|合計|итого)\s*:?")
 
 
-def doubt_about_units(path: str, names: Sequence[str], body: Sequence[Row]) -> Doubt | None:
+def row_of_units(path: str, names: Sequence[str], body: Sequence[Row]) -> Misreading | None:
     """Question the first rows of data, if they have words wherever all the other rows have numbers."""
     for count in range(1, min(_MOST_ROWS_OF_UNITS + 1, len(body))):
         top, rest = body[:count], body[count:]
@@ -28,13 +30,15 @@ def doubt_about_units(path: str, names: Sequence[str], body: Sequence[Row]) -> D
         words = {index: word for index in _number_columns(rest) if (word := _word(top[-1], index))}
         units = sum(map(bool, map(_UNIT.fullmatch, words.values())))
         if units or (len(set(words.values())) > 1 and len(rest) >= _FEWEST_NUMBERS):
-            # Beside a name, a word or two above numbers are more likely data, and get only a note.
+            # Beside a name, a word or two above numbers are more likely data.
             is_alone = not any(_word(top[-1], index) for index in range(len(names)) if index not in words)
+            if not is_alone and units < 2:
+                return None
             shown = (
                 json.dumps(list(names), ensure_ascii=False) if len(names) <= _MOST_NAMES_SHOWN else "[...]"
             )
-            return Doubt(
-                [names[index] for index in words if index < len(names) and (is_alone or units > 1)],
+            return Misreading(
+                [names[index] for index in words if index < len(names)],
                 f"{path}, row {count}: {show(top[-1].cells)} stands above numbers, and looks like units or "
                 f"headings. To pass over it, set skip_rows={top[-1].number + 1} and column_names={shown}. "
                 "If it is data, declare those columns as text.",
@@ -42,23 +46,18 @@ def doubt_about_units(path: str, names: Sequence[str], body: Sequence[Row]) -> D
     return None
 
 
-def note_on_totals(file: str, last_row: Sequence[str | None]) -> Iterator[str]:
-    """Point out a last row that calls itself a total."""
-    if _TOTAL.fullmatch(word := next(filter(None, last_row), "").strip()):
-        yield (
-            f"The last row of {file} starts with {show(word)}, and is read as data. "
-            "If it is a row of totals, delete it or filter it out with map_batches."
-        )
-
-
-def repeats_header(columns: Sequence[pa.Array], names: Sequence[str]) -> bool:
-    """Tell whether a row holds the names of the columns, as where files were joined end to end."""
-    named = [(column, name) for column, name in zip(columns, names, strict=True) if name][:3]
-    is_header = pa.scalar(bool(named))
+def are_headers(columns: Sequence[pa.Array], names: Sequence[str]) -> NDArray[np.bool_]:
+    """Tell which rows hold the names of the columns, as where files were joined end to end."""
+    # The first cell of a joined file may have its byte order mark, so that is looked at last.
+    named = [(column, name) for column, name in zip(columns, names, strict=True) if name][::-1]
+    is_header = np.full(len(columns[0]), len(named) > 1)
     for column, name in named:
-        if not pc.any(is_header := pc.and_(is_header, pc.equal(column, name))).as_py():
-            return False
-    return bool(named)
+        places = np.flatnonzero(is_header)
+        if not len(places):
+            break
+        cells = pc.utf8_trim(column if len(places) == len(column) else column.take(places), ' \t\ufeff"')
+        is_header[places] = mask_of(pc.equal(cells, name).fill_null(False))
+    return is_header
 
 
 def _word(row: Row, index: int) -> str | None:

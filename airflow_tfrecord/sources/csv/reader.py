@@ -1,7 +1,7 @@
 """Parsing CSV into batches of text cells. What the cells mean is settled later, from all of them."""
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import msgspec
@@ -14,14 +14,15 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.invalid import BadRecord, show
 from airflow_tfrecord.schema.spelling import Spelling
+from airflow_tfrecord.sources.csv import totals
 from airflow_tfrecord.sources.csv.dialect import Dialect, find_dialect
-from airflow_tfrecord.sources.csv.odd_rows import note_on_totals, repeats_header
+from airflow_tfrecord.sources.csv.odd_rows import are_headers
 from airflow_tfrecord.sources.csv.options import Options
 from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges, without_spaces
 from airflow_tfrecord.sources.files import byte_ranges
 from airflow_tfrecord.sources.files.opening import codec_of, is_utf8
 from airflow_tfrecord.sources.files.utf8 import ReadUtf8, open_utf8
-from airflow_tfrecord.sources.rows import Read, Rows
+from airflow_tfrecord.sources.rows import Count, Read, Rows
 from airflow_tfrecord.sources.sizes import MOST_BATCH_BYTES, UNIT_BYTES
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
@@ -35,9 +36,16 @@ def divide_csv(options: Options, whole: Unit) -> list[Unit]:
         return [whole]
     dialect = find_dialect(options, whole)
     size = whole.files[0].size
+    sizes, last = [], b""
     # The workers check the text, each its own part.
     with open_utf8(msgspec.structs.replace(whole, stop=size), options.encoding, checked=False) as read:
-        sizes = [len(block) for block in _blocks(read, options, dialect, whole)]
+        for last in _blocks(read, options, dialect, whole):
+            # To tell a row of totals, one worker has to see all rows above it.
+            if totals.may_have_totals(last) and totals.are_labelled(_parse(last, options, dialect)[0]).any():
+                return [whole]
+            sizes.append(len(last))
+    if last and totals.ends_unlabelled(_parse(last, options, dialect)[0]):
+        return [whole]
     ends = size - sum(sizes) + np.cumsum(sizes)
     parts = -(-size // UNIT_BYTES)
     cuts = ends[ends.searchsorted(np.arange(1, parts) * size // parts)] if sizes else ends
@@ -51,17 +59,20 @@ def read_csv(options: Options, unit: Unit) -> Iterator[Read]:
         "cells", options.null_values is None, dialect.delimiter == ";", options.decimal, options.date_format
     )
     if unit.start == 0:
-        yield from _remarks(options, unit, dialect)
-    count, last_row = 0, []
+        yield from _remarks(options, dialect)
+    # Only a file that is read whole can have totals, and only then is it read once more to find them.
+    total_rows = cache(partial(_total_rows, options, unit, dialect))
+    count = parsed = 0
     with open_utf8(unit, options.encoding) as read:
         for block in _blocks(read, options, dialect, unit):
             columns, ragged = _parse(block, options, dialect)
+            has_word = unit.stop is None and totals.may_have_totals(block)
             del block
             # Give each parsed row its place among all rows, then count only those that are not blank.
             is_parsed = np.ones(len(columns[0]) + len(ragged), np.bool_)
             is_parsed[[row.number - 1 for row in ragged]] = False
-            is_row = np.empty(len(is_parsed), np.bool_)
-            is_row[is_parsed] = ~_is_blank(columns)
+            is_row, is_filled = np.empty(len(is_parsed), np.bool_), ~_is_blank(columns)
+            is_row[is_parsed] = is_filled
             is_row[~is_parsed] = [bool(row.text.strip(f' \t"{dialect.delimiter}')) for row in ragged]
             numbers = count + np.cumsum(is_row) - 1
             count += int(is_row.sum())
@@ -71,25 +82,38 @@ def read_csv(options: Options, unit: Unit) -> Iterator[Read]:
                     yield BadRecord(
                         int(numbers[row.number - 1]), f"{reason} (the delimiter is {dialect.delimiter!r})"
                     )
-            named = _named(columns, dialect.names, options)
-            yield Rows.of_columns(named, spelling, numbers[is_parsed]).where(is_row[is_parsed])
-            if repeats_header(columns, dialect.names):
-                yield f"A row of {unit.name} repeats the names of its columns, and is read as data."
-            for last in np.flatnonzero(is_row[is_parsed])[-1:]:
-                last_row = [
-                    pc.utf8_slice_codeunits(c[last : last + 1], 0, 40)[0].as_py() for c in columns[:4]
-                ]
-    if unit.stop in (None, unit.files[0].size):
-        yield from note_on_totals(unit.name, last_row)
+            is_header, is_total = are_headers(columns, dialect.names), np.zeros(len(is_filled), np.bool_)
+            filled = _only(columns, is_filled)
+            if (has_word and totals.are_labelled(filled).any()) or (
+                unit.stop is None and totals.ends_unlabelled(filled)
+            ):
+                is_total[is_filled] = np.isin(parsed + np.arange(len(filled[0])), total_rows())
+            parsed += len(filled[0])
+            yield Count("Passed over # rows that repeat the header.", int(is_header.sum()))
+            yield Count("Passed over # rows that hold the sums of those above them.", int(is_total.sum()))
+            is_data = is_filled & ~is_header & ~is_total
+            named = _named(_only(columns, is_data), dialect.names, options)
+            yield Rows.of_columns(named, spelling, numbers[is_parsed][is_data])
 
 
-def _remarks(options: Options, unit: Unit, dialect: Dialect) -> Iterator[Read]:
-    if dialect.title:
-        yield f"Passed over the title of {unit.name}: {show(dialect.title)}."
-    if dialect.keeps_spaces:
-        yield f"In {unit.name}, a space follows most delimiters but not all, so it is part of the text."
-    if dialect.doubt:
-        yield dialect.doubt._replace(columns=list(filter(options.wants, dialect.doubt.columns)))
+def _total_rows(options: Options, unit: Unit, dialect: Dialect) -> list[int]:
+    with open_utf8(unit, options.encoding) as read:
+        blocks = (_parse(block, options, dialect)[0] for block in _blocks(read, options, dialect, unit))
+        filled = (_only(columns, ~_is_blank(columns)) for columns in blocks)
+        return list(totals.total_rows(filled, options.decimal, dialect.delimiter))
+
+
+def _only(columns: list[pa.Array], keep: Any) -> list[pa.Array]:
+    return columns if keep.all() else [column.filter(keep) for column in columns]
+
+
+def _remarks(options: Options, dialect: Dialect) -> Iterator[Read]:
+    yield Count("Passed over a title above the header of # files.", dialect.has_title)
+    yield Count(
+        "In # files a space follows most delimiters, but not in the header. It is kept.", dialect.keeps_spaces
+    )
+    if dialect.units and (columns := list(filter(options.wants, dialect.units.columns))):
+        yield dialect.units._replace(columns=columns)
 
 
 def _blocks(read: ReadUtf8, options: Options, dialect: Dialect, unit: Unit) -> Iterator[bytes]:

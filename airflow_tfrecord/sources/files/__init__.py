@@ -20,7 +20,7 @@ from airflow_tfrecord.sources.base import Encoders, Listing, Needed, Output, Pur
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
 from airflow_tfrecord.sources.units import Found, InputFile, Unit
-from airflow_tfrecord.spec.arguments import COLUMNS, NAMES, PATH, TEXT, require
+from airflow_tfrecord.spec.arguments import COLUMNS, FLAG, NAMES, PATH, TEXT, require
 from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
@@ -93,26 +93,78 @@ class FileSource(Source):
         return found
 
     def find_at(self, path: Any, hidden: Callable[[str], bool], output: Output | None) -> Found:
-        from airflow_tfrecord.sources.files import finding, published
+        from airflow_tfrecord.sources.files import completeness, finding, published, strays
 
         if isinstance(path, Window):
-            root, found, notes = path.find(self.conn_id, hidden)
+            root, found, notes = path.find(self.conn_id, finding.is_litter)
+            is_folder = not path._is_glob
         else:
-            (root, found), notes = finding.find_files(Location.parse(path, self.conn_id), hidden), []
+            place, notes = Location.parse(path, self.conn_id), list[str]()
+            root, found = finding.find_files(place, hidden, in_folder=finding.is_litter)
+            is_folder = root.url == place.url
         found = published.without_output(root, found, output)
-        data = [file for file in found if not finding.is_sidecar(file.name)] or found
-        files = [file for file in data if self.is_named_like(file.name)] or data
-        finding.check_readable(root, files)
         # Whoever writes a glob has chosen the files.
-        if not isinstance(path, Window) and root.url == Location.parse(path).url:
+        listed = [f for f in found if not is_folder or not any(map(hidden, f.name.split("/")))]
+        listed = [file for file in listed if not strays.is_bookkeeping(file.name)] or listed * (not is_folder)
+        data = [file for file in listed if not finding.is_sidecar(file.name)] or listed
+        files = [file for file in data if self.is_named_like(file.name)] or data
+        if not isinstance(path, Window) and (is_folder or not place.stat()):
+            names = [file.name for file in found] if is_folder else completeness.writers_traces(root, files)
+            if sign := completeness.unfinished(root, names, files):
+                raise MissingInputError(f"{sign}, so the input is not all there yet.")
+        finding.check_readable(root, files)
+        if is_folder and not isinstance(path, Window):
             published.check_one_split(root, found, files, type(self).__name__)
-        if len(files) < len(found):
-            notes.append(finding.note_on_others(found, files, type(self).__name__))
-        return Found(root, files, notes)
+        others = sorted(set(found) - set(files), key=lambda file: file.name)
+        others = [f for f in others if not strays.is_bookkeeping(f.name) and not finding.is_sidecar(f.name)]
+        finding.check_no_broken_link(
+            root, [file for file in others if "." not in file.name.rpartition("/")[2]]
+        )
+        lost = {*strays.could_be_data(root, others, files[0], self._fits)}
+        lost |= {file for file in others if file.size and self.is_named_like(file.name)}
+        if lost and is_folder:
+            raise strays.passed_over(root, [file for file in others if file in lost], files[0])
+        if passed := [file.name for file in others if file not in lost]:
+            notes.append(
+                f"Passed over {len(passed):,} files that are no input for {type(self).__name__}: "
+                f"{finding.some_names(passed, most=5)}."
+            )
+        chosen = lost.union(files)
+        return Found(root, [file for file in found if file in chosen], notes)
+
+    def _fits(self, start: bytes, model: bytes) -> bool:
+        """Tell whether a file that starts so could be data like one that starts as the ``model``."""
+        from airflow_tfrecord.records.signatures import described
+
+        return described(start) is not None and described(start) == described(model)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class TableSource(FileSource):
+class ShardSource(FileSource):
+    """
+    Files that each hold many rows.
+
+    :param allow_missing_shards: Read shards named like ``00000-of-00004`` even if they are not one whole set.
+    """
+
+    allow_missing_shards: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, allow_missing_shards=FLAG)
+
+    def find_at(self, path: Any, hidden: Callable[[str], bool], output: Output | None) -> Found:
+        from airflow_tfrecord.sources.files import completeness, strays
+
+        found = super().find_at(path, hidden, output)
+        strays.check_archives(found.root, found.files)
+        if not self.allow_missing_shards:
+            completeness.check_shards(found.root, found.files)
+        return found
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TableSource(ShardSource):
     """
     Files of rows. Folders named ``name=value`` below the root become columns.
 
@@ -145,11 +197,10 @@ class TableSource(FileSource):
             raise InvalidSpecError(f"map_batches must be a function, not {self.map_batches!r}.")
 
     def listing(self, purpose: Purpose = Purpose()) -> Listing:
-        from airflow_tfrecord.sources.files.finding import is_hidden, note_on_splits
+        from airflow_tfrecord.sources.files.finding import is_hidden
         from airflow_tfrecord.sources.files.opening import codec_of
 
         root, files, notes = self.find(is_hidden, purpose.output)
-        notes += note_on_splits(files)
         self.check_files(root, files)
         large = large_from(sum(file.size for file in files))
 

@@ -18,7 +18,7 @@ _LITTER = re.compile(r"\.|~\$|.*_\$folder\$$|(__MACOSX|Thumbs\.db|desktop\.ini)$
 _SIDECAR = re.compile(
     r"(?i)\.(idx|index|tfindex|crc|md5(sum)?|sha\d+(sum)?)$|(^|/)(readme|license)(\.md|\.txt)?$"
 )
-_TRAINING, _TESTING = "train(ing)?", "test(ing)?|val(id(ation)?)?|dev|eval"
+_SPLIT_WORDS = ("train(ing)?", "test(ing)?", "val(id(ation)?)?|dev|eval")
 
 
 def is_litter(name: str) -> bool:
@@ -38,13 +38,17 @@ def is_sidecar(name: str) -> bool:
 
 def is_split_name(name: str) -> bool:
     """Tell whether splits are commonly called this."""
-    return bool(re.fullmatch(f"(?i){_TRAINING}|{_TESTING}", name))
+    return bool(re.fullmatch(f"(?i){'|'.join(_SPLIT_WORDS)}", name))
 
 
-def find_files(path: Location, hidden: Callable[[str], bool]) -> tuple[Location, list[InputFile]]:
-    """Return the root of a file, a folder or a glob, and its files in order of name."""
+def find_files(
+    path: Location, hidden: Callable[[str], bool], in_folder: Callable[[str], bool] | None = None
+) -> tuple[Location, list[InputFile]]:
+    """Return the root of a file, a folder or a glob, and its files by name. ``in_folder`` hides fewer."""
     file = path.stat()
-    root, found = (path.parent, [file]) if file else (path, list(path.store.walk(path.url, hidden)))
+    root, found = (
+        (path.parent, [file]) if file else (path, list(path.store.walk(path.url, in_folder or hidden)))
+    )
     if not found and (wildcard := _WILDCARD.search(path.url)):
         root = _literal_root(path, wildcard.start())
         found = list(_glob(root, root.relative(path.url).split("/"), hidden))
@@ -84,34 +88,40 @@ def _top_of(folder: Location) -> list[str]:
 
 
 def check_readable(root: Location, files: list[InputFile]) -> None:
-    """Refuse a link to nothing, whose rows would be missing."""
+    """Refuse input that has no files, or a link to nothing, whose rows would be missing."""
     if not files:
-        raise MissingInputError(f"No input file was found at {root}, but the build's own.", is_absent=True)
+        raise MissingInputError(
+            f"No input file was found at {root}, but markers or the build's own.", is_absent=True
+        )
+    check_no_broken_link(root, files)
+
+
+def check_no_broken_link(root: Location, files: list[InputFile]) -> None:
+    """Refuse a link to nothing."""
     for file in files:
         if file.identity == BROKEN_LINK:
             raise MissingInputError(f"{root / file.name} is a broken link. Restore its file, or delete it.")
 
 
-def note_on_others(found: list[InputFile], chosen: list[InputFile], kind: str) -> str:
-    """Name the files that are passed over, and first any broken links, which may have led to folders."""
-    others = sorted(set(found) - set(chosen), key=lambda file: (file.identity != BROKEN_LINK, file.name))
-    names = ", ".join(file.name + " (a broken link)" * (file.identity == BROKEN_LINK) for file in others[:5])
-    return f"Passed over {len(others):,} not named like {kind} files: {names}{', ...' if others[5:] else '.'}"
+def some_names(names: list[str], most: int = 20) -> str:
+    """List the first of some names."""
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
 
 
 def named_for_splits(names: list[str]) -> str | None:
-    """Name one that has a word for training in it and another with one for testing, if there are such."""
+    """Name two that have the words for different splits in them, if there are such."""
     named = []
-    for words in (_TRAINING, _TESTING):
-        pattern = re.compile(f"(?i)(?<![a-z=])({words})(?![a-z])")
-        named.append(next(filter(pattern.search, names), None))
-    return None if None in named or named[0] == named[1] else f"{named[0]} and {named[1]}"
-
-
-def note_on_splits(files: list[InputFile]) -> list[str]:
-    """Point out files of one source that are named for different splits."""
-    both = named_for_splits([file.name for file in files])
-    return [f"{both} are read as one source. If they are splits, give each its own."] if both else []
+    for words in _SPLIT_WORDS:
+        # A partition such as env=test says nothing about splits.
+        pattern = re.compile(f"(?i)(?:(?<![a-z=])|(?<=split=)|(?<=set=))({words})(?![a-z])")
+        named.append(set(filter(pattern.search, names)))
+    # One that has several of the words is named for none.
+    firsts = [
+        min(own, default=None)
+        for own in (each.difference(*(o for o in named if o is not each)) for each in named)
+    ]
+    found = list(filter(None, firsts))
+    return " and ".join(found[:2]) if found[1:] else None
 
 
 def _literal_root(path: Location, wildcard: int) -> Location:

@@ -43,7 +43,8 @@ def agreed(by_file: Mapping[str, Features]) -> Features:
         if isinstance(feature, Classes) and (name := _unstorable(feature.names)) is not None:
             raise BadInputError(
                 f'"{path}" has the class {name!r}, which is empty, is there twice, or has a line break or '
-                'outer spaces. TFDS would lose it. Declare the column as a ClassLabel, or as "label".'
+                "outer spaces. TFDS would lose it. Declare the column as a ClassLabel, or set "
+                "huggingface=False."
             )
     return features
 

@@ -30,6 +30,7 @@ class Window(Templated):
     :param days: The length of the window.
     :param allow_gaps: Pass over days without files, instead of failing.
     :param marker: A file such as ``"_SUCCESS"`` in each day's folder, without which that day is a gap.
+        By default that one is needed if any day has it.
     :param empty_is_gap: Take a day whose files have no rows for a gap. Otherwise the summary only names it.
     """
 
@@ -60,36 +61,51 @@ class Window(Templated):
         self, conn_id: str | None, hidden: Callable[[str], bool]
     ) -> tuple[Location, list[InputFile], list[str]]:
         """Return the root, the files and a note on any gaps. A file keeps its name as the window moves."""
-        from airflow_tfrecord.sources.files.finding import find_files
+        from airflow_tfrecord.sources.files.completeness import MARKER, unfinished, writers_traces
+        from airflow_tfrecord.sources.files.finding import find_files, is_hidden
 
         root, days = self._days(conn_id)
+        # The markers first: files that were listed before one was there might not be all.
+        markers = root.each(lambda day: self._marker_of(root, root.at(days[day]), day), days)
+        marked = dict(
+            zip(days, root.each(lambda marker: bool(marker and marker.stat()), markers), strict=True)
+        )
+        needs_marker, marker_urls = (
+            self.marker or any(marked.values()),
+            {marker.url for marker in markers if marker},
+        )
 
         def files_at(day: date) -> list[InputFile]:
-            # The marker first: files that were listed before it was there might not be all.
-            marker = self._marker_of(root, root.at(days[day]), day) if self.marker else None
-            if marker and marker.stat() is None:
+            if needs_marker and not marked[day]:
                 return []
             try:
-                folder, files = find_files(root.at(days[day]), hidden)
+                folder, files = find_files(root.at(days[day]), is_hidden, hidden)
             except MissingInputError:
+                return []
+            names = (
+                writers_traces(folder, files) if self._is_glob and folder != root else [f.name for f in files]
+            )
+            if unfinished(folder, names, []):
                 return []
             urls = ((file, (folder / file.name).url) for file in files)
             return [
-                InputFile(root.relative(url), file.size, file.identity)
-                for file, url in urls
-                if marker is None or url != marker.url
+                InputFile(root.relative(url), f.size, f.identity) for f, url in urls if url not in marker_urls
             ]
 
         found = dict(zip(days.values(), root.each(files_at, days), strict=True))
         gaps = [root.relative(path) for path, files in found.items() if not files]
+        lacking = f"no {self.marker or MARKER}" if needs_marker else "no finished one"
         if len(gaps) == len(days) or (gaps and not self.allow_gaps):
-            what = f"No input file, or no {self.marker}," if self.marker else "No input file"
             raise MissingInputError(
-                f"{what} was found in {root} at {_some(gaps)}.", is_absent=len(gaps) == len(days)
+                f"No input file, or {lacking}, was found in {root} at {_some(gaps)}.",
+                is_absent=len(gaps) == len(days),
             )
         files = list(dict.fromkeys(file for files in found.values() for file in files))
-        lacking = f"no files, or no {self.marker}," if self.marker else "no files"
-        return root, files, [f"The window has {lacking} at {_some(gaps)}."] if gaps else []
+        return root, files, [f"The window has no files, or {lacking}, at {_some(gaps)}."] if gaps else []
+
+    @property
+    def _is_glob(self) -> bool:
+        return bool(re.search(r"[*?\[]", str(self.path)))
 
     def _notes_on_empty_days(self, has_rows: Mapping[str, bool]) -> list[str]:
         """Name the days whose files have no rows, or refuse them. ``has_rows`` is by the files' names."""
@@ -112,10 +128,12 @@ class Window(Templated):
         days = [self._last_day() - timedelta(days=back) for back in reversed(range(self.days))]
         return root, {day: path for path, day in {_dated(pattern.url, day): day for day in days}.items()}
 
-    def _marker_of(self, root: Location, path: Location, day: date) -> Location:
+    def _marker_of(self, root: Location, path: Location, day: date) -> Location | None:
         """A day's folder is its path, or what comes before any wildcard, or the folder of its one file."""
         literal = re.split(r"[*?\[]", path.url, maxsplit=1)[0]
         folder = path.at(literal).parent if literal != path.url or path.stat() else path
+        if self.marker is None:
+            return None if folder == root else folder / "_SUCCESS"
         if folder == root and not _DATE.search(str(self.marker)):
             raise InvalidSpecError(
                 f"The days of the window share the folder {root}, so one {self.marker} would stand for all. "

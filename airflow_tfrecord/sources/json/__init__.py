@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read
 
 _ONLY_FILE = "only file"
+_KEY = re.compile(rb'"([^"]+)"\s*:')
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -67,6 +68,11 @@ class JSONLines(TableSource):
             return Listing([replace(listing.units[0], detail=_ONLY_FILE)], listing.notes)
         return listing
 
+    def _fits(self, start: bytes, model: bytes) -> bool:
+        return start.lstrip().startswith((b"{", b"[")) and bool(
+            {*_KEY.findall(start)} & {*_KEY.findall(model)}
+        )
+
     def read_file(self, unit: Unit) -> Iterator[Read]:
         from airflow_tfrecord.sources.batching import batch_examples
         from airflow_tfrecord.sources.files.opening import open_text
@@ -88,16 +94,14 @@ class JSONLines(TableSource):
             yield from batch_examples(rows, self._spelling, {})
 
     def _read_lines(self, unit: Unit) -> Iterator[Read]:
-        from airflow_tfrecord.schema.invalid import show
         from airflow_tfrecord.sources.batching import Batcher
         from airflow_tfrecord.sources.files.utf8 import open_utf8
         from airflow_tfrecord.sources.json.flat import batch_lines
         from airflow_tfrecord.sources.json.values import by_lines, filled_lines
 
         def values_of(lines: Iterable[bytes]) -> Iterator[Any]:
-            return map(self._chosen, by_lines(lines, repeated))
+            return map(self._chosen, by_lines(lines))
 
-        repeated: set[str] = set()
         with open_utf8(unit, self.encoding) as read:
             blocks, first = filled_lines(read, unit.path), list[bytes]()
             while len(first) < 2 and (block := next(blocks, None)) is not None:
@@ -106,8 +110,6 @@ class JSONLines(TableSource):
                 yield from self._notes_on_first(list(values_of(first)), unit)
             batcher = Batcher(self._spelling, {}, keyed=False)
             yield from batch_lines(chain([first], blocks), batcher, self.wants, values_of)
-        for key in sorted(repeated)[:3]:
-            yield f"An object in {unit.name} has two values for {show(key)}, of which the last is stored."
 
     def _notes_on_first(self, values: Sequence[Any], unit: Unit) -> Iterator[str]:
         if len(values) == 1 and unit.stop is None and self.field is None:
@@ -164,8 +166,15 @@ def _notes_on_document(document: Any, unit: Unit, *, is_wanted: bool) -> Iterato
                 f'of those an example, {option}. To store the whole document as one example, set field="".'
             )
         yield f"Each document is one example. To make an example of each object in its list, {option}."
-    elif unit.detail == _ONLY_FILE:
-        yield (
-            f"{unit.name} is one JSON document, and so one example. "
-            'If it is a table, write an object for each row, as pandas does with orient="records".'
+    elif unit.detail == _ONLY_FILE and _is_table(document):
+        raise BadInputError(
+            f"{unit.path} is one JSON document that looks like a table. Write an object for each row, as "
+            'pandas does with orient="records". To store the whole document as one example, set field="".'
         )
+
+
+def _is_table(document: dict[str, Any]) -> bool:
+    """Tell columns of one length, rows by their ids, or names beside data, all of which pandas can write."""
+    parts = [part for part in document.values() if isinstance(part, dict | list) and len(part) > 1]
+    shapes = {frozenset(part) if isinstance(part, dict) else len(part) for part in parts}
+    return {"columns", "data"} <= document.keys() or (len(parts) == len(document) and len(shapes) == 1)

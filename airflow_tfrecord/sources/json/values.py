@@ -16,6 +16,11 @@ from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 _CHUNK_CHARACTERS = 1 << 16
 _TEXT_OR_CONSTANT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity')
+_HIGH, _LOW = r"\\u[dD][89abAB][0-9a-fA-F]{2}", r"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+_ESCAPE = re.compile(rf"\\\\|{_HIGH}{_LOW}|({_HIGH}|{_LOW})")
+_UNFINISHED = re.compile(rf"({_HIGH})?(\\(u[0-9a-fA-F]{{0,3}})?)?$")
+# These are no characters, and so in no text.
+_HALF = "\ufdd0\ufdef"
 _CONSTANTS = {"NaN": "null", "Infinity": "1e999"}
 _TO_FIELD = "If it holds the examples in a list, name that with the source's field."
 
@@ -25,15 +30,29 @@ def filled_lines(read: ReadUtf8, path: str) -> Iterator[list[bytes]]:
     return (list(filterfalse(bytes.isspace, lines)) for lines in lines_of(read, path, f" {_TO_FIELD}"))
 
 
-def by_lines(lines: Iterable[bytes], repeated: set[str]) -> Iterator[Any]:
-    """Yield each line's value, or an InvalidValueError. Keys that an object has twice go to ``repeated``."""
+class _TwoValuesError(ValueError):
+    pass
 
-    def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            repeated.update(key for key, value in pairs if found[key] != value)
-        return found
 
-    decode = json.JSONDecoder(object_pairs_hook=as_dict).decode
+class _Object(dict[str, Any]):
+    """Notices a key with two values, of which a parser would keep the last."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if self.setdefault(key, value) is not value and self[key] != value:
+            raise _TwoValuesError(f"an object has two values for {show(key)}")
+
+
+def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        checked = _Object()
+        for key, value in pairs:
+            checked[key] = value
+    return found
+
+
+def by_lines(lines: Iterable[bytes]) -> Iterator[Any]:
+    """Yield each line's value, or an InvalidValueError."""
+    decode = json.JSONDecoder(object_pairs_hook=_as_dict).decode
     for line in map(bytes.decode, lines):
         if not line.isspace():
             try:
@@ -47,16 +66,18 @@ def by_lines(lines: Iterable[bytes], repeated: set[str]) -> Iterator[Any]:
 def from_array(text: IO[str], path: str) -> Iterator[Any]:
     """Yield the items of the one array that a file is."""
     feed = _Feed(text, path)
-    return feed.checked(ijson.items(feed.file, "item"), "one whole JSON array of objects")
+    return feed.checked(ijson.items(feed.file, "item", map_type=_Object), "one whole JSON array of objects")
 
 
 def from_documents(text: IO[str], path: str, field: str | None) -> Iterator[Any]:
     """Yield each document of a file or, with a ``field``, the items of that list in each."""
     feed = _Feed(text, path)
     if not field:
-        return feed.checked(ijson.items(feed.file, "", multiple_values=True), "whole JSON")
+        return feed.checked(ijson.items(feed.file, "", map_type=_Object, multiple_values=True), "whole JSON")
     events = _requiring(field, ijson.parse(feed.file, multiple_values=True), path)
-    return feed.checked(ijson.items(events, f"{field.replace('/', '.')}.item"), "whole JSON")
+    return feed.checked(
+        ijson.items(events, f"{field.replace('/', '.')}.item", map_type=_Object), "whole JSON"
+    )
 
 
 def lists_of_objects(document: Any, path: str = "") -> Iterator[tuple[int, str]]:
@@ -84,15 +105,15 @@ class _Feed:
 
     def __init__(self, text: IO[str], path: str) -> None:
         self._text, self._path = text, path
-        self._since_last_value = 0
+        self._since_last_value, self._has_halves = 0, False
         self.file = ijson.from_iter(self._chunks())
 
     def checked(self, values: Iterable[Any], what: str) -> Iterator[Any]:
         try:
             for value in values:
                 self._since_last_value = 0
-                yield value
-        except ijson.JSONError as error:
+                yield _restored(value, self._has_halves)
+        except (ijson.JSONError, _TwoValuesError) as error:
             raise BadInputError(f"{self._path} is not {what}: {' '.join(str(error).split())}") from None
 
     def _chunks(self) -> Iterator[bytes]:
@@ -106,15 +127,29 @@ class _Feed:
                 )
             # A chunk never ends within a constant or an escape.
             chunk = (whole := held + more)[:-16] + whole[-16:].rstrip("\\NaInfity")
+            chunk = chunk[:-16] + _UNFINISHED.sub("", chunk[-16:], count=1)
             chunk = chunk[:-1] if (len(chunk) - len(chunk.rstrip("\\"))) % 2 else chunk
             held = whole[len(chunk) :]
             if "NaN" in chunk or "Infinity" in chunk:
                 chunk = _respelled(opening + chunk)[len(opening) :]
+            if "\\ud" in chunk or "\\uD" in chunk:
+                chunk = _ESCAPE.sub(self._marked, chunk)
             if chunk.replace("\\\\", "").replace('\\"', "").count('"') % 2:
                 opening = "" if opening else '"'
             if chunk:
                 yield chunk.encode()
-        yield held.encode()
+        yield _ESCAPE.sub(self._marked, held).encode()
+
+    def _marked(self, escape: re.Match[str]) -> str:
+        """The parser would make a question mark of half a surrogate pair."""
+        self._has_halves |= bool(escape[1])
+        return _HALF if escape[1] else escape[0]
+
+
+def _restored(value: Any, has_halves: bool) -> Any:
+    if has_halves and _HALF in json.dumps(value, ensure_ascii=False, default=str):
+        return InvalidValueError("a text holds half of a surrogate pair, which is not valid Unicode")
+    return value
 
 
 def _respelled(text: str) -> str:

@@ -34,10 +34,6 @@ _NOTES = {
         "To keep it, write the files with index=True."
     ),
 }
-_HUGGINGFACE_NOTE = (
-    "Hugging Face's metadata declares labels or images that are stored as plain values: {}. "
-    "To store them as such, with their class names, set the source's option huggingface=True."
-)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -48,7 +44,7 @@ class Parquet(TableSource):
     :param huggingface: Store as labels and images the columns that Hugging Face's metadata declares so.
     """
 
-    huggingface: bool = False
+    huggingface: bool = True
 
     rereadable: ClassVar[bool] = True
     file_pattern: ClassVar[str] = r"\.(parquet|parq|pq)(\.\w+)?$"
@@ -62,12 +58,9 @@ class Parquet(TableSource):
         features = self._huggingface_features(listing.units, purpose.declared) if self.huggingface else {}
         return replace(listing, features=features)
 
-    def _notes_on(self, units: Sequence[Unit], declared: Collection[str]) -> list[str]:
+    def _notes_on(self, units: Sequence[Unit]) -> list[str]:
         firsts = {unit.detail: unit.name for unit in reversed(units)}
-        notes = [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
-        # One file is enough for a note.
-        unused = {} if self.huggingface else self._huggingface_features(units[:1], declared)
-        return notes + [_HUGGINGFACE_NOTE.format(", ".join(unused))] * bool(unused)
+        return [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
 
     def _huggingface_features(self, units: Sequence[Unit], declared: Collection[str]) -> dict[str, Any]:
         from airflow_tfrecord.sources.files.huggingface import agreed, features_in
@@ -79,9 +72,11 @@ class Parquet(TableSource):
 
         if not units or units[0].root is None:
             return {}
-        if not self.huggingface:
-            return features_of(units[0])[1]
-        return agreed(dict(units[0].root.each(features_of, [unit for unit in units if not unit.start])))
+        firsts = [unit for unit in units if not unit.start]
+        # Of many files, only those of a set that has such metadata are worth opening here.
+        if len(firsts) > _FEW_FILES and not any(features_of(unit)[1] for unit in (firsts[0], firsts[-1])):
+            return {}
+        return agreed(dict(units[0].root.each(features_of, firsts)))
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:
         from airflow_tfrecord.sources.lakehouse.guard import check_not_stale
@@ -89,7 +84,7 @@ class Parquet(TableSource):
         check_not_stale(root, files)
 
     def _is_left_whole(self, whole: Unit, among: int) -> bool:
-        return among > _FEW_FILES and is_small_file(whole) and not self.huggingface
+        return among > _FEW_FILES and is_small_file(whole)
 
     def _divided(self, unit: Unit) -> list[Unit]:
         return [unit] if unit.stop is not None else self.divide(unit, is_large=False)

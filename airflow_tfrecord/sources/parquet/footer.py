@@ -59,7 +59,8 @@ def stand_ins_for(file: Any, unit: Unit) -> dict[str, Any]:
         has_nulls = any(statistics.null_count for statistics in found)
         # NaN is neither a least value nor a null, so this also tells a column of nothing else.
         has_bounds = any(statistics.has_min_max for statistics in found)
-        if in_list and has_nulls:
+        # Bounds show neither NaN, which is a gap, nor a number that is too small for a float32.
+        if has_nulls if in_list else has_bounds and pa.types.is_floating(kind):
             continue
         if not any(statistics.num_values for statistics in found):
             if in_list or not has_nulls:

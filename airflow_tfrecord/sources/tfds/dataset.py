@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.layout import FLOATS, Group, Node, leaves
 from airflow_tfrecord.sources.base import Listing, Purpose, Source
 from airflow_tfrecord.sources.tfds.splits import chosen_splits
 from airflow_tfrecord.sources.units import InputFile, Unit
@@ -40,7 +41,6 @@ class Dataset(Source):
 
     def listing(self, purpose: Purpose = Purpose()) -> Listing:
         from airflow_tfrecord.catalog.version import Version
-        from airflow_tfrecord.schema.layout import Group
         from airflow_tfrecord.sources.tfds.shards import ShardReader
 
         folder = Location.parse(self.path, self.conn_id)
@@ -56,11 +56,26 @@ class Dataset(Source):
                 file = version.file(name)
                 pinned = (InputFile(name, file.size, file.identity),)
                 units.append(Unit(name, file.size, folder, pinned, detail=count))
-        features = dict(version.features.items())
+        # That release made numbers with gaps optional unasked. They are stored as those of any other input.
+        is_old = version.manifest is not None and version.manifest.release == "0.1.0"
+        features = {
+            name: feature
+            for name, feature in version.features.items()
+            if not (is_old and _is_optional_number(version.layout.fields[name]))
+        }
         return Listing(
             units,
             reader=ShardReader(version.layout, version.info.file_format, version.compression),
             features=features,
-            encoded=list(features),
+            encoded=list(version.layout.fields),
             snapshot={"name": version.info.name, "version": version.info.version, "splits": names},
         )
+
+
+def _is_optional_number(node: Node) -> bool:
+    """Tell whether it is one, or a struct of plain values with one among them."""
+    found = [leaf for _, leaf, _ in leaves(node)]
+    is_plain = not any(leaf.type in ("label", "image") or leaf.shape for leaf in found)
+    return is_plain and any(
+        leaf.optional and (leaf.is_integer or leaf.type in ("bool", *FLOATS)) for leaf in found
+    )

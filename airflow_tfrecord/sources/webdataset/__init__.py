@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 from airflow_tfrecord.sources.base import Encoders, Listing, Output, Purpose
-from airflow_tfrecord.sources.files import COMPRESSED, FileSource
+from airflow_tfrecord.sources.files import COMPRESSED, ShardSource
 from airflow_tfrecord.sources.image_folder import ImageFolder
 from airflow_tfrecord.sources.units import Found, Unit
 
@@ -19,7 +19,7 @@ _RANGE = re.compile(r"\{(\d{1,7})\.\.(\d{1,7})\}")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class WebDataset(FileSource):
+class WebDataset(ShardSource):
     """
     Tar shards. The members that share a name are one example, with a feature for each suffix.
 
@@ -42,12 +42,13 @@ class WebDataset(FileSource):
         return replace(self, path=paths).find(hidden, output)
 
     def listing(self, purpose: Purpose = Purpose()) -> Listing:
-        from airflow_tfrecord.sources.files.finding import is_hidden, note_on_splits
+        from airflow_tfrecord.sources.files.finding import is_hidden
 
         root, files, notes = self.find(is_hidden, purpose.output)
-        return Listing(
-            [Unit(file.name, file.size, root, (file,)) for file in files], notes + note_on_splits(files)
-        )
+        return Listing([Unit(file.name, file.size, root, (file,)) for file in files], notes)
+
+    def _fits(self, start: bytes, model: bytes) -> bool:
+        return start[257:262] == b"ustar"
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
         from airflow_tfrecord.sources.webdataset.samples import read_samples

@@ -5,15 +5,17 @@ from itertools import chain
 from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
-from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.errors import EmptySplitError, InvalidSpecError
 from airflow_tfrecord.schema.findings import total_of
-from airflow_tfrecord.schema.layout import leaves
+from airflow_tfrecord.schema.layout import Group, leaves
 from airflow_tfrecord.shuffle.buckets import bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT
+from airflow_tfrecord.splitting.balance import BY_CONTENT
 from airflow_tfrecord.stages.encode.cache_keys import cache_keys
 from airflow_tfrecord.stages.encode.duplicates import count_buckets, duplicate_key
 from airflow_tfrecord.stages.encode.input import check_unchanged
+from airflow_tfrecord.stages.encode.recount import Pack, recount
 from airflow_tfrecord.stages.encode.totals import total_statistics
 from airflow_tfrecord.stages.encode.unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.stages.encode.wide import widened
@@ -53,7 +55,9 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     engine.expect([unit.size for _, unit in units])
 
     runs_folder = cache.entries if cache else area.runs
-    encoded = _encode_units(engine, build, cache, runs_folder, list(zip(encoders, sources, strict=True)))
+    packs, encoded = _encode_units(
+        engine, build, cache, runs_folder, list(zip(encoders, sources, strict=True))
+    )
     runs = [run for receipt in encoded for run in receipt.runs]
     set_aside = [record for receipt in encoded for record in receipt.set_aside]
     set_aside = in_fixed_order(
@@ -62,6 +66,10 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     for source in sources:
         check_unchanged(Hasher(engine, build.area, build.version_dir, cache), source)
     check_limit(prepared.set_aside + set_aside, settings.max_bad_records)
+    if not runs and prepared.is_divided_by_content:
+        raise EmptySplitError(
+            f'The split "{split}" is empty, and TFDS cannot read a split without examples. {BY_CONTENT}'
+        )
     check_shardable(split, sum(run.count for run in runs), settings.num_shards)
 
     folder, runs = merge_runs(
@@ -69,7 +77,10 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     )
     starts = bucket_starts(runs, bucket_count(runs), shuffled=ordering.shuffle)
     pages = store_buckets(area.buckets, folder, runs, starts, keeps_repeats=ordering.repeats == "keep")
-    counts = count_buckets(engine, split, pages, build.budget, len(starts), sum(run.count for run in runs))
+    notes_in = area.statistics if settings.statistics and settings.on_duplicate == "first" else None
+    counts = count_buckets(
+        engine, split, pages, build.budget, len(starts), sum(run.count for run in runs), notes_in
+    )
     duplicates, differing = (
         sum(count.duplicates for count in counts),
         sum(count.differing for count in counts),
@@ -80,9 +91,13 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
         raise duplicate_key(split, [(*units[unit], row) for unit, row in places], duplicates, differing)
 
     parts, layout = [each.accumulators for each in encoded if each.accumulators], prepared.stored_layout
-    statistics = (
-        total_statistics(engine, split, area, layout, runs_folder, parts) if settings.statistics else None
-    )
+    where = runs_folder
+    if dropped := [rows for count in counts for rows in count.dropped]:
+        where, parts = (
+            area.statistics,
+            recount(engine, area, where, list(zip(packs, parts, strict=True)), dropped),
+        )
+    statistics = total_statistics(engine, split, area, layout, where, parts) if settings.statistics else None
     findings, left_out = total_of(each.findings for each in encoded), sum(each.left_out for each in encoded)
     lengths = [count.length for count in counts]
     save(
@@ -106,6 +121,7 @@ def _encoder(
         split,
         UnitReader.of(build, prepared, source, prepared.stored_inputs),
         StagedTransform.named(build.files, build.fitted) if build.fitted else None,
+        Group({}) if settings.export else prepared.output_layout,
         prepared.stored_layout,
         settings.ordering,
         settings.record_format,
@@ -121,14 +137,14 @@ def _encode_units(
     cache: DatasetCache | None,
     folder: Location,
     sources: list[tuple[UnitEncoder, PinnedSource]],
-) -> list[EncodedUnit]:
-    """Return the receipts of one split, in input order, with runs whose rows count through all units."""
+) -> tuple[list[Pack], list[EncodedUnit]]:
+    """Return one split's packs in input order, and their receipts, whose rows count through all units."""
 
     def is_intact(done: EncodedUnit) -> bool:
         has_accumulators = done.accumulators is None or done.accumulators.is_intact_in(folder)
         return has_accumulators and are_intact(folder, done.runs)
 
-    works, firsts, before = [], [], 0
+    works, packed, before = [], [], 0
     for encoder, source in sources:
         if cache:
             # An entry for several units would be lost whenever one of them changed.
@@ -146,13 +162,13 @@ def _encode_units(
             own = source.units[pack.start : pack.stop]
             size, rows = sum(unit.size or 0 for unit in own), sum(unit.num_rows for unit in own)
             tasks[names[source.splits.index(encoder.split)]] = Task((names, own), size, rows)
-            firsts.append(before + pack.start)
+            packed.append(Pack(encoder, before + pack.start, own))
         # A source's other splits find what its first one has just encoded.
         are_hits = cache is not None and encoder.split == source.splits[0]
         works.append(Work(Receipts(folder, EncodedUnit, "encode", is_intact), encoder, tasks, are_hits))
         before += len(source.units)
     encoded = collect_together(engine, f"Encoding {named(sources[0][1].splits)}", works)
-    return [
-        replace(receipt, runs=[replace(run, base=first * ROWS_OF_A_UNIT) for run in receipt.runs])
-        for first, receipt in zip(firsts, chain.from_iterable(encoded), strict=True)
+    return packed, [
+        replace(receipt, runs=[replace(run, base=pack.first * ROWS_OF_A_UNIT) for run in receipt.runs])
+        for pack, receipt in zip(packed, chain.from_iterable(encoded), strict=True)
     ]

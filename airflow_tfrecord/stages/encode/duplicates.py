@@ -5,6 +5,7 @@ from itertools import chain
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError
@@ -14,13 +15,21 @@ from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.repeats import DifferenceCounter
 from airflow_tfrecord.shuffle.runs import ENTRY
-from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.staging.names import key_counts_of
 from airflow_tfrecord.staging.receipts import Receipts, Task
 from airflow_tfrecord.staging.unit_rows import UnitReader
+from airflow_tfrecord.storage.checked import Stored, write_checked
 from airflow_tfrecord.storage.location import Location
 
 _BUCKETS_OF_A_TASK = 4
+
+
+class DroppedRows(msgspec.Struct, frozen=True):
+    """A file with the sorted numbers of rows that repeat a key. ``ranges`` has each unit's bytes in it."""
+
+    file: Stored
+    ranges: list[tuple[int, int, int]]
 
 
 class BucketCount(msgspec.Struct, frozen=True):
@@ -35,32 +44,43 @@ class BucketCount(msgspec.Struct, frozen=True):
     size: int
     duplicates: int
     clash: list[int]
-    differing: int = 0
+    differing: int
+    dropped: list[DroppedRows]
 
 
 def count_buckets(
-    engine: Engine, split: str, pages: Location, budget: Budget, count: int, num_examples: int
+    engine: Engine,
+    split: str,
+    pages: Location,
+    budget: Budget,
+    count: int,
+    num_examples: int,
+    notes_in: Location | None,
 ) -> list[BucketCount]:
-    """Merge the indexes of each of ``count`` buckets."""
+    """Merge the indexes of each of ``count`` buckets, and note the dropped rows if there is a folder."""
+
+    def is_intact(counts: list[BucketCount]) -> bool:
+        return not notes_in or all(rows.file.is_intact_in(notes_in) for c in counts for rows in c.dropped)
+
     size = num_examples * ENTRY.itemsize // count // 4
     groups = [
         range(count)[start : start + _BUCKETS_OF_A_TASK] for start in range(0, count, _BUCKETS_OF_A_TASK)
     ]
     tasks = {f"from{group.start}": Task(group, size * len(group)) for group in groups}
-    work = partial(_count_each, Buckets(pages, budget))
-    receipts = Receipts(key_counts_of(pages), list[BucketCount], "encode")
+    work = partial(_count_each, Buckets(pages, budget), notes_in)
+    receipts = Receipts(key_counts_of(pages), list[BucketCount], "encode", is_intact)
     title = f"Checking the keys of {split}"
     counts = receipts.collect(engine, title, work, tasks, noun="groups of buckets", is_bookkeeping=True)
     return list(chain.from_iterable(counts))
 
 
-def _count_each(buckets: Buckets, indexes: range) -> list[BucketCount]:
-    return [_count_bucket(buckets, index) for index in indexes]
+def _count_each(buckets: Buckets, notes_in: Location | None, indexes: range) -> list[BucketCount]:
+    return [_count_bucket(buckets, notes_in, index) for index in indexes]
 
 
-def _count_bucket(buckets: Buckets, index: int) -> BucketCount:
+def _count_bucket(buckets: Buckets, notes_in: Location | None, index: int) -> BucketCount:
     length = size = duplicates = last_row = 0
-    clash: list[int] = []
+    clash, dropped = list[int](), list[DroppedRows]()
     differing = DifferenceCounter(buckets.merger(index))
     for merged in differing.merger:
         differing.add(merged)
@@ -71,7 +91,16 @@ def _count_bucket(buckets: Buckets, index: int) -> BucketCount:
             first = int(merged.repeats.argmax())
             clash = [int(rows[first - 1]) if first else last_row, int(rows[first])]
         last_row = int(rows[-1])
-    return BucketCount(length, size - length * FRAMING_BYTES, duplicates, clash, differing.count)
+        if notes_in and len(sizes) < len(rows):
+            dropped.append(_noted(notes_in, np.sort(rows[merged.repeats]).astype(np.int64)))
+    return BucketCount(length, size - length * FRAMING_BYTES, duplicates, clash, differing.count, dropped)
+
+
+def _noted(folder: Location, rows: NDArray[np.int64]) -> DroppedRows:
+    units, firsts = np.unique(rows // ROWS_OF_A_UNIT, return_index=True)
+    edges = (np.append(firsts, len(rows)) * rows.itemsize).tolist()
+    file = write_checked(folder, f"{rows[0]}.dropped", [rows.tobytes()])
+    return DroppedRows(file, list(zip(units.tolist(), edges, edges[1:], strict=False)))
 
 
 def duplicate_key(

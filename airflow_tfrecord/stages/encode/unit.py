@@ -13,6 +13,7 @@ from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records.tfrecord import frame
 from airflow_tfrecord.schema.findings import Findings
+from airflow_tfrecord.schema.gaps import with_nan
 from airflow_tfrecord.schema.invalid import BadRecord
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.shuffle.budget import Budget
@@ -91,12 +92,14 @@ class UnitEncoder:
     It returns the receipt for one ``split``, and stores those for the source's others, which then have
     nothing left to do. It always encodes all of them, so that a run's bytes do not depend on who wrote it.
 
+    :param with_gaps: The columns after the transform, if their gaps are to be stored as NaN.
     :param folders: Where the runs and receipts of each of the reader's splits go.
     """
 
     split: str
     reader: UnitReader
     transform: StagedTransform | None
+    with_gaps: Group
     layout: Group
     ordering: Ordering
     record_format: RecordFormat
@@ -130,6 +133,21 @@ class UnitEncoder:
             sign(output.folder, output.name, output.receipt())
         return own_output.receipt()
 
+    def statistics_without(self, units: list[Unit], dropped: NDArray[np.int64]) -> bytes:
+        """Return the accumulators of the split's rows, but for those with some sorted numbers."""
+        accumulator, splits = SplitAccumulator(self.layout), self.reader.splits
+        for split, assigned in by_split(self.reader.all_assigned(units, Unplaced()), len(splits)):
+            is_kept = dropped.take(dropped.searchsorted(assigned.numbers), mode="clip") != assigned.numbers
+            if splits[split] == self.split and is_kept.any():
+                for rows, columns in self.reader.fitted(assigned.where(is_kept), units, []):
+                    accumulator.add(self._as_stored(columns, len(rows)), len(rows))
+        return accumulator.saved()
+
+    def _as_stored(self, columns: Columns, count: int) -> Columns:
+        if self.transform:
+            columns = self.transform.fitted._stored(columns, count)
+        return columns | {name: with_nan(columns[name], n, name) for name, n in self.with_gaps.fields.items()}
+
     def _output(self, split: int, name: str) -> _Output:
         folder, splits = self.folders[split], self.reader.splits
         is_due = splits[split] == self.split or receipt_in(folder, name).stat() is None
@@ -144,8 +162,7 @@ class UnitEncoder:
         columns: Columns,
         accumulator: SplitAccumulator | None,
     ) -> tuple[pa.Array, Ranks]:
-        if self.transform:
-            columns = self.transform.fitted._stored(columns, len(rows))
+        columns = self._as_stored(columns, len(rows))
         if accumulator:
             accumulator.add(columns, len(rows))
         payloads = payloads_of(columns, self.layout, len(rows), self.record_format)

@@ -26,7 +26,8 @@ from airflow_tfrecord.stages.prepare.about import about_all, with_about, with_de
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.dividing import divided
 from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, features_for
-from airflow_tfrecord.stages.prepare.input_features import found_features, input_features
+from airflow_tfrecord.stages.prepare.input_features import found_features, input_features, is_label
+from airflow_tfrecord.stages.prepare.overlap import check_overlap
 from airflow_tfrecord.stages.prepare.passes import Passes
 from airflow_tfrecord.stages.prepare.pinning import Pinner
 from airflow_tfrecord.stages.prepare.recipe import Recipe
@@ -95,10 +96,11 @@ def prepare(
     for step in steps:
         step.check()
     given = published_in(recipe.destination.beside(recipe.transform_from)) if recipe.transform_from else None
-    purpose = Purpose(
-        recipe.output, config=recipe.settings.config, is_only=len(sources) == 1, declared=tuple(spec.features)
-    )
+    # "label" says that a column is one, and leaves its classes to the input if that names them.
+    typed = tuple(name for name, feature in spec.features.items() if feature != "label")
+    purpose = Purpose(recipe.output, (), recipe.settings.config, len(sources) == 1, typed, tuple(spec.accept))
     listed = {splits: (s, s.listing(replace(purpose, splits=splits))) for splits, s in sources.items()}
+    check_overlap(listed, recipe)
     about = about_all(listing for _, listing in listed.values())
     if recipe.settings.export is None:
         recipe = dataclasses.replace(recipe, settings=with_defaults(recipe.settings, about))
@@ -114,7 +116,8 @@ def prepare(
     if not is_alone:
         engine.expect([None] if spec._has_own_code else [unit.size for unit in units])
 
-    own = input_features(listed.values(), spec.features)
+    own = input_features(listed.values(), typed)
+    declared = {n: f for n, f in spec.features.items() if n in typed or not is_label(own.get(n))}
     fitted = features_for(given) if given else {}
     declare = partial(Declarations.of, takes_payloads=recipe.settings.record_format.takes_whole)
     code = [(list(map(_code_of, s._functions)), encoded(s, secrets=True)) for s in sources.values()]
@@ -125,9 +128,9 @@ def prepare(
     scanner = Scanner(
         Pinner(engine, area, hasher),
         passes,
-        declare(own | fitted | dict(spec.features)),
+        declare(own | fitted | declared),
         recipe.dividing_columns,
-        purpose.declared,
+        purpose.accepted,
     )
     scans = {
         splits: _checked(recipe.settings, splits, scanner.scan(named(splits), source, listing))
@@ -137,7 +140,7 @@ def prepare(
     for splits, some in scans.items() if len(scans) > 1 else ():
         _check_comparable(splits[0], some, recipe.dividing_columns)
     profiles = [scan.found.profile for some in scans.values() for scan in some]
-    own, features = found_features(own, spec.features, [scan for some in scans.values() for scan in some])
+    own, features = found_features(own, declared, [scan for some in scans.values() for scan in some])
     declarations = (
         declarations_for(given, profiles, own | fitted, features) if given else declare(own | features)
     )

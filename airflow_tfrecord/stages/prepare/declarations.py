@@ -51,7 +51,7 @@ class Declarations:
 
         def type_of(layout: Declared) -> str:
             if isinstance(layout, str):
-                return "text" if layout in ("bytes", "image", "audio") else layout
+                return "text" if layout in ("bytes", "audio") else layout
             return (
                 layout.type if isinstance(layout, Leaf) and layout.type not in ("label", "image") else "text"
             )

@@ -37,6 +37,15 @@ def found_features(
     return {path: feature for path, feature in {**images, **own}.items() if path in left}, features
 
 
+def is_label(feature: Any) -> bool:
+    """Tell whether the input itself gives a column its classes."""
+    from airflow_tfrecord.schema.connectors import layout_of
+
+    if feature is None or isinstance(feature, str | Classes):
+        return isinstance(feature, Classes)
+    return all(leaf.type == "label" for _, leaf, _ in leaves(layout_of(feature)))
+
+
 def _each_feature(listed: Listed) -> Iterable[tuple[str, Any]]:
     for source, listing in listed:
         own = [*source.default_features.items(), *listing.features.items(), *_each_feature(listing.parts)]

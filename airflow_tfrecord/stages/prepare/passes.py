@@ -16,7 +16,7 @@ from airflow_tfrecord.sources.beam import PCOLLECTION, Beam, Collected
 from airflow_tfrecord.sources.lakehouse.reader import TableReader
 from airflow_tfrecord.sources.mapped import Mapped
 from airflow_tfrecord.sources.units import Unit
-from airflow_tfrecord.stages.prepare.scan_unit import Reading, Scanned
+from airflow_tfrecord.stages.prepare.scan_unit import Header, Reading, Scanned
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside
 from airflow_tfrecord.staging.digests import on_any_machine
 from airflow_tfrecord.staging.names import Area
@@ -51,6 +51,7 @@ class Pass:
     unread: set[str]
     listed: list[Unit]
     counts: dict[str, int]
+    headers: list[Header]
 
     def after(self, before: "Pass") -> "Pass":
         """Add what an earlier pass over the same rows has set aside, noted and counted."""
@@ -163,6 +164,7 @@ class Passes:
             {name for receipt in receipts for name in receipt.unread},
             units,
             total_of(found.counts for found in scans),
+            [header for receipt in receipts for header in receipt.headers],
         )
 
 

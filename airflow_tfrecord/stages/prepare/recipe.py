@@ -58,6 +58,7 @@ class Recipe:
         version_dir = dataset_folder(spec.data_dir, spec.name, spec.config, spec.conn_id) / spec.version
         settings: dict[str, Any] = {name: getattr(spec, name, None) for name in Settings.__struct_fields__}
         settings["ratios"] = {name: float(spec.ratios[name]) for name in sorted(spec.ratios)}
+        settings["accept"] = sorted(spec.accept)
         settings["fill"] = fill_as_text(spec.fill)
         return cls(
             spec=spec,

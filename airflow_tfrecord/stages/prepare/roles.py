@@ -3,10 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS, TURNED_QUALITY
 from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.steps.base import Step, passed_on
 from airflow_tfrecord.steps.resize import Resize
 from airflow_tfrecord.steps.resizing import LOST
+
+# A height and a width.
+Size = tuple[int, int]
 
 
 def followed(steps: Sequence[Step], roles: Mapping[str, str]) -> dict[str, str]:
@@ -46,3 +50,26 @@ def informed(
             )
         known[at] = step.knowing(roles, is_beside_map=any(other.functions for other in [*steps, *later]))
     return tuple(known)
+
+
+def turning(steps: Sequence[Step], declarations: Declarations) -> list[Step]:
+    """Return the steps to add, so that boxes and masks turn with an image that is stored upright."""
+    if set(declarations.roles.values()) <= {"image"}:
+        return []
+    resized = fixed_sizes(steps, {})
+    images = [name for name, layout in declarations.layouts.items() if layout == "image" and "/" not in name]
+    return [
+        Resize(name, max_side=MAX_IMAGE_PIXELS, quality=TURNED_QUALITY)
+        for name in images
+        if name not in resized
+    ]
+
+
+def fixed_sizes(steps: Sequence[Step], before: Mapping[str, Size | None]) -> dict[str, Size | None]:
+    """Return the columns that are resized, each with the size of all its images if that is known."""
+    sizes = dict(before)
+    for step in steps:
+        sizes = passed_on([step], dict.fromkeys(sizes) if step.functions else sizes)
+        if isinstance(step, Resize):
+            sizes[step.column] = step._fixed_size
+    return sizes

@@ -21,7 +21,7 @@ from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.packing import units_to_pack
 from airflow_tfrecord.stages.prepare.passes import Pass, Passes
 from airflow_tfrecord.stages.prepare.pinning import Pinner
-from airflow_tfrecord.stages.prepare.roles import followed, informed
+from airflow_tfrecord.stages.prepare.roles import Size, fixed_sizes, followed, informed, turning
 from airflow_tfrecord.stages.prepare.scan_unit import Reading
 from airflow_tfrecord.steps.base import Step, needed_before, passed_on
 from airflow_tfrecord.steps.batch import ColumnType
@@ -44,6 +44,7 @@ class Scan:
     :param images: The columns that are images unless they are declared otherwise, as only the scan shows.
     :param roles: Which columns or fields the input itself declares as boxes or masks.
     :param is_packed: Whether ``Pack`` has made new rows, which have none of the source's keys.
+    :param sizes: The columns that are resized, each with the size of all its images if that is known.
     """
 
     source: Source
@@ -55,6 +56,7 @@ class Scan:
     images: frozenset[str] = frozenset()
     roles: Mapping[str, str] = field(default_factory=dict)
     is_packed: bool = False
+    sizes: Mapping[str, Size | None] = field(default_factory=dict)
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -77,14 +79,14 @@ class Scanner:
     Scans the sources of one build.
 
     :param kept: The columns that divide the rows, which steps have to leave.
-    :param declared: The features that the user has declared.
+    :param accepted: The doubts that are not to stop the build.
     """
 
     pinner: Pinner
     passes: Passes
     declarations: Declarations
     kept: tuple[str, ...]
-    declared: tuple[str, ...]
+    accepted: tuple[str, ...]
 
     def scan(self, title: str, source: Source, listing: Listing) -> list[Scan]:
         """Return a scan for each source that it consists of. Their rows have one series of positions."""
@@ -98,7 +100,7 @@ class Scanner:
     def _scan(
         self, title: str, source: Source, listing: Listing, wanted: _Wanted, place: tuple[int, ...]
     ) -> list[Scan]:
-        steps = tuple(source.steps)
+        steps = (*source.steps, *([] if place else turning(source._all_steps, self.declarations)))
         before = self._before(steps, wanted, source) if steps else wanted
         # The first source keeps the keys that it has on its own.
         part = ".".join(map(str, place)) if set(place) - {1} else ""
@@ -147,7 +149,7 @@ class Scanner:
             runs_code = source.user_function is not None and function is None
             units = self.pinner.pinned(title, reader, listing.units)
             found = self.passes.run(f"Reading {title}", reading, units, runs_code=runs_code)
-        found = replace(found, notes=reader._notes_on(found.listed, self.declared) + found.notes)
+        found = replace(found, notes=reader._notes_on(found.listed) + found.notes)
         if isinstance(window := getattr(source, "path", None), Window) and isinstance(source, TableSource):
             has_rows = dict.fromkeys([*listing.empty, *(unit.name for unit in listing.units)], False)
             has_rows |= dict.fromkeys((unit.name for unit in found.units), True)
@@ -216,7 +218,7 @@ class Scanner:
             count=found.count if stepped.renumbers else raw.count,
             unread=set(passed_on(steps, dict.fromkeys(raw.unread))),
         )
-        described = [*scan.description.get("steps", []), *(step.describe() for step in steps)]
+        described = [*scan.description.get("steps", []), *(step.for_manifest() for step in steps)]
         return replace(
             scan,
             description=scan.description | {"steps": described},
@@ -224,6 +226,7 @@ class Scanner:
             encoded=encoded,
             images=frozenset(images),
             roles=followed(steps, scan.roles),
+            sizes=fixed_sizes(steps, scan.sizes),
         )
 
     def _packed(self, title: str, scan: Scan, pack: Pack, wanted: _Wanted) -> Scan:
@@ -253,7 +256,9 @@ class Scanner:
     def _reading(self, reader: Reader, wanted: _Wanted, encoded: frozenset[str] | set[str]) -> Reading:
         objects = self.declarations.objects_in(reader, encoded) if wanted.is_last else {}
         spool, most = self.passes.area.spool, self.passes.max_bad_records
-        return Reading(reader, wanted.types, objects, spool, most, wanted.is_last, wanted.needed)
+        return Reading(
+            reader, wanted.types, objects, spool, most, wanted.is_last, wanted.needed, self.accepted
+        )
 
 
 def _columns_of(scans: list[Scan], wanted: _Wanted) -> dict[str, ColumnType]:
@@ -265,7 +270,7 @@ def _columns_of(scans: list[Scan], wanted: _Wanted) -> dict[str, ColumnType]:
 
 
 def _has_one_type(column: Profile) -> bool:
-    signs = column.evidence.keys() - {Evidence.NEGATIVE, Evidence.ROUNDED}
-    signs -= {Evidence.PAST_FLOAT32} if Evidence.INT64 in signs else set()
+    signs = column.evidence.keys() - {Evidence.NEGATIVE}
+    signs -= {Evidence.PAST_FLOAT32, Evidence.PAST_FLOAT64} if Evidence.INT64 in signs else set()
     is_scalar = column.fields is None and column.item is None and column.single is None
     return is_scalar and not column.missing and len(signs) == 1 and signs <= set(TYPES)

@@ -20,16 +20,21 @@ from airflow_tfrecord.sources.fetching import fetched
 from airflow_tfrecord.sources.files import check_distinct
 from airflow_tfrecord.sources.lakehouse.reader import TableReader
 from airflow_tfrecord.sources.parquet import Parquet
-from airflow_tfrecord.sources.rows import Count, Doubt, Read, Rows
+from airflow_tfrecord.sources.rows import Count, Doubt, Misreading, Read, Rows
 from airflow_tfrecord.sources.sizes import TINY_ROWS
 from airflow_tfrecord.sources.spool import Spooler, read_scanned
 from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.spec.doubts import raise_doubt
 from airflow_tfrecord.stages.prepare.declarations import encoders_for
 from airflow_tfrecord.stages.prepare.screening import screen, screened_types
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
 from airflow_tfrecord.steps.stepped import Stepped
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
+
+MOST_HEADERS = 16
+# The names of some columns, and the first file that has just those.
+Header = tuple[list[str], str]
 
 
 class UnitScan(msgspec.Struct, omit_defaults=True):
@@ -53,6 +58,12 @@ class Scanned(msgspec.Struct):
     parts: list[UnitScan] = []
     unread: set[str] = set()
     divided: list[Unit] | None = None
+    headers: list[Header] = []
+
+    def note_header(self, names: Iterable[str], unit: Unit) -> None:
+        header = sorted(names)
+        if header and len(self.headers) <= MOST_HEADERS and all(header != known for known, _ in self.headers):
+            self.headers.append((header, unit.path))
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,7 @@ class Reading:
     max_bad_records: int
     is_last: bool = True
     needed: Needed | None = None
+    accepted: tuple[str, ...] = ()
 
     @property
     def screened(self) -> dict[str, str]:
@@ -102,7 +114,7 @@ class Reading:
         for whole, (_, is_first) in zip(fetched(listed, self.spool), units, strict=True):
             try:
                 for unit in reader._divided(whole):
-                    found = self._scan(reader, unit, total.profile, tiny)
+                    found = self._scan(reader, unit, total, tiny)
                     found.count = max(found.count, reader._numbered_rows(unit))
                     found.units = [replace(each, content=None) for each in found.units]
                     # Further into a file, a row's number is known only once the units before it are counted.
@@ -116,22 +128,25 @@ class Reading:
         total.divided = None if divided == listed else divided
         return total
 
-    def _scan(self, reader: Reader, unit: Unit, total: Profile, tiny: JoinedProfiler) -> UnitScan:
+    def _scan(self, reader: Reader, unit: Unit, total: Scanned, tiny: JoinedProfiler) -> UnitScan:
         if self.scans_metadata and _is_tiny(reader, unit):
             count = 0
             for rows in read_scanned(reader, unit, self.spool):
                 tiny.add(rows.batch, unit.path)
+                total.note_header(rows.batch.schema.names, unit)
                 count += len(rows)
             return UnitScan([replace(unit, num_rows=count)] * bool(count), count)
         tiny.flush()
         if self.scans_metadata:
             profile, count = reader.scan_metadata(unit, self.types)
-            total.add(profile)
+            total.profile.add(profile)
+            total.note_header(profile.fields or (), unit)
             return UnitScan([replace(unit, num_rows=count)] * (profile.fields is not None), count)
         keeper = Keeper(self, unit)
         keeper.add(self._read(reader, unit, keeper.counts))
         found = keeper.finish()
-        total.add(found.profile)
+        total.profile.add(found.profile)
+        total.note_header(found.profile.fields or (), unit)
         return found.parts[0]
 
     def _read(self, reader: Reader, unit: Unit, counts: Counter[str]) -> Iterator[Read]:
@@ -180,7 +195,11 @@ class Keeper:
             elif isinstance(item, Count):
                 self.counts[item.note] += item.amount
             elif isinstance(item, Doubt):
-                self._consider(item)
+                raise_doubt(*item, self._reading.accepted)
+            elif isinstance(item, Misreading):
+                # A step may be there to drop that row.
+                if self._reading.is_last and self._reading.types.keys().isdisjoint(item.columns):
+                    raise BadInputError(item.message)
             elif isinstance(item, BadRecord):
                 self.bad.append(item)
                 self._count = max(self._count, item.row + 1)
@@ -193,14 +212,6 @@ class Keeper:
                 report(Advanced(len(item)))
             if len(self.bad) > limit + (MOST_SHOWN if isinstance(item, BadRecord) else 0):
                 break
-
-    def _consider(self, doubt: Doubt) -> None:
-        if self._reading.types.keys() & doubt.columns:
-            return
-        if doubt.columns and self._reading.is_last:
-            raise BadInputError(doubt.message)
-        # A note is published, so it must not say where the input lay.
-        self._notes.append(doubt.message.replace(self._unit.path, self._unit.name))
 
     def finish(self) -> Scanned:
         units = self._spooler.finish() if self._spooler else [replace(self._unit, num_rows=self._rows)]

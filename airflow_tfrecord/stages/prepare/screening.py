@@ -13,7 +13,7 @@ from airflow_tfrecord.sources.rows import Read, Rows
 
 def screened_types(types: Mapping[str, str]) -> dict[str, str]:
     """Pick the declared types that a value can fail to be, whatever the rest of the data."""
-    return {name: kind for name, kind in types.items() if kind not in ("text", "bytes", "label")}
+    return {name: kind for name, kind in types.items() if kind not in ("text", "bytes", "label", "image")}
 
 
 def screen(rows: Rows, types: Mapping[str, str], most: int) -> Iterator[Read]:
@@ -23,7 +23,7 @@ def screen(rows: Rows, types: Mapping[str, str], most: int) -> Iterator[Read]:
 
     def invalid(batch: pa.RecordBatch, decimal: str, day_first: bool) -> Iterator[tuple[int, str]]:
         leaves: dict[str, Node] = {
-            name: Leaf(kind, optional=True, decimal=decimal, day_first=day_first)
+            name: Leaf(kind, optional=True, decimal=decimal, day_first=day_first, has_currency=True)
             for name, kind in scalars.items()
         }
         return invalid_rows_in(batch, Group(leaves))

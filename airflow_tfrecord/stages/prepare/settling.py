@@ -1,22 +1,23 @@
 """From the scans of all sources to one schema, and to what is stored of it."""
 
 from collections.abc import Iterator, Mapping
-from functools import reduce
+from functools import partial, reduce
 
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.schema.encoder import is_feature_list
 from airflow_tfrecord.schema.findings import total_of
+from airflow_tfrecord.schema.gaps import notes_on_gaps
 from airflow_tfrecord.schema.inference.infer import infer_layout, no_such_column
 from airflow_tfrecord.schema.inference.labels import set_unlabelled_apart
-from airflow_tfrecord.schema.inference.missing import notes_on_missing
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.sources.rows import UNSTORED
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.dataset import only_for_export
+from airflow_tfrecord.stages.prepare.agreement import check_classes, check_columns
 from airflow_tfrecord.stages.prepare.declarations import Declarations, check_fill
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.scan import Scan
@@ -30,27 +31,31 @@ from airflow_tfrecord.statistics.checks import check_names
 from airflow_tfrecord.transform.fitted import FittedTransform
 from airflow_tfrecord.transform.tracing import trace
 
-_MOST_NOTES = 20
-
 
 def settle(
     recipe: Recipe, declarations: Declarations, by_splits: Mapping[tuple[str, ...], list[Scan]]
 ) -> Prepared:
     """Infer the schema from all splits, and check the settings against it."""
-    set_aside = [record for scans in by_splits.values() for scan in scans for record in scan.found.set_aside]
+    scans = [scan for some in by_splits.values() for scan in some]
+    set_aside = [record for scan in scans for record in scan.found.set_aside]
     check_limit(set_aside, recipe.settings.max_bad_records)
-    profile = Profile()
-    for scans in by_splits.values():
-        profile.add(
-            set_unlabelled_apart(reduce(Profile.add, [scan.found.profile for scan in scans], Profile()))
+    of_splits = {
+        named(splits): set_unlabelled_apart(
+            reduce(Profile.add, [scan.found.profile for scan in scans], Profile())
         )
-    unstored = _take_unstored(profile)
+        for splits, scans in by_splits.items()
+    }
+    profile = reduce(Profile.add, of_splits.values(), Profile())
+    unstored = _take_unstored(profile, recipe.settings.accept)
     settings = _with_whole_records(recipe.settings, profile)
-    layout, notes = infer_layout(profile, declarations.layouts, settings.fill)
-    layout = with_leaves(layout, lambda _, leaf: _with_image_settings(leaf, recipe))
+    layout, notes = infer_layout(profile, declarations.layouts, settings.fill, settings.accept)
+    check_columns(scans, settings.accept)
+    layout = layout if settings.export else _with_whole_keys(layout, scans)
+    layout = with_leaves(layout, partial(_with_image_settings, recipe, declarations, scans))
     if not layout.fields:
         raise BadInputError("The input has rows, but none of them has a column.")
     check_fill(layout)
+    check_classes(layout, of_splits, by_splits, settings.accept)
     layout = _fitted_to(settings.record_format, layout)
     notes = [] if settings.record_format.payload_column else notes
     pinned = []
@@ -59,8 +64,6 @@ def settle(
         pinned += [_pinned(splits, scan, settings, Group(unstored.fields | layout.fields)) for scan in scans]
         notes += [note for scan in scans for note in scan.listing.notes + scan.found.notes]
     notes = list(dict.fromkeys([*_notes_on_counts(by_splits), *notes]))
-    if len(notes) > _MOST_NOTES:
-        notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more notes like these."]
     prepared = Prepared(settings, layout, {}, pinned, set_aside, notes, unstored=unstored, rule=recipe.rule)
     if prepared.assigner:
         prepared.assigner.check()
@@ -70,24 +73,36 @@ def settle(
 def _notes_on_counts(by_splits: Mapping[tuple[str, ...], list[Scan]]) -> Iterator[str]:
     for splits, scans in by_splits.items():
         for note, amount in total_of(scan.found.counts for scan in scans).items():
-            if "#" in note:
+            if "#" in note and amount:
                 yield f"{named(splits)}: {note.replace('#', f'{amount:,}', 1)}"
 
 
-def _take_unstored(profile: Profile) -> Group:
+def _take_unstored(profile: Profile, accepted: list[str]) -> Group:
     """Take out the columns that only identify or divide the rows, and return their layout."""
     columns = profile.fields or {}
     names = [name for name in columns if name.endswith(UNSTORED)]
-    return infer_layout(Profile(fields={n.removesuffix(UNSTORED): columns.pop(n) for n in names}), {}, {})[0]
+    own = Profile(fields={name.removesuffix(UNSTORED): columns.pop(name) for name in names})
+    return infer_layout(own, {}, {}, accepted, is_stored=False)[0]
+
+
+def _with_whole_keys(layout: Group, scans: list[Scan]) -> Group:
+    """A row without its key is a bad record, and no reason to make floats of the other rows' keys."""
+    keys = set.intersection(*(set(scan.key) for scan in scans))
+    return with_leaves(
+        layout,
+        lambda path, leaf: (
+            replace(leaf, optional=False, gaps_as="") if path in keys and leaf.is_integer else leaf
+        ),
+    )
+
+
+def _has_keys(scan: Scan) -> bool:
+    return bool(scan.key) or ((scan.listing.reader or scan.source).yields_objects and not scan.is_packed)
 
 
 def _check_order(scans: list[Scan], settings: Settings) -> None:
     """Refuse to rank some rows by their keys and others by their positions, which could be equal numbers."""
-    have_keys = {
-        bool(scan.key) or ((scan.listing.reader or scan.source).yields_objects and not scan.is_packed)
-        for scan in scans
-        if scan.found.units
-    }
+    have_keys = {_has_keys(scan) for scan in scans if scan.found.units}
     if len(have_keys) > 1 and settings.ordering.uses_keys and not settings.shuffle:
         raise InvalidSpecError(
             "With shuffling off, examples are stored by their keys, or else in input order. In a Concat, "
@@ -107,7 +122,7 @@ def _pinned(splits: tuple[str, ...], scan: Scan, settings: Settings, layout: Gro
         Unit(unit.name, root=unit.root, files=unit.files) for unit in scan.listing.units if not unit.start
     ]
     reader = describe_reader(scan.found.reader) if scan.found.reader else None
-    return PinnedSource(list(splits), scan.description, key or None, files, units, reader)
+    return PinnedSource(list(splits), scan.description, key or None, files, units, reader, _has_keys(scan))
 
 
 def with_outputs(
@@ -120,16 +135,24 @@ def with_outputs(
     prepared = replace(
         prepared, transform=graph, analyzed=sorted(recipe.analyze_splits), checks=recipe.checks
     )
-    if prepared.settings.record_format.is_example:
-        prepared = replace(prepared, notes=[*prepared.notes, *notes_on_missing(prepared.stored_layout)])
+    if not prepared.settings.export:
+        prepared = replace(prepared, notes=[*prepared.notes, *notes_on_gaps(prepared.output_layout)])
     check_names(prepared.checks, prepared.stored_layout)
     columns = graph.passed_through() if graph else {name: name for name in prepared.layout.fields}
     return replace(prepared, feature_files=declarations.feature_files(prepared.stored_layout, columns))
 
 
-def _with_image_settings(leaf: Leaf, recipe: Recipe) -> Leaf:
+def _with_image_settings(
+    recipe: Recipe, declarations: Declarations, scans: list[Scan], path: str, leaf: Leaf
+) -> Leaf:
     if leaf.type != "image":
         return leaf
+    sizes = {scan.sizes.get(path) for scan in scans if scan.found.units}
+    if leaf.as_viewed and len(sizes) == 1 and (size := sizes.pop()):
+        leaf = replace(leaf, image_shape=(*size, 3))
+    # Boxes and masks can be turned only with an image that is a column of its own.
+    if "/" in path and set(declarations.roles.values()) - {"image"}:
+        leaf = replace(leaf, as_viewed=False)
     is_read_by_numpy = recipe.settings.index or recipe.settings.file_format != "tfrecord"
     return replace(leaf, decode_image=recipe.decode_images, exact_channels=is_read_by_numpy)
 

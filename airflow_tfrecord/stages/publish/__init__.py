@@ -3,20 +3,22 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
+from airflow_tfrecord.catalog.integrity import note_identities
 from airflow_tfrecord.catalog.outline import outline_of
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import previous_of
-from airflow_tfrecord.commit import existing, pending_event
+from airflow_tfrecord.commit import pending_event
+from airflow_tfrecord.commit.cleaning import end_removal
 from airflow_tfrecord.commit.disk import commit_on_disk
 from airflow_tfrecord.commit.object_store import commit_in_object_store
 from airflow_tfrecord.commit.withdrawal import end_if_replaced
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, StagingError
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.publishing import Publishing
+from airflow_tfrecord.splitting.balance import check_ratios
 from airflow_tfrecord.stages.publish.metadata import metadata_files
 from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.prepared import load_prepared
@@ -50,7 +52,6 @@ def publish_dataset(
     checks = checks if "checks" in build.as_declared else None
 
     commit = commit_on_disk if build.version_dir.is_local else commit_in_object_store
-    is_due = partial(existing.is_due, build.version_dir, content, overwrite=build.overwrite)
 
     def files() -> dict[str, FileInfo]:
         staged = _version_files(build, splits, content, checks)
@@ -58,8 +59,9 @@ def publish_dataset(
             pending_event.expect(build.version_dir, content)
         return staged
 
-    changed = commit(build, is_due, files)
-    changed = changed or (sends_event and pending_event.is_pending(build.version_dir, content))
+    is_new = commit(build, content, files)
+    end_removal(build.version_dir)
+    changed = is_new or (sends_event and pending_event.is_pending(build.version_dir, content))
 
     withdrawal = end_if_replaced(build.version_dir)
     published = Version.open(build.version_dir)
@@ -72,6 +74,9 @@ def publish_dataset(
     note_built(splits, content)
     Staging.of_version(build.version_dir).rejected.delete_folder()
     build.area.clear()
+    # Only now, as deleting a staged file changes the identity of the published link to it.
+    if is_new:
+        note_identities(build.version_dir, content)
     return PublishedDataset(
         path=build.version_dir.url,
         name=info.name,
@@ -115,6 +120,8 @@ def _version_files(
     staged = {name: load_runs(build, name) for name in shards}
     statistics = {name: runs.statistics for name, runs in staged.items() if runs.statistics}
     examples = {split.name: split.num_examples for split in splits}
+    if prepared.is_divided_by_content:
+        check_ratios(examples, prepared.settings.ratios, prepared.settings.accept)
     outline = Outline(prepared.settings.version, prepared.stored_layout, examples, statistics)
     checks = checks or prepared.checks
     if checks.disjoint_splits and checks.disjoint_splits != prepared.checks.disjoint_splits:

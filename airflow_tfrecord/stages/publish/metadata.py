@@ -17,6 +17,8 @@ from airflow_tfrecord.catalog.manifest import (
     Split,
 )
 from airflow_tfrecord.schema.findings import notes_on, total_of
+from airflow_tfrecord.schema.invalid import without_values
+from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.staging.bad_records import check_limit
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.prepared import Prepared
@@ -60,7 +62,15 @@ def manifest_of(
     set_aside = [*prepared.set_aside, *(record for runs in staged.values() for record in runs.set_aside)]
     check_limit(set_aside, prepared.settings.max_bad_records)
     if set_aside:
-        lines = [{"format": FORMAT, "place": record.place, "reason": record.reason} for record in set_aside]
+        stored = (
+            prepared.transform.passed_through().values()
+            if prepared.transform
+            else prepared.stored_inputs.fields
+        )
+        lines = [
+            {"format": FORMAT, "place": record.place, "reason": without_values(record.reason, but_in=stored)}
+            for record in set_aside
+        ]
         files = files | {bad_records_name: msgspec.json.Encoder().encode_lines(lines)}
     dropped = [
         f'Dropped {runs.duplicates:,} rows of "{name}" that repeat an earlier key. '
@@ -93,6 +103,7 @@ def manifest_of(
         },
         files=[*(checksum_of(name, [data]) for name, data in sorted(files.items())), *indexes],
         bad_records=len(set_aside),
+        release=__version__,
         notes=prepared.notes + notes_on(total_of(runs.findings for runs in staged.values())) + dropped,
     )
     return manifest, files

@@ -52,7 +52,7 @@ def version_page(dataset: Dataset, slug: str, split: str | None, number: int) ->
     }
     if version is None or not version.info.splits:
         return values
-    chosen = version.split(split).name
+    chosen = version.split(split or version.shown_split).name
     page = page_in(contents.types(chosen).items(), number, FEATURES_ON_A_PAGE)
     samples, problem = [], ""
     try:

@@ -14,7 +14,9 @@ from airflow_tfrecord.sensors import DatasetVersionSensor
 dags_from_folder(Path(__file__).parent / "specs", default_args={"retries": 0})
 
 with DAG("promote"):
-    PromoteDatasetOperator(task_id="promote", path="{{ dag_run.conf.path }}", alias="production")
+    PromoteDatasetOperator(
+        task_id="promote", path="{{ dag_run.conf.path }}", alias="production", rollback=True
+    )
 
 with DAG("retention"):
     CleanDatasetOperator(task_id="clean", name="trips", keep=1)

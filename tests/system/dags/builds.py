@@ -42,7 +42,7 @@ define(
 )
 define("table", splits=TABLE, num_shards=8, workers=2)
 define("stuck", {"retries": 0}, splits=STUCK)
-define("timed_out", {"retries": 0, "execution_timeout": timedelta(seconds=20)}, splits=STUCK)
+define("timed_out", {"retries": 0, "execution_timeout": timedelta(seconds=12)}, splits=STUCK)
 define(
     "connected",
     splits={"train": sources.Parquet("{{ dag_run.conf.path }}", conn_id="{{ dag_run.conf.source_conn }}")},

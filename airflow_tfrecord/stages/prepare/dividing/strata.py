@@ -12,9 +12,11 @@ import pyarrow as pa
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.shuffle.buckets import Buckets
+from airflow_tfrecord.shuffle.keys import Ranks
+from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.limits import MAX_CLASSES
-from airflow_tfrecord.splitting.assignment import Strata, draws_of
+from airflow_tfrecord.splitting.assignment import Strata
 from airflow_tfrecord.stages.prepare.dividing.sorting import Items, Sorter
 from airflow_tfrecord.staging.unit_rows import UnitReader
 
@@ -34,11 +36,15 @@ def find_strata(sorter: Sorter) -> Strata:
 
 
 def _draws(reader: UnitReader, unit: Unit) -> Iterator[Items]:
-    assert reader.assigner is not None
+    assigner = reader.assigner
+    assert assigner is not None
+
+    def ranks_of(rows: Rows) -> Ranks:
+        return np.stack([assigner.hashes(rows), assigner.draws(rows)], axis=1)
+
     for keyed in reader.keyed(unit, []):
         for fitted, _ in reader.fitted(keyed, unit, []):
-            rows, classes = reader.passing(fitted, unit, [], reader.assigner.hashes)
-            ranks = np.stack([classes, draws_of(rows.keys)], axis=1)
+            rows, ranks = reader.drawing(fitted, unit, [], ranks_of)
             yield Items(pa.repeat(pa.scalar(b"", BINARY), len(rows)), ranks, rows.numbers)
 
 
