@@ -67,7 +67,7 @@ system-airflow30: $(AIRFLOW30)/.installed
 	$(BIN)/pytest $(ON_AIRFLOW30)
 
 system-airflow2: $(AIRFLOW2)/.installed
-	env -u PYTHONDONTWRITEBYTECODE $(AIRFLOW2)/bin/pytest tests/operators
+	env -u PYTHONDONTWRITEBYTECODE $(AIRFLOW2)/bin/pytest tests/operators tests/system/test_dags_test.py
 
 system-installing:
 	UV=$(CURDIR)/$(BIN)/uv bash tests/system/installing.sh

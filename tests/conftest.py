@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import tempfile
@@ -11,6 +12,7 @@ for name in [name for name in os.environ if name.startswith(("AIRFLOW", "AWS_", 
     del os.environ[name]
 # In the environments that tests install, Python compiles only what is imported, and that only once.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+gc.set_threshold(50_000)
 _AIRFLOW_HOME = tempfile.TemporaryDirectory(prefix="airflow-home-")
 os.environ.update(
     AIRFLOW_HOME=_AIRFLOW_HOME.name,
@@ -34,6 +36,11 @@ def _refuse_other_addresses(event, arguments):
 sys.addaudithook(_refuse_other_addresses)
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.buckets", "tests.support.connections", "tests.support.postgres"]
+
+
+def pytest_collection_finish():
+    # By now TensorFlow, Beam and Airflow have made millions of objects, which every collection would visit.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")

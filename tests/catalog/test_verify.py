@@ -10,6 +10,8 @@ from airflow_tfrecord.cli import main
 from airflow_tfrecord.storage.location import Location
 from tests.support.stages import flip_a_byte
 
+pytestmark = pytest.mark.engine("in_process")
+
 
 def run(command, folder):
     return CliRunner().invoke(main, [command, str(folder)], catch_exceptions=False)

@@ -1,10 +1,13 @@
 """Whatever its shape, stock TFDS reads back what went in, and so does our own decoder."""
 
 import pyarrow as pa
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.support.building import Project, head, load
+
+pytestmark = pytest.mark.engine("in_process")
 
 SCALARS = {
     pa.int64(): st.integers(-(2**63), 2**63 - 1),

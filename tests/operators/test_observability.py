@@ -37,7 +37,7 @@ def test_each_task_says_what_it_read_and_wrote_and_counts_it(project, metrics, c
     assert f"Read 2 rows for train from CSV: 1 file, 24 bytes, in {project.folder / 'in'}" in logs["prepare"]
     assert "Wrote 2 examples" in logs["encode"]
     assert all("Read" in text and f"{project.data_dir}/shop/.staging/" in text for text in logs.values())
-    assert all(part in logs["publish"] for part in ("train: 2 examples", "bad record", result["path"]))
+    assert all(part in logs["publish"] for part in ("train: 2 examples", "set aside: 1", result["path"]))
 
     size = result["splits"]["train"]["num_bytes"]
     assert all(metrics.pop(("shop", stage, "duration")) > 0 for stage in logs)

@@ -17,6 +17,8 @@ from tests.released.store import ROOT, moved, scaled, spec_in
 from tests.support.building import files_of, load
 from tests.support.dag_run import Run, grouped
 
+pytestmark = pytest.mark.engine("in_process")
+
 SAMPLES = sorted(Path(__file__).with_name("formats").iterdir())
 
 

@@ -1,12 +1,15 @@
 """Declaring one field of a struct."""
 
 import numpy as np
+import pytest
 import tensorflow_datasets as tfds
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError
 from tests.support.building import head, load, types
 from tests.support.images import picture
+
+pytestmark = pytest.mark.engine("in_process")
 
 USERS = (
     '{"user": {"country": "PE", "age": "31", "note": "a"}, "items": [{"kind": "b", "n": 1}]}\n'

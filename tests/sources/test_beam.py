@@ -7,7 +7,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from airflow_tfrecord import sources
 from airflow_tfrecord.beam import WriteSplit
 from airflow_tfrecord.errors import BadInputError, EmptySplitError, InvalidSpecError
-from tests.support.building import files_of, head, leftovers, load
+from tests.support.building import Project, files_of, head, leftovers, load
 
 EXAMPLES = [(n, {"n": n, "word": None if n % 7 == 0 else f"w{n}", "tags": [n] * (n % 3)}) for n in range(300)]
 
@@ -18,8 +18,8 @@ def shards(dataset):
 
 @pytest.fixture
 def expected(project):
-    source = sources.Generator(lambda: EXAMPLES)
-    return shards(project.build(source, version="1.0.0", data_dir=project.folder / "expected", num_shards=3))
+    plain = Project(project.folder / "expected", "in_process")
+    return shards(plain.build(sources.Generator(lambda: EXAMPLES), num_shards=3))
 
 
 def test_transform_gives_the_bytes_that_a_generator_gives(project, expected):

@@ -97,7 +97,6 @@ def test_unshuffled_generator_needs_integer_keys(project):
     assert "integer key" in project.refusal(sources.Generator(lambda: [("a", {"x": 1})]), shuffle=False)
 
 
-@pytest.mark.engine("beam")
 def test_tf_dataset_of_dicts_or_keyed_dicts(project):
     def dicts(first):
         import tensorflow as tf

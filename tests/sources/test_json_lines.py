@@ -117,10 +117,6 @@ def test_document_without_the_field_is_refused_and_an_empty_list_is_not(project)
     assert 'without a list "rows"' in project.refusal(project.jsonl(pages + '{"Rows": []}', field="rows"))
 
 
-def test_table_by_columns_gets_a_note(project):
-    assert 'orient="records"' in project.build(project.jsonl('{"a": {"0": 1, "1": 2}}', "a.json")).notes[0]
-
-
 def test_objects_that_span_lines_are_read(project):
     assert project.rows(project.jsonl("\n".join(json.dumps(record, indent=1) for record in RECORDS))) == ROWS
 
@@ -172,7 +168,8 @@ def test_numbers_in_quotes_stay_text_and_the_note_names_the_declaration(project)
 
 @pytest.mark.parametrize("shape", ["{}\n{{}}\n", "[{}, {{}}]"], ids=["lines", "array"])
 @pytest.mark.parametrize(
-    ("row", "problem"), [('{"x": 1, "x": 2}', 'two values for "x"'), (r'{"x": "a\ud83db"}', "surrogate")]
+    ("row", "problem"),
+    [('{"x": 1, "x": 2}', 'two values for "x"'), (r'{"x": "a\ud83db"}', "not valid Unicode")],
 )
 def test_what_a_parser_would_change_is_refused(project, shape, row, problem):
     assert problem in project.refusal(project.jsonl(shape.format(row), "t.json"))

@@ -12,6 +12,8 @@ from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.prepare import prepare_dataset, scan_unit
 from tests.support.building import content_of
 
+pytestmark = pytest.mark.engine("in_process")
+
 RATIOS = {f"s{n:02}": 1 for n in range(16)}
 
 

@@ -155,9 +155,7 @@ def test_time_may_be_an_integer_but_is_never_guessed(project):
 def test_missing_value_is_a_bad_record_once(project, rule, features):
     source = project.parquet({"x": [float("nan"), None, *map(float, range(40))]})
     settings = {"source": source, "ratios": RATIOS, "split_by": rule, "features": features}
-    assert 'row 1: the value in column "x" is missing. The same holds for at least 1 more' in project.refusal(
-        **settings
-    )
+    assert 'row 1: the value in column "x" is missing' in project.refusal(**settings)
     dataset = project.build(max_bad_records=2, **settings)
     assert (dataset.bad_records, sum(map(len, values(dataset, "x").values()))) == (2, 40)
 

@@ -12,6 +12,8 @@ from airflow_tfrecord.statistics.value_accumulator import ValueAccumulator
 from tests.support.building import files_of
 from tests.support.images import picture
 
+pytestmark = pytest.mark.engine("in_process")
+
 NUMBERS = st.one_of(
     st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(-9, 9), min_size=1).map(
         lambda v: np.array(v, np.int64)

@@ -5,7 +5,7 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image, ImageOps
 
-from airflow_tfrecord import build, sources, steps
+from airflow_tfrecord import sources, steps
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.media.orientation import turned_box
@@ -89,7 +89,7 @@ def test_boxes_and_masks_of_a_table_turn_with_the_images_that_it_names(project):
     spec = project.spec(
         source, features={"mask": F.LabeledImage(labels=256), "boxes": F.Sequence(F.BBoxFeature())}
     )
-    dataset = build(spec)
+    dataset = project.run(spec)
     assert types(dataset)["photo"] == "image[?, ?, 3]"
     assert dataset.notes[0] == 'train: Turned 1 images of "photo" upright.'
     for row in load(dataset):
@@ -102,7 +102,7 @@ def test_file_that_a_cell_names_is_read_again_by_a_repeated_build(project):
     spec = project.spec(project.csv("x\na.png\n", steps=[steps.Resize("x", size=2)]), overwrite=True)
     for seed in (1, 2):
         project.file("a.png", picture("PNG", seed=seed))
-        assert build(spec).changed
+        assert project.run(spec).changed
 
 
 @pytest.mark.parametrize(

@@ -23,5 +23,10 @@ class InProcessEngine(Engine):
         for item in items:
             work(item)
 
+    def run_pipeline(self, title, expand, key):
+        from airflow_tfrecord.engine.local.run import run_locally
+
+        run_locally(pickling.dumps(expand), {})
+
 
 ENGINES = {"beam": Engine, "in_process": InProcessEngine}

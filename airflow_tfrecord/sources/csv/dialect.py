@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 
@@ -149,9 +150,17 @@ def _likely_delimiters(sample: str) -> Iterator[list[str]]:
             text = text.replace(delimiter, " ")
 
     lines = list(islice(filter(str.strip, io.StringIO(sample, newline=None)), _SAMPLE_ROWS))
-    with duckdb.connect(config={"threads": 1}) as database:
+    with _database().cursor() as database:
         for text in chain(["".join(lines)], lines[: MOST_TITLE_ROWS + 1]):
             yield list(answers(text))
+
+
+@cache
+def _database() -> Any:
+    """Opening one takes longer than reading a small file."""
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1})
 
 
 @contextmanager

@@ -19,8 +19,8 @@ _TEXT_OR_CONSTANT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity')
 _HIGH, _LOW = r"\\u[dD][89abAB][0-9a-fA-F]{2}", r"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _ESCAPE = re.compile(rf"\\\\|{_HIGH}{_LOW}|({_HIGH}|{_LOW})")
 _UNFINISHED = re.compile(rf"({_HIGH})?(\\(u[0-9a-fA-F]{{0,3}})?)?$")
-# These are no characters, and so in no text.
-_HALF = "\ufdd0\ufdef"
+# These are no characters, and so in no text. They mark what the parser would change without a word.
+_HALF, _TWICE = "\ufdd0\ufdef", "\ufdef\ufdd0"
 _CONSTANTS = {"NaN": "null", "Infinity": "1e999"}
 _TO_FIELD = "If it holds the examples in a list, name that with the source's field."
 
@@ -30,23 +30,15 @@ def filled_lines(read: ReadUtf8, path: str) -> Iterator[list[bytes]]:
     return (list(filterfalse(bytes.isspace, lines)) for lines in lines_of(read, path, f" {_TO_FIELD}"))
 
 
-class _TwoValuesError(ValueError):
-    pass
-
-
-class _Object(dict[str, Any]):
-    """Notices a key with two values, of which a parser would keep the last."""
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        if self.setdefault(key, value) is not value and self[key] != value:
-            raise _TwoValuesError(f"an object has two values for {show(key)}")
+def _two_values(key: str) -> str:
+    return f"an object has two values for {show(key)}"
 
 
 def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuse a key with two values, of which a parser would keep the last."""
     if len(found := dict(pairs)) < len(pairs):
-        checked = _Object()
-        for key, value in pairs:
-            checked[key] = value
+        for key in (key for key, value in pairs if found[key] != value):
+            raise ValueError(_two_values(key))
     return found
 
 
@@ -66,17 +58,21 @@ def by_lines(lines: Iterable[bytes]) -> Iterator[Any]:
 def from_array(text: IO[str], path: str) -> Iterator[Any]:
     """Yield the items of the one array that a file is."""
     feed = _Feed(text, path)
-    return feed.checked(ijson.items(feed.file, "item", map_type=_Object), "one whole JSON array of objects")
+    return feed.checked(
+        ijson.items(feed.file, "item", map_type=feed.object_type), "one whole JSON array of objects"
+    )
 
 
 def from_documents(text: IO[str], path: str, field: str | None) -> Iterator[Any]:
     """Yield each document of a file or, with a ``field``, the items of that list in each."""
     feed = _Feed(text, path)
     if not field:
-        return feed.checked(ijson.items(feed.file, "", map_type=_Object, multiple_values=True), "whole JSON")
+        return feed.checked(
+            ijson.items(feed.file, "", map_type=feed.object_type, multiple_values=True), "whole JSON"
+        )
     events = _requiring(field, ijson.parse(feed.file, multiple_values=True), path)
     return feed.checked(
-        ijson.items(events, f"{field.replace('/', '.')}.item", map_type=_Object), "whole JSON"
+        ijson.items(events, f"{field.replace('/', '.')}.item", map_type=feed.object_type), "whole JSON"
     )
 
 
@@ -105,15 +101,26 @@ class _Feed:
 
     def __init__(self, text: IO[str], path: str) -> None:
         self._text, self._path = text, path
-        self._since_last_value, self._has_halves = 0, False
+        self._since_last_value, self._is_marked = 0, False
+        feed = self
+
+        class Object(dict[str, Any]):
+            """Marks itself if a key has two values. To raise here would crash the parser."""
+
+            def __setitem__(self, key: str, value: Any) -> None:
+                if self.setdefault(key, value) is not value and self[key] != value:
+                    feed._is_marked = True
+                    self.setdefault(_TWICE, key)
+
+        self.object_type = Object
         self.file = ijson.from_iter(self._chunks())
 
     def checked(self, values: Iterable[Any], what: str) -> Iterator[Any]:
         try:
             for value in values:
                 self._since_last_value = 0
-                yield _restored(value, self._has_halves)
-        except (ijson.JSONError, _TwoValuesError) as error:
+                yield _unless_marked(value) if self._is_marked else value
+        except ijson.JSONError as error:
             raise BadInputError(f"{self._path} is not {what}: {' '.join(str(error).split())}") from None
 
     def _chunks(self) -> Iterator[bytes]:
@@ -142,12 +149,15 @@ class _Feed:
 
     def _marked(self, escape: re.Match[str]) -> str:
         """The parser would make a question mark of half a surrogate pair."""
-        self._has_halves |= bool(escape[1])
+        self._is_marked |= bool(escape[1])
         return _HALF if escape[1] else escape[0]
 
 
-def _restored(value: Any, has_halves: bool) -> Any:
-    if has_halves and _HALF in json.dumps(value, ensure_ascii=False, default=str):
+def _unless_marked(value: Any) -> Any:
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    if found := re.search(f'"{_TWICE}": "(.*?)"', text):
+        return InvalidValueError(_two_values(found[1]))
+    if _HALF in text:
         return InvalidValueError("a text holds half of a surrogate pair, which is not valid Unicode")
     return value
 

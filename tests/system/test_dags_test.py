@@ -16,7 +16,7 @@ def test_mapped_and_subclassed_operators_with_macros_and_site_defaults(project):
     old = project.build(project.csv("n\n1\n"), version="2025.1.100")
     environment = os.environ | {
         "AIRFLOW_HOME": str(project.folder / "airflow"),
-        "AIRFLOW__CORE__DAGS_FOLDER": str(Path(__file__).parent / "dags"),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(Path(__file__).parent / "command_line_dags"),
         "AIRFLOW__TFRECORD__DATA_DIR": str(project.data_dir),
         "AIRFLOW__TFRECORD__CACHE_DIR": str(project.folder / "cache"),
         "RAW": str(project.folder / "in"),
