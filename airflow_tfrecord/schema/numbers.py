@@ -1,7 +1,10 @@
 """Numbers as people write them: with a decimal point or comma, and with or without thousands grouped."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from airflow_tfrecord.records import binary
 
 INTEGER = r"^[+-]?\d+$"
 # Up to these, a float holds every whole number. Below the last, a float32 loses digits, and then all of them.
@@ -13,9 +16,14 @@ _DIGITS = r"[+-]?\.?\d[\d.,' \x{a0}\x{202f}]*?"
 _AMOUNT = rf"^[(+-]?({_SIGN}{_SPACE}(\(?{_DIGITS}|-)|{_DIGITS}{_SPACE}{_SIGN})\)?$"
 
 
+def _may_have_a_sign(words: pa.Array) -> bool:
+    """Look at the bytes alone, as the full pattern takes a millisecond even to compile."""
+    data = np.frombuffer(binary.content_of(words.cast(binary.BINARY)), np.int8)
+    return bool((data < 0).any() or (data == ord("$")).any())
+
+
 def _are_amounts(words: pa.Array) -> pa.Array | None:
-    # The full pattern takes a millisecond to compile, in each batch and column.
-    if pc.string_is_ascii(words).false_count == 0 and pc.match_substring(words, "$").true_count == 0:
+    if not _may_have_a_sign(words):
         return None
     is_amount = pc.match_substring_regex(words, _AMOUNT)
     return is_amount if is_amount.true_count else None
@@ -23,7 +31,10 @@ def _are_amounts(words: pa.Array) -> pa.Array | None:
 
 def currencies_in(words: pa.Array) -> set[str]:
     """Return the signs of the words that are amounts of money."""
-    if (is_amount := _are_amounts(words)) is None:
+    if (
+        not _may_have_a_sign(words)
+        or (is_amount := _are_amounts(words := pc.utf8_trim_whitespace(words))) is None
+    ):
         return set()
     return set(
         pc.unique(pc.extract_regex(words.filter(is_amount), f"(?P<sign>{_SIGN})").field(0)).to_pylist()

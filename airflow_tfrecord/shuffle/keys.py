@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
@@ -43,6 +44,13 @@ def spelled(values: pa.Array) -> pa.Array:
         values = pc.coalesce(whole.cast(pa.string()), floats.cast(pa.string()))
     is_bytes = pa.types.is_binary(kind) or kind == binary.BINARY or pa.types.is_fixed_size_binary(kind)
     return (values if is_bytes else values.cast(pa.large_string())).cast(binary.BINARY)
+
+
+def quick_hashes(values: pa.Array) -> NDArray[np.uint64]:
+    """Hash bytes where TFDS's order does not call for MD5. Stored data depends on these, too."""
+    return np.fromiter(
+        map(xxhash.xxh3_64_intdigest, values.to_numpy(zero_copy_only=False)), np.uint64, len(values)
+    )
 
 
 def shuffled_ranks(keys: pa.Array, split: str) -> Ranks:

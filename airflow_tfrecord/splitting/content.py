@@ -16,7 +16,7 @@ from airflow_tfrecord.records import binary
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated
 from airflow_tfrecord.schema.numbers import FLOAT64_EXACT
-from airflow_tfrecord.shuffle.keys import shuffled_ranks
+from airflow_tfrecord.shuffle.keys import quick_hashes
 
 Hashes = NDArray[np.uint64]
 
@@ -68,7 +68,7 @@ def _of_numbers(numbers: NDArray[np.number]) -> Hashes:
 
 
 def _of_texts(texts: pa.Array) -> Hashes:
-    return shuffled_ranks(texts.cast(binary.BINARY), "content:")[:, 0]
+    return quick_hashes(texts.cast(binary.BINARY))
 
 
 def _taken(hashes: Hashes, indexes: pa.Array) -> Hashes:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from airflow_tfrecord.shuffle.keys import shuffled_ranks
+from airflow_tfrecord.shuffle.keys import quick_hashes
 from airflow_tfrecord.statistics.model import Sketch
 
 _SAMPLE, _BINS, _HASH_BITS = 1024, 256, 48
@@ -22,7 +22,7 @@ _ERRORS = 3
 
 def sketch_of(values: pa.Array, counts: NDArray[np.int64]) -> Sketch:
     """Sketch some bytes, each with how often it occurs."""
-    hashes = (shuffled_ranks(values, "sketch:")[:, 0] >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
+    hashes = (quick_hashes(values) >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
     return _lowest(hashes, counts, np.bincount(hashes % _BINS, counts, _BINS))
 
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from airflow_tfrecord.records import binary
 from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.numbers import without_currency
 from airflow_tfrecord.schema.spelling import Spelling
@@ -18,26 +20,43 @@ _LOOKS = {
     "dates": r"^\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([T ].*)?$",
     "booleans": r"(?i)^(true|false)$",
 }
-_MOST_ODD = 0.2
+_MOST_ODD, _LONGEST_WORD = 0.2, 7
+# The first bytes of accented, Greek, Cyrillic and East Asian letters, which no digit or currency sign has.
+_STARTS_A_LETTER = np.isin(np.arange(256), [*range(0xC3, 0xD6), *range(0xE4, 0xEA), 0xEB, 0xEC])
 
 
 def count_looks(
     cells: pa.Array, repeats: pa.Array | None, spelling: Spelling
 ) -> tuple[dict[str, int], str | None]:
     """Count the cells, each of which ``repeats`` so often, by their look. Also return one of the others."""
-    words = spelling.words(cells)
-    weights = np.ones(len(words), np.int64) if repeats is None else repeats.to_numpy()
-    left = mask_of(words.is_valid()).copy()
-    words, counts = without_currency(words), {}
+    weights = np.ones(len(cells), np.int64) if repeats is None else repeats.to_numpy()
+    is_other, counts = mask_of(cells.is_valid()).copy(), {}
+    places = np.flatnonzero(is_other & ~_are_plainly_text(cells))
+    words = without_currency(spelling.words(cells.take(places)))
+    left = is_other[places] = mask_of(words.is_valid()).copy()
     # The full patterns take a millisecond to compile, and most text has no such start.
     if pc.match_substring_regex(words, r"(?i)^([^a-z]|true$|false$)").true_count:
         for look, pattern in _LOOKS.items():
             has_it = left & mask_of(pc.match_substring_regex(words, pattern).fill_null(False))
-            counts[look], left = int(weights[has_it].sum()), left & ~has_it
+            counts[look], left = int(weights[places[has_it]].sum()), left & ~has_it
             if not left.any():
                 break
-    counts[OTHERS] = int(weights[left].sum())
-    return counts, cells[int(left.argmax())].as_py() if left.any() else None
+        is_other[places] = left
+    counts[OTHERS] = int(weights[is_other].sum())
+    return counts, cells[int(is_other.argmax())].as_py() if is_other.any() else None
+
+
+def _are_plainly_text(cells: pa.Array) -> NDArray[np.bool_]:
+    """Tell from their bytes which start with a letter, and are too long for a word like false."""
+    raw = cells.cast(binary.BINARY)
+    lengths, data = binary.lengths_of(raw), np.frombuffer(binary.content_of(raw), np.uint8)
+    is_text = lengths > _LONGEST_WORD
+    starts = binary.offsets_for(lengths)[:-1][is_text]
+    first, second, third = (data[starts + at].view(np.int8) for at in range(3))
+    # A currency's sign may follow one or two letters, as in US$.
+    has_sign = (np.minimum(second, third) < 0) | (second == ord("$")) | (third == ord("$"))
+    is_text[is_text] = (np.char.isalpha(first.view("S1")) & ~has_sign) | _STARTS_A_LETTER[first]
+    return is_text
 
 
 def usual_look(counts: Mapping[str, int]) -> str | None:

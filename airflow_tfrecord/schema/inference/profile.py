@@ -210,7 +210,7 @@ class _Profiler:
         if declared not in (None, *_NUMBERS) or cells.nbytes > _LONG_CELL * len(cells):
             found.looks = {OTHERS: len(cells)}
             return
-        found.currencies = currencies_in(pc.utf8_trim_whitespace(cells))
+        found.currencies = currencies_in(cells)
         if declared:
             return
         if found.evidence.keys() <= _PLAIN_NUMBERS:
