@@ -3,8 +3,8 @@
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
-import psycopg
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -49,6 +49,9 @@ def dataflow():
 @pytest.fixture(scope="session")
 def database():
     """The URL of Airflow's database, which is also the Connection ``warehouse``."""
+    # The install for Airflow 2 has no driver.
+    import psycopg
+
     with running_postgres() as url:
         with psycopg.connect(plain := url.replace("+psycopg2", "")) as connection:
             connection.execute(f"CREATE USER guarded PASSWORD '{SECRETS['warehouse']}'")
@@ -100,7 +103,7 @@ def connections(home, database, gcs, s3):
         "WAREHOUSE": {
             "conn_type": "postgres",
             "host": "127.0.0.1",
-            "port": int(psycopg.conninfo.conninfo_to_dict(database)["port"]),
+            "port": urlsplit(database).port,
             "schema": "postgres",
             "login": "guarded",
             "password": SECRETS["warehouse"],

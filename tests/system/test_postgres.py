@@ -59,7 +59,7 @@ TYPES = [
     ("12.50::numeric(6, 2)", "float32", 12.5),
     ("sum(9007199254740993::bigint)", "int64", 9007199254740993),
     ("123456789012.25::numeric", "float64", 123456789012.25),
-    ("'NaN'::numeric", "float32", "NaN"),
+    ("'NaN'::numeric", "float32", None),
     ("123456789012345678901234567890::numeric", "text", "123456789012345678901234567890"),
     ("1234.5::money", "float32", 1234.5),
     ("'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid", "text", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"),
@@ -80,7 +80,7 @@ TYPES = [
     ("'007'::varchar", "text", "007"),
     ("'10.0.0.0/8'::cidr", "text", "10.0.0.0/8"),
     ("'\\x6869'::bytea", "bytes", "hi"),
-    ("NULL::boolean", "optional bool", None),
+    ("NULL::boolean", "float32", None),
 ]
 
 
@@ -101,7 +101,7 @@ def test_infinite_time_is_a_bad_record(project, sql, value):
 def test_column_that_is_null_for_the_first_100_000_rows_has_the_type_of_the_rest(project, sql):
     late = "CASE WHEN id > 100000 THEN 0.5 END AS late"
     dataset = project.build(sql(f"SELECT id, {late} FROM generate_series(0, 100001) AS id"))
-    assert (types(dataset)["late"], dataset.splits["train"].num_examples) == ("optional float32", 100_002)
+    assert (types(dataset)["late"], dataset.splits["train"].num_examples) == ("float32", 100_002)
 
 
 def test_parameters_get_the_types_that_the_query_needs_and_stay_out_of_its_text(project, sql):

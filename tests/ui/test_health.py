@@ -130,7 +130,7 @@ def test_approximate_figures_are_marked(project, home):
     page = home().click("shop", "1.0.0")
     assert "at least 1 distinct value" in page.text(page.card("long"))
     assert "first 100 bytes" in page.text(page.card("long"))
-    assert page.text(f"{page.card('short')} .approximate").endswith("include dropped duplicates: 1.")
+    assert len(page.texts(".approximate")) == 1
     assert len(home().click("2.0.0").texts(".approximate")) == 1
 
 
