@@ -13,14 +13,14 @@ from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.exporting.files import ExportInfo, export_area, export_on, recipe_of
+from airflow_tfrecord.pipeline.collecting import keep
+from airflow_tfrecord.pipeline.declarations import Declarations
+from airflow_tfrecord.pipeline.scan_unit import UnitScanner
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.export import SPLIT, ExportSpec
 from airflow_tfrecord.stages.build import build_on
-from airflow_tfrecord.stages.prepare.collecting import keep
-from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.stages.prepare.recipe import Recipe
-from airflow_tfrecord.stages.prepare.scan_unit import Reading
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.results import PublishedDataset, SplitInfo
 
@@ -106,11 +106,11 @@ class ExportTFRecord(beam.PTransform):
 def _keep(elements: Any, split: str, recipe: Recipe, area: Area) -> Any:
     declared = Declarations.of(recipe.spec.features, takes_payloads=recipe.settings.record_format.takes_whole)
     source = recipe.spec._sources[(split,)]
-    reading = Reading(
-        source, declared.types, declared.objects_in(source, ()), area.spool, recipe.spec.max_bad_records
+    scanning = UnitScanner(
+        source, declared.types, declared.objects_in(source), area.spool, recipe.spec.max_bad_records
     )
     context = WorkerContext.of(recipe.destination, area.jobs, ()).for_job(split).open()
     receipt = area.collected(split)
     # That of an earlier pipeline must not stand for this one.
     receipt.delete()
-    return keep(elements, context, reading, receipt)
+    return keep(elements, context, scanning, receipt)

@@ -13,7 +13,6 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.readers.streaming.features import layout_in
 from airflow_tfrecord.readers.streaming.shards import Shards
 from airflow_tfrecord.readers.streaming.stream import Position, Stream
 from airflow_tfrecord.storage.checked import content_hash
@@ -53,7 +52,7 @@ class StreamingDataset(IterableDataset):
                 f"batch_size and seed must be whole numbers, the first above 0, not {batch_size!r}, {seed!r}."
             )
         version = Version.open(Location.parse(path))
-        self._shards, self._layout = Shards.of(version, split), layout_in(version)
+        self._shards, self._layout = Shards.of(version, split), version.stock_layout
         sizes = [(version.folder.relative(file.url), file.size) for file in self._shards.files]
         self._content = content_hash(
             version.info.version, sizes, version.manifest and version.manifest.content

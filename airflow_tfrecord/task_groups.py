@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_tfrecord import operators
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.provider.sdk import TaskGroup
+from airflow_tfrecord.stages.order import STAGES
 
 if TYPE_CHECKING:
     from airflow.sdk import XComArg
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 __all__ = ["BuildDatasetGroup"]
 
-_STAGES = ("prepare", "analyze", "encode", "plan", "write", "finalize", "publish")
 _BEAM_STAGES = ("prepare", "analyze", "encode", "write")
 
 
@@ -43,10 +43,10 @@ class BuildDatasetGroup(TaskGroup):
         **kwargs: Any,
     ) -> None:
         stage_args = stage_args or {}
-        for stage in stage_args.keys() - _STAGES:
-            raise InvalidSpecError(f'stage_args names "{stage}", but the stages are: {", ".join(_STAGES)}.')
+        for stage in stage_args.keys() - STAGES:
+            raise InvalidSpecError(f'stage_args names "{stage}", but the stages are: {", ".join(STAGES)}.')
         super().__init__(group_id=group_id, **kwargs)
-        args = {stage: {"task_id": stage, **stage_args.get(stage, {})} for stage in _STAGES}
+        args = {stage: {"task_id": stage, **stage_args.get(stage, {})} for stage in STAGES}
         for stage in _BEAM_STAGES if deferrable is not None else ():
             args[stage].setdefault("deferrable", deferrable)
         with self:

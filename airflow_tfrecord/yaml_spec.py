@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import inspect
 import os
 import pkgutil
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any, get_type_hints
 
 import msgspec
@@ -17,36 +19,28 @@ import yaml
 
 from airflow_tfrecord import sources, splitting, steps
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.sources.base import Source
 from airflow_tfrecord.sources.detection import FORMATS
 from airflow_tfrecord.sources.lakehouse import is_table_path
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.dataset import EXPORT_ONLY, DatasetSpec, only_for_export
 from airflow_tfrecord.spec.templates import is_template
+from airflow_tfrecord.steps.base import Step
 
-_KINDS = {
-    **FORMATS,
-    "generator": sources.Generator,
-    "tf_dataset": sources.TFDataset,
-    "beam": sources.Beam,
-    "sql": sources.SQL,
-    "builder": sources.Builder,
-    "concat": sources.Concat,
+
+def _kinds_in(module: ModuleType, base: type) -> dict[str, Any]:
+    """Name what a module exports as YAML does: ``ByGroup`` is ``by_group``."""
+    classes = {name: cls for name in module.__all__ if issubclass(cls := getattr(module, name), base)}
+    return {re.sub(r"(?<!^)(?=[A-Z][a-z])", "_", name).lower(): cls for name, cls in classes.items()}
+
+
+_KINDS = FORMATS | {
+    name: cls
+    for name, cls in _kinds_in(sources, Source).items()
+    if cls not in FORMATS.values() and not inspect.isabstract(cls)
 }
-_STEPS = {
-    "where": steps.Where,
-    "select": steps.Select,
-    "sample": steps.Sample,
-    "map": steps.Map,
-    "tokenize": steps.Tokenize,
-    "pack": steps.Pack,
-    "resize": steps.Resize,
-}
-_RULES = {
-    "by_group": splitting.ByGroup,
-    "stratified": splitting.Stratified,
-    "by_column": splitting.ByColumn,
-    "by_time": splitting.ByTime,
-}
+_STEPS = _kinds_in(steps, Step)
+_RULES = _kinds_in(splitting, object)
 _PATHS = (
     "path",
     "data_dir",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,12 +24,16 @@ from airflow_tfrecord.catalog.versions import STAGING, latest_in
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.records.files import read_file
 from airflow_tfrecord.records.tfrecord import DamagedRecordError
+from airflow_tfrecord.schema.features_json import STOCK, layout_from
 from airflow_tfrecord.schema.layout import Group, Node
 from airflow_tfrecord.shuffle.shards import shard_name
 from airflow_tfrecord.spec.dataset import DEFAULT_FILEPATH_TEMPLATE, FILE_FORMATS
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import FileInfo
+
+_FEATURES = "features.json"
+_CLASS = re.compile(rb'"(?:pythonClassName|python_class_name|type)"\s*:\s*"([^"]*)"|\\u00[5-7]')
 
 
 class SplitEntry(msgspec.Struct, frozen=True, rename="camel"):
@@ -117,21 +123,49 @@ class Version:
     def features(self) -> Any:
         from airflow_tfrecord.schema.connectors import load_features
 
-        names = [name for name in self.files if name == "features.json" or name.endswith(".labels.txt")]
+        files = self._feature_files
         with self._loading_features():
-            if self.export:
-                return load_features({name: text.encode() for name, text in self.export.features.items()})
-            return load_features({name: (self.folder / name).read() for name in names})
+            return load_features(files)
 
     @cached_property
     def layout(self) -> Node:
-        from airflow_tfrecord.schema.connectors import layout_of
-
         if not self.has_features:
             return Group({})
+        if self.has_stock_features:
+            return self.stock_layout
+        from airflow_tfrecord.schema.connectors import layout_of
+
         features = self.features
         with self._loading_features():
             return layout_of(features)
+
+    @cached_property
+    def stock_layout(self) -> Node:
+        """The layout as far as ``features.json`` shows it, without the class of any connector."""
+        if not self.has_features:
+            raise InvalidSpecError(f"The records of {self.folder} have no features to decode them by.")
+        files = self._feature_files
+
+        def class_names(name: str) -> tuple[str, ...]:
+            return tuple(
+                filter(None, map(str.strip, files.get(f"{name}.labels.txt", b"").decode().split("\n")))
+            )
+
+        with self._loading_features():
+            return layout_from(json.loads(files[_FEATURES]), class_names)
+
+    @property
+    def has_stock_features(self) -> bool:
+        """Whether TFDS can load the features without importing a module that a data file names."""
+        names = _CLASS.findall(self._feature_files.get(_FEATURES, b""))
+        return _FEATURES in self._feature_files and all(name.startswith(STOCK.encode()) for name in names)
+
+    @cached_property
+    def _feature_files(self) -> dict[str, bytes]:
+        if self.export:
+            return {name: text.encode() for name, text in self.export.features.items()}
+        names = [name for name in self.files if name == _FEATURES or name.endswith(".labels.txt")]
+        return {name: (self.folder / name).read() for name in names}
 
     @contextmanager
     def _loading_features(self) -> Iterator[None]:

@@ -17,7 +17,7 @@ from airflow_tfrecord.cli.options import (
     source_at,
 )
 from airflow_tfrecord.cli.terminal import printable
-from airflow_tfrecord.sources.files.published import output_of
+from airflow_tfrecord.sources.output import output_of
 from airflow_tfrecord.sources.tfds.splits import chosen_splits
 from airflow_tfrecord.spec.dataset import (
     DEFAULT_FILEPATH_TEMPLATE,
@@ -182,7 +182,7 @@ def _spec_from_builder(
     builder: str, *, ratios: dict[str, str], options: dict[str, str], where: tuple[str, ...], **settings: Any
 ) -> DatasetSpec:
     from airflow_tfrecord.sources import Builder
-    from airflow_tfrecord.sources.base import Purpose
+    from airflow_tfrecord.sources.base import ListingContext
     from airflow_tfrecord.sources.tfds.running import RunningBuilder, class_of, instance_of
 
     others = [settings.pop(name) for name in ("splits", "path", "key", "format_name")]
@@ -205,7 +205,9 @@ def _spec_from_builder(
     if weights:
         return spec
     # Only the builder's downloads tell which splits it has. The build then finds those done.
-    run = RunningBuilder.shared(builder, spec.config, source.manual_dir, Purpose(output_of(spec)))
-    names = chosen_splits(source.split or "all", list(run.generators), Purpose(), f"The builder {builder}")
+    run = RunningBuilder.shared(builder, spec.config, source.manual_dir, ListingContext(output_of(spec)))
+    names = chosen_splits(
+        source.split or "all", list(run.generators), ListingContext(), f"The builder {builder}"
+    )
     splits = {name: dataclasses.replace(source, split=name) for name in names}
     return dataclasses.replace(spec, source=None, ratios={}, splits=splits)

@@ -8,16 +8,12 @@ from airflow_tfrecord.catalog.manifest import MARKER, read_manifest
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import EmptySplitError, VersionExistsError
 from airflow_tfrecord.exporting.commit import check_not_its_own_input, commit_export
+from airflow_tfrecord.pipeline.declarations import fill_as_text
 from airflow_tfrecord.spec.dataset import DEFAULT_FILEPATH_TEMPLATE
 from airflow_tfrecord.spec.export import SPLIT, ExportSpec
-from airflow_tfrecord.stages.build import restarting
-from airflow_tfrecord.stages.encode import encode_split
-from airflow_tfrecord.stages.finalize import finalize_split
-from airflow_tfrecord.stages.plan import plan_shards
-from airflow_tfrecord.stages.prepare import prepare
-from airflow_tfrecord.stages.prepare.declarations import fill_as_text
+from airflow_tfrecord.stages.build import prepare_here, restarting
+from airflow_tfrecord.stages.order import Stages
 from airflow_tfrecord.stages.prepare.recipe import Recipe
-from airflow_tfrecord.stages.write import write_shards
 from airflow_tfrecord.staging.names import Area, Staging
 from airflow_tfrecord.staging.results import FinalizedSplit, SplitInfo
 from airflow_tfrecord.staging.settings import PlainFiles, Settings
@@ -126,13 +122,11 @@ def run_export(
             f"{output} holds the output of another program. Set overwrite to replace it."
         )
     try:
-        build = prepare(recipe, engine, area, attempt, stays_here=True)
+        build = prepare_here(recipe, engine, area, attempt)
     except EmptySplitError:
         raise EmptySplitError(f"There is nothing to export to {output}: the input has no rows.") from None
     check_not_its_own_input(build)
-    split = finalize_split(
-        write_shards(plan_shards(encode_split(build, SPLIT, engine), spec.names.of), engine)
-    )
+    [split] = Stages(engine, [SPLIT], shard_names=spec.names.of).run(build)
     changed, manifest = commit_export(split, spec.names.could_name)
     area.clear()
     Staging.of_export(output).root.delete_if_empty()

@@ -9,18 +9,18 @@ from airflow_tfrecord.assets import asset_at
 from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.operators.events import add_own_alias, send_event
 from airflow_tfrecord.operators.jobs import BeamStageOperator
-from airflow_tfrecord.operators.wiring import publishing_behind
 from airflow_tfrecord.provider.full_install.parent import run_in_full_install
 from airflow_tfrecord.provider.page_urls import page_of
 from airflow_tfrecord.provider.sdk import BaseOperatorLink
+from airflow_tfrecord.spec.dataset import DatasetSpec
+from airflow_tfrecord.spec.publishing import Publishing
+from airflow_tfrecord.staging.results import FinalizedSplit
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.tasks import building, publishing
 from airflow_tfrecord.tasks.task import Task
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
-
-    from airflow_tfrecord.spec.dataset import DatasetSpec
 
 
 class PrepareDatasetOperator(BeamStageOperator):
@@ -97,14 +97,13 @@ class PublishDatasetOperator(StageOperator):
     def __init__(self, *, splits: Sequence[XComArg] | XComArg, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.splits = splits
-        self._publishing = publishing_behind(splits)
         given: Any = self.on_success_callback or []
         self.on_success_callback = [_acknowledge, *(given if isinstance(given, list) else [given])]
         self._outlet = add_own_alias(self)
 
     def run_stage(self, context: Context) -> dict[str, Any]:
         outputs: Any = [self.splits] if isinstance(self.splits, dict) else self.splits
-        settings = self.render_template(self._publishing, context)
+        settings = self.render_template(self._declared_for(outputs), context)
         by = self.dag_id, context["ti"].run_id, self.task_id
         version_dir, summary, event = self._run(context, publishing.publish, list(outputs), settings, by)
         self._version_dir = version_dir
@@ -115,6 +114,16 @@ class PublishDatasetOperator(StageOperator):
         for key, value in summary.items():
             context["ti"].xcom_push(key=key, value=value)
         return summary
+
+    def _declared_for(self, outputs: Sequence[Any]) -> Publishing | None:
+        """Return what the spec says now, of the task that has started the build."""
+        first = next(iter(outputs), None)
+        task = self.dag.task_dict.get(FinalizedSplit.from_xcom(first).build.declared_by) if first else None
+        # A mapped task has only its arguments.
+        specs = [
+            each for each in getattr(task, "partial_kwargs", {}).values() if isinstance(each, DatasetSpec)
+        ]
+        return Publishing.of(specs[0]) if specs else getattr(task, "_declared", None)
 
 
 def _acknowledge(context: Context) -> None:

@@ -99,7 +99,7 @@ class BeamStageOperator(StageOperator):
         same = [
             name for name in used.templated_fields if getattr(declared, name, None) == getattr(used, name)
         ]
-        return spec, start_of(context, skip_if_empty)._replace(as_declared=same)
+        return spec, start_of(context, skip_if_empty)._replace(as_declared=same, task_id=self.task_id)
 
     def _runs(self, stage: str) -> bool:
         starts_from_spec = isinstance(getattr(self, "dataset", None), DatasetSpec)

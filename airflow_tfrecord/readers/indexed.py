@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError
 from airflow_tfrecord.readers.mending import is_optional_float, mended
-from airflow_tfrecord.readers.streaming.decoding import pixels_of
+from airflow_tfrecord.readers.streaming.arrays import pixels_of
 from airflow_tfrecord.records.index import INDEX_SUFFIX, parse_index
 from airflow_tfrecord.records.tfrecord import DamagedRecordError, read_records
 from airflow_tfrecord.schema.layout import Group, Leaf, Node

@@ -1,4 +1,4 @@
-"""The message ``tf.train.Example``, for readers that have neither TensorFlow nor TFDS to take it from."""
+"""``tf.train.SequenceExample``, for readers that have neither TensorFlow nor TFDS to take it from."""
 
 from typing import Any
 
@@ -26,9 +26,19 @@ message_type {
     field { name: "value" number: 2 type: TYPE_MESSAGE type_name: "Feature" }
   }
 }
-message_type { name: "Example" field { name: "features" number: 1 type: TYPE_MESSAGE type_name: "Features" } }
+message_type { name: "Steps" field { name: "feature" number: 1 label: LABEL_REPEATED type_name: "Feature" } }
+message_type { name: "Entry" field { name: "value" number: 2 type_name: "Steps" } }
+message_type {
+  name: "Lists"
+  field { name: "feature_list" number: 1 label: LABEL_REPEATED type_name: "Entry" }
+}
+message_type {
+  name: "SequenceExample"
+  field { name: "context" number: 1 type_name: "Features" }
+  field { name: "feature_lists" number: 2 type_name: "Lists" }
+}
 """
 
 _pool = descriptor_pool.DescriptorPool()
 _pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
-Example: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("example.Example"))
+SequenceExample: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("example.SequenceExample"))

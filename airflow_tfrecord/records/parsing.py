@@ -1,10 +1,10 @@
-"""Reading one serialized Example, with the protobuf classes that TFDS ships so as not to need TensorFlow."""
+"""Reading one serialized Example."""
 
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from airflow_tfrecord.records.tfds_compat import SequenceExample
+from airflow_tfrecord.records.example_proto import SequenceExample
 
 
 class NotAnExampleError(Exception):
@@ -19,8 +19,8 @@ def check_sequence_example(payload: bytes) -> None:
         raise NotAnExampleError("is not a tf.train.SequenceExample") from None
 
 
-def parse_example(payload: bytes) -> dict[str, list[Any]]:
-    """Return the values of each feature."""
+def features_of(payload: bytes) -> Any:
+    """Return protobuf's map of the features."""
     try:
         # An Example is a SequenceExample without feature lists. Parsed as an Example, those would be lost.
         message = SequenceExample.FromString(payload)
@@ -28,7 +28,12 @@ def parse_example(payload: bytes) -> dict[str, list[Any]]:
         raise NotAnExampleError("is not a tf.train.Example") from None
     if message.feature_lists.feature_list:
         raise NotAnExampleError("is a SequenceExample, which TFDS cannot read. Export it instead")
+    return message.context.feature
+
+
+def parse_example(payload: bytes) -> dict[str, list[Any]]:
+    """Return the values of each feature."""
     return {
         name: getattr(feature, kind).value[:] if (kind := feature.WhichOneof("kind")) else []
-        for name, feature in sorted(message.context.feature.items())
+        for name, feature in sorted(features_of(payload).items())
     }

@@ -12,12 +12,10 @@ from typing import Any
 from tensorflow_datasets.core import features
 from tensorflow_datasets.core.proto import dataset_info_pb2
 from tensorflow_datasets.core.utils import gcs_utils
-from tensorflow_datasets.proto import tf_example_pb2
 
-# The protos of dataset_info.json, and TFDS's own copy of the Example's, which needs no TensorFlow.
+# The protos of dataset_info.json.
 DatasetInfo: Any = dataset_info_pb2.DatasetInfo
 SplitInfo: Any = dataset_info_pb2.SplitInfo
-SequenceExample: Any = tf_example_pb2.SequenceExample
 
 
 def declared_names(label: Any) -> tuple[str, ...]:

@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from google.protobuf.json_format import MessageToDict
+from msgspec.structs import replace
 from tensorflow_datasets import features as tfds
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.records.tfds_compat import declared_names
+from airflow_tfrecord.schema.features_json import STOCK, layout_from
 from airflow_tfrecord.schema.layout import (
+    BYTES,
     TIME_UNITS,
     Group,
     Leaf,
@@ -27,8 +31,6 @@ Connector = Any
 
 GROUPS = (tfds.FeaturesDict, tfds.Translation)
 IMAGES = (tfds.Image, tfds.LabeledImage)
-# TFDS has one type for text and bytes, so only a feature's description tells them apart.
-_BYTES = "Bytes."
 _TENSORS = (tfds.Tensor, tfds.Scalar, tfds.Text)
 
 
@@ -82,21 +84,17 @@ def layout_of(connector: Connector) -> Node:
     kind = type(connector)
     if kind in GROUPS:
         return Group({name: layout_of(child) for name, child in sorted(connector.items())})
-    if kind is tfds.Sequence:
+    if kind in (tfds.Sequence, tfds.Dataset):
         length = connector.to_json_content().length
         return Repeated(layout_of(connector.feature), None if length < 0 else length)
-    if kind is tfds.ClassLabel:
-        return Leaf("label", num_classes=connector.num_classes or 0, names=declared_names(connector))
-    if not is_columnar(connector):
-        images = {path: _image(part, kind) for path, part in parts_of(connector) if type(part) in IMAGES}
-        return with_leaves(_layout_of_info(connector.get_serialized_info()), images.get)
-    info = connector.get_tensor_info()
-    if kind is tfds.Text:
-        return Leaf("text", optional=info.optional)
-    is_time = [name for name, unit in TIME_UNITS.items() if connector.doc.desc == unit]
-    name = is_time[0] if is_time and info.np_dtype == np.int64 else _type_name(info.np_dtype)
-    name = "bytes" if name == "text" and connector.doc.desc == _BYTES else name
-    return Leaf(name, tuple(info.shape), connector.to_json_content().encoding, info.optional)
+    if kind.__module__.startswith(STOCK):
+        return layout_from(MessageToDict(connector.to_proto()), lambda _: declared_names(connector))
+    # Of a connector of the user's own, only its class can say what it stores.
+    images: dict[str, Any] = {
+        path: layout_of(part) for path, part in parts_of(connector) if type(part) in IMAGES
+    }
+    held = {p: i if i.is_mask else replace(i, connector=kind.__name__) for p, i in images.items()}
+    return with_leaves(_layout_of_info(connector.get_serialized_info()), held.get)
 
 
 def connector_of(node: Node, declared: Mapping[str, Connector] | None = None, path: str = "") -> Connector:
@@ -117,7 +115,7 @@ def connector_of(node: Node, declared: Mapping[str, Connector] | None = None, pa
         return tfds.Image(shape=node.image_shape, dtype=np.dtype(node.image_dtype).type)
     if node.type == "text" and not node.optional and not node.shape:
         return tfds.Text()
-    doc = _BYTES if node.type == "bytes" else TIME_UNITS.get(node.type)
+    doc = BYTES if node.type == "bytes" else TIME_UNITS.get(node.type)
     dtype = np.str_ if node.type in ("text", "bytes") else np.int64 if doc else np.dtype(node.type).type
     if node.encoding != "none":
         return tfds.Tensor(shape=node.shape, dtype=dtype, encoding=node.encoding)
@@ -155,6 +153,13 @@ def load_features(files: Mapping[str, bytes]) -> Connector:
         for name, data in files.items():
             (folder / name).write_bytes(data)
         return tfds.FeatureConnector.from_config(str(folder))
+
+
+def fields_of(connector: Connector) -> dict[str, Connector]:
+    """Return the fields of a FeaturesDict, which may be in lists, or none for anything else."""
+    if type(connector) is tfds.Sequence:
+        return fields_of(connector.feature)
+    return dict(connector.items()) if type(connector) in GROUPS else {}
 
 
 def parts_of(connector: Connector, path: str = "") -> Iterator[tuple[str, Connector]]:
@@ -208,18 +213,6 @@ def _with_lasting_optionals(connector: Connector) -> Connector:
     if type(connector) is tfds.Text and connector.get_tensor_info().optional:
         return tfds.Scalar(np.str_, optional=True, doc=connector.doc)
     return connector
-
-
-def _image(image: Connector, declared_as: type) -> Leaf:
-    is_mask = type(image) is tfds.LabeledImage
-    channels = (4,) if image.np_dtype == np.float32 else image.shape[2:]
-    return Leaf(
-        "image",
-        num_classes=(image.num_classes or 0) if is_mask else 0,
-        image_shape=(*image.shape[:2], *channels),
-        image_dtype=np.dtype(image.np_dtype).name,
-        connector="LabeledImage" if is_mask else declared_as.__name__,
-    )
 
 
 def _layout_of_info(info: Any) -> Node:

@@ -77,26 +77,21 @@ def range_index(schema: pa.Schema) -> tuple[str, range] | None:
 
 
 def with_index(batch: pa.RecordBatch, name: str, values: range) -> pa.RecordBatch:
-    """Add the index as a column, as pandas stores any that is not a range."""
-    pandas = _pandas_metadata(batch.schema)
-    column = {
-        "name": name,
-        "field_name": name,
-        "pandas_type": "int64",
-        "numpy_type": "int64",
-        "metadata": None,
-    }
-    pandas |= {"index_columns": [name], "columns": [*pandas.get("columns", []), column]}
-    batch = batch.append_column(name, pa.array(np.arange(len(values)) * values.step + values.start))
-    return batch.replace_schema_metadata({**(batch.schema.metadata or {}), _PANDAS: json.dumps(pandas)})
+    """Add the index as a column."""
+    return batch.append_column(name, pa.array(np.arange(len(values)) * values.step + values.start))
 
 
-def without_range_index(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Forget a named range that is no column. After the user's code, the rows may be in another order."""
-    if range_index(batch.schema) is None:
-        return batch
-    pandas = {**_pandas_metadata(batch.schema), "index_columns": []}
-    return batch.replace_schema_metadata({**batch.schema.metadata, _PANDAS: json.dumps(pandas)})
+def with_pandas_types(batch: pa.RecordBatch, before: pa.Schema) -> pa.RecordBatch:
+    """Keep what pandas noted of the columns that are as ``before``, such as that integers may be missing."""
+    pandas, types = _pandas_metadata(before), dict(zip(before.names, before.types, strict=True))
+    same = {field.name for field in batch.schema if field.type == types.get(field.name)}
+    columns = [
+        column
+        for column in pandas.get("columns", [])
+        if column.get("field_name") in same and "period" not in str(column.get("numpy_type"))
+    ]
+    metadata = {_PANDAS: json.dumps(pandas | {"index_columns": [], "columns": columns})}
+    return batch.replace_schema_metadata(metadata) if pandas else batch
 
 
 def interpreted_batches(table: pa.Table, rows: int) -> list[pa.RecordBatch]:

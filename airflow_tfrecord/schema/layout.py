@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
 FLOATS = ("float16", "float32", "float64")
+# TFDS has one type for text and bytes, and none for times, so only a feature's description tells those.
+BYTES = "Bytes."
 TIME_UNITS = {
     "timestamp": "Microseconds since 1970-01-01 00:00 UTC.",
     "time": "Microseconds since midnight.",
@@ -64,10 +66,11 @@ class Repeated(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True
     length: int | None = None
 
 
-class Group(msgspec.Struct, frozen=True, tag_field="node"):
-    """Named features, which TFDS calls a FeaturesDict."""
+class Group(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True):
+    """Named features, which TFDS calls a FeaturesDict. Or the shape and the bytes of a ``tensor``."""
 
     fields: dict[str, Node]
+    tensor: Leaf | None = None
 
 
 class Classes(msgspec.Struct, frozen=True):
@@ -108,6 +111,11 @@ def with_leaves(node: N, change: Callable[[str, Leaf], Leaf], path: str = "") ->
 def nested(path: str, name: str) -> str:
     """Name a field of a group, as TFDS does."""
     return f"{path}/{name}" if path else name
+
+
+def is_within(path: str, columns: Iterable[str]) -> bool:
+    """Tell whether a path names one of some columns or fields, or a field within one."""
+    return any(f"{path}/".startswith(f"{column}/") for column in columns)
 
 
 def describe(node: Node) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -36,7 +36,7 @@ class Output(msgspec.Struct, frozen=True):
     version_dir: Location
 
 
-class Purpose(msgspec.Struct, frozen=True):
+class ListingContext(msgspec.Struct, frozen=True):
     """
     What a source is listed for.
 
@@ -65,7 +65,7 @@ class Listing(msgspec.Struct, frozen=True):
     :param features: The features that the input itself declares. The ``encoded`` ones come in stored form.
     :param empty: The files that were found, but that have no rows and so no unit.
     :param snapshot: Which state of its input was pinned, for the manifest.
-    :param about: What a builder says of its data, as the fields of ``dataset_info.json``.
+    :param dataset_info: What a builder says of its data, as the fields of ``dataset_info.json``.
     :param parts: Each source that it consists of, with its listing.
     """
 
@@ -76,7 +76,7 @@ class Listing(msgspec.Struct, frozen=True):
     encoded: list[str] = []
     empty: list[str] = []
     snapshot: dict[str, Any] = {}
-    about: dict[str, Any] = {}
+    dataset_info: dict[str, Any] = {}
     parts: list[tuple[Source, Listing]] = []
 
 
@@ -103,12 +103,12 @@ class Reader(ABC):
         raise NotImplementedError
 
     def _divided(self, unit: Unit) -> list[Unit]:
-        """Return the units that one consists of, if the listing has left it to the scan to find those."""
+        """Return the units that one consists of, if the listing has left it to find those."""
         return [unit]
 
-    def _notes_on(self, units: Sequence[Unit]) -> list[str]:
-        """Say what the user should know of the divided units."""
-        return []
+    def _describe(self) -> dict[str, Any] | None:
+        """Return as plain data all that it goes by, unless the spec has that."""
+        return None
 
     def _numbered_rows(self, unit: Unit) -> int:
         """Say how many rows of a unit have a number, if that may be more than it yields."""
@@ -134,41 +134,40 @@ class Source(Templated, Reader):
     steps: Sequence[Step] = ()
 
     default_features: ClassVar[Mapping[str, str]] = {}
+    # Whether a build can get its rows again, once the staging area is cleared.
+    _is_repeatable: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        if not isinstance(self.steps, list | tuple) or not all(hasattr(s, "names_for") for s in self.steps):
+        if not isinstance(self.steps, list | tuple) or not all(hasattr(s, "bind") for s in self.steps):
             raise InvalidSpecError(
                 f'steps must be a list of steps, such as [steps.Where("x > 0")], not {self.steps!r}.'
             )
-
-    @property
-    def _all_steps(self) -> list[Step]:
-        """Its own, and those of any sources within it."""
-        return list(self.steps)
 
     @property
     def _key_columns(self) -> tuple[str, ...]:
         return as_names(getattr(self, "key", None))
 
     @property
-    def batch_function(self) -> Callable[[Any], Any] | None:
-        return getattr(self, "map_batches", None)
-
-    @property
     def user_function(self) -> Callable[..., Any] | None:
-        return getattr(self, "function", None) or self.batch_function
+        """The user's own code that gives its rows."""
+        return getattr(self, "function", None)
 
     @property
     def _functions(self) -> list[Callable[..., Any]]:
         """All of the user's own code that reading it runs."""
-        return [*filter(None, [self.user_function]), *(f for step in self.steps for f in step.functions)]
+        own = filter(None, [self.user_function, getattr(self, "map_batches", None)])
+        return [*own, *(function for step in self.steps for function in step.functions)]
 
     @abstractmethod
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         """Pin the input, and divide it into units."""
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
         raise NotImplementedError("Its listing says what reads it.")
+
+    def _notes_on(self, listing: Listing, with_rows: Collection[str]) -> list[str]:
+        """Say what the user should know of the scanned units, of which those of some names have rows."""
+        return []
 
     def _images_among(self, columns: Sequence[str]) -> list[str]:
         """Say which columns are images, if only their names show that."""

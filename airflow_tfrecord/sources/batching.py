@@ -101,8 +101,7 @@ def encode_columns(rows: Rows, encoders: Encoders) -> Iterator[Rows | BadRecord]
         if isinstance(item, BadRecord):
             yield BadRecord(int(rows.numbers[item.row]), item.reason)
         else:
-            keys = None if rows.keys is None else rows.keys.take(item.numbers)
-            picked = Rows(rows.batch.take(item.numbers), rows.numbers[item.numbers], keys)
+            picked = rows.take(item.numbers)
             for name in names:
                 column = item.batch.column(name)
                 picked = picked.with_columns({name: column}, _spelling_after(rows.batch.field(name), column))

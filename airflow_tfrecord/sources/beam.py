@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Listing, Purpose, Source
+from airflow_tfrecord.sources.base import Listing, ListingContext, Source
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.templates import is_template
 
@@ -21,8 +21,9 @@ class Collected(Source):
 
     yields_objects: ClassVar[bool] = True
     is_ordered: ClassVar[bool] = False
+    _is_repeatable: ClassVar[bool] = False
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         return Listing([PCOLLECTION])
 
 
@@ -40,6 +41,7 @@ class Beam(Collected):
     args: Sequence[Any] = field(default=(), repr=False)
 
     templated_fields: ClassVar[tuple[str, ...]] = ("args",)
+    _is_repeatable: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import Listing, Purpose, Source, Step
+from airflow_tfrecord.sources.base import Listing, ListingContext, Source
 from airflow_tfrecord.spec.arguments import COLUMNS, require
 from airflow_tfrecord.spec.shared import check_source
 
@@ -45,18 +45,14 @@ class Concat(Source):
         return all(getattr(source, "is_ordered", True) for source in self.sources)
 
     @property
-    def _all_steps(self) -> list[Step]:
-        return [*(step for source in self.sources for step in source._all_steps), *self.steps]
-
-    @property
     def _functions(self) -> list[Callable[..., Any]]:
         return [*(function for source in self.sources for function in source._functions), *super()._functions]
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         parts, absent = [], []
         for source in map(self._with_key, self.sources):
             try:
-                parts.append((source, source.listing(purpose)))
+                parts.append((source, source.listing(context)))
             except MissingInputError as error:
                 if not error.is_absent:
                     raise

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source
+from airflow_tfrecord.sources.base import Encoders, Listing, ListingContext, Source
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, require
 
@@ -46,7 +46,7 @@ class CustomSource(Source):
     def user_function(self) -> Callable[..., Any]:
         return type(self).batches
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         parts = list(self.parts())
         if not all(isinstance(part, str) for part in parts) or len(set(parts)) < len(parts):
             raise InvalidSpecError(f"{type(self).__name__}.parts() must give distinct strings.")

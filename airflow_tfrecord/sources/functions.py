@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source
+from airflow_tfrecord.sources.base import Encoders, Listing, ListingContext, Source
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, require
@@ -41,7 +41,7 @@ class FunctionSource(Source):
                 raise InvalidSpecError(f"args must be a list, with an item for each call, not {self.args!r}.")
             object.__setattr__(self, "args", list(self.args))
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         # An argument may be a secret, so a call is named by its position.
         name = getattr(self.function, "__name__", "function")
         if self.args is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
-from airflow_tfrecord.sources.base import Listing, Purpose
+from airflow_tfrecord.sources.base import Listing, ListingContext
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.units import InputFile
 from airflow_tfrecord.sources.whole_files import WholeFiles, units_of
@@ -31,13 +31,13 @@ class ImageFolder(WholeFiles):
     file_pattern: ClassVar[str] = rf"\.({IMAGE_SUFFIXES}|{_UNREADABLE})$"
     _content_column: ClassVar[str] = "image"
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         from airflow_tfrecord.sources.files.finding import is_litter
 
         if isinstance(self.path, Window):
             raise InvalidSpecError("An image folder cannot be a Window. List the images in a table instead.")
         listings = [
-            self._listing_of(*found, purpose.accepted) for found in self.find_each(is_litter, purpose.output)
+            self._listing_of(*found, context.accepted) for found in self.find_each(is_litter, context.output)
         ]
         return Listing(
             [u for each in listings for u in each.units], [n for each in listings for n in each.notes]

@@ -39,9 +39,8 @@ class Rows:
     def of_columns(
         cls, columns: Mapping[str, pa.Array], spelling: Spelling, numbers: Any, keys: pa.Array | None = None
     ) -> Rows:
-        # Starting from an empty struct keeps the number of rows when there is no column.
-        empty = pa.RecordBatch.from_struct_array(pa.repeat(pa.scalar({}, pa.struct([])), len(numbers)))
-        return cls(empty, np.asarray(numbers, np.int64), keys).with_columns(columns, spelling)
+        rows = cls(_without_columns(len(numbers)), np.asarray(numbers, np.int64), keys)
+        return rows.with_columns(columns, spelling)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -53,10 +52,9 @@ class Rows:
 
     def place_keys(self, unit: Unit) -> pa.Array:
         """Make keys of the rows' places."""
-        numbers = pa.array(self.numbers + unit.first_row + 1).cast(pa.string())
-        return pc.binary_join_element_wise(
-            f"{unit.part}:{unit.name}" if unit.part else unit.name, numbers, ":"
-        )
+        numbers = pa.array(self.numbers + unit.numbering.first_row + 1).cast(pa.string())
+        part = unit.numbering.part
+        return pc.binary_join_element_wise(f"{part}:{unit.name}" if part else unit.name, numbers, ":")
 
     def with_columns(self, columns: Mapping[str, pa.Array], spelling: Spelling) -> Rows:
         """Add columns, in place of any that have their names."""
@@ -71,9 +69,12 @@ class Rows:
         if keep.all():
             return self
         keys = None if self.keys is None else self.keys.filter(keep)
-        if self.batch.num_columns == 0:
-            return Rows.of_columns({}, Spelling(), self.numbers[keep], keys)
-        return Rows(self.batch.filter(keep), self.numbers[keep], keys)
+        batch = self.batch.filter(keep) if self.batch.num_columns else _without_columns(int(keep.sum()))
+        return Rows(batch, self.numbers[keep], keys)
+
+    def take(self, indexes: NDArray[np.intp]) -> Rows:
+        batch = self.batch.take(indexes) if self.batch.num_columns else _without_columns(len(indexes))
+        return Rows(batch, self.numbers[indexes], None if self.keys is None else self.keys.take(indexes))
 
     def in_parts(self, row_bytes: int = 0) -> Iterator[Rows]:
         """Cut it where it would be too large once unfolded, if each row took ``row_bytes`` besides."""
@@ -94,17 +95,25 @@ class Rows:
         return self.where(keep)
 
 
+def _without_columns(count: int) -> pa.RecordBatch:
+    """Only a batch that is made of an empty struct keeps its number of rows."""
+    return pa.RecordBatch.from_struct_array(pa.repeat(pa.scalar({}, pa.struct([])), count))
+
+
 def numbered(tables: Iterable[Any], origin: str) -> Iterator[Rows]:
     """Number the rows of the batches or tables that the user's code gives."""
     count = 0
     for table in tables:
-        if not isinstance(table, pa.RecordBatch | pa.Table):
-            raise BadInputError(
-                f"{origin} must give a pyarrow RecordBatch or Table, not {type(table).__name__}."
-            )
-        for batch in interpreted_batches(pa.table(table), BATCH_ROWS):
+        for batch in interpreted_batches(as_table(table, origin), BATCH_ROWS):
             yield from Rows.counted_from(count, batch).in_parts()
             count += batch.num_rows
+
+
+def as_table(given: Any, origin: str) -> pa.Table:
+    """Check what the user's code gives."""
+    if not isinstance(given, pa.RecordBatch | pa.Table):
+        raise BadInputError(f"{origin} must give a pyarrow RecordBatch or Table, not {type(given).__name__}.")
+    return pa.table(given)
 
 
 class Misreading(NamedTuple):

@@ -1,4 +1,4 @@
-"""How large batches and units are. Quantiles and what ``map_batches`` sees depend on where they are cut."""
+"""How large batches and units are. Quantiles and what ``Map`` sees depend on where they are cut."""
 
 BATCH_ROWS = 32_768
 BATCH_BYTES = 8 << 20

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from airflow_tfrecord.errors import InputChangedError
 from airflow_tfrecord.storage.checked import Stored
 from airflow_tfrecord.storage.location import Location
 
@@ -29,6 +30,24 @@ class Found(NamedTuple):
     notes: list[str]
 
 
+class Numbering(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """
+    Where a unit's rows stand among all others.
+
+    :param first_row: What their numbers count from within their file or call.
+    :param position: What they count from within the whole source.
+    :param part: Which of several concatenated sources they belong to, unless that is the first.
+    :param split: Their split, if they were divided before a step made them.
+    :param after_steps: Whether a step may have moved them, so that their numbers are not the input's.
+    """
+
+    first_row: int = 0
+    position: int = 0
+    part: str = ""
+    split: str = ""
+    after_steps: bool = False
+
+
 class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     """
     A part of the input that one worker reads: a range of a file, some whole files, or one call.
@@ -36,20 +55,9 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     :param name: The file or the call. Units with one name continue each other.
     :param size: About how many bytes it holds, or None if that cannot be known.
     :param start: With ``stop`` and ``detail``, whatever its source needs to find it.
-    :param dividing_cost: For a large file that is yet to be divided, about how many bytes that reads.
-
-    The scan fills in the rest:
-
-    :param spool: Where its rows are kept, if they are not to be read from the source again.
-    :param is_mapped: Whether its rows are what ``map_batches`` made of the source's.
-    :param is_stepped: Whether its rows were numbered anew after the steps.
     :param is_unordered: Whether its rows come in any order, so that only a key says which is meant.
-    :param part: Which of several concatenated sources it belongs to, unless that is the first.
-    :param first_row: What its rows' numbers count from within its file or call.
-    :param position: What they count from within the whole source.
-
-    This is never stored:
-
+    :param dividing_cost: For a large file that is yet to be divided, about how many bytes that reads.
+    :param spool: Where the scan has kept its rows, if they are not to be read from the source again.
     :param content: The bytes of its small file, or of its file in the spool, if they were fetched ahead.
     """
 
@@ -61,16 +69,15 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     start: int = 0
     stop: int | None = None
     detail: Any = None
-    spool: Stored | None = None
-    is_mapped: bool = False
     is_unordered: bool = False
-    first_row: int = 0
-    position: int = 0
-    num_rows: int = 0
-    is_stepped: bool = False
-    part: str = ""
-    content: bytes | None = None
     dividing_cost: int = 0
+    spool: Stored | None = None
+    num_rows: int = 0
+    numbering: Numbering = Numbering()
+    content: bytes | None = None
+
+    def renumbered(self, **changes: Any) -> "Unit":
+        return msgspec.structs.replace(self, numbering=msgspec.structs.replace(self.numbering, **changes))
 
     @property
     def path(self) -> str:
@@ -83,11 +90,20 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def place(self, row: int, *, relative: bool = False) -> str:
         """Say where one of its rows is."""
-        name = self.files[row].name if self.row_per_file else self.name
+        is_file = self.row_per_file and not self.numbering.after_steps
+        name = self.files[row].name if is_file else self.name
         file = str(self.root / name) if self.root and not relative else name
-        if self.row_per_file:
+        if is_file:
             return file
         if self.is_unordered:
             return f"A row of {file}"
-        after = " after the steps" if self.is_stepped else " after map_batches" * self.is_mapped
-        return f"{file}, row {self.first_row + row + 1}{after}"
+        after = " after the steps" * self.numbering.after_steps
+        return f"{file}, row {self.numbering.first_row + row + 1}{after}"
+
+
+def input_changed(url: str) -> InputChangedError:
+    """Say that an input file is not the one that was pinned."""
+    hint = " On several machines, it needs the same content and modification time on each."
+    return InputChangedError(
+        f"The input {url} was changed or removed in the middle of the build.{hint * url.startswith('/')}"
+    )

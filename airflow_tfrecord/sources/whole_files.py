@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.sources.base import Encoders, Listing, Purpose
+from airflow_tfrecord.sources.base import Encoders, Listing, ListingContext
 from airflow_tfrecord.sources.files import FileSource
 from airflow_tfrecord.sources.sizes import BATCH_BYTES, UNIT_BYTES
 from airflow_tfrecord.sources.units import InputFile, Unit
@@ -90,10 +90,10 @@ class Files(WholeFiles):
     file_pattern: ClassVar[str] = ""
     _content_column: ClassVar[str] = "content"
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         from airflow_tfrecord.sources.files.finding import is_litter
 
-        root, files, notes = self.find(is_litter, purpose.output)
+        root, files, notes = self.find(is_litter, context.output)
         return Listing(units_of(root, files), notes)
 
     def _columns_of(self, names: list[str]) -> dict[str, list[str]]:

@@ -20,7 +20,8 @@ from airflow_tfrecord.schema.layout import Group, Leaf
 from airflow_tfrecord.shuffle.keys import Ranks, joined, shuffled_ranks, spelled
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.splitting.content import content_hashes
-from airflow_tfrecord.splitting.rules import Rule, microseconds_of
+from airflow_tfrecord.splitting.rule import Rule
+from airflow_tfrecord.splitting.rules import microseconds_of
 from airflow_tfrecord.splitting.values import listed_value, values_in
 
 LEFT_OUT = -1
@@ -63,7 +64,7 @@ class Assigner:
         if self.rule is None or self.rule.kind == "ByGroup":
             draws = self.draws(rows) if self.rule is None else self.hashes(rows)
             return np.array([int(end * 2**64) for end in self.ends], np.uint64).searchsorted(draws, "right")
-        if self.rule.kind == "Stratified":
+        if self.rule.needs_strata:
             classes = np.frombuffer(strata.classes, np.uint64)
             starts = np.frombuffer(strata.starts, np.uint64).reshape(len(classes), len(self.ends))
             # A class is unknown only if all of its rows are bad records.
@@ -71,7 +72,7 @@ class Assigner:
             return (self.draws(rows)[:, None] >= own).sum(axis=1)
         [(name, leaf)] = self.columns.items()
         values = values_in(rows.batch, name, leaf)
-        if self.rule.kind == "ByTime":
+        if self.rule.is_by_time:
             starts, indexes = self._starts
             return np.append(LEFT_OUT, indexes)[starts.searchsorted(values.to_numpy(), "right")]
         found = pc.index_in(spelled(values), pa.array(self._listed, pa.large_binary()))
@@ -132,6 +133,11 @@ class Assigner:
                 -(2**63) if text is None else int(text) if leaf.is_integer else microseconds_of(text)
             )
         return np.sort(starts), np.argsort(starts)
+
+
+def left_out_notes(count: int) -> list[str]:
+    """Say how many rows a rule has given to no split."""
+    return [f"Left out {count:,} rows whose time is before the start of every split."] * bool(count)
 
 
 def draws_of(keys: pa.Array) -> Ranks:

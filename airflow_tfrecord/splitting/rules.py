@@ -1,4 +1,4 @@
-"""The rules as users write them, and as they are stored."""
+"""The rules as users write them."""
 
 from __future__ import annotations
 
@@ -8,19 +8,10 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, ClassVar
 
-import msgspec
-
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.spec.arguments import COLUMNS, TEXT, as_moment, as_names, require
 from airflow_tfrecord.spec.templates import Templated, holds_template, is_template
-
-
-class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A rule as plain data. ``values`` has, as text, each split's values or its start."""
-
-    kind: str
-    columns: tuple[str, ...]
-    values: dict[str, list[str]] = {}
+from airflow_tfrecord.splitting.rule import Rule
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import (
@@ -15,12 +15,15 @@ from airflow_tfrecord.errors import (
     StorageError,
     VersionExistsError,
 )
-from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.shared import Spec
+from airflow_tfrecord.stages.order import Stages
 from airflow_tfrecord.staging.names import Area
-from airflow_tfrecord.staging.results import PublishedDataset
+from airflow_tfrecord.staging.results import Build, PublishedDataset
 from airflow_tfrecord.storage.store import NotFoundError
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.stages.prepare.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +43,29 @@ def build(spec: DatasetSpec) -> PublishedDataset:
 def build_on(engine: Engine, spec: DatasetSpec, area: Area | None = None) -> PublishedDataset:
     """Build on this engine, in the spec's own staging area unless one is given."""
     from airflow_tfrecord.stages.prepare.recipe import Recipe
+    from airflow_tfrecord.stages.publish import publish_dataset
 
-    area = area or Recipe.of_dataset(spec).area("")
-    return restarting(lambda: _run_stages(engine, area, spec), area, spec)
+    recipe = Recipe.of_dataset(spec)
+    own = area or recipe.area("")
+
+    def run() -> PublishedDataset:
+        with engine:
+            splits = Stages(engine, spec.split_names, spec.transform).run(prepare_here(recipe, engine, own))
+        return publish_dataset(splits)
+
+    return restarting(run, own, spec)
+
+
+def prepare_here(recipe: "Recipe", engine: Engine, area: Area, attempt: str | None = None) -> Build:
+    """Prepare a build whose later stages this process runs too, with the same engine."""
+    from airflow_tfrecord.stages.prepare import prepare
+    from airflow_tfrecord.stages.prepare.listing import hash_local_files, list_input, recognize
+
+    listed = list_input(recipe, area)
+    if earlier := recognize(listed):
+        return earlier
+    engine.expect([None] if recipe.spec._has_own_code else [unit.size for unit in listed.units])
+    return prepare(listed if engine.is_local else hash_local_files(listed, engine), engine, attempt)
 
 
 def restarting(stages: Callable[[], T], area: Area, spec: Spec) -> T:
@@ -59,29 +82,7 @@ def restarting(stages: Callable[[], T], area: Area, spec: Spec) -> T:
         return stages()
     except (BadInputError, CheckFailedError, InvalidSpecError, VersionExistsError):
         # What a user's own pipeline has kept cannot be made again here.
-        if not any(type(source) is Collected for source in spec._sources.values()):
+        if all(source._is_repeatable for source in spec._sources.values()):
             with suppress(StorageError, InvalidSpecError):
                 area.clear()
         raise
-
-
-def _run_stages(engine: Engine, area: Area, spec: DatasetSpec) -> PublishedDataset:
-    from airflow_tfrecord.stages.analyze import analyze_dataset
-    from airflow_tfrecord.stages.encode import encode_split
-    from airflow_tfrecord.stages.finalize import finalize_split
-    from airflow_tfrecord.stages.plan import plan_shards
-    from airflow_tfrecord.stages.prepare import prepare_dataset
-    from airflow_tfrecord.stages.publish import publish_dataset
-    from airflow_tfrecord.stages.write import write_splits
-    from airflow_tfrecord.staging.unchanged import UNCHANGED, unchanged
-
-    with engine:
-        prepared = prepare_dataset(spec, engine, area=area, may_recognize=True, stays_here=True)
-        if built := unchanged(prepared):
-            log.info("%s", UNCHANGED)
-            return publish_dataset([built.finalized(prepared, split) for split in spec.split_names])
-        prepared = analyze_dataset(prepared, engine, spec.transform) if spec.transform else prepared
-        # Bad input shows in encoding, so no shard is written before all splits are through it.
-        encoded = [encode_split(prepared, split, engine) for split in spec.split_names]
-        written = write_splits(list(map(plan_shards, encoded)), engine)
-    return publish_dataset([finalize_split(split) for split in written])

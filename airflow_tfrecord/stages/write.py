@@ -12,7 +12,7 @@ from airflow_tfrecord.records.index import INDEX_SUFFIX, IndexWriter
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
 from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
-from airflow_tfrecord.staging.receipts import Task, Work, collect_together
+from airflow_tfrecord.staging.receipts import Work, WorkItem, collect_together
 from airflow_tfrecord.staging.results import PlannedSplit, WrittenSplit
 from airflow_tfrecord.staging.settings import FileKind
 from airflow_tfrecord.staging.splits import (
@@ -20,20 +20,15 @@ from airflow_tfrecord.staging.splits import (
     WrittenShard,
     load_plan,
     load_runs,
-    named,
     shard_receipts,
+    splits_title,
 )
 from airflow_tfrecord.storage.checked import write_checked
 from airflow_tfrecord.storage.location import Location
 
 
-def write_shards(planned: PlannedSplit, engine: Engine) -> WrittenSplit:
-    """Write every shard that an earlier try did not."""
-    return write_splits([planned], engine)[0]
-
-
-def write_splits(splits: Sequence[PlannedSplit], engine: Engine) -> list[WrittenSplit]:
-    """Write the shards of several splits in one job, as one split may have too few for all workers."""
+def write_shards(splits: Sequence[PlannedSplit], engine: Engine) -> list[WrittenSplit]:
+    """Write every shard that an earlier try did not. One job does all splits, as one may have too few."""
     build, works, folders, is_packed = splits[0].build, [], [], False
     written = [WrittenSplit(planned, build.split(planned.split).receipts) for planned in splits]
     for planned, result in zip(splits, written, strict=True):
@@ -46,7 +41,8 @@ def write_splits(splits: Sequence[PlannedSplit], engine: Engine) -> list[Written
         )
         packs = plan.packs()
         tasks = {
-            name: Task(pack, size * len(pack), sum(s.length for s in pack)) for name, pack in packs.items()
+            name: WorkItem(pack, size * len(pack), sum(s.length for s in pack))
+            for name, pack in packs.items()
         }
         write = partial(
             _write_pack, Buckets(staged.pages, build.budget), build.split(planned.split).shards, plan.files
@@ -55,7 +51,7 @@ def write_splits(splits: Sequence[PlannedSplit], engine: Engine) -> list[Written
         folders.append(staged.folder)
         is_packed |= len(packs) < len(plan.shards)
     engine.work_in(build.worker_context(*folders))
-    title = f"Writing {named([planned.split for planned in splits])}"
+    title = f"Writing {splits_title([planned.split for planned in splits])}"
     collect_together(engine, title, works, noun="groups of shards" if is_packed else "shards")
     return written
 

@@ -3,13 +3,12 @@
 from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
-from airflow_tfrecord.sources.spool import input_changed
-from airflow_tfrecord.sources.units import InputFile, Unit
+from airflow_tfrecord.sources.units import InputFile, Unit, input_changed
 from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
 from airflow_tfrecord.staging.digests import Hasher
 from airflow_tfrecord.staging.prepared import PinnedSource
 from airflow_tfrecord.staging.results import Build
-from airflow_tfrecord.staging.splits import named
+from airflow_tfrecord.staging.splits import splits_title
 from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.storage.identities import digest_in
 from airflow_tfrecord.storage.location import Location
@@ -26,7 +25,7 @@ def unit_contents(engine: Engine, build: Build, cache: DatasetCache, source: Pin
     def content_of(unit: Unit) -> str:
         # The spool names its files by their content.
         files = [(file.name, None if unit.spool else digests[unit.root, file]) for file in unit.files]
-        return content_hash(reader, files, replace(unit, root=None, files=(), position=0))
+        return content_hash(reader, files, replace(unit.renumbered(position=0), root=None, files=()))
 
     return list(map(content_of, source.units))
 
@@ -44,7 +43,7 @@ def _digests(hasher: Hasher, source: PinnedSource) -> dict[tuple[Location | None
         (root, file): digest_in(file.identity) * root.is_local for root, files in listed for file in files
     }
     groups = [(root, files) for root, files in listed if not all(found[root, file] for file in files)]
-    title = f"Hashing the input of {named(source.splits)}"
+    title = f"Hashing the input of {splits_title(source.splits)}"
     for (root, files), digests in zip(groups, hasher.digests(title, groups), strict=True):
         for file, digest in zip(files, digests, strict=True):
             if digest is None:

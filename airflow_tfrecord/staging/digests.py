@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import xxhash
 from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
@@ -14,8 +13,7 @@ from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.receipts import Receipts, map_over
 from airflow_tfrecord.storage.checked import content_hash, read_sealed, seal
 from airflow_tfrecord.storage.fingerprint import fingerprint
-from airflow_tfrecord.storage.identities import digest_in, shared_by_copies
-from airflow_tfrecord.storage.local import digest_of
+from airflow_tfrecord.storage.identities import digest_in, digest_of, shared_by_copies
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import NotFoundError
@@ -86,17 +84,8 @@ def _remembered(cache: DatasetCache, group: Group) -> list[str | None]:
 def _digests(group: Group) -> list[str | None]:
     def digest(file: InputFile) -> str | None:
         try:
-            return _digest(group[0] / file.name, file)
+            return digest_of(RangedReader(group[0] / file.name, file.size, file.identity).chunks())
         except NotFoundError:
             return None
 
     return list(map(digest, group[1]))
-
-
-def _digest(location: Location, file: InputFile) -> str:
-    if location.is_local:
-        return digest_of(location.url, file.identity)
-    digest = xxhash.xxh3_128()
-    for chunk in RangedReader(location, file.size, file.identity).chunks():
-        digest.update(chunk)
-    return digest.hexdigest()

@@ -15,7 +15,7 @@ from airflow_tfrecord.storage.location import Location
 
 
 class Division(msgspec.Struct, frozen=True):
-    """Where classes are cut, and the sorted positions of rows whose key came earlier in another split."""
+    """Where classes are cut, and the sorted positions of rows that are dropped for repeating a key."""
 
     strata: Strata = Strata()
     repeats: bytes = b""

@@ -19,7 +19,7 @@ from airflow_tfrecord.shuffle.buckets import Buckets, bucket_starts, depth_of, s
 from airflow_tfrecord.shuffle.budget import LARGEST_RUN, Budget
 from airflow_tfrecord.shuffle.runs import Run, write_sorted
 from airflow_tfrecord.staging.names import SplitFolder, run_name
-from airflow_tfrecord.staging.receipts import Receipts, Task
+from airflow_tfrecord.staging.receipts import Receipts, WorkItem
 from airflow_tfrecord.storage.location import Location
 
 _TASK_BYTES = LARGEST_RUN // 2
@@ -40,7 +40,7 @@ def merge_runs(
     for level in count(1):
         if depth_of(runs) <= budget.fan_in:
             break
-        tasks: dict[str, Task] = {}
+        tasks: dict[str, WorkItem] = {}
         groups = []
         for group in _groups(chains, budget.fan_in):
             size, examples = sum(run.record_bytes for run in group), sum(run.count for run in group)
@@ -48,7 +48,9 @@ def merge_runs(
             starts = bucket_starts(group, parts, shuffled=shuffled)
             pages = store_buckets(area.buckets, folder, group, starts)
             names = [f"{pages.name}-{bucket}" for bucket in range(len(starts))]
-            tasks |= {name: Task((name, pages, i), size // len(starts) // 8) for i, name in enumerate(names)}
+            tasks |= {
+                name: WorkItem((name, pages, i), size // len(starts) // 8) for i, name in enumerate(names)
+            }
             groups.append(names)
         folder = area.merged(level)
         receipts = Receipts(folder, list[Run], "encode", partial(are_intact, folder))

@@ -4,10 +4,10 @@ Every name under ``.staging``, which lies beside a dataset's versions under a na
     VERSION-xxxx/                       an area: one for each spec and DAG run
         scan/  spool/                   prepare's receipts, and the rows that it kept
         input/                          the hashes of input files, and where large ones are divided
+        exchange/                       rows by partition, and what follows from them for the splits
         jobs/                           the items, ids and errors of jobs on a cluster
         BUILD_ID/prepared.json          the pinned input, the schema and the settings
         BUILD_ID/analysis/              accumulators, and the fitted transform
-        BUILD_ID/dividing/              the sorted keys or classes of all splits, and what follows from them
         BUILD_ID/metadata/              the version's files that are not shards
         BUILD_ID/splits/SPLIT/          runs/  merged-N/  buckets/  statistics/  encoded.json
                                         plan.json  shards/  receipts/  finalized.json
@@ -54,6 +54,13 @@ class Area:
     def jobs(self) -> Location:
         return self.folder / "jobs"
 
+    @property
+    def exchange(self) -> Location:
+        return self.folder / "exchange"
+
+    def division(self, content: str) -> Location:
+        return self.exchange / f"{content}.division.json"
+
     def collected(self, split: str) -> Location:
         """Return the receipt of a split that the user's own pipeline has kept."""
         return receipt_in(self.scan, f"collected-{split}")
@@ -87,12 +94,6 @@ class BuildFolder:
     @property
     def metadata(self) -> Location:
         return self.folder / "metadata"
-
-    def sorting(self, purpose: str) -> "SplitFolder":
-        return SplitFolder(self.folder / "dividing" / purpose)
-
-    def division(self, content: str) -> Location:
-        return self.folder / "dividing" / f"{content}.json"
 
     def transform(self, content: str) -> Location:
         return self.analysis / f"{content}.json"

@@ -13,7 +13,7 @@ from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.splitting.assignment import Assigner
-from airflow_tfrecord.splitting.rules import Rule
+from airflow_tfrecord.splitting.rule import Rule
 from airflow_tfrecord.splitting.values import leaf_for
 from airflow_tfrecord.staging.bad_records import SetAside
 from airflow_tfrecord.staging.results import Build
@@ -30,17 +30,21 @@ class PinnedSource(msgspec.Struct, frozen=True):
     """
     A source as prepare found it: its ``files``, unit by unit, and the ``units`` that encode reads.
 
-    :param reader: Describes what reads units that are not in the spool. By default, the source does.
+    :param reader: Describes what reads units that are not in the spool.
     :param has_keys: Whether its rows have keys of their own, and not only their places.
+    :param class_names: The labels whose ids are not those that are stored, with their names.
+    :param is_divided: Whether each of its units says which split its rows are in.
     """
 
     splits: list[str]
     description: dict[str, Any]
-    key: str | list[str] | None
+    key: list[str]
     files: list[Unit]
     units: list[Unit]
     reader: dict[str, Any] | None = None
     has_keys: bool = True
+    class_names: dict[str, tuple[str, ...]] = {}
+    is_divided: bool = False
 
 
 class Prepared(msgspec.Struct, frozen=True):
@@ -51,7 +55,7 @@ class Prepared(msgspec.Struct, frozen=True):
     :param unstored: The columns that a step has dropped, but that identify or divide the rows.
     :param rule: What divides the one source, if not its keys alone.
     :param division: Names what prepare has staged for that rule, if it needs anything.
-    :param about: More fields of ``dataset_info.json``, such as a builder's citation.
+    :param dataset_info: More fields of ``dataset_info.json``, such as a builder's citation.
     :param request: Names the settings and the input, if nothing else can change the result.
     :param release: The code that settled all this.
     """
@@ -68,15 +72,20 @@ class Prepared(msgspec.Struct, frozen=True):
     unstored: Group = msgspec.field(default_factory=lambda: Group({}))
     rule: Rule | None = None
     division: str | None = None
-    about: dict[str, Any] = {}
+    dataset_info: dict[str, Any] = {}
     request: str | None = None
     release: str = ""
 
     @property
+    def undivided(self) -> list[PinnedSource]:
+        """The sources with rows that are yet to find their split."""
+        return [source for source in self.sources if source.units and not source.is_divided]
+
+    @property
     def assigner(self) -> Assigner | None:
-        if self.rule is None and not self.settings.ratios:
+        if (self.rule is None and not self.settings.ratios) or not self.undivided:
             return None
-        as_time = self.rule is not None and self.rule.kind == "ByTime"
+        as_time = self.rule is not None and self.rule.is_by_time
         names = self.rule.columns if self.rule else ()
         columns = {name: leaf_for(name, self.columns, "split_by", as_time=as_time) for name in names}
         content = self.layout if self.is_divided_by_content else Group({})
@@ -85,8 +94,8 @@ class Prepared(msgspec.Struct, frozen=True):
     @property
     def is_divided_by_content(self) -> bool:
         """Whether a row's split may come from its values, for want of a key."""
-        draws_by_row = bool(self.settings.ratios) and (self.rule is None or self.rule.kind == "Stratified")
-        return draws_by_row and not all(source.has_keys for source in self.sources)
+        draws_by_row = bool(self.settings.ratios) and (self.rule is None or self.rule.needs_strata)
+        return draws_by_row and not all(source.has_keys for source in self.undivided)
 
     @property
     def columns(self) -> Group:

@@ -21,7 +21,7 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 
-class Task(NamedTuple):
+class WorkItem(NamedTuple):
     """An item of work, about how many bytes it holds, and how many examples."""
 
     item: Any
@@ -53,7 +53,7 @@ class Receipts(Generic[R]):
         engine: Engine,
         title: str,
         work: Callable[[Any], R],
-        tasks: Mapping[str, Task],
+        tasks: Mapping[str, WorkItem],
         *,
         noun: str = "units",
         is_bookkeeping: bool = False,
@@ -86,7 +86,7 @@ class Work(Generic[R]):
 
     receipts: Receipts[R]
     do: Callable[[Any], R]
-    tasks: Mapping[str, Task]
+    tasks: Mapping[str, WorkItem]
     kept_are_cache_hits: bool = False
 
 
@@ -142,7 +142,7 @@ def map_over(
     if not engine.is_worth_a_job(sum(sizes)):
         return work(items)
     packs = [slice(pack.start, pack.stop) for pack in packs_of(sizes)]
-    tasks = {fingerprint(title, items[pack]): Task(items[pack], sum(sizes[pack])) for pack in packs}
+    tasks = {fingerprint(title, items[pack]): WorkItem(items[pack], sum(sizes[pack])) for pack in packs}
     return list(chain.from_iterable(receipts.collect(engine, title, work, tasks, noun="parts")))
 
 

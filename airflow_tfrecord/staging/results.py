@@ -56,6 +56,7 @@ class Build(Result, frozen=True, tag="prepare"):
     :param fitted: Names its transform, once that is fitted.
     :param dataset: The dataset's name, for the tags of metrics.
     :param as_declared: Which of ``overwrite`` and ``checks`` are the DAG's, which publish may read anew.
+    :param declared_by: The task that has those, in its spec.
     """
 
     version_dir: Location
@@ -71,6 +72,7 @@ class Build(Result, frozen=True, tag="prepare"):
     fitted: str | None = None
     dataset: str = ""
     as_declared: list[str] = []
+    declared_by: str = ""
 
     @property
     def budget(self) -> Budget:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.shuffle.shards import BucketSlice
 from airflow_tfrecord.staging.bad_records import SetAside
 from airflow_tfrecord.staging.packing import packs_of
@@ -97,6 +98,12 @@ def load_shards(split: FinalizedSplit) -> list[WrittenShard]:
     return load(split.build, split.build.split(split.name).finalized, list[WrittenShard], "finalize")
 
 
-def named(splits: Sequence[str]) -> str:
+def check_split(split: str, splits: list[str]) -> None:
+    """Refuse a split that the dataset does not have."""
+    if split not in splits:
+        raise InvalidSpecError(f'The dataset has no split "{split}". It has: {", ".join(splits)}.')
+
+
+def splits_title(splits: Sequence[str]) -> str:
     """Name some splits in the title of a job."""
     return " and ".join(splits) if len(splits) <= 3 else f"{len(splits)} splits"

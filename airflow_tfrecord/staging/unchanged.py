@@ -12,15 +12,22 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.catalog.origin import request_file
 from airflow_tfrecord.staging.prepared import Prepared, save
-from airflow_tfrecord.staging.results import Build, EncodedSplit, FinalizedSplit, PlannedSplit, WrittenSplit
-from airflow_tfrecord.staging.splits import StagedRuns
+from airflow_tfrecord.staging.results import (
+    Build,
+    EncodedSplit,
+    FinalizedSplit,
+    PlannedSplit,
+    Result,
+    WrittenSplit,
+)
+from airflow_tfrecord.staging.splits import StagedRuns, check_split
 from airflow_tfrecord.storage.checked import read_sealed
 from airflow_tfrecord.storage.location import Location
 
 UNCHANGED = "The version was built from this very input, with these settings, so there is nothing to do."
 
 
-class Built(msgspec.Struct, frozen=True):
+class EarlierBuild(msgspec.Struct, frozen=True):
     """
     What the stages returned for a ``request``, which names the settings and the input.
 
@@ -32,17 +39,21 @@ class Built(msgspec.Struct, frozen=True):
     splits: list[FinalizedSplit]
     bucket_lengths: dict[str, list[int]]
 
-    def finalized(self, build: Build, split: str) -> FinalizedSplit:
-        return next(replace(each, build=build) for each in self.splits if each.name == split)
-
-    def encoded(self, build: Build, split: str) -> EncodedSplit:
-        return EncodedSplit(build, split, self.bucket_lengths[split], self.finalized(build, split).num_bytes)
-
-    def planned(self, build: Build, split: str) -> PlannedSplit:
-        return PlannedSplit(build, split, self.finalized(build, split).num_shards, build.split(split).plan)
-
-    def written(self, build: Build, split: str) -> WrittenSplit:
-        return WrittenSplit(self.planned(build, split), build.split(split).receipts)
+    def results(self, stage: str, build: Build, splits: Sequence[str]) -> list[Result]:
+        """Return what a stage would give for some splits."""
+        by_name, results = {split.name: split for split in self.splits}, list[Result]()
+        for name in splits:
+            check_split(name, list(by_name))
+            split, folder = by_name[name], build.split(name)
+            planned = PlannedSplit(build, name, split.num_shards, folder.plan)
+            of_stages = {
+                "encode": EncodedSplit(build, name, self.bucket_lengths[name], split.num_bytes),
+                "plan": planned,
+                "write": WrittenSplit(planned, folder.receipts),
+                "finalize": replace(split, build=build),
+            }
+            results.append(of_stages[stage])
+        return results or [build]
 
 
 def note_built(splits: Sequence[FinalizedSplit], content: str) -> None:
@@ -57,15 +68,15 @@ def note_built(splits: Sequence[FinalizedSplit], content: str) -> None:
         # The rest of a build says where and how it ran.
         named = Build(Location(""), Location(""), build.id, build.metadata, [], None, None, overwrite=False)
         own = [replace(split, build=named) for split in splits]
-        save(request_file(build.version_dir), Built(prepared.request, content, own, lengths))
+        save(request_file(build.version_dir), EarlierBuild(prepared.request, content, own, lengths))
 
 
-def built_from(request: str, version_dir: Location) -> Built | None:
+def built_from(request: str, version_dir: Location) -> EarlierBuild | None:
     """Return the note on a version, if it is about this request."""
-    built = read_sealed(request_file(version_dir), Built)
+    built = read_sealed(request_file(version_dir), EarlierBuild)
     return built if built and built.request == request else None
 
 
-def unchanged(build: Build) -> Built | None:
+def unchanged(build: Build) -> EarlierBuild | None:
     """Return what a build gives, if prepare has found it published already."""
-    return read_sealed(build.files.prepared, Built)
+    return read_sealed(build.files.prepared, EarlierBuild)

@@ -1,23 +1,46 @@
-"""What every step offers: what it makes of a batch, and which columns it needs and passes on."""
+"""What every step offers: which columns it needs and gives, and what it makes of a batch."""
 
 from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.columns import LOST, ColumnInfo, Columns
 from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.spec.templates import Templated, is_template
 from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
-    from airflow_tfrecord.steps.batch import Batch
+    import pyarrow as pa
+
+    from airflow_tfrecord.sources.rows import Read
+    from airflow_tfrecord.sources.units import Unit
+    from airflow_tfrecord.steps.batch import Batch, ColumnType
 
 T = TypeVar("T")
+# The index of a unit, and a range of its items.
+Slice = tuple[int, int, int]
+
+
+class Regrouper(Protocol):
+    """Makes new rows out of many. It gets those of one split at a time, without repeats, in input order."""
+
+    def check(self, units: Sequence[Unit]) -> None:
+        """Refuse input that it cannot work on."""
+
+    def count_items(self, batch: pa.RecordBatch) -> int:
+        """Say how many items some rows have."""
+
+    def group(self, units: Sequence[Unit], counts: Sequence[int]) -> dict[int, list[Slice]]:
+        """Say which items go together. The rows of each group are named after the unit of its index."""
+
+    def combine(self, slices: Iterable[tuple[Iterable[pa.RecordBatch], int, int]]) -> Iterator[Read]:
+        """Make the rows of a group, from the batches and the range of each of its slices."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +49,8 @@ class Step(Templated, ABC):
 
     # Whether it takes so long that its rows are kept, instead of being made again by each stage.
     is_costly: ClassVar[bool] = False
+    # Whether it has to have each row's own key.
+    uses_keys: ClassVar[bool] = False
 
     @classmethod
     def of(cls, **fields: Any) -> Self:
@@ -47,6 +72,16 @@ class Step(Templated, ABC):
         """Names what those files held when it was checked."""
         return None
 
+    @property
+    def roles(self) -> dict[str, str]:
+        """What it takes the columns for that it works on. It is then told the roles of all others."""
+        return {}
+
+    @property
+    def regrouper(self) -> Regrouper | None:
+        """What goes on with the rows that ``apply`` gives, if this step looks across rows."""
+        return None
+
     def describe(self) -> dict[str, Any]:
         """Return its kind and its fields as plain data, with a function as its name."""
         fields = {
@@ -66,6 +101,19 @@ class Step(Templated, ABC):
     def check(self) -> None:
         """Refuse what is wrong whatever the data, now that the templates are rendered."""
 
+    def bind(self, columns: Columns) -> Columns:
+        """Check the step against what its input's columns mean, and return what those of its output mean."""
+        given = passed_on([self], columns)
+        for path, info in columns.items():
+            is_on_image = info.role not in (None, "image") and not passed_on([self], {path: info})
+            if is_on_image and (info.role == LOST or self.needs(path.partition("/")[0], _always)):
+                given.setdefault(path, ColumnInfo(role=LOST))
+        return given
+
+    def is_repeatable(self, types: Mapping[str, ColumnType]) -> bool:
+        """Tell whether the same rows, with columns of these types, always give the same result."""
+        return not self.functions
+
     @abstractmethod
     def apply(self, batch: Batch) -> Batch:
         """Do the step, or raise InvalidValueError if it fails on some of the rows."""
@@ -75,7 +123,7 @@ class Step(Templated, ABC):
         return afterwards(column)
 
     def names_for(self, column: str) -> list[str]:
-        """Return the names under which a column is passed on."""
+        """Return the names under which a column is passed on as it is."""
         return [column]
 
     def _require_whole(self, **least: int) -> None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records import dictionary
 from airflow_tfrecord.schema.arrays import is_mixed, nan_as_null, plain, python_values
+from airflow_tfrecord.schema.columns import Columns
 from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason
 from airflow_tfrecord.schema.layout import Node
 from airflow_tfrecord.schema.spelling import Spelling
@@ -23,6 +24,8 @@ from airflow_tfrecord.sources.units import Unit
 
 # A column's type in all of the data, or why it has none. None stands for that of its Arrow array.
 ColumnType = Node | str | None
+# What steps count for the plan: how many more rows they give than they get, and the labels that they change.
+ADDED_ROWS, RECODED = "added rows", "recoded "
 _MOST_SHOWN = 50
 
 
@@ -31,32 +34,38 @@ class Batch:
     """
     Some rows of a ``unit``.
 
-    :param columns: Every column that exists at this point. The rows may lack some, or not have read them.
+    :param types: Those of every column that exists at this point. The rows may lack some.
+    :param columns: What is known of their meaning.
     :param key: The source's key columns.
     :param kept: The columns that identify or divide the rows. One that a step drops is only marked.
+    :param keys_matter: Whether it makes a difference which of the rows has which key.
     :param attempt: Names the build, and the series of retries.
     :param counts: What the steps so far have counted in these rows.
     """
 
     rows: Rows
     unit: Unit
-    columns: Mapping[str, ColumnType]
+    types: Mapping[str, ColumnType]
+    columns: Columns
     key: tuple[str, ...]
     kept: tuple[str, ...]
+    keys_matter: bool
     attempt: str
     counts: tuple[Count, ...] = ()
 
     @property
     def names(self) -> list[str]:
-        return [name for name in self.columns if not name.endswith(UNSTORED)]
+        return [name for name in self.types if not name.endswith(UNSTORED)]
 
     @property
-    def kept_columns(self) -> set[str]:
-        return {name for name in self.kept if name in self.columns or name + UNSTORED in self.columns}
+    def kept_columns(self) -> dict[str, str]:
+        """Those that are there, each with the name that it has now."""
+        marked = {name: name if name in self.types else name + UNSTORED for name in self.kept}
+        return {name: now for name, now in marked.items() if now in self.types}
 
     def find(self, name: str) -> str | None:
         """Return the column that a name in an expression stands for. As in SQL, letter case may differ."""
-        if name in self.columns:
+        if name in self.types:
             return name
         return next((column for column in self.names if column.lower() == name.lower()), None)
 
@@ -78,7 +87,7 @@ class Batch:
 
     def as_read(self, step: str, name: str) -> pa.Array:
         """Return a column that a step needs, as the input has it."""
-        if name not in self.columns:
+        if name not in self.types:
             raise self.no_such_column(step, name)
         batch = self.rows.batch
         return plain(batch[name]) if name in batch.schema.names else pa.nulls(len(batch))
@@ -96,7 +105,7 @@ class Batch:
             return self.rows.keys
         for name in (name for name in self.key if name not in self.kept_columns):
             raise self.no_such_column(f"{step}, which needs the key", name)
-        parts = [self._typed(name if name in self.columns else name + UNSTORED) for name in self.key]
+        parts = [self._typed(self.kept_columns[name]) for name in self.key]
         return joined(parts) if parts else self.rows.place_keys(self.unit)
 
     def where(self, keep: NDArray[np.bool_]) -> Batch:
@@ -104,12 +113,10 @@ class Batch:
 
     def select(self, outputs: Mapping[str, str | pa.Array]) -> Batch:
         """Make new columns, each of which is one that is passed on as it is, or new values."""
-        dropped = {
-            n + UNSTORED: n if n in self.columns else n + UNSTORED for n in self.kept_columns - outputs.keys()
-        }
-        batch, fields, arrays, columns = self.rows.batch, [], [], {}
+        dropped = {name + UNSTORED: now for name, now in self.kept_columns.items() if name not in outputs}
+        batch, fields, arrays, types = self.rows.batch, [], [], {}
         for name, origin in {**outputs, **dict(sorted(dropped.items()))}.items():
-            columns[name] = self.columns[origin] if isinstance(origin, str) else None
+            types[name] = self.types[origin] if isinstance(origin, str) else None
             if not isinstance(origin, str):
                 fields.append(pa.field(name, origin.type))
                 arrays.append(origin)
@@ -117,13 +124,10 @@ class Batch:
                 fields.append(batch.schema.field(index).with_name(name))
                 arrays.append(batch.column(index))
         made = pa.record_batch(arrays, pa.schema(fields)) if arrays else batch.select([])
-        return replace(self, rows=replace(self.rows, batch=made), columns=columns)
-
-    def with_other_rows(self, batch: pa.RecordBatch) -> Batch:
-        return replace(self, rows=Rows.counted_from(0, batch), columns=dict.fromkeys(batch.schema.names))
+        return replace(self, rows=replace(self.rows, batch=made), types=types)
 
     def _typed(self, name: str) -> pa.Array:
-        batch, node = self.rows.batch, self.columns[name]
+        batch, node = self.rows.batch, self.types[name]
         index = batch.schema.get_field_index(name)
         array = batch.column(index) if index >= 0 else pa.nulls(len(batch))
         spelling = Spelling.of(batch.schema.field(index)) if index >= 0 else Spelling()

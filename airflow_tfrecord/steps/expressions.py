@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -17,14 +16,10 @@ import pyarrow as pa
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.steps.batch import Batch
+from airflow_tfrecord.steps.class_names import compared_by_name
+from airflow_tfrecord.steps.database import database, nodes_in
 
 _TABLE = "airflow_tfrecord_rows"
-_SANDBOX = {
-    "threads": 1,
-    "enable_external_access": False,
-    "autoload_known_extensions": False,
-    "autoinstall_known_extensions": False,
-}
 _PLAIN_SELECT = {"type", "cte_map", "select_list", "from_table", "aggregate_handling"}
 _OF_MANY_ROWS = "A step sees one row at a time"
 _REFUSED = {
@@ -36,7 +31,6 @@ _REFUSED = {
 # SQL's functions that are written without parentheses.
 _CLOCKS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 _INTERVAL = np.dtype([("months", "<i4"), ("days", "<i4"), ("nanoseconds", "<i8")])
-_local = threading.local()
 
 
 class Star(NamedTuple):
@@ -106,7 +100,7 @@ class Expression:
     def check(self, parameters: Mapping[str, Any]) -> None:
         """Refuse whatever would make a row's result depend on other rows, on the time or on chance."""
         aggregates, unstable = _functions()
-        for node in _nodes(self.tree):
+        for node in nodes_in(self.tree):
             function = node.get("function_name", "").lower()
             if node["class"] in _REFUSED:
                 raise InvalidSpecError(f"{self.name} {_REFUSED[node['class']]}.")
@@ -118,7 +112,7 @@ class Expression:
             given = len(node.get("arguments", [])) + ("schema" in node)
             if function in unstable or (function == "age" and given < 2):
                 raise self._unstable(f"{function}()")
-        used = {node["identifier"] for node in _nodes(self.tree) if node["class"] == "PARAMETER"}
+        used = {node["identifier"] for node in nodes_in(self.tree) if node["class"] == "PARAMETER"}
         for name in sorted(used ^ parameters.keys()):
             problem = "has no value for" if name in used else "does not use"
             raise InvalidSpecError(f"{self.name} {problem} the parameter ${name}.")
@@ -129,10 +123,14 @@ class Expression:
         for name in (name for name in found if name.lower() in _CLOCKS and not found[name]):
             raise self._unstable(name)
         table = pa.table(batch.typed(sorted(set(filter(None, found.values())))))
+        tree, names = compared_by_name(self.tree, batch, parameters or {})
+        text = _text_of(tree) if names else self.text
+        for name, column in names.items():
+            table = table.append_column(name, column)
         # DuckDB takes no table without columns.
-        _database().register(_TABLE, table if table.num_columns else pa.table({_TABLE: batch.rows.numbers}))
+        database().register(_TABLE, table if table.num_columns else pa.table({_TABLE: batch.rows.numbers}))
         try:
-            query = _database().sql(_query(self.text), params=dict(parameters or {}) or None)
+            query = database().sql(_query(text), params=dict(parameters or {}) or None)
             values = query.to_arrow_table().column(0).combine_chunks()
         except (duckdb.DataError, duckdb.InvalidInputException) as error:
             raise InvalidValueError(f"{self.name} fails: {_reason(error)}") from None
@@ -141,7 +139,7 @@ class Expression:
                 raise batch.no_such_column(self.name, name) from None
             raise batch.refusal(self.name, f"{_reason(error)}.") from None
         finally:
-            _database().unregister(_TABLE)
+            database().unregister(_TABLE)
         if len(values) != len(batch.rows):
             raise InvalidSpecError(f"{self.name} does not give one value for each row. {_OF_MANY_ROWS}.")
         return _as_durations(values) if pa.types.is_interval(values.type) else values
@@ -151,7 +149,7 @@ class Expression:
         """The names in it that may be columns. In ``city.lower()``, the column looks like a schema."""
         paths = (
             node.get("column_names") or node.get("qualified_name", {}).get("path", [])[:-1]
-            for node in _nodes(self.tree)
+            for node in nodes_in(self.tree)
         )
         return list(dict.fromkeys(path[0] for path in paths if path))
 
@@ -188,28 +186,21 @@ def _query(text: str) -> str:
 
 def _syntax(text: str) -> dict[str, Any]:
     query = "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true, skip_default := true)"
-    return json.loads(_database().execute(query, [_query(text)]).fetchall()[0][0])
+    return json.loads(database().execute(query, [_query(text)]).fetchall()[0][0])
 
 
 def _text_of(tree: dict[str, Any]) -> str:
     statement = _syntax("1")
     statement["statements"][0]["node"]["select_list"] = [tree]
-    [(query,)] = _database().execute("SELECT json_deserialize_sql($1)", [json.dumps(statement)]).fetchall()
+    [(query,)] = database().execute("SELECT json_deserialize_sql($1)", [json.dumps(statement)]).fetchall()
     return query.removeprefix("SELECT ").removesuffix(f" FROM {_TABLE}")
-
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(tree, dict) and "class" in tree:
-        yield tree
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(child)
 
 
 @cache
 def _functions() -> tuple[set[str], set[str]]:
     """Ask DuckDB for the functions that are not of one row, and for those that give changing results."""
     found = (
-        _database()
+        database()
         .execute(
             "SELECT function_name, bool_and(function_type = 'aggregate'), "
             "bool_and(stability != 'CONSISTENT'), "
@@ -223,14 +214,6 @@ def _functions() -> tuple[set[str], set[str]]:
         {"unnest", "unlist", *(name for name, is_aggregate, _, _ in found if is_aggregate)},
         unstable | {name for name, _, _, macro in found if in_macro.search(macro)},
     )
-
-
-def _database() -> duckdb.DuckDBPyConnection:
-    """Return this thread's own. It reaches no file or network, and its time zone is not the machine's."""
-    if not hasattr(_local, "database"):
-        _local.database = duckdb.connect(config=dict(_SANDBOX))
-        _local.database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
-    return _local.database
 
 
 def _reason(error: duckdb.Error) -> str:

@@ -9,7 +9,10 @@ from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from airflow_tfrecord.errors import BadInputError, InvalidSpecError
+from msgspec.structs import replace
+
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.columns import Columns
 from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.steps.base import Step
 
@@ -43,31 +46,14 @@ class Map(Step):
     def functions(self) -> list[Callable[..., Any]]:
         return [self.function, *filter(None, [self.setup])]
 
+    def bind(self, columns: Columns) -> Columns:
+        return {path: replace(info, size=None) for path, info in columns.items()}
+
     def apply(self, batch: Batch) -> Batch:
-        import pyarrow as pa
+        from airflow_tfrecord.steps.mapping import map_batch
 
-        from airflow_tfrecord.schema.extensions import interpreted
-        from airflow_tfrecord.sources.files import check_distinct
-
-        name = f"Map({self.describe()['function']})"
-        made = self.function(batch.typed(batch.names), *self._state(batch.attempt))
-        if not isinstance(made, pa.RecordBatch | pa.Table):
-            raise BadInputError(
-                f"{name} must give a pyarrow RecordBatch or Table, not {type(made).__name__}."
-            )
-        check_distinct(made.schema.names, batch.unit)
-        if isinstance(made, pa.Table):
-            made = pa.record_batch([column.combine_chunks() for column in made.columns], made.schema)
-        made = interpreted(made)
-        columns = dict(zip(made.schema.names, made.columns, strict=True))
-        if len(made) == len(batch.rows):
-            return batch.select(columns)
-        if batch.rows.keys is not None or not batch.key or not batch.kept_columns <= columns.keys():
-            raise BadInputError(
-                f"{name} made {len(made):,} rows of {len(batch.rows):,}, so nothing says which is which. "
-                "Filter with Where, or give the source a key and return its columns, and any that split it."
-            )
-        return batch.with_other_rows(made)
+        state = self._state(batch.attempt)
+        return map_batch(batch, lambda rows: self.function(rows, *state), self.describe()["function"])
 
     def needs(self, column: str, afterwards: Needed) -> bool:
         return True

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.spec.limits import MAX_PACKED_LENGTH
-from airflow_tfrecord.steps.base import Step
+from airflow_tfrecord.steps.base import Regrouper, Step
 
 if TYPE_CHECKING:
     from airflow_tfrecord.steps.batch import Batch
@@ -19,11 +19,11 @@ SEGMENT_IDS = "segment_ids"
 @dataclass(frozen=True, repr=False)
 class Pack(Step):
     """
-    Join each file's lists in order, and cut them into rows. Only the column and ``segment_ids`` are left.
+    Join each split's lists, and cut them into rows. Only the column and ``segment_ids`` are left.
 
     :param column: Lists of integers, such as those of ``Tokenize``.
     :param length: The length of each row.
-    :param pad: The value that fills a file's last row. Without it, that row is dropped and counted.
+    :param pad: The value that fills a split's last row. Without it, that row is dropped and counted.
     """
 
     column: str
@@ -45,8 +45,14 @@ class Pack(Step):
                 f'Pack makes the column "{SEGMENT_IDS}", and so cannot pack one of that name.'
             )
 
+    @property
+    def regrouper(self) -> Regrouper:
+        from airflow_tfrecord.steps.packing import Packer
+
+        return Packer(self.column, SEGMENT_IDS, int(self.length), None if self.pad is None else int(self.pad))
+
     def apply(self, batch: Batch) -> Batch:
-        """Keep only the lists. Where rows are cut depends on all before them, so ``Packed`` does that."""
+        """Keep only the lists. Where rows are cut depends on all before them, so ``Packer`` does that."""
         import pyarrow as pa
 
         from airflow_tfrecord.schema import arrays

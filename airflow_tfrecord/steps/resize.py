@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec.structs import replace
 
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.schema.columns import ColumnInfo, Columns
+from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS
 from airflow_tfrecord.spec.templates import holds_template
 from airflow_tfrecord.steps.base import Step
 
 if TYPE_CHECKING:
-    from airflow_tfrecord.steps.batch import Batch
+    from airflow_tfrecord.steps.batch import Batch, ColumnType
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,9 +40,6 @@ class Resize(Step):
     templated_fields: ClassVar[tuple[str, ...]] = ("column", "max_side", "size", "quality")
     _literal_fields: ClassVar[tuple[str, ...]] = ("size",)
     is_costly: ClassVar[bool] = True
-    # No setting, but what a copy knows of the declared features.
-    _roles: ClassVar[Mapping[str, str]] = {}
-    _is_beside_map: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self._require_names("column")
@@ -57,26 +57,32 @@ class Resize(Step):
                     f"not {self.size!r}."
                 )
 
-    def knowing(self, roles: Mapping[str, str], *, is_beside_map: bool) -> Self:
-        """Return a copy that knows which columns or fields are an ``image``, a ``mask`` or a ``box``."""
-        known = copy.copy(self)
-        object.__setattr__(known, "_roles", roles)
-        object.__setattr__(known, "_is_beside_map", is_beside_map)
-        return known
+    @property
+    def roles(self) -> dict[str, str]:
+        return {self.column: "image"}
+
+    def bind(self, columns: Columns) -> Columns:
+        own = columns.get(self.column, ColumnInfo())
+        for path, info in columns.items() if own.role != "mask" else ():
+            if info.role == "mask" and info.is_resized:
+                raise InvalidSpecError(
+                    f'Resize "{self.column}" before its mask "{path}", which may have to turn with it.'
+                )
+        size = None if self.size is None else (self._sides[0], self._sides[1])
+        return columns | {self.column: replace(own, is_resized=True, size=size)}
+
+    def is_repeatable(self, types: Mapping[str, ColumnType]) -> bool:
+        # Nothing has pinned the files that a column names.
+        return types.get(self.column) == Leaf("bytes")
 
     def apply(self, batch: Batch) -> Batch:
-        from airflow_tfrecord.steps.resizing import lost_in_maps, resize_column
+        from airflow_tfrecord.steps.resizing import resize_column
 
-        roles = lost_in_maps(self._roles, batch.columns) if self._is_beside_map else self._roles
+        roles = {path: info.role for path, info in batch.columns.items() if info.role}
         return resize_column(batch, self.column, self._size_for, int(self.quality), roles)
 
     def needs(self, column: str, afterwards: Needed) -> bool:
         return column == self.column or afterwards(column)
-
-    @property
-    def _fixed_size(self) -> tuple[int, int] | None:
-        """The height and the width that every image then has, if they all have one."""
-        return None if self.size is None else (self._sides[0], self._sides[1])
 
     @property
     def _sides(self) -> list[Any]:

@@ -1,6 +1,6 @@
 """What ``Resize`` does to a batch: to its images, and to the boxes and masks that lie on them."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,14 +9,13 @@ import pyarrow as pa
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.schema.arrays import python_values
+from airflow_tfrecord.schema.columns import LOST
 from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason
 from airflow_tfrecord.schema.media.orientation import turned_box
 from airflow_tfrecord.schema.media.resizing import Resized, Size, resized, turned_mask
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.steps.batch import Batch
 
-# The role of boxes or masks that an expression uses, so that nothing says which column now has them.
-LOST = "lost"
 _EDGES = ("ymin", "xmin", "ymax", "xmax")
 
 
@@ -65,12 +64,6 @@ def _bytes_of(value: Any, unit: Unit) -> bytes | None:
     return value
 
 
-def lost_in_maps(roles: Mapping[str, str], columns: Container[str]) -> dict[str, str]:
-    """Give up on boxes or masks that the batch lacks, as a ``Map`` has renamed them or will make them."""
-    found = {role for path, role in roles.items() if path in columns or path.partition("/")[0] in columns}
-    return {path: LOST if role in {"box", "mask"} - found else role for path, role in roles.items()}
-
-
 def _with_turned(batch: Batch, turned: Mapping[int, Resized], column: str, roles: Mapping[str, str]) -> Batch:
     for path, role in roles.items():
         if role == LOST:
@@ -78,8 +71,8 @@ def _with_turned(batch: Batch, turned: Mapping[int, Resized], column: str, roles
                 f'column "{column}" has to be turned upright, and another step hides where "{path}" is, '
                 "which has to turn with it. Put Resize first, and declare the column that it sees"
             )
-        name, *fields = [path] if path in batch.columns else path.split("/")
-        if role == "image" or name not in batch.columns:
+        name, *fields = [path] if path in batch.types else path.split("/")
+        if role == "image" or name not in batch.types:
             continue
         if others := [other for other in roles if roles[other] == "image" and other != column]:
             raise InvalidValueError(

@@ -28,6 +28,7 @@ class Sample(Step):
     seed: int | str = 0
 
     templated_fields: ClassVar[tuple[str, ...]] = ("fraction", "seed")
+    uses_keys: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         # A template is rendered as text.

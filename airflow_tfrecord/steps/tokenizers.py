@@ -17,7 +17,7 @@ from airflow_tfrecord.records.binary import cuts_every, offsets_for
 from airflow_tfrecord.schema.arrays import as_lists
 from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.sources.extras import require_extra
-from airflow_tfrecord.sources.spool import input_changed
+from airflow_tfrecord.sources.units import input_changed
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 

@@ -7,11 +7,22 @@ file whose stamp differs only in those is told by its content.
 """
 
 import os
+from collections.abc import Iterable
+
+import xxhash
 
 
 def stamp_of(found: os.stat_result) -> str:
     """Return the identity of a file whose content is not known."""
     return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}-{found.st_ino}"
+
+
+def digest_of(chunks: Iterable[bytes]) -> str:
+    """Hash a file's content."""
+    digest = xxhash.xxh3_128()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def with_digest(stamp: str, digest: str) -> str:

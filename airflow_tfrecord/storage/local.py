@@ -1,7 +1,6 @@
 """Files on a local or mounted disk."""
 
 import errno
-import hashlib
 import os
 import secrets
 import shutil
@@ -13,10 +12,8 @@ from functools import lru_cache
 from io import BufferedWriter
 from pathlib import Path
 
-import xxhash
-
 from airflow_tfrecord.errors import StorageError, StorageUnavailableError
-from airflow_tfrecord.storage.identities import digest_in, may_be_copies, stamp_in, stamp_of
+from airflow_tfrecord.storage.identities import digest_in, digest_of, may_be_copies, stamp_in, stamp_of
 from airflow_tfrecord.storage.store import BROKEN_LINK, CHUNK_BYTES, FileInfo, NotFoundError, Store
 
 _PERMANENT = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP)
@@ -140,22 +137,10 @@ def broken_link_in(url: str) -> str | None:
     return next((str(part) for part in parts if os.path.islink(part) and not os.path.exists(part)), None)
 
 
-def digest_of(url: str, identity: str) -> str:
-    """Hash a file, which has to have this ``identity``."""
-    with _named(url):
-        now = stamp_of(os.stat(url))
-    if now != identity:
-        raise NotFoundError(url)
-    return _digest(url, now)
-
-
 @lru_cache(1024)
 def _digest(url: str, identity: str) -> str:
-    with _named(url), open(url, "rb") as file:
-        digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-        if stamp_of(os.fstat(file.fileno())) != identity:
-            raise NotFoundError(url)
-    return digest
+    starts = range(0, os.path.getsize(url), CHUNK_BYTES)
+    return digest_of(LocalStore().read(url, start, start + CHUNK_BYTES, identity) for start in starts)
 
 
 def _is_still(url: str, now: str, pinned: str) -> bool:

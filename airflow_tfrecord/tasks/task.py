@@ -91,13 +91,14 @@ class Start(NamedTuple):
     :param run: Names the DAG run, which has a staging area of its own.
     :param attempt: Names a series of retries.
     :param skips: Whether input with no files or no rows skips the task, instead of failing it.
-    :param as_declared: As in ``Build``.
+    :param as_declared: As in ``Build``, where ``task_id`` is ``declared_by``.
     """
 
     run: str
     attempt: str
     skips: bool = False
     as_declared: Sequence[str] = ()
+    task_id: str = ""
 
     @contextmanager
     def skipping_if_empty(self) -> Iterator[None]:

@@ -10,7 +10,6 @@ from airflow_tfrecord.schema.layout import Node
 from airflow_tfrecord.statistics.compare import feature_types
 from airflow_tfrecord.statistics.model import SplitStatistics
 from airflow_tfrecord.ui.inventory import Entry, Inventory
-from airflow_tfrecord.ui.library import has_stock_features
 
 FEATURES_ON_A_PAGE = 60
 
@@ -37,7 +36,7 @@ class Contents:
             except DatasetError as error:
                 contents._note(error)
             try:
-                contents.layout = version.layout if has_stock_features(version) else None
+                contents.layout = version.layout if version.has_stock_features else None
             except DatasetError as error:
                 contents._note(error)
         return contents

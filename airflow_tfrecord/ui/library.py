@@ -1,18 +1,15 @@
 """The datasets that the page may show. Every path that it reads comes from here."""
 
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import MissingInputError
 from airflow_tfrecord.provider.page_urls import page_key, shown_data_dirs
 from airflow_tfrecord.spec.dataset import check_dataset
 from airflow_tfrecord.storage.location import Location
 
 # A key that is spelled with escapes matches too, and so counts as a class that is not stock.
-_CLASS = re.compile(rb'"(?:pythonClassName|python_class_name|type)"\s*:\s*"([^"]*)"|\\u00[5-7]')
 
 
 class NotShownError(MissingInputError):
@@ -68,11 +65,3 @@ class Dataset:
                 for entry in filter(os.DirEntry.is_symlink, entries):
                     self.inside(folder.at(entry.path))
         return folder
-
-
-def has_stock_features(version: Version) -> bool:
-    """Tell whether TFDS can load the features without importing a module that a data file names."""
-    if "features.json" not in version.files:
-        return False
-    names = _CLASS.findall((version.folder / "features.json").read())
-    return all(name.startswith(b"tensorflow_datasets.core.features.") for name in names)

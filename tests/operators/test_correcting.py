@@ -109,8 +109,12 @@ def test_cleared_publish_goes_by_the_checks_as_they_are_now(project):
 
 
 def test_publish_finds_the_spec_behind_mapped_tasks(project):
-    spec = project.spec(project.csv("x\n1\n"), overwrite=True)
-    assert mapped(spec).get_task("publish")._publishing.final() == (True, Checks())
+    spec = project.spec(project.csv("x\n1\n"))
+    outputs = Run(grouped(spec)).all()
+    finalized = outputs["g.train.finalize"]
+    finalized["build"]["declared_by"] = "prepare"
+    publish = mapped(dataclasses.replace(spec, overwrite=True)).get_task("publish")
+    assert publish._declared_for([finalized]).final() == (True, Checks())
 
 
 def test_checks_that_a_subclass_sets_as_it_runs_are_kept(project, monkeypatch):

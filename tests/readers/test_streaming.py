@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from airflow_tfrecord import sources
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, StorageUnavailableError
-from airflow_tfrecord.readers.streaming import features, shards
+from airflow_tfrecord.readers.streaming import shards
 from airflow_tfrecord.readers.streaming.order import Order
 from airflow_tfrecord.readers.streaming.stream import Position, Stream
+from airflow_tfrecord.schema.connectors import layout_of
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 from tests.support.building import load
@@ -74,9 +75,7 @@ def test_shuffle_follows_from_seed_and_epoch_even_in_one_shard():
 def stream_of(dataset, size=10, seed=None):
     version = Version.open(Location.parse(dataset.path))
     own = shards.Shards.of(version, None)
-    return Stream(
-        own, features.layout_in(version), "", size, seed, 0, 1, np.zeros(own.first_marks[-1], np.int64)
-    )
+    return Stream(own, version.stock_layout, "", size, seed, 0, 1, np.zeros(own.first_marks[-1], np.int64))
 
 
 def plain(value, row):
@@ -131,9 +130,10 @@ def test_every_kind_of_feature_reads_as_in_tf_data(project):
     )
 
     # As older releases of TFDS wrote it.
-    layout = features.layout_in(version := Version.open(Location.parse(dataset.path)))
+    version = Version.open(Location.parse(dataset.path))
+    assert version.layout == layout_of(version.features)
     Path(dataset.path, "features.json").write_text(json.dumps(version.features.to_json()))
-    assert features.layout_in(version) == layout
+    assert Version.open(version.folder).layout == version.layout
 
 
 def numbers(batches):

@@ -1,6 +1,5 @@
 """If one of these fails after an upgrade of TFDS, mend records/tfds_compat.py before you raise its cap."""
 
-import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from airflow_tfrecord.records import tfds_compat
@@ -17,12 +16,6 @@ def test_dict_of_lists_is_a_sequence_of_dicts():
         {"a": 1, "b": {"c": 3}},
         {"a": 2, "b": {"c": 4}},
     ]
-
-
-def test_its_copy_of_the_example_proto_reads_tensorflows():
-    example = tf.train.Example(features={"feature": {"x": {"int64_list": {"value": [7]}}}})
-    parsed = tfds_compat.SequenceExample.FromString(example.SerializeToString())
-    assert parsed.context.feature["x"].int64_list.value == [7]
 
 
 def test_dataset_info_has_the_fields_that_are_written():

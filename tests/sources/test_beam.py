@@ -66,7 +66,7 @@ def test_bundles_that_the_runner_repeats_repeat_no_example(project, expected):
 
 
 def test_rows_of_a_failed_bundle_are_left_out(project, expected):
-    from airflow_tfrecord.sources.spool import Spooler
+    from airflow_tfrecord.pipeline.spool import Spooler
 
     class FailsOnce(beam.DoFn):
         def process(self, element):

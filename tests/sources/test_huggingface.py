@@ -81,19 +81,18 @@ def test_parquet_has_its_labels_and_images_unless_they_are_turned_off(project):
     )
 
 
-@pytest.mark.parametrize(
-    ("other", "message"), [(("cat", "dog", "emu"), "different classes"), (("a", "a"), "twice")]
-)
-def test_classes_that_would_mislead_are_refused_until_they_are_declared(project, other, message):
-    tables = {"a.arrow": table(other)} | ({"b.arrow": table()} if other[2:] else {})
-    source = sources.Arrow(saved(project, "pets", tables), columns=["label"])
-    assert message in project.refusal(source)
+def test_classes_that_tfds_would_lose_are_refused_until_they_are_declared(project):
+    source = sources.Arrow(saved(project, "pets", {"a.arrow": table(("a", "a"))}), columns=["label"])
+    assert "twice" in project.refusal(source)
     assert project.column(source, "label", features={"label": "int64"})[1][:2] == [1, 0]
 
 
-def test_splits_with_different_classes_are_refused(project):
+def test_files_with_different_classes_need_a_source_each(project):
+    folder = saved(project, "pets", {"a.arrow": table("abc"), "b.arrow": table("bac")})
+    assert "a source of its own in a Concat" in project.refusal(sources.Arrow(folder))
     splits = {
         name: sources.Arrow(saved(project, name, {"a.arrow": table(names)}))
         for name, names in {"train": "abc", "test": "bac"}.items()
     }
-    assert "in different ways" in project.refusal(splits=splits)
+    dataset = project.ordered(splits=splits)
+    assert [head(dataset, split)[0]["label"] for split in splits] == ["b", "a"]

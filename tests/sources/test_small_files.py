@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_tfrecord import sources
+from airflow_tfrecord.pipeline import scan_unit
 from airflow_tfrecord.sources import parquet
 from airflow_tfrecord.sources.parquet import reading
 from airflow_tfrecord.stages.encode import by_split
-from airflow_tfrecord.stages.prepare import scan_unit
 from airflow_tfrecord.storage.location import Location, stat_all
 from tests.support.building import files_of, head
 

@@ -7,9 +7,10 @@ import pytest
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.pipeline import scan_unit
 from airflow_tfrecord.sources.parquet import reading
 from airflow_tfrecord.stages.encode import encode_split
-from airflow_tfrecord.stages.prepare import prepare_dataset, scan_unit
+from airflow_tfrecord.stages.prepare import prepare_dataset
 from tests.support.building import content_of
 
 pytestmark = pytest.mark.engine("in_process")

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_tfrecord.engine.engine import Engine
-from airflow_tfrecord.sources import spool
+from airflow_tfrecord.pipeline import spool
 from airflow_tfrecord.sources.parquet import reading
 from airflow_tfrecord.stages.build import build_on
 from tests.support.building import content_of, files_of

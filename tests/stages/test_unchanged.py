@@ -24,8 +24,8 @@ TABLE = "id,kind\n1,a\n2,b\n3,a\n"
 
 @pytest.fixture
 def scans(monkeypatch):
-    found, scan = [], prepare.Scanner.scan
-    monkeypatch.setattr(prepare.Scanner, "scan", lambda *given: found.append(1) or scan(*given))
+    found, scan = [], prepare.scan_input
+    monkeypatch.setattr(prepare, "scan_input", lambda *given: found.append(1) or scan(*given))
     return found
 
 

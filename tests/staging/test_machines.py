@@ -104,9 +104,9 @@ def test_copy_of_a_clusters_workers_has_to_be_the_same_as_the_tasks(project, mon
 
 
 def test_with_a_cache_only_new_files_are_hashed(project, monkeypatch):
-    hashed, usual = [], digests.digest_of
+    hashed, usual = [], digests.RangedReader
     monkeypatch.setattr(
-        digests, "digest_of", lambda url, identity: hashed.append(url) or usual(url, identity)
+        digests, "RangedReader", lambda file, *more: hashed.append(file.url) or usual(file, *more)
     )
     for day in "12":
         folder = project.parquet({"x": [day]}, f"{day}.parquet").path.parent

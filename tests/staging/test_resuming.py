@@ -80,7 +80,7 @@ def test_damaged_staged_file_names_its_stage_and_is_made_again(
         for step in (
             lambda b: encode_split(b, "train", engine),
             plan_shards,
-            lambda p: write_shards(p, engine),
+            lambda p: write_shards([p], engine)[0],
             finalize_split,
         ):
             damage_once_there()
@@ -95,7 +95,7 @@ def test_damaged_staged_file_names_its_stage_and_is_made_again(
 def test_large_shard_changed_in_place_is_noticed_and_written_again(project, engine):
     source = project.parquet({"text": [f"{n:09}" * 1000 for n in range(1000)]})
     planned = plan_shards(encode_split(prepare_dataset(project.spec(source), engine), "train", engine))
-    written = write_shards(planned, engine)
+    written = write_shards([planned], engine)[0]
     sound = finalize_split(written)
     [shard] = Path(planned.build.split("train").shards.url).iterdir()
     before = shard.stat()
@@ -106,7 +106,7 @@ def test_large_shard_changed_in_place_is_noticed_and_written_again(project, engi
     os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(StagingError, match="gone or damaged"):
         finalize_split(written)
-    assert finalize_split(write_shards(planned, engine)) == sound
+    assert finalize_split(write_shards([planned], engine)[0]) == sound
     assert b"damage" not in shard.read_bytes()
 
 
@@ -207,7 +207,7 @@ def test_every_stage_may_run_twice_at_once(site, spec_in, project):
     prepared = agreed(lambda engine: prepare_dataset(spec_in(site.root), engine))
     encoded = agreed(lambda engine: encode_split(prepared, "train", engine))
     planned = agreed(lambda engine: plan_shards(encoded))
-    written = agreed(lambda engine: write_shards(planned, engine))
+    written = agreed(lambda engine: write_shards([planned], engine)[0])
     split = agreed(lambda engine: finalize_split(written))
     published = twice(lambda engine: publish_dataset([split]))
     assert sorted(dataset.changed for dataset in published) == [False, True]

@@ -110,12 +110,12 @@ def test_function_that_keeps_its_rows_keeps_their_keys(project, key):
     assert head(mapped) == [{"n": row["id"]} for row in head(plain)]
 
 
-def test_function_may_add_or_drop_rows_only_if_they_have_a_key(project):
+def test_function_may_add_or_drop_rows(project):
     def words(batch):
         return pa.table({"word": pc.split_pattern(batch["text"], " ").flatten()})
 
     table = {"text": ["a b", "c d a"]}
-    assert "Filter with Where" in project.refusal(project.parquet(table, steps=[Map(words)]))
+    assert project.column(project.parquet(table, steps=[Map(words)]), "word")[1] == list("abcda")
     keyed = project.parquet(table, key="word", steps=[Map(words)])
     assert "row 1 after the steps and" in project.refusal(keyed)
     assert sorted(row["word"] for row in head(project.build(keyed, on_duplicate="first"))) == list("abcd")

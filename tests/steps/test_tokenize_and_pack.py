@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from itertools import accumulate
 
 import pyarrow as pa
 import pytest
@@ -8,13 +9,12 @@ from hypothesis import strategies as st
 
 from airflow_tfrecord import build, load_spec, sources, steps
 from airflow_tfrecord.errors import EmptySplitError, InvalidSpecError, MissingInputError, VersionExistsError
-from airflow_tfrecord.sources import spool
-from airflow_tfrecord.sources.base import Reader
+from airflow_tfrecord.pipeline import spool
 from airflow_tfrecord.sources.parquet import dividing
 from airflow_tfrecord.sources.rows import Count, Rows
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.steps import tokenizers
-from airflow_tfrecord.steps.packed import Packed, spans_of
+from airflow_tfrecord.steps.packing import Packer
 from tests.support.building import content_of, files_of, head, load, types
 from tests.support.tokenizer import TEXTS, sentencepiece_model, tokenizer_json
 
@@ -104,10 +104,11 @@ def packed_by_hand(lists, length, pad):
     return rows
 
 
-class Lists(Reader):
-    def read(self, unit, encoders):
-        for lists in unit.detail:
-            yield Rows.counted_from(0, pa.record_batch({"tokens": pa.array(lists, pa.list_(pa.int64()))}))
+def ends_of(lists, length):
+    """Return what is left of each list, once whole rows are cut off them."""
+    whole = sum(map(len, lists)) // length * length
+    starts = accumulate(map(len, lists), initial=0)
+    return [own[max(0, whole - start) :] for own, start in zip(lists, starts, strict=False)]
 
 
 BATCHES = st.lists(st.lists(st.lists(st.integers(0, 99), max_size=9), max_size=3), max_size=3)
@@ -116,16 +117,20 @@ BATCHES = st.lists(st.lists(st.lists(st.integers(0, 99), max_size=9), max_size=3
 @settings(max_examples=200)
 @given(st.lists(st.lists(BATCHES, max_size=4), max_size=3), st.integers(1, 7), st.sampled_from([None, -1]))
 def test_no_token_is_lost_or_repeated_however_files_are_cut(files, length, pad):
-    packed = Packed(Lists(), None, "tokens", length, pad)
+    packer = Packer("tokens", "segment_ids", length, pad)
     units = [Unit(str(name), detail=batches) for name, file in enumerate(files) for batches in file]
-    counts = packed.count_items(units)
-    read = [item for unit in spans_of(units, counts, length) for item in packed.read(unit, {})]
+    batches = [
+        [pa.record_batch({"tokens": pa.array(b, pa.list_(pa.int64()))}) for b in u.detail] for u in units
+    ]
+    groups = packer.group(units, [sum(map(packer.count_items, own)) for own in batches])
+    read = [item for own in groups.values() for item in packer.combine((batches[i], a, b) for i, a, b in own)]
     of_files = [[own for batches in file for lists in batches for own in lists] for file in files]
-    expected = [row for lists in of_files for row in packed_by_hand(lists, length, pad)]
-    assert [row for item in read if isinstance(item, Rows) for row in item.batch.to_pylist()] == expected
-    assert sum(item.amount for item in read if isinstance(item, Count) and "padding" not in item.note) == sum(
-        counts
-    )
+    expected = [row for lists in of_files for row in packed_by_hand(lists, length, None)]
+    expected += packed_by_hand([end for lists in of_files for end in ends_of(lists, length)], length, pad)
+    found = [row for item in read if isinstance(item, Rows) for row in item.batch.to_pylist()]
+    assert sorted(found, key=str) == sorted(expected, key=str)
+    counted = sum(item.amount for item in read if isinstance(item, Count) and "padding" not in item.note)
+    assert counted == sum(len(own) for lists in of_files for own in lists)
 
 
 LISTS = [list(range(n, 2 * n)) for n in range(12)]
@@ -138,7 +143,7 @@ LISTS = [list(range(n, 2 * n)) for n in range(12)]
             None,
             [
                 "put 64 tokens into rows of 8.",
-                "dropped 2 tokens that did not fill the last row of their file.",
+                "dropped 2 tokens that did not fill the last row. Set its pad to keep them.",
             ],
         ),
         (-1, ["put 66 tokens into rows of 8.", "added 6 tokens of padding."]),
@@ -190,7 +195,9 @@ def test_what_cannot_be_packed_is_named(project):
     assert "Tokenize first" in refusal(["text"])
     assert 'row 2: column "tokens" has a null inside' in refusal([[1] * 9, [None]])
     assert "Set its pad" in refusal([[1]], EmptySplitError)
-    assert "without the repeats first" in refusal(LISTS, InvalidSpecError, on_duplicate="first")
+    assert "A second Pack" in project.refusal(
+        project.parquet({"tokens": LISTS}, steps=[pack] * 2), InvalidSpecError
+    )
     for wrong in ({"length": 0}, {"length": 2**23}, {"length": 8, "pad": 0.5}):
         with pytest.raises(InvalidSpecError, match="Pack's"):
             steps.Pack("tokens", **wrong)

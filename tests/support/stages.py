@@ -3,28 +3,26 @@
 import dataclasses
 from functools import reduce
 
-from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.finalize import finalize_split
 from airflow_tfrecord.stages.plan import plan_shards
-from airflow_tfrecord.stages.prepare import prepare_dataset
-from airflow_tfrecord.stages.prepare.pinning import Pinner
+from airflow_tfrecord.stages.prepare import prepare
+from airflow_tfrecord.stages.prepare.listing import hash_local_files, list_input
+from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.publish import publish_dataset
 from airflow_tfrecord.stages.write import write_shards
-from airflow_tfrecord.staging.names import Area
-from airflow_tfrecord.storage.location import Location
 from tests.support.engines import InProcessEngine
 
 
 def stages_of(spec, run=""):
     """Return a function for each stage. It takes what the one before has returned, as a task does."""
-    engine = InProcessEngine()
+    engine, recipe = InProcessEngine(), Recipe.of_dataset(spec)
     return [
-        lambda _: prepare_dataset(spec, engine, run=run),
+        lambda _: prepare(hash_local_files(list_input(recipe, recipe.area(run)), engine), engine),
         lambda build: [encode_split(build, split, engine) for split in spec.split_names],
         lambda splits: list(map(plan_shards, splits)),
-        lambda splits: [write_shards(split, engine) for split in splits],
+        lambda splits: [write_shards([split], engine)[0] for split in splits],
         lambda splits: list(map(finalize_split, splits)),
         publish_dataset,
     ]
@@ -63,5 +61,4 @@ def use_budget(monkeypatch, **sizes):
 
 def units_of(source):
     """Return the units that the scan of a source gets."""
-    with Engine() as engine:
-        return Pinner(engine, Area(Location("/unused")), None).pinned("train", source, source.listing().units)
+    return [part for u in source.listing().units for part in (source._divided(u) if u.dividing_cost else [u])]

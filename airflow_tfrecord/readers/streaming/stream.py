@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError
-from airflow_tfrecord.readers.streaming.decoding import decode_batch
+from airflow_tfrecord.readers.streaming.arrays import decode_batch
 from airflow_tfrecord.readers.streaming.order import Order
 from airflow_tfrecord.readers.streaming.shards import ShardCursor, Shards
+from airflow_tfrecord.records.parsing import NotAnExampleError
 from airflow_tfrecord.schema.layout import Node
 from airflow_tfrecord.storage.checked import FORMAT, check_format
 
@@ -72,7 +72,7 @@ class Stream:
                         batch = decode_batch(self.layout, [payloads[place] for place in places])
                     except InvalidSpecError:
                         raise
-                    except (DecodeError, ValueError, IndexError, OSError, zlib.error) as error:
+                    except (NotAnExampleError, ValueError, IndexError, OSError, zlib.error) as error:
                         files = " or ".join(
                             dict.fromkeys(self.shards.files[part.shard].url for part in parts)
                         )

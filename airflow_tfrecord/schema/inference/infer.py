@@ -291,5 +291,5 @@ def _check_names(layout: Group, columns: Mapping[str, Profile], fill: Mapping[st
         if (other := spellings.setdefault(name.lower(), name)) != name:
             raise BadInputError(
                 f'Some rows have a column "{other}" and others "{name}", which differ only in letter case. '
-                "Give them one name, or two distinct ones, in the files or with map_batches."
+                "Give them one name, or two distinct ones, in the files or with steps.Map."
             )

@@ -87,6 +87,15 @@ def infer_label(path: str, profile: Profile, fill: str | None, accepted: Contain
     return _named(path, names)
 
 
+def has_other_classes(profile: Profile, names: Sequence[str]) -> bool:
+    """Tell whether a column has values that are neither among some classes' names nor meant as their ids."""
+    are_numbers = all(isinstance(meaning, Decimal) for meaning in meanings(names))
+    if are_numbers and profile.evidence.keys() & _TYPED_NUMBERS:
+        return True
+    others = profile.distinct - _words_for_no_label(profile, is_numbers=are_numbers) - set(names)
+    return any(are_numbers or isinstance(meaning, str) for meaning in meanings(list(others)))
+
+
 def label_notes(path: str, leaf: Leaf, profile: Profile) -> Iterator[str]:
     """Point out ids that differ from what the values suggest."""
     meant = meanings(leaf.names)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 
 import msgspec
 import pyarrow as pa
@@ -14,7 +15,7 @@ from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.inference.cells import OTHERS, count_looks
 from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence, evidence_in
 from airflow_tfrecord.schema.invalid import show
-from airflow_tfrecord.schema.layout import FLOATS, nested
+from airflow_tfrecord.schema.layout import FLOATS, is_within, nested
 from airflow_tfrecord.schema.media.depth import any_deep_image
 from airflow_tfrecord.schema.numbers import currencies_in
 from airflow_tfrecord.schema.spelling import Spelling
@@ -84,6 +85,14 @@ class Profile(msgspec.Struct, omit_defaults=True):
             raise BadInputError(f"A label has more than {MAX_CLASSES:,} classes. Declare it as text.")
         return self
 
+    @property
+    def has_one_type(self) -> bool:
+        """Whether it is a column of scalars that has the same type whichever of its rows are kept."""
+        signs = self.evidence.keys() - {Evidence.NEGATIVE}
+        signs -= {Evidence.PAST_FLOAT32, Evidence.PAST_FLOAT64} if Evidence.INT64 in signs else set()
+        is_scalar = self.fields is None and self.item is None and self.single is None
+        return is_scalar and not self.missing and len(signs) == 1 and signs <= set(TYPES)
+
     def paths(self, path: str = "") -> Iterator[str]:
         """Name every column and field within it."""
         for name, field in (self.fields or {}).items():
@@ -91,6 +100,16 @@ class Profile(msgspec.Struct, omit_defaults=True):
             yield from field.paths(nested(path, name))
         if self.item is not None:
             yield from self.item.paths(path)
+
+    def at(self, wanted: str, path: str = "") -> Iterator[Profile]:
+        """Yield the profile of a column or a field, and those of the items in its lists."""
+        if path == wanted:
+            yield self
+        for part in filter(None, (self.item, self.single)):
+            yield from part.at(wanted, path)
+        for name, field in (self.fields or {}).items():
+            if is_within(wanted, [nested(path, name)]):
+                yield from field.at(wanted, nested(path, name))
 
     def without_blanks(self) -> Profile:
         """Leave out the types that only missing values have, if any value has a type."""
@@ -116,6 +135,11 @@ class Profile(msgspec.Struct, omit_defaults=True):
         for name, other in others.items():
             fields.setdefault(name, Profile(missing=not is_first)).add(other)
         check_width(len(fields))
+
+
+def total_profile(parts: Iterable[Profile]) -> Profile:
+    """Add up profiles, and leave them as they are."""
+    return reduce(Profile.add, parts, Profile())
 
 
 def check_width(columns: int) -> None:

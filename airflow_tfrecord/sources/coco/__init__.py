@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source
+from airflow_tfrecord.sources.base import Encoders, Listing, ListingContext, Source
 from airflow_tfrecord.sources.units import ABSENT, InputFile
 from airflow_tfrecord.sources.whole_files import units_of
 from airflow_tfrecord.spec.arguments import PATH, TEXT, require
@@ -47,7 +47,7 @@ class COCO(Source):
         if not self.annotations:
             raise InvalidSpecError("COCO needs the path of its annotations.")
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         from airflow_tfrecord.sources.coco.annotations import features_for, read_annotations
 
         path = Location.parse(self.annotations, self.conn_id)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import Listing, Output, Purpose
+from airflow_tfrecord.sources.base import Listing, ListingContext, Output
 from airflow_tfrecord.sources.files import TableSource
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import BATCH_ROWS, UNIT_BYTES
@@ -57,14 +57,14 @@ class Arrow(TableSource):
             raise MissingInputError(f"{root} lacks {name}, which its {SAVED_STATE} lists.")
         return Found(root, [by_name[name] for name in names], [])
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         from airflow_tfrecord.sources.files.huggingface import agreed, features_in
 
         def features_of(unit: Unit) -> Any:
             with _opened(unit) as reader:
-                return unit.path, features_in(reader.schema, self.wants, purpose.declared)
+                return unit.path, features_in(reader.schema, self.wants, context.declared)
 
-        listing = super().listing(purpose)
+        listing = super().listing(context)
         firsts = [unit for unit in listing.units if not unit.start]
         found = firsts[0].root.each(features_of, firsts) if firsts and firsts[0].root else []
         return replace(listing, features=agreed(dict(found)))

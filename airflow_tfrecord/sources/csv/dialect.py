@@ -2,13 +2,9 @@
 
 import csv
 import io
-import os
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import cache
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -16,7 +12,6 @@ import msgspec
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.inference.profile import check_width
 from airflow_tfrecord.sources.csv.header import (
-    MOST_TITLE_ROWS,
     Row,
     Table,
     check_header,
@@ -32,13 +27,7 @@ from airflow_tfrecord.sources.units import Unit
 
 _SAMPLE_CHARACTERS = 1 << 20
 _SAMPLE_ROWS = 200
-_PUNCTUATION = re.compile(r"[,;|\t]")
-_SNIFF = """
-    SELECT Delimiter FROM sniff_csv(
-        ?, all_varchar = true, header = true, skip = 0, comment = '',
-        ignore_errors = true, strict_mode = false
-    )
-"""
+_DELIMITERS = ",;\t|"
 
 
 class Dialect(msgspec.Struct, frozen=True):
@@ -94,32 +83,21 @@ def _is_spaced(text: str, delimiter: str) -> bool:
 
 
 def _best_table(options: Options, unit: Unit, sample: str) -> Table | None:
-    """Read the sample with each likely delimiter, and return the reading that is most like a table."""
+    """Read the sample with each delimiter that it has, and return the reading that is most like a table."""
     is_tsv = re.search(rf"(?i)\.(tsv|tab){COMPRESSED}", unit.name)
-    given = options.delimiter or (is_tsv and "\t")
-    tables: dict[str, Table] = {}
 
     def read_with(delimiter: str) -> Table | None:
-        if delimiter not in tables and (
-            rows := list(islice(_rows(options, sample, delimiter), _SAMPLE_ROWS))
-        ):
-            is_placed = options.skip_rows is not None or options.column_names
-            tables[delimiter] = Table(delimiter, [], rows) if is_placed else with_title(delimiter, rows)
-        return tables.get(delimiter)
+        rows = list(islice(_rows(options, sample, delimiter), _SAMPLE_ROWS))
+        is_placed = options.skip_rows is not None or options.column_names
+        return None if not rows else Table(delimiter, [], rows) if is_placed else with_title(delimiter, rows)
 
-    if given:
+    if given := options.delimiter or (is_tsv and "\t"):
         return read_with(given)
-    for lines_asked, answers in enumerate(_likely_delimiters(sample)):
-        for delimiter in answers:
-            read_with(delimiter)
-        # Any other delimiter that fits as well is in this table's header, or in what it takes for a title.
-        if any(t.is_regular and (not t.title or lines_asked > len(t.title)) for t in tables.values()):
-            break
-    else:
-        # It may be one column, which DuckDB cannot say. That is read with a delimiter that divides no row.
-        for delimiter in ",;\t":
-            if (table := read_with(delimiter)) and table.fit == (False, 1):
-                break
+    # One column is read with a delimiter that divides no row.
+    delimiters = [each for each in _DELIMITERS if each in sample] + [
+        d for d in _DELIMITERS if d not in sample
+    ][:1]
+    tables = {delimiter: table for delimiter in delimiters if (table := read_with(delimiter))}
     if options.column_names:
         width = len(options.column_names)
         tables = {name: t for name, t in tables.items() if len(t.rows[0].cells) == width} or tables
@@ -130,51 +108,6 @@ def _best_table(options: Options, unit: Unit, sample: str) -> Table | None:
             f"{unit.path} could be divided at {first!r} or at {second!r}. Set the source's delimiter."
         )
     return ranked[0] if ranked else None
-
-
-def _likely_delimiters(sample: str) -> Iterator[list[str]]:
-    """Ask DuckDB about the sample. A title misleads it, so then ask about each of the first lines alone."""
-    import duckdb
-
-    def answers(text: str) -> Iterator[str]:
-        """It gives one answer even where another would do, so ask again without that one."""
-        while _PUNCTUATION.search(text):
-            try:
-                with _piped(text.encode()) as path:
-                    [(delimiter,)] = database.execute(_SNIFF, [path]).fetchall()
-            except duckdb.Error:
-                return
-            if delimiter not in text:
-                return
-            yield delimiter
-            text = text.replace(delimiter, " ")
-
-    lines = list(islice(filter(str.strip, io.StringIO(sample, newline=None)), _SAMPLE_ROWS))
-    with _database().cursor() as database:
-        for text in chain(["".join(lines)], lines[: MOST_TITLE_ROWS + 1]):
-            yield list(answers(text))
-
-
-@cache
-def _database() -> Any:
-    """Opening one takes longer than reading a small file."""
-    import duckdb
-
-    return duckdb.connect(config={"threads": 1})
-
-
-@contextmanager
-def _piped(data: bytes) -> Iterator[str]:
-    """Yield a path from which the data can be read once. Unlike a temporary file, a pipe needs no disk."""
-    reading, writing = os.pipe()
-
-    def fill() -> None:
-        with suppress(BrokenPipeError), open(writing, "wb") as pipe:
-            pipe.write(data)
-
-    with ThreadPoolExecutor(1) as background, open(reading, "rb"):
-        background.submit(fill)
-        yield f"/dev/fd/{reading}"
 
 
 def _rows(options: Options, sample: str, delimiter: str) -> Iterator[Row]:

@@ -7,7 +7,7 @@ import math
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import Encoders, Listing, Needed, Output, Purpose, Source
+from airflow_tfrecord.sources.base import Encoders, Listing, ListingContext, Needed, Output, Source
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
 from airflow_tfrecord.sources.units import Found, InputFile, Unit
@@ -171,7 +171,7 @@ class TableSource(ShardSource):
     :param path: A file, a folder, a glob or a list of those, on disk or in a bucket.
     :param key: The column or columns that identify a row. By default, its file's name and its number do.
     :param columns: The columns to read. The key is always read.
-    :param map_batches: A function from Arrow record batch to record batch, which runs before any steps.
+    :param map_batches: A function from Arrow record batch to record batch: a first ``Map``.
     :param steps: What to do to its rows, from ``airflow_tfrecord.steps``.
     :param conn_id: The Airflow Connection for ``path``. By default the environment's credentials.
     """
@@ -196,11 +196,11 @@ class TableSource(ShardSource):
         if self.map_batches is not None and not callable(self.map_batches):
             raise InvalidSpecError(f"map_batches must be a function, not {self.map_batches!r}.")
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         from airflow_tfrecord.sources.files.finding import is_hidden
         from airflow_tfrecord.sources.files.opening import codec_of
 
-        root, files, notes = self.find(is_hidden, purpose.output)
+        root, files, notes = self.find(is_hidden, context.output)
         self.check_files(root, files)
         large = large_from(sum(file.size for file in files))
 
@@ -253,6 +253,15 @@ class TableSource(ShardSource):
         narrowed = copy.copy(self)
         object.__setattr__(narrowed, "_needed", needed)
         return narrowed
+
+    def _divided(self, unit: Unit) -> list[Unit]:
+        return self.divide(replace(unit, dividing_cost=0), is_large=True) if unit.dividing_cost else [unit]
+
+    def _notes_on(self, listing: Listing, with_rows: Collection[str]) -> list[str]:
+        if not isinstance(self.path, Window):
+            return []
+        names = [*listing.empty, *(unit.name for unit in listing.units)]
+        return self.path._notes_on_empty_days({name: name in with_rows for name in names})
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:
         """Refuse a set of files that cannot be right."""

@@ -7,24 +7,29 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.layout import Classes, nested
+from airflow_tfrecord.schema.layout import Classes, is_within, nested
 from airflow_tfrecord.sources.base import Needed
 
 Features = dict[str, Classes | str]
 
 
 def features_in(schema: pa.Schema, wants: Needed, declared: Collection[str]) -> Features:
-    """Return those of the wanted columns by path, but for those that the user has ``declared``."""
+    """Return those of the wanted columns. Names that TFDS would lose give way to ``declared`` ones."""
     try:
         found = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
     except (KeyError, TypeError, ValueError):
         return {}
-    return {
-        path: feature
-        for path, feature in _within(found, "")
-        if wants(path) or wants(path.partition("/")[0])
-        if not any(f"{path}/".startswith(f"{name}/") for name in declared)
-    }
+    features = {p: each for p, each in _within(found, "") if wants(p) or wants(p.partition("/")[0])}
+    for path, feature in features.items():
+        if isinstance(feature, Classes) and (name := _unstorable(feature.names)) is not None:
+            if not is_within(path, declared):
+                raise BadInputError(
+                    f'"{path}" has the class {name!r}, which is empty, is there twice, or has a line break '
+                    "or outer spaces. TFDS would lose it. Declare the column as a ClassLabel, or set "
+                    "huggingface=False."
+                )
+            features[path] = Classes(feature.count)
+    return features
 
 
 def agreed(by_file: Mapping[str, Features]) -> Features:
@@ -35,18 +40,10 @@ def agreed(by_file: Mapping[str, Features]) -> Features:
             other, expected = first.setdefault(path, (file, feature))
             if feature != expected:
                 raise BadInputError(
-                    f'{other} and {file} give "{path}" different classes. Write them with one list of '
-                    "classes, or declare it in features if its ids mean the same in both."
+                    f'{other} and {file} give "{path}" different classes. Give each a source of its own in a '
+                    "Concat, which matches classes by name."
                 )
-    features = {path: feature for path, (_, feature) in first.items()}
-    for path, feature in features.items():
-        if isinstance(feature, Classes) and (name := _unstorable(feature.names)) is not None:
-            raise BadInputError(
-                f'"{path}" has the class {name!r}, which is empty, is there twice, or has a line break or '
-                "outer spaces. TFDS would lose it. Declare the column as a ClassLabel, or set "
-                "huggingface=False."
-            )
-    return features
+    return {path: feature for path, (_, feature) in first.items()}
 
 
 def _within(feature: Any, path: str) -> Iterator[tuple[str, Classes | str]]:

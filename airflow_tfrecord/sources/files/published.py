@@ -7,18 +7,8 @@ from contextlib import suppress
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.sources.base import Output
 from airflow_tfrecord.sources.units import InputFile
-from airflow_tfrecord.spec.dataset import VERSION, DatasetSpec
+from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.storage.location import Location
-
-
-def output_of(spec: DatasetSpec) -> Output | None:
-    """Say where a spec's versions are, if it says so itself."""
-    if spec.data_dir is None:
-        return None
-    data_dir = Location.parse(spec.data_dir, spec.conn_id)
-    return Output(
-        data_dir, spec.name, data_dir / "/".join(filter(None, (spec.name, spec.config, spec.version)))
-    )
 
 
 def without_output(root: Location, files: list[InputFile], output: Output | None) -> list[InputFile]:

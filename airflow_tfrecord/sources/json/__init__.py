@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.sources.base import Listing, Purpose
+from airflow_tfrecord.sources.base import Listing, ListingContext
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import TEXT, require
@@ -62,8 +62,8 @@ class JSONLines(TableSource):
             return [whole]
         return divide_lines(whole)
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
-        listing = super().listing(purpose)
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
+        listing = super().listing(context)
         if len(listing.units) == 1 and re.search(rf"(?i)\.json{COMPRESSED}", listing.units[0].name):
             return Listing([replace(listing.units[0], detail=_ONLY_FILE)], listing.notes)
         return listing

@@ -10,7 +10,7 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Listing, Purpose, Source
+from airflow_tfrecord.sources.base import Listing, ListingContext, Source
 from airflow_tfrecord.sources.extras import require_extra
 from airflow_tfrecord.spec.arguments import COLUMNS, NAMES, PARAMETERS, PATH, TEXT, Kind, as_moment, require
 from airflow_tfrecord.spec.templates import is_template
@@ -47,7 +47,7 @@ class LakehouseTable(Source):
         if self.as_of is not None and not is_template(self.as_of):
             as_moment("as_of", self.as_of)
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         from airflow_tfrecord.sources.lakehouse.reader import listing_of
 
         snapshot = self._snapshot(None if self.as_of is None else as_moment("as_of", self.as_of))

@@ -40,9 +40,8 @@ class TableReader(Reader):
     def of(cls, schema: str) -> Self:
         return cls(list(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(schema)))))
 
-    @property
-    def schema(self) -> str:
-        return base64.b64encode(pa.schema(self.fields).serialize()).decode()
+    def _describe(self) -> dict[str, Any]:
+        return {"kind": "Table", "schema": base64.b64encode(pa.schema(self.fields).serialize()).decode()}
 
     def _narrowed(self, needed: Needed) -> Self:
         return dataclasses.replace(self, fields=[field for field in self.fields if needed(field.name)])

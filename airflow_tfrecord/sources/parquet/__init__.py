@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from airflow_tfrecord.sources.base import Listing, Purpose
+from airflow_tfrecord.sources.base import Listing, ListingContext
 from airflow_tfrecord.sources.fetching import is_small_file
 from airflow_tfrecord.sources.files import TableSource
 from airflow_tfrecord.sources.parquet.dividing import row_ranges
@@ -53,14 +53,15 @@ class Parquet(TableSource):
         super().__post_init__()
         require(self, huggingface=FLAG)
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
-        listing = super().listing(purpose)
-        features = self._huggingface_features(listing.units, purpose.declared) if self.huggingface else {}
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
+        listing = super().listing(context)
+        features = self._huggingface_features(listing.units, context.declared) if self.huggingface else {}
         return replace(listing, features=features)
 
-    def _notes_on(self, units: Sequence[Unit]) -> list[str]:
-        firsts = {unit.detail: unit.name for unit in reversed(units)}
-        return [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
+    def _notes_on(self, listing: Listing, with_rows: Collection[str]) -> list[str]:
+        firsts = {unit.detail: unit.name for unit in reversed(listing.units)}
+        notes = [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
+        return notes + super()._notes_on(listing, with_rows)
 
     def _huggingface_features(self, units: Sequence[Unit], declared: Collection[str]) -> dict[str, Any]:
         from airflow_tfrecord.sources.files.huggingface import agreed, features_in
@@ -96,7 +97,7 @@ class Parquet(TableSource):
 
         with open_parquet(whole) as file:
             # The user's function may divide a large row.
-            if self.map_batches is None:
+            if not self._functions:
                 check_record_sizes(file, whole.path, self.wants)
             schema = file.schema_arrow
             if (index := range_index(schema)) and self.wants(index[0]):
@@ -147,26 +148,16 @@ class Parquet(TableSource):
         return index if index and self.wants(index[0]) and len(index[1]) == file.metadata.num_rows else None
 
     def _rows(self, file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
-        from airflow_tfrecord.schema.extensions import (
-            interpreted,
-            marked_periods,
-            with_index,
-            without_range_index,
-        )
+        from airflow_tfrecord.schema.extensions import interpreted, marked_periods, with_index
         from airflow_tfrecord.sources.parquet.reading import read_rows
         from airflow_tfrecord.sources.rows import Rows
 
         index = self._index_of(file) if unit.detail else None
         periods = marked_periods(file.schema_arrow) if unit.detail else {}
-        # The user's function gets the types that the file declares, and what it returns is interpreted.
-        is_final = self.map_batches is None
-        for rows in read_rows(file, unit, names, keeps_dictionaries=is_final):
+        for rows in read_rows(file, unit, names):
             batch, first = rows.batch, unit.start + int(rows.numbers[0])
             for name in periods.keys() & set(names):
                 batch = batch.set_column(batch.schema.get_field_index(name), periods[name], batch[name])
             if index:
                 batch = with_index(batch, index[0], index[1][first : first + len(rows)])
-            batch = (
-                without_range_index(batch) if not is_final else interpreted(batch) if unit.detail else batch
-            )
-            yield Rows(batch, rows.numbers)
+            yield Rows(interpreted(batch) if unit.detail else batch, rows.numbers)

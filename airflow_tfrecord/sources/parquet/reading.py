@@ -66,11 +66,11 @@ def row_groups(file: Any, unit: Unit) -> Iterator[tuple[int, Any, int]]:
         first += group.num_rows
 
 
-def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bool = True) -> Iterator[Rows]:
+def read_rows(file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
     """Yield some columns of a unit's rows."""
     assert unit.stop is not None
     indexes, groups, firsts = zip(*row_groups(file, unit), strict=True)
-    if keeps_dictionaries and len(groups) == 1 and _is_tiny(file, groups[0], unit):
+    if len(groups) == 1 and _is_tiny(file, groups[0], unit):
         for batch in file.iter_batches(TINY_ROWS, indexes, names, use_threads=False):
             yield Rows.counted_from(0, batch)
         return
@@ -78,7 +78,7 @@ def read_rows(file: Any, unit: Unit, names: list[str], *, keeps_dictionaries: bo
     batch_bytes = batch_bytes_for(file.metadata.num_columns)
     batch_rows = max(1, min(BATCH_ROWS, batch_bytes // max(1, row_bytes)))
     # With so few rows, a dictionary costs more than it saves.
-    keeps_dictionaries &= not is_wide(len(names), batch_rows)
+    keeps_dictionaries = not is_wide(len(names), batch_rows)
     position, schema = firsts[0], file.schema_arrow
     int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
     as_dictionaries = _dictionary_columns(file, groups)

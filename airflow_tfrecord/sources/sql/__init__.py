@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Source
+from airflow_tfrecord.sources.base import Encoders, Listing, ListingContext, Source
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, PARAMETERS, TEXT, require
 from airflow_tfrecord.spec.parameters import plain_parameters
@@ -74,7 +74,7 @@ class SQL(Source):
             if self.partition_by is None:
                 raise InvalidSpecError("partitions needs partition_by, the column whose ranges they are.")
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         return Listing([Unit("the query", is_unordered=True)])
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:

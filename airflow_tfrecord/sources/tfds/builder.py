@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.sources.base import Listing, Purpose, Source
+from airflow_tfrecord.sources.base import Listing, ListingContext, Source
 from airflow_tfrecord.spec.arguments import PATH, TEXT, require
 
 
@@ -36,8 +36,8 @@ class Builder(Source):
         if not isinstance(self.builder, type) and not TEXT.fits(self.builder):
             raise InvalidSpecError(f'Give the builder\'s class, or "module:Class", not {self.builder!r}.')
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         from airflow_tfrecord.sources.tfds.running import RunningBuilder
 
-        run = RunningBuilder.shared(self.builder, self.config, self.manual_dir, purpose)
-        return run.listing(self.split, purpose)
+        run = RunningBuilder.shared(self.builder, self.config, self.manual_dir, context)
+        return run.listing(self.split, context)

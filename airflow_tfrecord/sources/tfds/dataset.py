@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.layout import FLOATS, Group, Node, leaves
-from airflow_tfrecord.sources.base import Listing, Purpose, Source
+from airflow_tfrecord.sources.base import Listing, ListingContext, Source
 from airflow_tfrecord.sources.tfds.splits import chosen_splits
 from airflow_tfrecord.sources.units import InputFile, Unit
 from airflow_tfrecord.spec.arguments import COLUMNS, PATH, TEXT, require
@@ -39,18 +39,18 @@ class Dataset(Source):
         super().__post_init__()
         require(self, path=PATH, split=TEXT, key=COLUMNS, conn_id=TEXT)
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         from airflow_tfrecord.catalog.version import Version
         from airflow_tfrecord.sources.tfds.shards import ShardReader
 
         folder = Location.parse(self.path, self.conn_id)
-        if purpose.output and purpose.output.version_dir.url == folder.url:
+        if context.output and context.output.version_dir.url == folder.url:
             raise InvalidSpecError(f"{folder} cannot be built from itself. Give the new one another version.")
         version = Version.open(folder)
         if not version.has_features or not isinstance(version.layout, Group):
             raise InvalidSpecError(f"{folder} has no named features. Read its records with sources.TFRecord.")
         offered = [split.name for split in version.info.splits]
-        names, units = chosen_splits(self.split, offered, purpose, str(folder)), []
+        names, units = chosen_splits(self.split, offered, context, str(folder)), []
         for split in map(version.split, names):
             for name, count in zip(version.shard_names(split), split.shard_lengths, strict=True):
                 file = version.file(name)

@@ -17,19 +17,19 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import tensorflow_datasets as tfds
-import xxhash
 from google.protobuf import json_format
 
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError, StorageUnavailableError
 from airflow_tfrecord.records import tfds_compat
 from airflow_tfrecord.schema.connectors import GROUPS
 from airflow_tfrecord.schema.spelling import Spelling
-from airflow_tfrecord.sources.base import Encoders, Listing, Purpose, Reader
+from airflow_tfrecord.sources.base import Encoders, Listing, ListingContext, Reader
 from airflow_tfrecord.sources.batching import batch_examples
 from airflow_tfrecord.sources.beam import PCOLLECTION, Beam
 from airflow_tfrecord.sources.rows import Read
 from airflow_tfrecord.sources.tfds.splits import chosen_splits
 from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.storage.identities import digest_of
 from airflow_tfrecord.storage.scratch import scratch_folder
 
 # What dataset_info.json says of a dataset, as opposed to its files.
@@ -45,27 +45,29 @@ class RunningBuilder:
     generators: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def shared(cls, given: Any, config: str | None, manual_dir: Any, purpose: Purpose) -> RunningBuilder:
+    def shared(
+        cls, given: Any, config: str | None, manual_dir: Any, context: ListingContext
+    ) -> RunningBuilder:
         """Start a builder, unless another split of the same build has."""
         builder_class = class_of(given)
         if config is None and builder_class.BUILDER_CONFIGS:
-            config = purpose.config
+            config = context.config
         key = (builder_class, config, manual_dir)
-        if key not in purpose.shared:
+        if key not in context.shared:
             builder = instance_of(builder_class, config)
-            output = purpose.output
+            output = context.output
             is_local = output is not None and output.data_dir.is_local
             folder = os.path.join(
                 output.data_dir.url if output and is_local else _default_data_dir(), "downloads"
             )
             downloads = tfds_compat.download_manager(builder, folder, manual_dir and os.fspath(manual_dir))
-            purpose.shared[key] = started = cls(builder, downloads)
+            context.shared[key] = started = cls(builder, downloads)
             started.generators = started._start()
-        return purpose.shared[key]
+        return context.shared[key]
 
-    def listing(self, split: str | None, purpose: Purpose) -> Listing:
+    def listing(self, split: str | None, context: ListingContext) -> Listing:
         builder, title = self.builder, f"The builder {type(self.builder).__name__}"
-        names = chosen_splits(split, list(self.generators), purpose, title)
+        names = chosen_splits(split, list(self.generators), context, title)
         # A builder may have named its classes while it downloaded.
         features, notes = _features_of(builder.info.features, title)
         if builder.info.metadata is not None:
@@ -77,7 +79,7 @@ class RunningBuilder:
             features=features,
             encoded=[] if type(builder.info.features) in GROUPS else list(features),
             snapshot={"version": str(builder.version), "config": about.get("configName"), "splits": names},
-            about={name: about[name] for name in _ABOUT if name in about},
+            dataset_info={name: about[name] for name in _ABOUT if name in about},
         )
         if all(isinstance(self.generators[name], Iterable | None) for name in names):
             code = _code_of(type(builder))
@@ -180,8 +182,8 @@ def _features_of(features: Any, title: str) -> tuple[dict[str, Any], list[str]]:
 
 def _code_of(builder_class: type) -> str:
     """Name the builder's code, so that a retry after a fix does not keep the old examples."""
-    code = xxhash.xxh3_128()
+    files = []
     for each in builder_class.__mro__:
         with suppress(OSError, TypeError):
-            code.update(Path(inspect.getfile(each)).read_bytes())
-    return code.hexdigest()
+            files.append(Path(inspect.getfile(each)).read_bytes())
+    return digest_of(files)

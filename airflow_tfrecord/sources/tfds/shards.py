@@ -1,6 +1,5 @@
 """From a published version's Examples back to columns, which hold just what was stored."""
 
-import math
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from airflow_tfrecord.catalog.examples import decode_example
+from airflow_tfrecord.catalog.decoding import decode_rows
 from airflow_tfrecord.errors import CorruptDatasetError
 from airflow_tfrecord.records.files import read_file
-from airflow_tfrecord.records.parsing import NotAnExampleError, parse_example
+from airflow_tfrecord.records.parsing import NotAnExampleError, features_of
 from airflow_tfrecord.records.tfrecord import DamagedRecordError
 from airflow_tfrecord.schema.layout import FLOATS, Group, Leaf, Node, Repeated
 from airflow_tfrecord.schema.spelling import Spelling
@@ -51,7 +50,7 @@ class ShardReader(Reader):
             for payload in read_file(
                 open_file(unit, as_stored=self.compression == "gzip"), self.file_format, self.compression
             ):
-                examples.append(decode_example(self.layout, parse_example(payload), _as_stored))
+                examples.append(features_of(payload))
                 size, count = size + len(payload) + 64, count + 1
                 if size >= _BATCH_RECORD_BYTES:
                     yield from self._rows(examples, count)
@@ -64,20 +63,21 @@ class ShardReader(Reader):
         if count != unit.detail:
             raise CorruptDatasetError(f"{unit.path} has {count:,} examples, and should have {unit.detail:,}.")
 
-    def _rows(self, examples: list[dict[str, Any]], stop: int) -> Iterator[Rows]:
+    def _rows(self, examples: list[Any], stop: int) -> Iterator[Rows]:
         rows = Rows.of_columns({}, Spelling(), range(stop - len(examples), stop))
         for name, node in self.layout.fields.items():
-            column = pa.array([example[name] for example in examples], _type_of(node))
+            column = pa.array(decode_rows(node, examples, _as_stored, name), _type_of(node))
             # TFDS has one type for text and bytes, so only the values tell a step which it is.
             is_bytes = isinstance(node, Leaf) and node.type in ("bytes", "image")
             rows = rows.with_columns({name: column}, Spelling("typed" if is_bytes else "tensor"))
         return rows.in_parts()
 
 
-def _as_stored(value: Any, leaf: Leaf) -> Any:
-    if value is None:
-        return math.nan
-    return bool(value) if leaf.type == "bool" else value % 2**64 if leaf.type == "uint64" else value
+def _as_stored(values: Any, leaf: Leaf) -> list[Any]:
+    values = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    if leaf.type == "bool":
+        return [None if value is None else bool(value) for value in values]
+    return [value and value % 2**64 for value in values] if leaf.type == "uint64" else values
 
 
 def _type_of(node: Node) -> pa.DataType:

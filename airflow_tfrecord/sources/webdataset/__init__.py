@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
-from airflow_tfrecord.sources.base import Encoders, Listing, Output, Purpose
+from airflow_tfrecord.sources.base import Encoders, Listing, ListingContext, Output
 from airflow_tfrecord.sources.files import COMPRESSED, ShardSource
 from airflow_tfrecord.sources.image_folder import ImageFolder
 from airflow_tfrecord.sources.units import Found, Unit
@@ -41,10 +41,10 @@ class WebDataset(ShardSource):
         ]
         return replace(self, path=paths).find(hidden, output)
 
-    def listing(self, purpose: Purpose = Purpose()) -> Listing:
+    def listing(self, context: ListingContext = ListingContext()) -> Listing:
         from airflow_tfrecord.sources.files.finding import is_hidden
 
-        root, files, notes = self.find(is_hidden, purpose.output)
+        root, files, notes = self.find(is_hidden, context.output)
         return Listing([Unit(file.name, file.size, root, (file,)) for file in files], notes)
 
     def _fits(self, start: bytes, model: bytes) -> bool:

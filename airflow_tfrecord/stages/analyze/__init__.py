@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from airflow_tfrecord.engine import pickling
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError, StagingError
+from airflow_tfrecord.pipeline.unit_rows import UnitReader
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.stages.analyze.adding import Adder
 from airflow_tfrecord.stages.analyze.unit import Accumulated, UnitAnalyzer, entry_key
@@ -19,9 +20,8 @@ from airflow_tfrecord.staging.contents import note_use, unit_contents
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.staging.prepared import Prepared, load_prepared
-from airflow_tfrecord.staging.receipts import Receipts, Task, map_over
+from airflow_tfrecord.staging.receipts import Receipts, WorkItem, map_over
 from airflow_tfrecord.staging.results import Build
-from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics import accumulators
 from airflow_tfrecord.storage.checked import Stored, content_hash
 from airflow_tfrecord.storage.fingerprint import fingerprint
@@ -121,7 +121,7 @@ class _Analysis:
         tasks, units = {}, []
         for source in (source for source in analyzed if source.units):
             splits = [split for split in source.splits if split in prepared.analyzed]
-            reader = UnitReader.of(build, prepared, source, layout)
+            reader = UnitReader.of(build.area, prepared, source, layout)
             which_rows = (
                 splits,
                 reader.key,
@@ -143,7 +143,7 @@ class _Analysis:
                     u for u, c in own_units if any(entry_key(c, k) not in in_cache for k in keys.values())
                 ]
                 size = None if self.objects.keys() & keys else sum(unit.size or 0 for unit in missing)
-                tasks[name] = Task((name, len(readers), own_units), size)
+                tasks[name] = WorkItem((name, len(readers), own_units), size)
             readers.append(reader)
             units += source.units
         folder = build.files.analysis

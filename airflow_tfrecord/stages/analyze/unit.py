@@ -9,11 +9,11 @@ import msgspec
 import pyarrow as pa
 
 from airflow_tfrecord.engine.reporting import Advanced, report
+from airflow_tfrecord.pipeline.unit_rows import UnitReader
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.names import accumulators_name
-from airflow_tfrecord.staging.unit_rows import UnitReader
 from airflow_tfrecord.statistics import accumulators
 from airflow_tfrecord.storage.checked import Stored, content_hash, read_sealed, seal, write_checked
 from airflow_tfrecord.storage.location import Location

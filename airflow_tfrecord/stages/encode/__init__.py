@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import EmptySplitError, InvalidSpecError
+from airflow_tfrecord.pipeline.unit_rows import UnitReader
 from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.schema.layout import Group, leaves
 from airflow_tfrecord.shuffle.buckets import bucket_count, bucket_starts, store_buckets
@@ -26,10 +27,9 @@ from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.merge import are_intact, merge_runs
 from airflow_tfrecord.staging.packing import WORTH_A_TASK, packs_of
 from airflow_tfrecord.staging.prepared import PinnedSource, Prepared, load_prepared, save
-from airflow_tfrecord.staging.receipts import Receipts, Task, Work, collect_together
+from airflow_tfrecord.staging.receipts import Receipts, Work, WorkItem, collect_together
 from airflow_tfrecord.staging.results import Build, EncodedSplit
-from airflow_tfrecord.staging.splits import StagedRuns, named
-from airflow_tfrecord.staging.unit_rows import UnitReader
+from airflow_tfrecord.staging.splits import StagedRuns, check_split, splits_title
 from airflow_tfrecord.storage.fingerprint import fingerprint
 from airflow_tfrecord.storage.location import Location
 
@@ -107,19 +107,13 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     return EncodedSplit(build, split, lengths, sum(count.size for count in counts))
 
 
-def check_split(split: str, splits: list[str]) -> None:
-    """Refuse a split that the dataset does not have."""
-    if split not in splits:
-        raise InvalidSpecError(f'The dataset has no split "{split}". It has: {", ".join(splits)}.')
-
-
 def _encoder(
     build: Build, prepared: Prepared, source: PinnedSource, split: str, cache: DatasetCache | None
 ) -> UnitEncoder:
     settings = prepared.settings
     return UnitEncoder(
         split,
-        UnitReader.of(build, prepared, source, prepared.stored_inputs),
+        UnitReader.of(build.area, prepared, source, prepared.stored_inputs),
         StagedTransform.named(build.files, build.fitted) if build.fitted else None,
         Group({}) if settings.export else prepared.output_layout,
         prepared.stored_layout,
@@ -161,13 +155,13 @@ def _encode_units(
         for names, pack in packs:
             own = source.units[pack.start : pack.stop]
             size, rows = sum(unit.size or 0 for unit in own), sum(unit.num_rows for unit in own)
-            tasks[names[source.splits.index(encoder.split)]] = Task((names, own), size, rows)
+            tasks[names[source.splits.index(encoder.split)]] = WorkItem((names, own), size, rows)
             packed.append(Pack(encoder, before + pack.start, own))
         # A source's other splits find what its first one has just encoded.
         are_hits = cache is not None and encoder.split == source.splits[0]
         works.append(Work(Receipts(folder, EncodedUnit, "encode", is_intact), encoder, tasks, are_hits))
         before += len(source.units)
-    encoded = collect_together(engine, f"Encoding {named(sources[0][1].splits)}", works)
+    encoded = collect_together(engine, f"Encoding {splits_title(sources[0][1].splits)}", works)
     return packed, [
         replace(receipt, runs=[replace(run, base=pack.first * ROWS_OF_A_UNIT) for run in receipt.runs])
         for pack, receipt in zip(packed, chain.from_iterable(encoded), strict=True)

@@ -42,12 +42,10 @@ def _dealt(held: list[Assigned], count: int) -> Iterator[tuple[int, Rows]]:
     if count == 1:
         yield 0, rows
         return
-    assert rows.keys is not None
     order = np.argsort(indexes.astype(np.min_scalar_type(count)), kind="stable")
     for split, picks in enumerate(np.split(order, np.cumsum(np.bincount(indexes))[:-1])):
         if len(picks):
-            taken = rows.batch.take(picks) if rows.batch.num_columns else rows.batch[: len(picks)]
-            yield split, Rows(taken, rows.numbers[picks], rows.keys.take(picks))
+            yield split, rows.take(picks)
 
 
 def _joined(parts: list[Rows]) -> Rows:

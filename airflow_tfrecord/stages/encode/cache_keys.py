@@ -24,10 +24,12 @@ def cache_keys(
 
     def keys_of(unit: Unit, content: str) -> list[str]:
         # Only the order of an unshuffled split without keys depends on what came before the unit.
-        is_placed = not ordering.shuffle and (source.key is None or unit.row_per_file)
-        rows = (content, unit.position if is_placed else None, reader.rule_for(unit))
+        is_placed = not ordering.shuffle and (not source.key or unit.row_per_file)
+        rows = (content, unit.numbering.position if is_placed else None, reader.rule_for(unit))
         return [fingerprint(settings, rows, split) for split in reader.splits]
 
     keys = list(map(keys_of, source.units, unit_contents(engine, build, cache, source)))
-    note_use(cache, build, (source.splits, source.units[0].part), [key for each in keys for key in each])
+    note_use(
+        cache, build, (source.splits, source.units[0].numbering.part), [key for each in keys for key in each]
+    )
     return keys

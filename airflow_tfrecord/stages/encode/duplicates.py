@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.pipeline.unit_rows import UnitReader
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
 from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.shuffle.buckets import Buckets
@@ -17,8 +18,7 @@ from airflow_tfrecord.shuffle.repeats import DifferenceCounter
 from airflow_tfrecord.shuffle.runs import ENTRY
 from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.staging.names import key_counts_of
-from airflow_tfrecord.staging.receipts import Receipts, Task
-from airflow_tfrecord.staging.unit_rows import UnitReader
+from airflow_tfrecord.staging.receipts import Receipts, WorkItem
 from airflow_tfrecord.storage.checked import Stored, write_checked
 from airflow_tfrecord.storage.location import Location
 
@@ -66,7 +66,7 @@ def count_buckets(
     groups = [
         range(count)[start : start + _BUCKETS_OF_A_TASK] for start in range(0, count, _BUCKETS_OF_A_TASK)
     ]
-    tasks = {f"from{group.start}": Task(group, size * len(group)) for group in groups}
+    tasks = {f"from{group.start}": WorkItem(group, size * len(group)) for group in groups}
     work = partial(_count_each, Buckets(pages, budget), notes_in)
     receipts = Receipts(key_counts_of(pages), list[BucketCount], "encode", is_intact)
     title = f"Checking the keys of {split}"

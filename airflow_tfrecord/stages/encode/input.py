@@ -1,10 +1,9 @@
 """Checking, once a source is encoded, that its files are still those that prepare pinned."""
 
-from airflow_tfrecord.sources.spool import input_changed
-from airflow_tfrecord.sources.units import ABSENT, InputFile
+from airflow_tfrecord.sources.units import ABSENT, InputFile, input_changed
 from airflow_tfrecord.staging.digests import Group, Hasher
 from airflow_tfrecord.staging.prepared import PinnedSource
-from airflow_tfrecord.staging.splits import named
+from airflow_tfrecord.staging.splits import splits_title
 from airflow_tfrecord.storage.identities import digest_in, may_be_copies, stamp_in
 from airflow_tfrecord.storage.location import stat_all
 
@@ -26,7 +25,7 @@ def check_unchanged(hasher: Hasher, source: PinnedSource) -> None:
             doubtful.append(InputFile(file.name, file.size, now))
             expected.append(digest_in(file.identity))
         groups += [(root, tuple(doubtful))] * bool(doubtful)
-    digests = hasher.digests(f"Comparing the files of {named(source.splits)}", groups)
+    digests = hasher.digests(f"Comparing the files of {splits_title(source.splits)}", groups)
     places = [root / file.name for root, files in groups for file in files]
     for place, digest, pinned in zip(places, (d for some in digests for d in some), expected, strict=True):
         if digest != pinned:

@@ -30,7 +30,7 @@ def ranks_with_repeats(rows: Rows, records: pa.Array, unit: Unit, *, shuffle: bo
     """Rank records whose keys may be empty or repeated."""
     assert rows.keys is not None
     if not shuffle and not unit.is_unordered:
-        return ascending_ranks(pa.array(rows.numbers + unit.position))
+        return ascending_ranks(pa.array(rows.numbers + unit.numbering.position))
     keys = key_bytes(rows.keys)
     has_key = binary.lengths_of(keys) > 0
     if not unit.is_unordered:

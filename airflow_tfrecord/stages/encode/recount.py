@@ -12,7 +12,7 @@ from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.stages.encode.duplicates import DroppedRows
 from airflow_tfrecord.stages.encode.unit import UnitEncoder
 from airflow_tfrecord.staging.names import SplitFolder, statistics_name
-from airflow_tfrecord.staging.receipts import Receipts, Task, Work, collect_together
+from airflow_tfrecord.staging.receipts import Receipts, Work, WorkItem, collect_together
 from airflow_tfrecord.storage.checked import Stored, content_hash, read_checked, write_checked
 from airflow_tfrecord.storage.location import Location
 
@@ -40,11 +40,11 @@ def recount(
     for rows in dropped:
         for unit, start, stop in rows.ranges:
             ranges[unit].append((rows.file.name, start, stop))
-    tasks: dict[int, dict[str, Task]] = defaultdict(dict)
+    tasks: dict[int, dict[str, WorkItem]] = defaultdict(dict)
     for (encoder, first, units), stored in packs:
         own = [each for unit in range(first, first + len(units)) for each in ranges[unit]]
         name, size = content_hash(first, stored, own), sum(unit.size or 0 for unit in units)
-        tasks[id(encoder)][name] = Task((name, first, units, stored, own), size if own else stored.size)
+        tasks[id(encoder)][name] = WorkItem((name, first, units, stored, own), size if own else stored.size)
     receipts = Receipts(folder, Stored, "encode", lambda file: file.is_intact_in(folder))
     encoders = {id(pack.encoder): pack.encoder for pack, _ in packs}
     works = [Work(receipts, partial(_kept, encoders[key], runs, folder), own) for key, own in tasks.items()]

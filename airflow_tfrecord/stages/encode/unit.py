@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.pipeline.unit_rows import Columns, UnitReader, Unplaced
 from airflow_tfrecord.records.tfrecord import frame
 from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.gaps import with_nan
@@ -29,7 +30,6 @@ from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.names import receipt_in, run_name, statistics_name
 from airflow_tfrecord.staging.receipts import sign
 from airflow_tfrecord.staging.settings import Ordering, RecordFormat
-from airflow_tfrecord.staging.unit_rows import Columns, UnitReader, Unplaced
 from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
 from airflow_tfrecord.storage.checked import Stored, write_checked
 from airflow_tfrecord.storage.location import Location
@@ -184,7 +184,7 @@ class UnitEncoder:
         if pa.types.is_integer(rows.keys.type):
             return ascending_ranks(rows.keys)
         if rows.has_place_keys or unit.files:
-            return ascending_ranks(pa.array(rows.numbers + unit.position))
+            return ascending_ranks(pa.array(rows.numbers + unit.numbering.position))
         raise BadInputError(
             f"{unit.path} yields keys that are not 64-bit integers. With shuffling off, examples are stored "
             "by ascending integer key: number them with enumerate()."

@@ -25,7 +25,10 @@ def widened(units: list[Unit], columns: int) -> list[Unit]:
 
 
 def _continues(first: Unit, second: Unit) -> bool:
-    is_next = first.stop == second.start and second.first_row - first.first_row == second.start - first.start
+    is_next = (
+        first.stop == second.start
+        and second.numbering.first_row - first.numbering.first_row == second.start - first.start
+    )
     return is_next and not second.spool and (first.files, first.detail) == (second.files, second.detail)
 
 

@@ -1,17 +1,17 @@
 """Whether the files, sources and splits of a build call the same things by the same names."""
 
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 
+from airflow_tfrecord.pipeline.scan_unit import MOST_HEADERS
+from airflow_tfrecord.pipeline.scanned import ScannedSource
 from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.invalid import show
-from airflow_tfrecord.schema.layout import Group, leaves, nested
+from airflow_tfrecord.schema.layout import Group, leaves
 from airflow_tfrecord.schema.spelling import NULL_WORDS
 from airflow_tfrecord.spec.doubts import raise_doubt
-from airflow_tfrecord.stages.prepare.scan import Scan
-from airflow_tfrecord.stages.prepare.scan_unit import MOST_HEADERS
-from airflow_tfrecord.staging.splits import named
+from airflow_tfrecord.staging.splits import splits_title
 
 # A test split often has one of these where the training split has its label.
 _ROW_ID = re.compile(r"(?i)(row_?)?(id|index)")
@@ -19,7 +19,7 @@ _NUMBERS = {Evidence.INT64, Evidence.FLOAT32, Evidence.CELL_INT, Evidence.CELL_F
 _TEXT = {Evidence.TEXT, Evidence.CELL_TEXT}
 
 
-def check_columns(scans: list[Scan], accepted: Container[str]) -> None:
+def check_columns(scans: list[ScannedSource], accepted: Container[str]) -> None:
     """Stop for two columns of one kind, of which every file has the one or the other."""
     headers = {frozenset(names): file for scan in scans[::-1] for names, file in scan.found.headers[::-1]}
     # Files that differ in so many ways are sparse by design.
@@ -46,16 +46,18 @@ def check_columns(scans: list[Scan], accepted: Container[str]) -> None:
 def check_classes(
     layout: Group,
     of_splits: Mapping[str, Profile],
-    by_splits: Mapping[tuple[str, ...], list[Scan]],
+    by_splits: Mapping[tuple[str, ...], list[ScannedSource]],
     accepted: Container[str],
 ) -> None:
     """Stop for splits, or sources of one split, that each have several classes and share none."""
     groups = [{f'the split "{name}"': profile for name, profile in of_splits.items()}]
     for splits, scans in by_splits.items():
-        groups.append({f"source {n} of {named(splits)}": s.found.profile for n, s in enumerate(scans, 1)})
+        groups.append(
+            {f"source {n} of {splits_title(splits)}": s.found.profile for n, s in enumerate(scans, 1)}
+        )
     for path in (path for path, leaf, _ in leaves(layout) if leaf.numbers_are_names):
         for group in groups:
-            classes = {title: set(_values_at(profile, path)) for title, profile in group.items()}
+            classes = {title: _values_at(profile, path) for title, profile in group.items()}
             several = {title: values for title, values in classes.items() if len(values) > 1}
             for title, values in several.items() if len(several) > 1 else ():
                 others = {name: own for name, own in several.items() if name != title}
@@ -69,7 +71,7 @@ def check_classes(
                     )
 
 
-def _kind_of(name: str, scans: list[Scan]) -> str:
+def _kind_of(name: str, scans: list[ScannedSource]) -> str:
     columns = [column for scan in scans if (column := (scan.found.profile.fields or {}).get(name))]
     if any(column.fields is not None or column.item for column in columns):
         return "nested"
@@ -77,11 +79,6 @@ def _kind_of(name: str, scans: list[Scan]) -> str:
     return "text" if seen & _TEXT else "numbers" if seen & _NUMBERS else "other"
 
 
-def _values_at(profile: Profile, wanted: str, path: str = "") -> Iterator[str]:
-    if path == wanted:
-        yield from (value.casefold() for value in profile.distinct if value.lower() not in NULL_WORDS)
-    for part in filter(None, (profile.item, profile.single)):
-        yield from _values_at(part, wanted, path)
-    for name, field in (profile.fields or {}).items():
-        if f"{wanted}/".startswith(f"{nested(path, name)}/"):
-            yield from _values_at(field, wanted, nested(path, name))
+def _values_at(profile: Profile, path: str) -> set[str]:
+    values = (value for part in profile.at(path) for value in part.distinct)
+    return {value.casefold() for value in values if value.lower() not in NULL_WORDS}

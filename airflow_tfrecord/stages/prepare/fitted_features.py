@@ -3,12 +3,12 @@
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
+from airflow_tfrecord.pipeline.declarations import Declarations
 from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.labels import meanings
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.layout import Leaf, Node, Repeated, leaves
 from airflow_tfrecord.spec.shared import SHORT_NAMES
-from airflow_tfrecord.stages.prepare.declarations import Declarations
 from airflow_tfrecord.transform.fitted import FittedTransform
 
 
@@ -45,7 +45,7 @@ def _labels_named_by_numbers(
 
 
 def declarations_for(
-    fitted: FittedTransform, profiles: Iterable[Profile], defaults: Mapping[str, Any], own: Mapping[str, Any]
+    fitted: FittedTransform, profiles: Iterable[Profile], features: Mapping[str, Any], own: Container[str]
 ) -> Declarations:
     """Declare the columns again, now that their ``profiles`` are known. The user's ``own`` features win."""
     columns = [item for profile in profiles for item in (profile.fields or {}).items()]
@@ -53,6 +53,8 @@ def declarations_for(
         name for name, column in columns if (column.item or column).evidence.keys() - {Evidence.NULL_WORD}
     }
     empty = {name for name, _ in columns} - filled
-    declarations = Declarations.of({**defaults, **features_for(fitted, empty), **own})
+    declarations = Declarations.of(
+        {**features, **{n: f for n, f in features_for(fitted, empty).items() if n not in own}}
+    )
     declarations.layouts.update(_labels_named_by_numbers(fitted, [c for c in columns if c[0] not in own]))
     return declarations

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from airflow_tfrecord.catalog.versions import dataset_folder
+from airflow_tfrecord.commit import existing
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.pipeline.declarations import fill_as_text
 from airflow_tfrecord.sources.base import Output
-from airflow_tfrecord.sources.files.published import output_of
+from airflow_tfrecord.sources.output import output_of
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.spec.publishing import Publishing
 from airflow_tfrecord.spec.shared import Spec
-from airflow_tfrecord.splitting.rules import Rule
-from airflow_tfrecord.stages.prepare.declarations import fill_as_text
+from airflow_tfrecord.splitting.rule import Rule
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.names import Area, Staging
 from airflow_tfrecord.staging.settings import Settings
@@ -81,11 +82,10 @@ class Recipe:
     def checks(self) -> Checks:
         return Publishing.of(self.spec).final()[1]
 
-    @property
-    def dividing_columns(self) -> tuple[str, ...]:
-        """The columns that the rows are divided or compared by, whether or not they are stored."""
-        compared = () if isinstance(self.checks.disjoint_splits, bool) else self.checks.disjoint_splits
-        return (*(self.rule.columns if self.rule else ()), *compared)
+    def check_replaceable(self, metadata: str | None) -> None:
+        """Refuse, as early as that is known, to build a version that could not be published."""
+        if self.settings.export is None:
+            existing.check_replaceable(self.destination, metadata, overwrite=self.overwrite)
 
     def area(self, run: str, staging: Staging | None = None) -> Area:
         """Return where its work is kept, by default beside the versions. One run never clears another's."""

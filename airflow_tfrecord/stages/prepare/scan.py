@@ -1,276 +1,118 @@
-"""The scan of a source: a pass over its input, and one more for its function and for its steps."""
+"""Running the plans of all splits, refusing what is then known to fail, and declaring what was found."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import msgspec
-
-from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence
-from airflow_tfrecord.schema.inference.infer import column_types
-from airflow_tfrecord.schema.inference.profile import Profile
-from airflow_tfrecord.schema.layout import Leaf
-from airflow_tfrecord.sources.base import Listing, Needed, Reader, Source
-from airflow_tfrecord.sources.beam import Collected
-from airflow_tfrecord.sources.description import describe_source
-from airflow_tfrecord.sources.files import TableSource
-from airflow_tfrecord.sources.files.window import Window
-from airflow_tfrecord.sources.mapped import Mapped
-from airflow_tfrecord.stages.prepare.declarations import Declarations
-from airflow_tfrecord.stages.prepare.packing import units_to_pack
-from airflow_tfrecord.stages.prepare.passes import Pass, Passes
-from airflow_tfrecord.stages.prepare.pinning import Pinner
-from airflow_tfrecord.stages.prepare.roles import Size, fixed_sizes, followed, informed, turning
-from airflow_tfrecord.stages.prepare.scan_unit import Reading
-from airflow_tfrecord.steps.base import Step, needed_before, passed_on
-from airflow_tfrecord.steps.batch import ColumnType
-from airflow_tfrecord.steps.pack import Pack
-from airflow_tfrecord.steps.packed import Packed
-from airflow_tfrecord.steps.resize import Resize
-from airflow_tfrecord.steps.stepped import Stepped
-
-# The declarations that also say how an expression is to see a column.
-_READ_AS = ("int64", "float32", "float64", "bool", "text", "timestamp")
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.engine.pickling import own_code
+from airflow_tfrecord.errors import BadInputError, EmptySplitError, InvalidSpecError
+from airflow_tfrecord.pipeline.declarations import Declarations
+from airflow_tfrecord.pipeline.divide import Divider
+from airflow_tfrecord.pipeline.execute import Executor
+from airflow_tfrecord.pipeline.features import input_classes, merge_features, scanned_features
+from airflow_tfrecord.pipeline.scan import Scanner
+from airflow_tfrecord.pipeline.scanned import ScannedSource, count_notes
+from airflow_tfrecord.schema.findings import total_of
+from airflow_tfrecord.schema.inference.infer import no_such_column
+from airflow_tfrecord.schema.invalid import show
+from airflow_tfrecord.shuffle.shards import check_shardable
+from airflow_tfrecord.sources.rows import UNSTORED
+from airflow_tfrecord.spec.dataset import UNORDERED_FIRST
+from airflow_tfrecord.spec.identity import encoded
+from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, features_for
+from airflow_tfrecord.stages.prepare.listing import ListedInput
+from airflow_tfrecord.staging.settings import Settings
+from airflow_tfrecord.storage.checked import content_hash
 
 
-@dataclass(frozen=True)
-class Scan:
-    """
-    What a source holds, or one of the sources in a ``Concat``.
+class ScannedInput(NamedTuple):
+    """What the sources of each of some splits hold, and whether they would give the same again."""
 
-    :param columns: Those of its input, before any function or step.
-    :param encoded: The columns that are in their stored form already.
-    :param images: The columns that are images unless they are declared otherwise, as only the scan shows.
-    :param roles: Which columns or fields the input itself declares as boxes or masks.
-    :param is_packed: Whether ``Pack`` has made new rows, which have none of the source's keys.
-    :param sizes: The columns that are resized, each with the size of all its images if that is known.
-    """
-
-    source: Source
-    listing: Listing
-    description: dict[str, Any]
-    found: Pass
-    columns: list[str]
-    encoded: frozenset[str]
-    images: frozenset[str] = frozenset()
-    roles: Mapping[str, str] = field(default_factory=dict)
-    is_packed: bool = False
-    sizes: Mapping[str, Size | None] = field(default_factory=dict)
-
-    @property
-    def key(self) -> tuple[str, ...]:
-        return () if self.is_packed else self.source._key_columns
-
-
-@dataclass(frozen=True)
-class _Wanted:
-    """What is wanted of a pass. ``Reading`` describes the fields, but for the ``later`` steps."""
-
-    types: Mapping[str, str]
-    needed: Needed | None = None
-    is_last: bool = True
-    later: tuple[Step, ...] = ()
-
-
-@dataclass(frozen=True)
-class Scanner:
-    """
-    Scans the sources of one build.
-
-    :param kept: The columns that divide the rows, which steps have to leave.
-    :param accepted: The doubts that are not to stop the build.
-    """
-
-    pinner: Pinner
-    passes: Passes
+    by_splits: dict[tuple[str, ...], list[ScannedSource]]
     declarations: Declarations
-    kept: tuple[str, ...]
-    accepted: tuple[str, ...]
+    is_repeatable: bool
 
-    def scan(self, title: str, source: Source, listing: Listing) -> list[Scan]:
-        """Return a scan for each source that it consists of. Their rows have one series of positions."""
-        scans, position = [], 0
-        for scan in self._scan(title, source, listing, _Wanted(self.declarations.types), ()):
-            units = [msgspec.structs.replace(u, position=u.position + position) for u in scan.found.units]
-            scans.append(replace(scan, found=replace(scan.found, units=units)))
-            position += scan.found.count
-        return scans
 
-    def _scan(
-        self, title: str, source: Source, listing: Listing, wanted: _Wanted, place: tuple[int, ...]
-    ) -> list[Scan]:
-        steps = (*source.steps, *([] if place else turning(source._all_steps, self.declarations)))
-        before = self._before(steps, wanted, source) if steps else wanted
-        # The first source keeps the keys that it has on its own.
-        part = ".".join(map(str, place)) if set(place) - {1} else ""
-        scans = [] if listing.parts else [self._read(title, source, listing, before, part)]
-        for number, (inner, own) in enumerate(listing.parts, 1):
-            scans += self._scan(f"{title}, source {number}", inner, own, before, (*place, number))
-        while steps:
-            # The steps up to a Pack, which needs a pass of its own.
-            end = next((at for at, step in enumerate(steps, 1) if isinstance(step, Pack)), len(steps))
-            some, steps, columns = steps[:end], steps[end:], _columns_of(scans, before)
-            before = self._before(steps, wanted, source) if steps else wanted
-            if isinstance(pack := some[-1], Pack):
-                lists = [
-                    self._stepped(title, scan, some, columns, _Wanted({}, is_last=False)) for scan in scans
-                ]
-                scans = [self._packed(title, scan, pack, before) for scan in lists]
-            else:
-                scans = [self._stepped(title, scan, some, columns, before) for scan in scans]
-        return scans
+def scan_input(listed: ListedInput, engine: Engine, divider: Divider, attempt: str | None) -> ScannedInput:
+    """Read all of the input once."""
+    spec, settings = listed.recipe.spec, listed.recipe.settings
+    code = [(list(map(_code_of, p.source._functions)), encoded(p.source, secrets=True)) for p in listed.plans]
+    scanner = Scanner(engine, listed.area, content_hash(attempt or secrets.token_hex(), code))
+    inputs = [columns for plan in listed.plans for columns in plan.output_columns]
+    declared = {**(features_for(listed.fitted) if listed.fitted else {}), **spec.features}
+    takes_whole = settings.record_format.takes_whole
+    declarations = Declarations.of(merge_features(inputs, declared), takes_payloads=takes_whole)
+    executor = Executor(
+        scanner, divider, declarations, list(input_classes(inputs, declared)) if inputs[1:] else []
+    )
+    by_splits = {}
+    for plan in listed.plans:
+        by_splits[plan.splits] = scans = executor.run(plan)
+        _check_rows(settings, plan.splits, scans)
+        for name in divider.columns if listed.plans[1:] else ():
+            _check_comparable(plan.title, [scan.origin[0] if scan.origin else scan for scan in scans], name)
 
-    def _before(self, steps: tuple[Step, ...], wanted: _Wanted, source: Source) -> _Wanted:
-        """Say what to read for some steps. A declaration holds for a column that they leave as it is."""
-        has_code = any(step.functions for step in steps)
-        types = {
-            name: kind
-            for name, kind in wanted.types.items()
-            if kind in _READ_AS and self.declarations.layouts[name] == kind
-            if passed_on(steps, {name: True}).get(name) and (kind == "text" or not has_code)
-        }
-        needed = needed_before(steps, wanted.needed, self._kept_with(source._key_columns))
-        return _Wanted(types, needed, is_last=False, later=(*steps, *wanted.later))
-
-    def _read(self, title: str, source: Source, listing: Listing, wanted: _Wanted, part: str) -> Scan:
-        reader = listing.reader or source._for_workers()
-        encoded = {*source.default_features, *listing.encoded}
-        function = source.batch_function
-        first = _Wanted({}, is_last=False) if function else wanted
-        reading = self._reading(Collected() if isinstance(reader, Collected) else reader, first, encoded)
-        if reader.yields_objects and not first.is_last:
-            # Objects have no columnar form, and so have to be encoded before any step.
-            own = Declarations.of(listing.features).objects
-            reading = replace(reading, objects=own | self.declarations.objects_in(reader, encoded))
-        if isinstance(reader, Collected):
-            found = self.passes.collect(title, reader, reading)
-        else:
-            runs_code = source.user_function is not None and function is None
-            units = self.pinner.pinned(title, reader, listing.units)
-            found = self.passes.run(f"Reading {title}", reading, units, runs_code=runs_code)
-        found = replace(found, notes=reader._notes_on(found.listed) + found.notes)
-        if isinstance(window := getattr(source, "path", None), Window) and isinstance(source, TableSource):
-            has_rows = dict.fromkeys([*listing.empty, *(unit.name for unit in listing.units)], False)
-            has_rows |= dict.fromkeys((unit.name for unit in found.units), True)
-            found = replace(found, notes=found.notes + window._notes_on_empty_days(has_rows))
-        if not isinstance(reader, Collected):
-            listing = msgspec.structs.replace(listing, units=found.listed)
-        columns = [*(found.profile.fields or {}), *found.unread]
-        encoded |= reading.objects.keys() & set(found.profile.paths())
-        if function:
-            found = self._mapped(title, function, found, wanted, encoded)
-        found = replace(found, units=[msgspec.structs.replace(unit, part=part) for unit in found.units])
-        description = describe_source(source) | ({"snapshot": listing.snapshot} if listing.snapshot else {})
-        images, roles = frozenset(source._images_among(columns)), Declarations.of(listing.features).roles
-        return Scan(source, listing, description, found, columns, frozenset(encoded), images, roles)
-
-    def _mapped(self, title: str, function: Any, raw: Pass, wanted: _Wanted, encoded: set[str]) -> Pass:
-        as_text = {name: "text" for name, layout in self.declarations.layouts.items() if layout == "text"}
-        types = column_types(raw.profile, as_text).items()
-        scalars = {name: node for name, node in types if isinstance(node, Leaf) and not node.shape}
-        mapped = Mapped(reader=raw.reader, function=function, spool=self.passes.area.spool, columns=scalars)
-        units = [msgspec.structs.replace(unit, is_mapped=True, first_row=0, position=0) for unit in raw.units]
-        found = self.passes.run(
-            f"Mapping {title}", self._reading(mapped, wanted, encoded), units, runs_code=True
+    scans = [scan for some in by_splits.values() for scan in some]
+    features = scanned_features(scans, spec.features, settings.fill) | _sounds(spec.features, scans)
+    if listed.fitted:
+        declarations = declarations_for(
+            listed.fitted, [s.found.profile for s in scans], features, spec.features
         )
-        return found.after(raw)
+    else:
+        declarations = Declarations.of(features, takes_payloads=takes_whole)
+    return ScannedInput(by_splits, declarations, not scanner.unrepeatable)
 
-    def _stepped(
-        self,
-        title: str,
-        scan: Scan,
-        steps: tuple[Step, ...],
-        columns: Mapping[str, ColumnType],
-        wanted: _Wanted,
-    ) -> Scan:
-        raw, roles = scan.found, dict.fromkeys(sorted(scan.images), "image") | dict(scan.roles)
-        stepped = Stepped(
-            reader=raw.reader,
-            spool=self.passes.area.spool,
-            steps=informed(steps, wanted.later, list(raw.profile.paths()), roles, self.declarations),
-            columns=columns,
-            key=scan.key,
-            kept=self._kept_with(scan.key),
-            attempt=self.passes.attempt,
+
+def _sounds(declared: Any, scans: list[ScannedSource]) -> dict[str, Any]:
+    """Give each column that is declared as "audio" the feature that its files call for."""
+    if not (paths := [path for path, feature in declared.items() if feature == "audio"]):
+        return {}
+    from airflow_tfrecord.schema.media.sounds import audio_feature
+
+    return {path: audio_feature(path, total_of(scan.found.counts for scan in scans)) for path in paths}
+
+
+def _check_rows(settings: Settings, splits: tuple[str, ...], scans: list[ScannedSource]) -> None:
+    units = [unit for scan in scans for unit in scan.found.units]
+    for first in (record for scan in scans for record in scan.found.set_aside if not units):
+        raise BadInputError(
+            f'Every row of "{splits[0]}" is a bad record, such as {first.full_place}: {first.reason}.'
         )
-        encoded = frozenset(passed_on(steps, dict.fromkeys(scan.encoded)))
-        reading = self._reading(stepped, wanted, encoded)
-        settled = {} if reading.keeps_rows else self._settled(raw.profile, steps)
-        reading = replace(reading, needed=lambda name: name not in settled and (wanted.needed or bool)(name))
-        units = raw.units
-        if stepped.renumbers:
-            units = [
-                msgspec.structs.replace(unit, is_stepped=True, first_row=0, position=0) for unit in units
-            ]
-        images, reads_files = set(passed_on(steps, dict.fromkeys(scan.images))), False
-        for at, step in enumerate(steps):
-            if isinstance(step, Resize):
-                images |= passed_on(steps[at:], {step.column: True}).keys()
-                reads_files |= passed_on(steps[:at], columns).get(step.column) != Leaf("bytes")
-        # Nothing has pinned the files that a column names.
-        runs_code = reads_files or any(step.functions for step in steps)
-        found = self.passes.run(f"Applying the steps to {title}", reading, units, runs_code=runs_code)
-        if found.profile.fields is not None:
-            found.profile.fields |= settled
-        found = replace(
-            found.after(raw),
-            count=found.count if stepped.renumbers else raw.count,
-            unread=set(passed_on(steps, dict.fromkeys(raw.unread))),
+    if not units and any(scan.found.count for scan in scans if scan.steps):
+        raise EmptySplitError(
+            " ".join([f'The steps leave no row for the split "{splits[0]}".', *count_notes(scans)])
         )
-        described = [*scan.description.get("steps", []), *(step.for_manifest() for step in steps)]
-        return replace(
-            scan,
-            description=scan.description | {"steps": described},
-            found=found,
-            encoded=encoded,
-            images=frozenset(images),
-            roles=followed(steps, scan.roles),
-            sizes=fixed_sizes(steps, scan.sizes),
-        )
+    check_shardable(
+        splits[0], sum(unit.num_rows for unit in units), None if splits[1:] else settings.num_shards
+    )
+    what = "The input" if splits[1:] or settings.ratios else f'The input of "{splits[0]}"'
+    for scan in (scan for scan in scans if scan.found.units):
+        if scan.found.units[0].is_unordered and settings.ordering.repeats == "first":
+            raise InvalidSpecError(UNORDERED_FIRST)
+        for name in getattr(scan.source, "columns", None) or ():
+            if name not in scan.input_names:
+                raise no_such_column(name, scan.input_names, "columns", what)
+        scan.check_key(what)
 
-    def _packed(self, title: str, scan: Scan, pack: Pack, wanted: _Wanted) -> Scan:
-        if scan.is_packed:
-            raise InvalidSpecError(
-                "A second Pack would take padding for tokens, and lose the segments. Keep one."
-            )
-        raw, pad = scan.found, None if pack.pad is None else int(pack.pad)
-        packed = Packed(raw.reader, self.passes.area.spool, pack.column, int(pack.length), pad)
-        units = units_to_pack(self.passes, title, packed, raw.units)
-        found = self.passes.run(
-            f"Packing {title}", self._reading(packed, wanted, set()), units, runs_code=False
-        )
-        # Its rows were there before the steps, even if they are too few to fill one of its own.
-        found = replace(found.after(raw), count=found.count or raw.count)
-        return replace(scan, found=found, is_packed=True)
 
-    def _settled(self, profile: Profile, steps: tuple[Step, ...]) -> dict[str, Profile]:
-        """Return the columns whose type is the same whichever rows are kept. They need no second look."""
-        plain = {name: column for name, column in (profile.fields or {}).items() if _has_one_type(column)}
-        outputs = passed_on(steps, {name: column for name, column in plain.items() if "/" not in name})
-        return {name: column for name, column in outputs.items() if name not in self.declarations.layouts}
-
-    def _kept_with(self, key: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*key, *self.kept]))
-
-    def _reading(self, reader: Reader, wanted: _Wanted, encoded: frozenset[str] | set[str]) -> Reading:
-        objects = self.declarations.objects_in(reader, encoded) if wanted.is_last else {}
-        spool, most = self.passes.area.spool, self.passes.max_bad_records
-        return Reading(
-            reader, wanted.types, objects, spool, most, wanted.is_last, wanted.needed, self.accepted
+def _check_comparable(split: str, scans: list[ScannedSource], name: str) -> None:
+    """A split that has no value to compare would pass the check disjoint_splits, whatever it leaks."""
+    fields = [item for scan in scans for item in (scan.found.profile.fields or {}).items()]
+    present = [own.removesuffix(UNSTORED) for own, column in fields if column.proven or column.single]
+    if name not in present:
+        raise BadInputError(
+            f'The input of "{split}" has no value in a column "{name}", so the check disjoint_splits has '
+            f"nothing to compare. It has values in {show(present)}."
         )
 
 
-def _columns_of(scans: list[Scan], wanted: _Wanted) -> dict[str, ColumnType]:
-    profile = Profile()
-    for scan in scans:
-        profile.add(scan.found.profile)
-    unread = sorted(name for scan in scans for name in scan.found.unread)
-    return dict.fromkeys(unread) | column_types(profile, wanted.types)
-
-
-def _has_one_type(column: Profile) -> bool:
-    signs = column.evidence.keys() - {Evidence.NEGATIVE}
-    signs -= {Evidence.PAST_FLOAT32, Evidence.PAST_FLOAT64} if Evidence.INT64 in signs else set()
-    is_scalar = column.fields is None and column.item is None and column.single is None
-    return is_scalar and not column.missing and len(signs) == 1 and signs <= set(TYPES)
+def _code_of(function: Callable[..., object]) -> list[bytes]:
+    """Return the files behind a function, so that a retry after a fix does not keep the old rows."""
+    files = own_code(function)
+    # A script or an installed package, if it defines the function itself.
+    with suppress(AttributeError, OSError):
+        files.append(Path(getattr(function, "func", function).__code__.co_filename).read_bytes())
+    return files

@@ -100,7 +100,7 @@ def _one_build(splits: Sequence[FinalizedSplit]) -> Build:
     if not splits:
         raise InvalidSpecError("There is nothing to publish. Give the output of each split's finalize task.")
     for split in splits:
-        if split.build != splits[0].build:
+        if replace(split.build, declared_by=splits[0].build.declared_by) != splits[0].build:
             raise StagingError(
                 f'The splits "{splits[0].name}" and "{split.name}" come from different specs or inputs. '
                 "Splits that start from one PrepareDatasetOperator always agree."

@@ -19,6 +19,7 @@ from airflow_tfrecord.catalog.manifest import (
 from airflow_tfrecord.schema.findings import notes_on, total_of
 from airflow_tfrecord.schema.invalid import without_values
 from airflow_tfrecord.spec.release import __version__
+from airflow_tfrecord.splitting.assignment import left_out_notes
 from airflow_tfrecord.staging.bad_records import check_limit
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.prepared import Prepared
@@ -42,7 +43,9 @@ def metadata_files(
         files[STATISTICS] = msgspec.json.encode(Statistics(splits=statistics)) + b"\n"
     if fitted := splits[0].build.fitted:
         files |= StagedTransform.named(splits[0].build.files, fitted).files()
-    files[DATASET_INFO] = _dataset_info(prepared.settings, prepared.about, [split.info for split in splits])
+    files[DATASET_INFO] = _dataset_info(
+        prepared.settings, prepared.dataset_info, [split.info for split in splits]
+    )
     for split in splits:
         files[f"{split.name}.split_info.json"] = as_json({"format": FORMAT, **dataclasses.asdict(split.info)})
     manifest, files = manifest_of(prepared, splits, shards, staged, content, files, BAD_RECORDS)
@@ -78,8 +81,7 @@ def manifest_of(
         for name, runs in staged.items()
         if runs.duplicates
     ]
-    if left_out := sum(runs.left_out for runs in staged.values()):
-        dropped.append(f"Left out {left_out:,} rows whose time is before the start of every split.")
+    dropped += left_out_notes(sum(runs.left_out for runs in staged.values()))
     indexes = [replace(s.index, identity=None) for name in staged for s in shards[name] if s.index]
     manifest = Manifest(
         content=content,

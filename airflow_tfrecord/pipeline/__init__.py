@@ -1,0 +1,1 @@
+"""Compiling each source into a plan, running that, and reading the rows that it gives."""

@@ -1,0 +1,176 @@
+"""Running a plan: a scan of each input, and then one of what each segment makes of it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from airflow_tfrecord.pipeline.binding import bind_segment, columns_found, differing_classes
+from airflow_tfrecord.pipeline.declarations import Declarations
+from airflow_tfrecord.pipeline.divide import Divider
+from airflow_tfrecord.pipeline.plan import Plan
+from airflow_tfrecord.pipeline.regroup import regroup
+from airflow_tfrecord.pipeline.scan import Scanner
+from airflow_tfrecord.pipeline.scan_unit import UnitScanner
+from airflow_tfrecord.pipeline.scanned import ScannedSource, numbered_through
+from airflow_tfrecord.pipeline.segment import Segment
+from airflow_tfrecord.schema.columns import ColumnInfo, Columns
+from airflow_tfrecord.schema.inference.infer import column_types
+from airflow_tfrecord.schema.inference.profile import Profile, total_profile
+from airflow_tfrecord.schema.layout import is_within
+from airflow_tfrecord.sources.base import Needed, Reader
+from airflow_tfrecord.sources.description import describe_source
+from airflow_tfrecord.steps.base import Step, needed_before, passed_on
+
+# The declarations that also say how an expression is to see a column.
+_READ_AS = ("int64", "float32", "float64", "bool", "text", "timestamp")
+
+
+@dataclass(frozen=True)
+class _Demand:
+    """What the ``later`` steps, and then the stored features, ask of some rows: types, and which columns."""
+
+    types: Mapping[str, str]
+    needed: Needed | None = None
+    later: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True)
+class Executor:
+    """
+    Runs the plans of one build.
+
+    :param labels: The labels whose classes have to be gathered, beside those that are declared so.
+    """
+
+    scanner: Scanner
+    divider: Divider
+    declarations: Declarations
+    labels: Collection[str]
+
+    def run(self, plan: Plan) -> list[ScannedSource]:
+        """Return what each of a plan's inputs gives. Their rows have one series of positions."""
+        demand = _Demand(self.declarations.types | dict.fromkeys(self.labels, "label"))
+        return numbered_through(self._run(plan.with_turning(self.declarations), demand))
+
+    def _run(self, plan: Plan, last: _Demand) -> list[ScannedSource]:
+        demands = [last]
+        for steps in reversed(plan.segments):
+            demands.insert(0, self._demand_before(steps, demands[0], plan.source._key_columns))
+        scans = [scan for part in plan.parts for scan in self._run(part, demands[0])]
+        scans = scans or [self._read(plan, demands[0])]
+        for steps, before, after in zip(plan.segments, demands, demands[1:], strict=False):
+            scans = self._apply(plan, steps, scans, before, after)
+        described = [step.for_manifest() for step in plan.source.steps]
+        return [replace(scan, steps=[*scan.steps, *described]) for scan in scans]
+
+    def _demand_before(self, steps: Sequence[Step], after: _Demand, key: tuple[str, ...]) -> _Demand:
+        """A declaration holds for a column that the steps leave as it is."""
+        has_code = any(step.functions for step in steps)
+        types = {
+            name: kind
+            for name, kind in after.types.items()
+            if kind in _READ_AS and self.declarations.layouts[name] == kind
+            if name in passed_on(steps, {name: True}) and (kind == "text" or not has_code)
+        }
+        needed = needed_before(steps, after.needed, (*key, *self.divider.columns))
+        return _Demand(types, needed, (*steps, *after.later))
+
+    def _read(self, plan: Plan, demand: _Demand) -> ScannedSource:
+        source, listing, columns = plan.source, plan.listing, plan.input_columns
+        scanning = self._scanning(listing.reader or source._for_workers(), demand, columns)
+        if scanning.reader.yields_objects and demand.later:
+            # Objects have no columnar form, and so have to be encoded before any step.
+            own = Declarations.of(listing.features).objects
+            scanning = replace(scanning, objects=own | self._objects(scanning.reader, columns))
+        found = self.scanner.scan_input(plan.title, scanning, listing.units, source.user_function is not None)
+        names = [*(found.profile.fields or {}), *found.unread]
+        columns = dict.fromkeys(source._images_among(names), ColumnInfo("image", role="image")) | columns
+        for path in scanning.objects.keys() & set(found.profile.paths()):
+            columns[path] = msgspec.structs.replace(columns.get(path, ColumnInfo()), is_encoded=True)
+        listing = msgspec.structs.replace(listing, units=found.listed)
+        notes = source._notes_on(listing, {unit.name for unit in found.units}) + found.notes
+        units = [unit.renumbered(part=plan.part) for unit in found.units] if plan.part else found.units
+        description = describe_source(source) | ({"snapshot": listing.snapshot} if listing.snapshot else {})
+        return ScannedSource(
+            source, listing, description, names, replace(found, notes=notes, units=units), columns
+        )
+
+    def _apply(
+        self, plan: Plan, steps: tuple[Step, ...], scans: list[ScannedSource], before: _Demand, after: _Demand
+    ) -> list[ScannedSource]:
+        """Run a segment over some inputs, which see one type for each column."""
+        by_name, regrouper = differing_classes(scans), steps[-1].regrouper
+        types = dict.fromkeys(sorted(name for scan in scans for name in scan.found.unread)) | column_types(
+            total_profile(scan.found.profile for scan in scans),
+            {**before.types, **dict.fromkeys(by_name, "text")},
+        )
+        keys_matter = self.divider.keys_matter or any(step.uses_keys for step in after.later)
+        demand = _Demand({}, later=steps[-1:]) if regrouper else after
+        results = []
+        for scan in scans:
+            kept = tuple(dict.fromkeys([*scan.key, *self.divider.columns]))
+            *inputs, columns = bind_segment(steps, after.later, scan, kept, self.declarations.roles)
+            segment = Segment(
+                reader=scan.found.reader,
+                spool=self.scanner.area.spool,
+                steps=steps,
+                types=types,
+                columns=inputs,
+                class_names=scan.class_names(by_name),
+                key=scan.key,
+                kept=kept,
+                keys_matter=keys_matter,
+                attempt=self.scanner.attempt,
+            )
+            results.append(self._scan_segment(plan.title, segment, scan, columns, demand))
+        if regrouper is None:
+            return results
+        return regroup(
+            plan, results, regrouper, self.divider, self.scanner, lambda r: self._scanning(r, after, {})
+        )
+
+    def _scan_segment(
+        self, title: str, segment: Segment, scan: ScannedSource, columns: Columns, demand: _Demand
+    ) -> ScannedSource:
+        scanning, raw = self._scanning(segment, demand, columns), scan.found
+        known = {} if scanning.keeps_rows else self._known_profiles(raw.profile, segment.steps)
+        scanning = replace(scanning, needed=lambda name: name not in known and (demand.needed or bool)(name))
+        found = self.scanner.scan(
+            f"Applying the steps to {title}", scanning, raw.units, not segment.is_repeatable
+        )
+        if found.profile.fields is not None:
+            found.profile.fields |= known
+        unread = set(passed_on(segment.steps, dict.fromkeys(raw.unread)))
+        found = replace(found.after(raw), count=raw.count + found.count, unread=unread)
+        return replace(
+            scan, found=found, columns=columns_found(columns, found) if segment.runs_code else columns
+        )
+
+    def _known_profiles(self, profile: Profile, steps: Sequence[Step]) -> dict[str, Profile]:
+        """Return the columns whose type is the same whichever rows are kept. They need no second look."""
+        plain = {
+            n: column for n, column in (profile.fields or {}).items() if column.has_one_type and "/" not in n
+        }
+        return {
+            n: column for n, column in passed_on(steps, plain).items() if n not in self.declarations.layouts
+        }
+
+    def _scanning(self, reader: Reader, demand: _Demand, columns: Columns) -> UnitScanner:
+        objects = {} if demand.later else self._objects(reader, columns)
+        spool, settings = self.scanner.area.spool, self.divider.settings
+        return UnitScanner(
+            reader,
+            demand.types,
+            objects,
+            spool,
+            settings.max_bad_records,
+            is_last=not demand.later,
+            needed=demand.needed,
+            accepted=tuple(settings.accept),
+        )
+
+    def _objects(self, reader: Reader, columns: Columns) -> dict[str, object]:
+        encoded = [path for path, info in columns.items() if info.is_encoded]
+        objects = self.declarations.objects_in(reader)
+        return {path: kind for path, kind in objects.items() if not is_within(path, encoded)}

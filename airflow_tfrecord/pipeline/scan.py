@@ -1,0 +1,194 @@
+"""One pass over some units, to profile them, count their rows and keep what cannot be read again."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from msgspec.structs import replace
+
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.pipeline.scan_unit import Header, ScanReceipt, UnitScanner, changed_while_read
+from airflow_tfrecord.pipeline.segment import Segment
+from airflow_tfrecord.schema.findings import total_of
+from airflow_tfrecord.schema.inference.profile import Profile, total_profile
+from airflow_tfrecord.sources.base import Reader
+from airflow_tfrecord.sources.beam import PCOLLECTION, Beam, Collected
+from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.staging.bad_records import SetAside, check_limit, in_fixed_order, set_aside
+from airflow_tfrecord.staging.digests import on_any_machine
+from airflow_tfrecord.staging.names import Area
+from airflow_tfrecord.staging.packing import WORTH_A_TASK, packs_of
+from airflow_tfrecord.staging.receipts import Receipts, WorkItem, map_over
+from airflow_tfrecord.steps.batch import ADDED_ROWS
+from airflow_tfrecord.storage.checked import read_sealed
+from airflow_tfrecord.storage.fingerprint import fingerprint
+from airflow_tfrecord.storage.store import NotFoundError
+
+# Opening a file and profiling its columns takes about as long as encoding this much.
+_OPENING_BYTES = 8 << 10
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    """
+    What a scan found.
+
+    :param reader: Reads the ``units`` again, unless they are in the spool.
+    :param count: How many rows it has given a number, whether or not they are still there.
+    :param unread: The columns that nothing needs.
+    :param listed: The units that it was given, with those divided that the listing had left whole.
+    """
+
+    reader: Reader | None
+    profile: Profile
+    units: list[Unit]
+    count: int
+    set_aside: list[SetAside]
+    notes: list[str]
+    unread: set[str]
+    listed: list[Unit]
+    counts: dict[str, int]
+    headers: list[Header]
+
+    def after(self, before: "ScanResult") -> "ScanResult":
+        """Add what an earlier scan of the same rows has set aside, noted and counted."""
+        counts = total_of([before.counts, self.counts])
+        return dataclasses.replace(
+            self, set_aside=before.set_aside + self.set_aside, notes=before.notes, counts=counts
+        )
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """
+    Runs the scans of one build.
+
+    :param attempt: Names a series of retries. What users' code or a database gave is reused only within
+        one, since nothing can tell whether it would give the same again.
+    :param unrepeatable: The titles of the scans so far of which that is so.
+    """
+
+    engine: Engine
+    area: Area
+    attempt: str
+    unrepeatable: list[str] = field(default_factory=list)
+
+    @property
+    def _receipts(self) -> Receipts[ScanReceipt]:
+        def are_intact(found: ScanReceipt) -> bool:
+            files = [unit.spool for part in found.parts for unit in part.units if unit.spool]
+            return all(file.is_intact_in(self.area.spool) for file in files)
+
+        return Receipts(self.area.scan, ScanReceipt, "prepare", are_intact)
+
+    def scan_input(self, title: str, scanning: UnitScanner, units: list[Unit], runs_code: bool) -> ScanResult:
+        """Scan the units of a listing."""
+        if isinstance(source := scanning.reader, Collected):
+            scanning = dataclasses.replace(scanning, reader=Collected())
+            return _add_up(scanning, [PCOLLECTION], [self._collect(title, source, scanning)])
+        if large := [unit for unit in units if unit.dividing_cost]:
+            receipts, costs = (
+                Receipts(self.area.input, list[list[Unit]], "prepare"),
+                [u.dividing_cost for u in large],
+            )
+            parts = iter(
+                map_over(self.engine, f"Dividing {title}", receipts, partial(_divide, source), large, costs)
+            )
+            units = [part for unit in units for part in (next(parts) if unit.dividing_cost else [unit])]
+        return self.scan(f"Reading {title}", scanning, units, runs_code)
+
+    def scan(self, title: str, scanning: UnitScanner, units: list[Unit], runs_code: bool) -> ScanResult:
+        """Scan some units. If that ``runs_code``, another series of retries does it again."""
+        reader = scanning.reader
+        attempt = self.attempt if runs_code or scanning.objects or reader._stays_in_task else None
+        self.unrepeatable.extend([title] if attempt else [])
+
+        def work_item(pack: range) -> WorkItem:
+            own = [(units[index], index == 0 or units[index - 1].name != units[index].name) for index in pack]
+            if reader._stays_in_task:
+                return WorkItem(own, 0)
+            # Nothing says how long the user's code takes.
+            if attempt or own[0][0].size is None:
+                return WorkItem(own, None)
+            # Parsing is slower than encoding as many bytes.
+            sizes = ((u.size or 0) * 4 if scanning.keeps_rows else reader.scan_cost(u) for u, _ in own)
+            return WorkItem(own, sum(sizes) + len(own) * _OPENING_BYTES)
+
+        packs = packs_of([unit.size for unit in units], 0 if attempt else WORTH_A_TASK // 2)
+        settings = fingerprint(title, reader._describe(), scanning.types, attempt)
+        items = {
+            fingerprint(settings, pack.start, [on_any_machine(units[index]) for index in pack]): work_item(
+                pack
+            )
+            for pack in packs
+        }
+        receipts = self._receipts.collect(self.engine, title, scanning, items, is_bookkeeping=True)
+        divided = [
+            unit
+            for pack, receipt in zip(packs, receipts, strict=True)
+            for unit in (units[pack.start : pack.stop] if receipt.divided is None else receipt.divided)
+        ]
+        return _add_up(scanning, divided, receipts)
+
+    def _collect(self, title: str, source: Collected, scanning: UnitScanner) -> ScanReceipt:
+        """Keep the elements of a PCollection, unless the user's own pipeline has."""
+        if not isinstance(source, Beam):
+            if (found := read_sealed(self.area.collected(title), ScanReceipt)) is None:
+                raise InvalidSpecError(
+                    f'Nothing was written for "{title}". Finalize only after its pipeline has run to its end.'
+                )
+            return found
+        from airflow_tfrecord.pipeline.collecting import collect_source
+
+        receipts, name = self._receipts, fingerprint(title, self.attempt)
+        if receipts.read_valid(name) is None:
+            expand = partial(
+                collect_source, source=source, scanning=scanning, receipt=receipts.location(name)
+            )
+            self.engine.run_pipeline(f"Reading {title}", expand, name)
+        return receipts.required(name, receipts.read(name))
+
+
+def _divide(reader: Reader, units: Sequence[Unit]) -> list[list[Unit]]:
+    try:
+        return list(map(reader._divided, units))
+    except NotFoundError as error:
+        raise changed_while_read(error.args[0]) from None
+
+
+def _add_up(scanning: UnitScanner, units: list[Unit], receipts: list[ScanReceipt]) -> ScanResult:
+    """A first scan counts the rows. A segment only moves their numbers on, by the rows that it has added."""
+    segment = scanning.reader if isinstance(scanning.reader, Segment) else None
+    scans = [part for receipt in receipts for part in receipt.parts]
+    placed, bad, file, in_file, in_all = [], [], None, 0, 0
+    for unit, found in zip(units, scans, strict=True):
+        own = unit.numbering
+        in_file, file = in_file * (file == (unit.name, own.split)), (unit.name, own.split)
+        is_moved = own.after_steps or bool(segment and segment.runs_code)
+        own = replace(
+            own, first_row=own.first_row + in_file, position=own.position + in_all, after_steps=is_moved
+        )
+        if found.bad:
+            bad += set_aside(replace(unit, numbering=own), found.bad)
+            check_limit(bad, scanning.max_bad_records)
+        for part in found.units:
+            # An identity differs from one try to the next, and would give the build another id.
+            placed.append(
+                replace(part, numbering=own, spool=part.spool and replace(part.spool, identity=None))
+            )
+        count = found.counts.pop(ADDED_ROWS, 0) if segment else found.count
+        in_file, in_all = in_file + count, in_all + count
+    return ScanResult(
+        None if scanning.keeps_rows else scanning.reader,
+        total_profile(receipt.profile for receipt in receipts),
+        placed,
+        in_all,
+        in_fixed_order(bad, units[0]) if bad else [],
+        [note for found in scans for note in found.notes],
+        {name for receipt in receipts for name in receipt.unread},
+        units,
+        total_of(found.counts for found in scans if found.counts),
+        [header for receipt in receipts for header in receipt.headers],
+    )

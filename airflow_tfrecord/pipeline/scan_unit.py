@@ -1,0 +1,216 @@
+"""The work of the scan: profiling units, and keeping the rows of those that cannot be read again."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from airflow_tfrecord.engine.reporting import Advanced, report
+from airflow_tfrecord.errors import BadInputError, MissingInputError
+from airflow_tfrecord.pipeline.declarations import encoders_for
+from airflow_tfrecord.pipeline.screening import screen, screened_types
+from airflow_tfrecord.pipeline.segment import Segment
+from airflow_tfrecord.pipeline.spool import Spooler, read_scanned
+from airflow_tfrecord.schema.inference.joined import JoinedProfiler
+from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
+from airflow_tfrecord.schema.invalid import BadRecord
+from airflow_tfrecord.sources.base import Needed, Reader
+from airflow_tfrecord.sources.batching import encode_columns
+from airflow_tfrecord.sources.fetching import fetched
+from airflow_tfrecord.sources.files import check_distinct
+from airflow_tfrecord.sources.rows import Count, Doubt, Misreading, Read, Rows
+from airflow_tfrecord.sources.sizes import TINY_ROWS
+from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.spec.doubts import raise_doubt
+from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
+from airflow_tfrecord.storage.location import Location
+from airflow_tfrecord.storage.store import NotFoundError
+
+MOST_HEADERS = 16
+# The names of some columns, and the first file that has just those.
+Header = tuple[list[str], str]
+
+
+class UnitScan(msgspec.Struct, omit_defaults=True):
+    """The ``units`` that now hold a unit's rows, and its ``count`` of rows with the bad ones."""
+
+    units: list[Unit]
+    count: int
+    bad: list[BadRecord] = []
+    notes: list[str] = []
+    counts: dict[str, int] = {}
+
+
+class ScanReceipt(msgspec.Struct):
+    """
+    The receipt for some units: one profile of them all, a part for each, and the columns left unread.
+
+    :param divided: The units that the parts are about, if those are not the ones that were listed.
+    """
+
+    profile: Profile = msgspec.field(default_factory=Profile)
+    parts: list[UnitScan] = []
+    unread: set[str] = set()
+    divided: list[Unit] | None = None
+    headers: list[Header] = []
+
+    def note_header(self, names: Iterable[str], unit: Unit) -> None:
+        header = sorted(names)
+        if header and len(self.headers) <= MOST_HEADERS and all(header != known for known, _ in self.headers):
+            self.headers.append((header, unit.path))
+
+
+@dataclass(frozen=True)
+class UnitScanner:
+    """
+    Scans units, on a worker.
+
+    :param types: What each declared column is to be read as.
+    :param objects: The connector of each column that has no columnar form.
+    :param is_last: Whether its rows are those that are stored, with no step to come.
+    :param needed: Which columns have to be read, if not all.
+    """
+
+    reader: Reader
+    types: Mapping[str, str]
+    objects: Mapping[str, Any]
+    spool: Location
+    max_bad_records: int
+    is_last: bool = True
+    needed: Needed | None = None
+    accepted: tuple[str, ...] = ()
+
+    @property
+    def screened(self) -> dict[str, str]:
+        return screened_types(self.types) if self.max_bad_records and self.is_last else {}
+
+    @property
+    def keeps_rows(self) -> bool:
+        return not self.reader.rereadable or bool(self.objects or self.screened)
+
+    @property
+    def scans_metadata(self) -> bool:
+        return not self.keeps_rows and not isinstance(self.reader, Segment)
+
+    def __call__(self, units: Sequence[tuple[Unit, bool]]) -> ScanReceipt:
+        """Scan units, each given with whether it is the first of its file."""
+        total = ScanReceipt()
+
+        def is_needed(column: str) -> bool:
+            if self.needed is None or self.needed(column):
+                return True
+            total.unread.add(column)
+            return False
+
+        reader = self.reader._narrowed(is_needed) if self.needed else self.reader
+        listed, divided = [unit for unit, _ in units], []
+        tiny = JoinedProfiler(total.profile, self.types)
+        for whole, (_, is_first) in zip(fetched(listed, self.spool), units, strict=True):
+            try:
+                for unit in reader._divided(whole):
+                    found = self._scan(reader, unit, total, tiny)
+                    found.count = max(found.count, reader._numbered_rows(unit))
+                    found.units = [replace(each, content=None) for each in found.units]
+                    # Further into a file, a row's number is known only once the units before it are counted.
+                    if is_first and unit.start == whole.start:
+                        check_limit(set_aside(unit, found.bad), self.max_bad_records)
+                    total.parts.append(found)
+                    divided.append(replace(unit, content=None))
+            except NotFoundError as error:
+                raise changed_while_read(error.args[0]) from None
+        tiny.flush()
+        total.divided = None if divided == listed else divided
+        return total
+
+    def _scan(self, reader: Reader, unit: Unit, total: ScanReceipt, tiny: JoinedProfiler) -> UnitScan:
+        if self.scans_metadata and _is_tiny(unit):
+            count = 0
+            for rows in read_scanned(reader, unit, self.spool):
+                tiny.add(rows.batch, unit.path)
+                total.note_header(rows.batch.schema.names, unit)
+                count += len(rows)
+            return UnitScan([replace(unit, num_rows=count)] * bool(count), count)
+        tiny.flush()
+        if self.scans_metadata:
+            profile, count = reader.scan_metadata(unit, self.types)
+            total.profile.add(profile)
+            total.note_header(profile.fields or (), unit)
+            return UnitScan([replace(unit, num_rows=count)] * (profile.fields is not None), count)
+        collector = RowCollector(self, unit)
+        collector.add(self._read(reader, unit, collector.counts))
+        found = collector.finish()
+        total.profile.add(found.profile)
+        total.note_header(found.profile.fields or (), unit)
+        return found.parts[0]
+
+    def _read(self, reader: Reader, unit: Unit, counts: Counter[str]) -> Iterator[Read]:
+        encoders = encoders_for(self.objects, unit, counts)
+        for item in reader.read(unit, encoders):
+            if isinstance(item, Rows) and not reader.yields_objects:
+                check_distinct(item.batch.schema.names, unit)
+                yield from encode_columns(item, encoders)
+            else:
+                yield item
+
+
+def changed_while_read(url: str) -> MissingInputError:
+    """Say that a file is no longer the one that was listed."""
+    return MissingInputError(f"{url} was changed or removed while it was being read.")
+
+
+def _is_tiny(unit: Unit) -> bool:
+    """Tell whether reading a unit's rows costs less than asking its footer about each column."""
+    return unit.content is not None and (unit.stop or 0) - unit.start <= TINY_ROWS
+
+
+class RowCollector:
+    """Profiles the rows of one unit and, unless they can be read again, puts them in the spool."""
+
+    def __init__(self, scanning: UnitScanner, unit: Unit) -> None:
+        self._scanning, self._unit = scanning, unit
+        self._spooler = Spooler(scanning.spool, unit) if scanning.keeps_rows else None
+        self._profile, self._count, self._rows = Profile(), 0, 0
+        self._notes: list[str] = []
+        self.bad: list[BadRecord] = []
+        self.counts: Counter[str] = Counter()
+
+    def add(self, items: Iterable[Read]) -> None:
+        """Take in what was read, but stop when there are enough bad records to fail with."""
+        limit, screened = self._scanning.max_bad_records, self._scanning.screened
+        if screened:
+            items = chain.from_iterable(
+                screen(item, screened, limit + MOST_SHOWN) if isinstance(item, Rows) else [item]
+                for item in items
+            )
+        for item in items:
+            if isinstance(item, str):
+                self._notes.append(item)
+            elif isinstance(item, Count):
+                self.counts[item.note] += item.amount
+            elif isinstance(item, Doubt):
+                raise_doubt(*item, self._scanning.accepted)
+            elif isinstance(item, Misreading):
+                # A step may be there to drop that row.
+                if self._scanning.is_last and self._scanning.types.keys().isdisjoint(item.columns):
+                    raise BadInputError(item.message)
+            elif isinstance(item, BadRecord):
+                self.bad.append(item)
+                self._count = max(self._count, item.row + 1)
+            elif len(item) and len(self.bad) <= limit:
+                self._profile.add(profile_batch(item.batch, self._unit.path, self._scanning.types))
+                if self._spooler:
+                    self._spooler.add(item)
+                self._rows += len(item)
+                self._count = max(self._count, int(item.numbers[-1]) + 1)
+                report(Advanced(len(item)))
+            if len(self.bad) > limit + (MOST_SHOWN if isinstance(item, BadRecord) else 0):
+                break
+
+    def finish(self) -> ScanReceipt:
+        units = self._spooler.finish() if self._spooler else [replace(self._unit, num_rows=self._rows)]
+        found = UnitScan(units if self._rows else [], self._count, self.bad, self._notes, dict(self.counts))
+        return ScanReceipt(self._profile, [found])
