@@ -9,7 +9,7 @@ from airflow_tfrecord.pipeline.scanned import ScannedSource
 from airflow_tfrecord.schema.columns import LOST, ColumnInfo, Columns
 from airflow_tfrecord.sources.rows import UNSTORED
 from airflow_tfrecord.steps.base import Step, passed_on
-from airflow_tfrecord.steps.batch import RECODED
+from airflow_tfrecord.steps.batch import RECODED, RENAMED
 
 
 def bind_segment(
@@ -52,11 +52,23 @@ def columns_found(columns: Columns, found: ScanResult) -> Columns:
         for path, info in columns.items()
         if info.role not in {None, "image", *roles}
     }
-    return lost | {
-        path: replace(info, is_recoded=info.is_recoded or RECODED + path in found.counts)
+    # A label under a new name is one if it has its ids in every batch.
+    renamed = {
+        new: ColumnInfo(info.classes, classes=info.classes, is_recoded=info.is_recoded)
         for path, info in columns.items()
-        if path in paths or info.role == LOST
+        if info.class_names and path not in paths
+        for new in sorted(paths)
+        if f"{RENAMED}{path} to {new}" in found.counts and f"{RECODED}{path} to {new}" not in found.counts
     }
+    return (
+        lost
+        | renamed
+        | {
+            path: replace(info, is_recoded=info.is_recoded or RECODED + path in found.counts)
+            for path, info in columns.items()
+            if path in paths or info.role == LOST
+        }
+    )
 
 
 def differing_classes(scans: Sequence[ScannedSource]) -> list[str]:

@@ -62,7 +62,7 @@ class Divider:
         are_unique = self.settings.ordering.repeats != "keep" and any(source.has_keys for source in sources)
         if not are_unique or not (may_part or within_splits):
             return prepared
-        found = repeated_keys(self.exchange, prepared, within_splits=within_splits)
+        found = repeated_keys(self.exchange, [prepared], within_splits=within_splits)
         if not found.total:
             return prepared
         if self.settings.on_duplicate == "error":
@@ -74,6 +74,17 @@ class Divider:
         note = f"Dropped {len(found.later_rows):,} rows that repeat the key of an earlier row{where}."
         prepared = replace(prepared, notes=[*prepared.notes, note])
         return self._with(prepared, replace(division, repeats=found.later_rows.tobytes()))
+
+    def check_keys_across(self, inputs: Sequence[Prepared]) -> None:
+        """Refuse a key that is in two sources of a ``Concat``, whose rows were divided each on their own."""
+        keyed = [each for each in inputs if any(source.has_keys for source in each.undivided)]
+        if not keyed[1:] or self.settings.ordering.repeats == "keep":
+            return
+        if (found := repeated_keys(self.exchange, keyed, within_splits=True)).total:
+            raise BadInputError(
+                f"Duplicate keys in sources that are packed on their own: {found.total:,}, such as "
+                f"{found.shown}. Make the keys unique, or move Pack to the steps of their Concat."
+            )
 
     def find_leak(self, inputs: Sequence[Prepared]) -> str | None:
         """Apply the check ``disjoint_splits``, and say how it fails."""

@@ -54,9 +54,9 @@ class Executor:
         return numbered_through(self._run(plan.with_turning(self.declarations), demand))
 
     def _run(self, plan: Plan, last: _Demand) -> list[ScannedSource]:
-        demands = [last]
+        demands, keys = [last], tuple(name for each in plan.inputs for name in each.source._key_columns)
         for steps in reversed(plan.segments):
-            demands.insert(0, self._demand_before(steps, demands[0], plan.source._key_columns))
+            demands.insert(0, self._demand_before(steps, demands[0], keys))
         scans = [scan for part in plan.parts for scan in self._run(part, demands[0])]
         scans = scans or [self._read(plan, demands[0])]
         for steps, before, after in zip(plan.segments, demands, demands[1:], strict=False):
@@ -107,8 +107,14 @@ class Executor:
         )
         keys_matter = self.divider.keys_matter or any(step.uses_keys for step in after.later)
         demand = _Demand({}, later=steps[-1:]) if regrouper else after
+        labels = {
+            p: ColumnInfo(classes=i.classes) for s in scans for p, i in s.columns.items() if i.class_names
+        }
         results = []
-        for scan in scans:
+        for own in scans:
+            # An input that lacks a label sees it too, as one that is missing.
+            absent = {path: info for path, info in labels.items() if not any(own.found.profile.at(path))}
+            scan = replace(own, columns=absent | own.columns)
             kept = tuple(dict.fromkeys([*scan.key, *self.divider.columns]))
             *inputs, columns = bind_segment(steps, after.later, scan, kept, self.declarations.roles)
             segment = Segment(

@@ -14,8 +14,8 @@ from airflow_tfrecord.spec.doubts import raise_doubt
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.storage.checked import content_hash
 
-# These say where a source's rows are or which columns are read, and not which rows it takes.
-_NOT_ABOUT_ROWS = ("path", "conn_id", "key", "columns", "sources", "split", "annotations", "images")
+# Only with other values of these can two sources take other rows from one file.
+_CHOOSE_ROWS = ("steps", "map_batches", "field")
 # Among more files that are each an example, a word such as "train" is about a file's content.
 _FEW_FILES = 20
 
@@ -37,7 +37,9 @@ def check_overlap(plans: Iterable[Plan], accepted: Container[str], *, has_rule: 
 
 
 def _parts_of(plan: Plan, around: str) -> Iterator[_Part]:
-    options = encoded(plan.source, without=_NOT_ABOUT_ROWS, secrets=True)[1]
+    options = {
+        name: own for name, own in encoded(plan.source, secrets=True)[1].items() if name in _CHOOSE_ROWS
+    }
     # Two functions of one name may well differ.
     choice = content_hash(around, options, list(map(id, plan.source._functions))) if options else around
     if not plan.parts:

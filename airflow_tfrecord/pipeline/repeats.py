@@ -16,7 +16,7 @@ from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.invalid import show_key
 from airflow_tfrecord.shuffle.keys import joined, key_bytes, shuffled_ranks
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.splitting.assignment import Indexes
 from airflow_tfrecord.splitting.values import leaf_for, values_or_nulls
 from airflow_tfrecord.staging.prepared import Prepared
@@ -57,6 +57,7 @@ class _Values(Route):
     splits: list[str]
     columns: tuple[str, ...]
     needs_keys: bool
+    has_positions: bool
 
     def rows(self, reader: UnitReader, unit: Unit, index: int, unplaced: Unplaced) -> Iterator[Routed]:
         of_all = np.array([self.splits.index(name) for name in reader.splits], np.intp)
@@ -71,7 +72,8 @@ class _Values(Route):
                     return
                 rows, values = reader.passing(rows, unit, [], lambda r: self._values(reader, r))
                 splits = of_all[indexes[assigned.numbers.searchsorted(rows.numbers)]]
-                yield self._routed(values, splits, rows.numbers + unit.numbering.position)
+                first = unit.numbering.position if self.has_positions else index * ROWS_OF_A_UNIT
+                yield self._routed(values, splits, rows.numbers + first)
 
     def _values(self, reader: UnitReader, rows: Rows) -> pa.Array:
         if not self.columns:
@@ -95,17 +97,19 @@ class _Values(Route):
         return batch, by_hash(high, self.partitions)
 
 
-def repeated_keys(exchange: Exchange, prepared: Prepared, *, within_splits: bool) -> Repeats:
+def repeated_keys(exchange: Exchange, inputs: Sequence[Prepared], *, within_splits: bool) -> Repeats:
     """Find the keys that are in two splits, and perhaps those that are twice in one."""
-    route = _Values(exchange.partitions_for([prepared]), prepared.splits, (), needs_keys=False)
-    lists = prepared.settings.on_duplicate == "first"
-    return _find(exchange, [prepared], route, lists=lists, within_splits=within_splits)
+    # Only the rows of one input have one series of positions.
+    splits, is_one = sorted({split for each in inputs for split in each.splits}), len(inputs) == 1
+    route = _Values(exchange.partitions_for(inputs), splits, (), needs_keys=False, has_positions=is_one)
+    lists = is_one and inputs[0].settings.on_duplicate == "first"
+    return _find(exchange, inputs, route, lists=lists, within_splits=within_splits)
 
 
 def shared_values(exchange: Exchange, inputs: Sequence[Prepared], columns: tuple[str, ...]) -> Repeats:
     """Find the values of some columns, or else the keys, that are in two splits."""
     splits = sorted({split for each in inputs for split in each.splits})
-    route = _Values(exchange.partitions_for(inputs), splits, columns, needs_keys=True)
+    route = _Values(exchange.partitions_for(inputs), splits, columns, needs_keys=True, has_positions=False)
     return _find(exchange, inputs, route, lists=False, within_splits=False)
 
 

@@ -54,7 +54,7 @@ class ScannedSource:
         for path in (path for path, info in labels.items() if info.is_recoded):
             raise BadInputError(
                 f'A function may have changed the ids in "{path}", so they cannot be matched with other '
-                "classes by name. Have it return the names of the classes, or its own ids in a new column."
+                "classes by name. Have it return the classes' names, and declare those."
             )
         return {path: info.class_names for path, info in labels.items()}
 
@@ -79,7 +79,7 @@ class ScannedSource:
             self.description | ({"steps": self.steps} if self.steps else {}),
             key,
             [
-                Unit(unit.name, root=unit.root, files=unit.files)
+                Unit(unit.name, root=unit.root, files=unit.files, row_per_file=unit.row_per_file)
                 for unit in self.listing.units
                 if not unit.start
             ],

@@ -25,7 +25,7 @@ from airflow_tfrecord.sources.units import Unit
 # A column's type in all of the data, or why it has none. None stands for that of its Arrow array.
 ColumnType = Node | str | None
 # What steps count for the plan: how many more rows they give than they get, and the labels that they change.
-ADDED_ROWS, RECODED = "added rows", "recoded "
+ADDED_ROWS, RECODED, RENAMED = "added rows", "recoded ", "renamed "
 _MOST_SHOWN = 50
 
 
@@ -127,15 +127,20 @@ class Batch:
         return replace(self, rows=replace(self.rows, batch=made), types=types)
 
     def _typed(self, name: str) -> pa.Array:
-        batch, node = self.rows.batch, self.types[name]
+        if name not in self.types:
+            raise self.no_such_column("A step", name)
+        return nan_as_null(self.with_type(name, self.types[name]))
+
+    def with_type(self, name: str, node: ColumnType) -> pa.Array:
+        batch = self.rows.batch
         index = batch.schema.get_field_index(name)
         array = batch.column(index) if index >= 0 else pa.nulls(len(batch))
         spelling = Spelling.of(batch.schema.field(index)) if index >= 0 else Spelling()
         if isinstance(node, str) and (spelling.origin != "typed" or is_mixed(array.type)):
             raise BadInputError(node)
         if node is None or isinstance(node, str):
-            return nan_as_null(dictionary.decoded(array))
+            return dictionary.decoded(array)
         try:
-            return nan_as_null(typed(array, node, spelling))
+            return typed(array, node, spelling)
         except InvalidValueError as error:
             raise InvalidValueError(invalid_reason(python_values(array[:1])[0], name, str(error))) from None

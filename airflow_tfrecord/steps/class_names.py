@@ -50,7 +50,15 @@ def _operands(node: Tree) -> list[Tree]:
     if node.get("function_name") in _JOIN_TEXT:
         return []
     arguments = [argument["expression"] for argument in node.get("arguments", [])]
-    return [*filter(None, map(node.get, ("left", "right"))), *node.get("children", []), *arguments]
+    operands = [*filter(None, map(node.get, ("left", "right"))), *node.get("children", []), *arguments]
+    return list(map(_within_text, operands))
+
+
+def _within_text(node: Tree) -> Tree:
+    """Look through what only makes text of a value, or respells that."""
+    if node.get("function_name") in ("lower", "upper"):
+        return _operands(node)[0]
+    return _within_text(node["child"]) if node.get("type_expr", {}).get("type_name") == "VARCHAR" else node
 
 
 def _texts(node: Tree, parameters: Mapping[str, Any]) -> Iterator[str]:
@@ -60,7 +68,5 @@ def _texts(node: Tree, parameters: Mapping[str, Any]) -> Iterator[str]:
         yield from (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str))
     elif node.get("literal", {}).get("kind") == "STRING":
         yield node["literal"].get("text", "")
-    elif node["class"] == "CAST":
-        yield from _texts(node["child"], parameters)
     elif node.get("function_name") == "list_value":
         yield from (text for item in _operands(node) for text in _texts(item, parameters))

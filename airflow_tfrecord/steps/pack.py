@@ -74,7 +74,8 @@ class Pack(Step):
             items = items if items.type == pa.int32() else items.cast(pa.int64())
         except pa.ArrowInvalid:
             raise InvalidValueError(f'column "{self.column}" has a number that is not an int64') from None
-        return batch.select({self.column: arrays.as_lists(items, arrays.list_lengths(lists))})
+        lengths = arrays.list_lengths(lists)
+        return batch.select({self.column: arrays.as_lists(items, lengths)}).where(lengths > 0)
 
     def needs(self, column: str, afterwards: Needed) -> bool:
         return column == self.column

@@ -55,8 +55,8 @@ def pets(project, request):
 def test_label_gets_the_ids_of_the_declared_classes(project, pets):
     declared = F.ClassLabel(names=["ant", "cat", "dog"])
     assert load(project.ordered(pets(), features={"pet": declared})) == [{"pet": n} for n in (2, 1, -1)]
-    renamed = pets(Select("pet AS x"), Map(lambda batch: batch[::-1]))
-    assert project.column(renamed, features={"x": declared})[1] == [None, "cat", "dog"]
+    renamed = pets(Select("pet AS x"), Map(lambda batch: batch))
+    assert project.column(renamed, features={"x": declared})[1] == ["dog", "cat", None]
     assert project.column(pets(), "pet", features={"pet": "text"}, fill={"pet": ""})[1] == ["dog", "cat", ""]
     message = project.refusal(pets(), features={"pet": F.ClassLabel(names=["ant", "cat"])})
     assert '"dog" in column "pet" is not one of its classes' in message
@@ -125,6 +125,9 @@ def test_splits_from_two_versions_share_their_ids(project, pets):
 def test_classes_that_cannot_be_matched_stop_the_build(project, pets):
     unnamed, unlike = (sources.Dataset(version(project, each)) for each in ([0, 1], ["Hund", "Katze"]))
     assert "Only some of the inputs name the classes" in project.refusal(sources.Concat([pets(), unnamed]))
+    assert "stand for other classes" in project.refusal(
+        sources.Concat([pets(), unlike]), features={"pet": "int64"}
+    )
     assert "disjoint_classes" in project.refusal(sources.Concat([pets(), unlike]))
 
 
@@ -136,6 +139,7 @@ def test_classes_that_cannot_be_matched_stop_the_build(project, pets):
         ("pet = 1", None, ["cat"]),
         ("pet = 'cat' OR pet = 0", None, ["dog", "cat"]),
         ("pet IN ('cat', 'ant')", None, ["cat"]),
+        ("upper(pet) = 'CAT' AND pet::VARCHAR = 'cat'", None, ["cat"]),
         ("pet LIKE 'd%'", None, ["dog"]),
         ("pet = $pet", {"pet": "dog"}, ["dog"]),
         ("pet = $pet", {"pet": "1"}, ["cat"]),
@@ -184,4 +188,22 @@ def test_column_that_only_one_version_has_is_missing_in_the_other(project):
     ) == [
         {"pet": "cat", "n": 2, "t": "x", "flag": 1, "tags": [1], "s": {"a": 1}, "y": None},
         {"pet": None, "n": None, "t": None, "flag": None, "tags": [], "s": {"a": None}, "y": 0.5},
+    ]
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_label_that_a_function_renames_or_repeats_keeps_its_classes(project, copies):
+    def function(batch):
+        return pa.concat_batches([batch] * 2) if copies > 1 else batch.rename_columns({"pet": "x"})
+
+    name, declared = "pet" if copies > 1 else "x", F.ClassLabel(names=["ant", "cat", "dog"])
+    source = sources.Dataset(version(project, ["cat", "dog"], n=[5, 9]), steps=[Map(function)])
+    assert project.column(source, name, features={name: declared})[1] == ["cat", "dog"] * copies
+
+
+def test_input_that_lacks_a_label_compares_it_as_missing(project, pets):
+    source = sources.Concat([pets(), project.parquet({"n": [9]})], steps=[Where("pet = 'cat' OR n = 9")])
+    assert project.rows(source, accept=["renamed_columns"]) == [
+        {"pet": "cat", "n": None},
+        {"pet": None, "n": 9},
     ]

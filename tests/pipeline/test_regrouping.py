@@ -120,3 +120,13 @@ def test_damaged_file_of_the_exchange_is_written_again(project, monkeypatch):
     monkeypatch.setattr(Receipts, "collect", damaging)
     assert content_of(build_on(InProcessEngine(), project.spec(source=source, ratios=HALVES))) == expected
     assert damaged
+
+
+def test_key_in_two_sources_that_are_packed_on_their_own_is_refused(project):
+    parts = [project.parquet(documents([1]), f"{name}.parquet", key="id", steps=[PACK]) for name in "ab"]
+    assert "move Pack to the steps" in project.refusal(sources.Concat(parts), on_duplicate="first")
+
+
+def test_empty_lists_do_not_count_for_the_ratios(project):
+    source = project.parquet({"tokens": [[n] * (n % 2) for n in range(800)]}, steps=[PACK])
+    assert 150 < len(tokens(project.build(source=source, ratios=HALVES))) < 250

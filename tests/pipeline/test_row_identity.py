@@ -83,9 +83,12 @@ def test_result_that_cannot_be_matched_stops_the_build_only_if_that_matters(proj
     st.lists(st.tuples(st.integers(0, 3), st.none() | st.text("ab", max_size=1)), min_size=1), st.randoms()
 )
 def test_each_result_is_matched_with_an_equal_row_of_its_own(rows, random):
+    rows = [*rows, (9, "c"), (0, "d")]
     given = pa.record_batch(dict(zip("nt", zip(*rows, strict=True), strict=True)))
     made = given.take(random.sample(range(len(rows)), random.randint(1, len(rows))))
-    origins = match_rows(given, made, (), [pa.array(np.arange(len(rows)))])
+    origins = match_rows(
+        *({n: b[n] for n in "nt"} for b in (given, made)), (), [pa.array(np.arange(len(rows)))]
+    )
     assert given.take(origins).equals(made)
     assert len(set(origins)) == len(made)
 
@@ -105,3 +108,54 @@ def test_integers_with_gaps_are_exact_in_the_users_pandas_code(project):
     frame = pd.DataFrame({"x": pd.array([2**60 + 1, None], "Int64")})
     source = project.parquet(frame, map_batches=lambda batch: pa.table(batch.to_pandas().dropna()))
     assert project.rows(source) == [{"x": 2**60 + 1}]
+
+
+def in_pandas(function):
+    return Map(lambda batch: pa.table(function(batch.to_pandas())))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda f: (
+            f.sort_values("minutes").rename(columns={"user": "who", "id": "old"}).assign(rank=range(len(f)))
+        ),
+        lambda f: f.sort_values("minutes").rename(columns={"user": "who"}).assign(id=range(len(f))),
+        lambda f: pd.DataFrame({"who": f.user + 100, "minutes": 100 - f.minutes}),
+    ],
+    ids=["new numbers", "new key", "mirrored"],
+)
+def test_values_that_only_look_unchanged_match_no_rows(project, function):
+    table = {name: list(values)[:101] for name, values in TABLE.items()}
+    source = project.parquet(table, key="id", steps=[in_pandas(function)])
+    assert "nothing in them says which is which" in project.refusal(source=source, **BY_USER)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        Map(lambda batch: batch.set_column(0, "text", pc.utf8_lower(batch["text"]))),
+        in_pandas(lambda frame: frame.assign(text=frame.text.str.lower())[::-1]),
+    ],
+    ids=["passed on", "by a list"],
+)
+def test_generators_rows_keep_their_keys_when_their_text_changes(project, step):
+    def rows(letter):
+        return ((n, {"text": f"{letter}{n}", "y": n % 2, "pair": [n, n]}) for n in range(50))
+
+    plain, mapped = (sources.Generator(rows, args=[a], steps=s) for a, s in (("a", []), ("A", [step])))
+    assert content_of(project.build(source=mapped, ratios=HALVES)) == content_of(
+        project.build(source=plain, ratios=HALVES)
+    )
+
+
+def test_function_gets_nan_as_it_is_and_mixed_values_as_text(project):
+    flag = Map(lambda batch: pa.table({"x": pc.is_nan(batch["x"])}))
+    assert project.column(project.parquet({"x": [1, np.nan]}, steps=[flag])) == ("bool", [False, True])
+    mixed = project.jsonl('{"x": 1}\n{"x": "a"}\n', steps=[Map(lambda batch: batch)])
+    assert project.column(mixed) == ("text", ["1", "a"])
+
+
+def test_keys_of_the_sources_in_a_concat_need_not_be_stored(project):
+    parts = [project.parquet({"id": [n], "x": [n]}, f"{n}.parquet", key="id") for n in (2, 1)]
+    assert project.column(sources.Concat(parts, steps=[Select("x")]))[1] == [1, 2]

@@ -91,7 +91,9 @@ def test_numbers_under_declared_number_names_are_ids_with_a_note(project):
 
 
 def test_fitted_transform_reads_numbers_as_the_classes_that_it_was_fitted_on(project):
-    fitted = project.ordered(project.parquet({"x": [-1, 1, 5]}), features=LABEL, transform=dict)
+    fitted = project.ordered(
+        project.parquet({"x": [-1, 1, 5]}), features=LABEL, transform=dict, accept=["minus_one_class"]
+    )
     later = project.ordered(project.parquet({"x": [1.0, -1.0, 5.0]}), transform_from=fitted.path)
     assert ids(later) == [1, 0, 2]
 

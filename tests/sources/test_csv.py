@@ -97,7 +97,7 @@ def test_space_is_part_of_the_delimiter_only_if_the_header_has_it_too(project):
 @pytest.mark.parametrize(
     ("content", "option"),
     [
-        ("id;Preis, EUR\n1;1,50\n2;2,50\n", "delimiter"),
+        ("id;Preis,EUR\n1;1,50\n2;2,50\n", "delimiter"),
         ("name\nSmith, John\nDoe, Jane\nRoe, Jim\n", "skip_rows"),
         ("tags\na|b\nc|d\ne|f\n", "skip_rows"),
         ("id,text,\na1,hello,spam\na2,bye,ham\na3,12,ham\n", "skip_rows"),
@@ -233,7 +233,7 @@ def test_words_above_numbers_are_data_if_the_user_says_what_to_make_of_them(proj
     assert project.column(project.csv(content), features={"x": "text", "y": "text"})[1][0] == "m"
     assert project.column(project.csv(content), features={"x": "float32"}, max_bad_records=1)[1][0] == 0.5
     assert project.build(project.csv(content, map_batches=lambda batch: batch[1:])).notes == []
-    assert project.column(project.csv("x,y\nunknown,a\n1,b\n2,c\n3,d\n"))[1] == ["unknown", "1", "2", "3"]
+    assert project.column(project.csv("x,y\nunknown,a\n1,b\n2,c\n"))[1] == ["unknown", "1", "2"]
 
 
 @pytest.mark.parametrize(
@@ -256,8 +256,9 @@ def test_delimiter_is_found_without_a_temporary_folder(project, monkeypatch):
 
 
 @pytest.mark.parametrize("first", ["a,A/5,1", "a,m,1", "a,unknown,unknown", "a,tall,heavy", "a,m,"])
-def test_named_row_with_words_among_numbers_is_data(project, first):
-    assert len(project.rows(project.csv(f"name,x,y\n{first}\nb,1,2\nc,3,4\nd,5,6\n"))) == 4
+def test_named_row_with_words_among_numbers_is_not_taken_for_units(project, first):
+    message = project.refusal(project.csv(f"name,x,y\n{first}\nb,1,2\nc,3,4\nd,5,6\n"))
+    assert 'Column "x" holds numbers, but for 1 cell' in message
 
 
 @pytest.mark.parametrize("delimiter", ";|\t")

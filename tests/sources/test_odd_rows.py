@@ -67,3 +67,49 @@ def test_column_that_seems_renamed_is_a_doubt(project):
 def test_column_that_is_added_or_left_out_is_none(project, other):
     splits = {"train": project.csv("n,fare\n1,2\n", "a.csv"), "test": project.csv(other, "b.csv")}
     assert project.build(splits=splits).splits["test"].num_examples == 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "company,year,n\nBP,2024,10\nTotal,2024,12\nShell,2024,9\n",
+        "title,year,rating\nGhost,1990,7.1\nTotal Recall,1990,7.5\nHeat,1995,8.3\n",
+        "text,label\ngreat film,1\ntotal waste of time,0\nbad,0\ntotal gem,1\nok,1\n",
+        "word,count\nthe,5\nword,3\nof,2\n",
+        "name;qty;price, EUR\ntea;1;1,5\ncup;2;2,5\n",
+    ],
+)
+def test_ordinary_table_keeps_all_its_rows(project, content):
+    assert len(project.rows(project.csv(content))) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize("last", ["Total,7,6.0,20.0", "All,7,18.0,60.0", "Total sales,7,,"])
+def test_total_may_have_means_or_be_called_otherwise(project, last):
+    table = "city,n,avg,pct\nLima,1,5.0,10.0\nOslo,2,7.0,20.0\nRome,4,6.0,30.0\n"
+    assert len(project.rows(project.csv(f"{table}{last}\n"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("name;price;note\ntea;1,5;x\ncup;2,5\npot;3,5;y\njug;4,5;z\n", "row 2"),
+        ("name\nSmith,John\nDoe,Jane\nRoe,Rick\n", "the header could be"),
+        ("ann,true\nbob,false\ncy,false\n", "looks like data"),
+        ("tea,$5\ncup,$6\npot,$7\n", "looks like data"),
+    ],
+)
+def test_row_is_never_taken_for_the_header(project, content, cause):
+    assert cause in project.refusal(project.csv(content))
+
+
+def test_title_above_one_column_is_passed_over(project):
+    assert project.column(project.csv("Secret report\n\nx\na\nb\n")) == ("text", ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "headers", [("n,fare", "n,price", "n,cost"), ("n", "n,fare", "n,price"), ("id", "user_id")]
+)
+def test_columns_that_no_file_has_together_seem_renamed(project, headers):
+    for number, header in enumerate(headers):
+        project.csv(f"{header}\n{','.join('1' for _ in header.split(','))}\n", f"t/{number}.csv")
+    assert "renamed_columns" in project.refusal(sources.CSV(project.folder / "in/t"))

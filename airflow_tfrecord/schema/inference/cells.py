@@ -20,7 +20,7 @@ _LOOKS = {
     "dates": r"^\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([T ].*)?$",
     "booleans": r"(?i)^(true|false)$",
 }
-_MOST_ODD, _LONGEST_WORD = 0.2, 7
+_MOST_ODD, _FEWEST_USUAL, _LONGEST_WORD = 0.2, 3, 7
 # The first bytes of accented, Greek, Cyrillic and East Asian letters, which no digit or currency sign has.
 _STARTS_A_LETTER = np.isin(np.arange(256), [*range(0xC3, 0xD6), *range(0xE4, 0xEA), 0xEB, 0xEC])
 
@@ -63,5 +63,5 @@ def usual_look(counts: Mapping[str, int]) -> str | None:
     """Say what a column holds but for a few other cells, if that is so."""
     most = max(_LOOKS, key=lambda look: counts.get(look, 0))
     found, odd = counts.get(most, 0), counts.get(OTHERS, 0)
-    is_few = 0 < odd <= _MOST_ODD * (found + odd)
+    is_few = 0 < odd <= max(_MOST_ODD * (found + odd), found >= _FEWEST_USUAL)
     return most if is_few and not counts.get(CODES) else None

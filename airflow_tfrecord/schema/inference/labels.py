@@ -70,7 +70,11 @@ def infer_label(path: str, profile: Profile, fill: str | None, accepted: Contain
     is_whole = decimal or (all(map(str.isdecimal, names)) and len(set(meant)) == len(names))
     if is_whole and all(map(_is_id, meant)):
         return Leaf("label", num_classes=int(max(meant)) + 1, decimal=decimal or ".")
-    if {UNLABELLED, 0} <= set(meant) and all(_is_id(each) for each in meant if each != UNLABELLED):
+    if (
+        UNLABELLED in meant
+        and set(meant) - {UNLABELLED, 1}
+        and all(_is_id(each) for each in meant if each != UNLABELLED)
+    ):
         raise_doubt(
             "minus_one_class",
             f'"{path}" has -1 among the labels from 0 up. As a class, it would move every other id. '

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -77,18 +78,28 @@ class CSV(TableSource):
         return read_csv(self._options, unit)
 
     def _fits(self, start: bytes, model: bytes) -> bool:
-        """A file of the same table has the same header or, with or without one, as many cells in each row."""
-        lines, model_lines = (text.splitlines()[:-1][:20] or text.splitlines() for text in (start, model))
-        if b"\0" in start or not model_lines:
+        """A file of the same table names the same columns or, with or without, has as many cells in a row."""
+        from airflow_tfrecord.sources.files.strays import START_BYTES
+
+        # The last line of a longer file is cut off.
+        lines, model_lines = (
+            t.splitlines()[: -1 if len(t) > START_BYTES - 4 else None][:20] or [t] for t in (start, model)
+        )
+        if b"\0" in start or start.startswith((b"{", b"[")):
             return False
         delimiter = max((b",", b";", b"\t", b"|"), key=model.count)
         cells = statistics.mode(line.count(delimiter) for line in model_lines)
+        header = next(line for line in model_lines if line.count(delimiter) == cells)
+        names = {name.strip(b' "') for name in header.split(delimiter)}
+        has_header = any(names <= {n.strip(b' "') for n in re.split(rb"[,;|\t]", line)} for line in lines[:5])
+        # In prose, a space follows each comma.
         alike = [
-            line for line in lines if line.count(delimiter) == cells and (cells or len(line.split()) == 1)
+            line
+            for line in lines
+            if line.count(delimiter) == cells and (delimiter + b" " not in line or delimiter + b" " in header)
+            if cells or len(line.split()) == 1
         ]
-        return lines[0] == model_lines[0] or (
-            2 * len(alike) > len(lines) and not start.startswith((b"{", b"["))
-        )
+        return has_header or 2 * len(alike) > len(lines)
 
     @property
     def _options(self) -> Options:

@@ -12,6 +12,7 @@ import msgspec
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.inference.profile import check_width
 from airflow_tfrecord.sources.csv.header import (
+    MOST_TITLE_ROWS,
     Row,
     Table,
     check_header,
@@ -101,13 +102,23 @@ def _best_table(options: Options, unit: Unit, sample: str) -> Table | None:
     if options.column_names:
         width = len(options.column_names)
         tables = {name: t for name, t in tables.items() if len(t.rows[0].cells) == width} or tables
-    ranked = sorted(tables.values(), key=lambda table: (table.fit, -len(table.title)), reverse=True)
-    if ranked[1:] and ranked[1].is_regular and len(ranked[0].title) == len(ranked[1].title):
+    # What a delimiter divides into bare names, as it does most rows, is a header and no title.
+    headed = [t for t in tables.values() if t.fit > (True, 0.5) and not t.rows[0].has_spaces]
+    most_title = min((len(table.title) for table in headed), default=MOST_TITLE_ROWS)
+    ranked = sorted((t for t in tables.values() if len(t.title) <= most_title), key=_rank, reverse=True)
+    if ranked[1:] and ranked[1].is_regular and _rank(ranked[0]) == _rank(ranked[1]):
         first, second = (table.delimiter for table in ranked[:2])
         raise BadInputError(
             f"{unit.path} could be divided at {first!r} or at {second!r}. Set the source's delimiter."
         )
     return ranked[0] if ranked else None
+
+
+def _rank(table: Table) -> tuple[object, ...]:
+    """A delimiter that has a space after it only in the header is punctuation there."""
+    header, *body = table.rows
+    is_punctuation = header.has_spaces and not any(row.has_spaces for row in body)
+    return table.fit, -len(table.title), not is_punctuation
 
 
 def _rows(options: Options, sample: str, delimiter: str) -> Iterator[Row]:

@@ -10,8 +10,8 @@ from airflow_tfrecord.schema.spelling import NULL_WORDS
 from airflow_tfrecord.sources.units import Unit
 
 MOST_TITLE_ROWS = 10
-# A number, a date or a time.
-_NUMBER = re.compile(r"\s*[+-]?\.?\d[\d.,:/ TZ+-]*([eE][+-]?\d+)?")
+# A number, an amount, a date, a time or a boolean.
+_NUMBER = re.compile(r"\s*([+-]?[$€£¥]?\.?\d[\d.,:/ TZ+-]*([eE][+-]?\d+|[$€£¥])?|(?i:true|false))")
 # A URL, an e-mail address, or the name of a media file.
 _ADDRESS = re.compile(
     r"(?i)\s*(\w+://\S+|\S+@\S+\.\w+|.+\.(jpe?g|png|gif|webp|tiff?|wav|mp[34]|flac|txt))\s*"
@@ -86,7 +86,11 @@ def with_title(delimiter: str, rows: list[Row]) -> Table:
         is_header = is_named and len(header.numbers) < header.filled and table.fit > (True, 0.5)
         if is_header and (is_short or 2 * widest <= header.filled or not header.numbers):
             return table
-    return Table(delimiter, [], rows)
+    # Above one column, only a blank row can set a title apart.
+    gaps = [after.number - before.number > 1 for before, after in pairwise(rows)]
+    is_titled = gaps[1:] and gaps[0] and not any(gaps[1:]) and " " in rows[0].cells[0].strip()
+    count = int(bool(is_titled) and all(len(row.cells) == 1 for row in rows) and not rows[1].numbers)
+    return Table(delimiter, rows[:count], rows[count:])
 
 
 def check_header(unit: Unit, table: Table, *, is_detected: bool) -> None:
@@ -102,7 +106,8 @@ def check_header(unit: Unit, table: Table, *, is_detected: bool) -> None:
     is_set_apart = header.number > title[-1].number + 1 and not _looks_like_data(table)
     stands_out = not header.numbers and bool(table.number_columns)
     # The other reading of such a file is one column, of phrases with commas or of tags with bars.
-    is_bare = all(row.filled == 1 for row in title) and not (header.has_spaces or table.delimiter == "|")
+    is_phrase = all(row.filled == 1 for row in title) and (title[1:] or " " in title[0].cells[0].strip())
+    is_bare = is_phrase and not (header.has_spaces or table.delimiter == "|")
     if not (is_set_apart or stands_out or (is_bare and not _looks_like_data(table))):
         raise BadInputError(
             f"{unit.path}: the header could be {show(title[0].cells)} or {show(header.cells)}. "
@@ -124,6 +129,8 @@ def column_names(table: Table) -> list[str]:
 def _is_like_its_column(table: Table) -> bool:
     """Tell whether a header's cell is one of the few values below it, or an address like all of them."""
     header = table.rows[0].cells
+    if table.number_columns - table.rows[0].numbers.keys():
+        return False
     body = [row.cells for row in table.rows[1:] if len(row.cells) == len(header)]
     # A row that repeats the header shows nothing.
     body = [

@@ -121,9 +121,11 @@ class FileSource(Source):
             root, [file for file in others if "." not in file.name.rpartition("/")[2]]
         )
         lost = {*strays.could_be_data(root, others, files[0], self._fits)}
-        lost |= {file for file in others if file.size and self.is_named_like(file.name)}
+        lost |= {
+            file for file in others if file.size and self.is_named_like(strays.without_other_codec(file.name))
+        }
         if lost and is_folder:
-            raise strays.passed_over(root, [file for file in others if file in lost], files[0])
+            raise strays.passed_over(root, [file for file in others if file in lost], files)
         if passed := [file.name for file in others if file not in lost]:
             notes.append(
                 f"Passed over {len(passed):,} files that are no input for {type(self).__name__}: "

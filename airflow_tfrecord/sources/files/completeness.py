@@ -11,8 +11,9 @@ from airflow_tfrecord.sources.units import InputFile
 from airflow_tfrecord.storage.location import Location
 
 MARKER = "_SUCCESS"
+# A file that is only called scratch.tmp is nobody's copy.
 _BEING_COPIED = re.compile(
-    r"(?i)\.(_copying_|part|partial|filepart|crdownload|download|inprogress|tmp|opdownload)$"
+    r"(?i)(\.(_copying_|part|partial|filepart|crdownload|download|inprogress|opdownload)|(\.\w+|\d)\.tmp)$"
 )
 # Hugging Face ends each shard's name in a hash of its own.
 _SHARD = re.compile(r"(.*?)(\d+)-of-(\d+)(?:-[0-9a-f]{16})?([^/]*)", re.DOTALL)
@@ -43,13 +44,20 @@ def unfinished(root: Location, names: Sequence[str], data: Sequence[InputFile]) 
 
 
 def writers_traces(root: Location, files: Sequence[InputFile]) -> list[str]:
-    """Look for a writer's temporary folder in the folders of the files that a glob has found."""
+    """Name what writers have left in the folders of the files that a glob has found."""
     folders = ["", *sorted({file.name[: file.name.rfind("/") + 1] for file in files} - {""})]
 
+    endings = tuple({f".{file.name.rpartition('.')[2]}" for file in files})
+
     def traces(folder: str) -> list[str]:
-        if not (root / f"{folder}_temporary").has_files() or (root / f"{folder}{MARKER}").stat():
-            return []
-        return [f"{folder}_temporary/"]
+        place = root / folder.rstrip("/") if folder else root
+        beside, folders = place.store.children(place.url)
+        names = [place.relative(file.url) for file in beside]
+        copies = [n for n in names if _BEING_COPIED.search(n) and n.rpartition(".")[0].endswith(endings)]
+        is_written = (place / "_temporary").url in folders and (place / "_temporary").has_files()
+        return [
+            folder + name for name in [*copies, *[MARKER] * (MARKER in names), *["_temporary/"] * is_written]
+        ]
 
     return [name for names in root.each(traces, folders) for name in names]
 

@@ -16,7 +16,7 @@ _LITTER = re.compile(r"\.|~\$|.*_\$folder\$$|(__MACOSX|Thumbs\.db|desktop\.ini)$
 
 
 _SIDECAR = re.compile(
-    r"(?i)\.(idx|index|tfindex|crc|md5(sum)?|sha\d+(sum)?)$|(^|/)(readme|license)(\.md|\.txt)?$"
+    r"(?i)\.(idx|index|tfindex|crc|md5(sum)?|sha\d+(sum)?)$|(^|/)(readme|licen[cs]e)(([-_.]\w+)?\.(md|txt))?$"
 )
 _SPLIT_WORDS = ("train(ing)?", "test(ing)?", "val(id(ation)?)?|dev|eval")
 
@@ -113,7 +113,8 @@ def named_for_splits(names: list[str]) -> str | None:
     named = []
     for words in _SPLIT_WORDS:
         # A partition such as env=test says nothing about splits.
-        pattern = re.compile(f"(?i)(?:(?<![a-z=])|(?<=split=)|(?<=set=))({words})(?![a-z])")
+        start, end = "(?:(?<![a-z=])|(?<=split=)|(?<=set=))", "(sets?|data)?(?![a-z])|(?-i:(?=[A-Z][a-z]))"
+        pattern = re.compile(f"(?i){start}({words})({end})")
         named.append(set(filter(pattern.search, names)))
     # One that has several of the words is named for none.
     firsts = [

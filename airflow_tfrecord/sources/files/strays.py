@@ -28,6 +28,11 @@ def is_bookkeeping(name: str) -> bool:
     return bool(_BOOKKEEPING.search(name))
 
 
+def without_other_codec(name: str) -> str:
+    """Take off the suffix of a compression that cannot be read here, such as Hadoop's."""
+    return re.sub(r"(?i)\.(deflate|snappy|lzo|br|7z|rar|z)$", "", name)
+
+
 def could_be_data(
     root: Location, others: Sequence[InputFile], first: InputFile, fits: Callable[[bytes, bytes], bool]
 ) -> list[InputFile]:
@@ -37,13 +42,14 @@ def could_be_data(
     return [file for file, start in zip(unclear, starts, strict=True) if start.strip() and fits(start, model)]
 
 
-def passed_over(root: Location, strays: Sequence[InputFile], first: InputFile) -> BadInputError:
+def passed_over(root: Location, strays: Sequence[InputFile], read: Sequence[InputFile]) -> BadInputError:
     """Say that data would be left out."""
-    suffix = "." + first.name.rpartition("/")[2].rpartition(".")[2]
+    suffix, *others = {file.name.rpartition("/")[2].rpartition(".")[2] for file in read}
+    way = "move them away" if others else f'give a glob such as "{root}/**/*.{suffix}"'
     return BadInputError(
         f"{root} has files that look like data, but that would be left out for their names: "
         f"{some_names([file.name for file in strays])}. To read them, rename them or give a list of paths. "
-        f'To leave them out, give a glob such as "{root}/**/*{suffix}".'
+        f"To leave them out, {way}."
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.sources.base import Listing, ListingContext
+from airflow_tfrecord.sources.base import Listing, ListingContext, Output
 from airflow_tfrecord.sources.files import COMPRESSED, TableSource
-from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.sources.units import Found, Unit
 from airflow_tfrecord.spec.arguments import TEXT, require
 
 if TYPE_CHECKING:
@@ -67,6 +67,20 @@ class JSONLines(TableSource):
         if len(listing.units) == 1 and re.search(rf"(?i)\.json{COMPRESSED}", listing.units[0].name):
             return Listing([replace(listing.units[0], detail=_ONLY_FILE)], listing.notes)
         return listing
+
+    def find_at(self, path: Any, hidden: Callable[[str], bool], output: Output | None) -> Found:
+        """Beside JSON Lines, a document that shares no key with them is about the data."""
+        from airflow_tfrecord.sources.files import finding, strays
+
+        root, files, notes = super().find_at(path, hidden, output)
+        documents = [file for file in files if re.search(rf"(?i)\.json{COMPRESSED}", file.name)]
+        lines = [file for file in sorted({*files} - {*documents}, key=lambda file: file.name) if file.size]
+        others = (
+            {*documents} - {*strays.could_be_data(root, documents, lines[0], self._fits)} if lines else ()
+        )
+        if names := sorted(file.name for file in others):
+            notes.append(f"Passed over JSON files that are no rows: {finding.some_names(names, most=5)}.")
+        return Found(root, [file for file in files if file not in others], notes)
 
     def _fits(self, start: bytes, model: bytes) -> bool:
         return start.lstrip().startswith((b"{", b"[")) and bool(

@@ -46,8 +46,15 @@ def prepare(listed: ListedInput, engine: Engine, attempt: str | None = None) -> 
     fitted = listed.fitted._on(prepared.layout) if listed.fitted else None
     prepared = with_dataset_info(with_outputs(prepared, recipe, fitted, declarations), listed.dataset_info)
     prepared = replace(divider.divide(prepared), release=release())
-    regrouped = {id(s.origin[1]): s.origin[1] for scans in by_splits.values() for s in scans if s.origin}
-    if leak := divider.find_leak([*regrouped.values(), prepared]):
+    everything = [prepared]
+    for splits, scans in by_splits.items():
+        regrouped = list({id(scan.origin[1]): scan.origin[1] for scan in scans if scan.origin}.values())
+        rest = replace(
+            prepared, sources=[source for source in prepared.sources if source.splits == list(splits)]
+        )
+        divider.check_keys_across([*regrouped, rest])
+        everything += regrouped
+    if leak := divider.find_leak(everything):
         reject(recipe.destination, [leak])
 
     build = listed.build(fingerprint(_on_any_machine(prepared), memory), _metadata_id(prepared))

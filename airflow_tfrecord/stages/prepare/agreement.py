@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Container, Mapping
+from itertools import combinations
 
+from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.pipeline.scan_unit import MOST_HEADERS
 from airflow_tfrecord.pipeline.scanned import ScannedSource
 from airflow_tfrecord.schema.inference.evidence import Evidence
@@ -20,25 +22,25 @@ _TEXT = {Evidence.TEXT, Evidence.CELL_TEXT}
 
 
 def check_columns(scans: list[ScannedSource], accepted: Container[str]) -> None:
-    """Stop for two columns of one kind, of which every file has the one or the other."""
+    """Stop for two columns of one kind, of which some files have the one, some the other, and none both."""
     headers = {frozenset(names): file for scan in scans[::-1] for names, file in scan.found.headers[::-1]}
     # Files that differ in so many ways are sparse by design.
     if not 1 < len(headers) <= MOST_HEADERS:
         return
-    having: dict[tuple[bool, ...], list[str]] = {}
+    alike: dict[tuple[frozenset[frozenset[str]], str], str] = {}
     for name in sorted(frozenset.union(*headers) - frozenset.intersection(*headers)):
-        if not _ROW_ID.fullmatch(name):
-            having.setdefault(tuple(name in header for header in headers), []).append(name)
-    files = list(headers.values())
-    for places, names in having.items():
-        others = having.get(tuple(not has for has in places), [])
-        kinds = {_kind_of(other, scans): other for other in reversed(others)}
-        for name in (name for name in names if _kind_of(name, scans) in kinds):
+        having = frozenset(header for header in headers if name in header)
+        alike.setdefault((having, _kind_of(name, scans)), name)
+    for ((files, kind), name), ((others, other_kind), other) in combinations(alike.items(), 2):
+        is_row_id = any(map(_ROW_ID.fullmatch, (name, other))) and not (
+            "id" in name.lower() and "id" in other.lower()
+        )
+        if kind == other_kind and files.isdisjoint(others) and not is_row_id:
+            first, second = (min(map(headers.__getitem__, each)) for each in (files, others))
             raise_doubt(
                 "renamed_columns",
-                f'{files[places.index(True)]} has a column "{name}", {files[places.index(False)]} has '
-                f'"{kinds[_kind_of(name, scans)]}", and no file has both. If one was renamed, give those '
-                "files a source of their own, and rename it back with steps.Select.",
+                f'{first} has a column "{name}", {second} has "{other}", and no file has both. If one was '
+                "renamed, give those files a source of their own, and rename it back with steps.Select.",
                 accepted,
             )
 
@@ -69,6 +71,20 @@ def check_classes(
                         f"and the other {show(sorted(theirs))}. Give the classes the same names in both.",
                         accepted,
                     )
+
+
+def check_ids(layout: Group, scans: list[ScannedSource], inferred: Container[str]) -> None:
+    """Stop for a label that is declared as mere numbers, if those stand for other classes in each input."""
+    for path, leaf, _ in leaves(layout):
+        if not leaf.names and leaf.type != "text" and path not in inferred:
+            found = sorted(
+                {scan.columns[path].class_names for scan in scans if path in scan.columns}, key=len
+            )
+            if any(found[-1][: len(names)] != names for names in found):
+                raise BadInputError(
+                    f'The ids in "{path}" stand for other classes in each input. Declare it as "label", or '
+                    "as a ClassLabel with names, so that the classes are matched by name."
+                )
 
 
 def _kind_of(name: str, scans: list[ScannedSource]) -> str:

@@ -17,7 +17,7 @@ from airflow_tfrecord.schema.inference.profile import Profile, total_profile
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.spec.dataset import only_for_export
-from airflow_tfrecord.stages.prepare.agreement import check_classes, check_columns
+from airflow_tfrecord.stages.prepare.agreement import check_classes, check_columns, check_ids
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.staging.bad_records import check_limit
 from airflow_tfrecord.staging.prepared import Prepared
@@ -54,6 +54,7 @@ def infer_schema(
     notes = [] if settings.record_format.payload_column else notes
     pinned, columns = [], Group(unstored.fields | layout.fields)
     inferred = [path for path, declared in declarations.layouts.items() if declared == "label"]
+    check_ids(layout, scans, inferred)
     for splits, scans in by_splits.items():
         _check_order(scans, settings)
         pinned += [scan.pinned(splits, settings, columns, inferred) for scan in scans]

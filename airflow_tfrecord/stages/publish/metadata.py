@@ -2,7 +2,10 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from urllib.parse import unquote
 
 import msgspec
 from msgspec.structs import replace
@@ -22,12 +25,14 @@ from airflow_tfrecord.spec.release import __version__
 from airflow_tfrecord.splitting.assignment import left_out_notes
 from airflow_tfrecord.staging.bad_records import check_limit
 from airflow_tfrecord.staging.fitted import StagedTransform
-from airflow_tfrecord.staging.prepared import Prepared
+from airflow_tfrecord.staging.prepared import PinnedSource, Prepared
 from airflow_tfrecord.staging.results import FinalizedSplit, SplitInfo
 from airflow_tfrecord.staging.settings import Settings
 from airflow_tfrecord.staging.splits import StagedRuns, WrittenShard
 from airflow_tfrecord.statistics.model import STATISTICS, Statistics
 from airflow_tfrecord.storage.checked import FORMAT, checksum_of
+
+_PARTITION = re.compile(r"([^/=]+)=[^/]*/")
 
 
 def metadata_files(
@@ -88,14 +93,7 @@ def manifest_of(
         metadata=splits[0].build.metadata,
         settings=msgspec.structs.asdict(prepared.settings)
         | ({"split_by": prepared.rule} if prepared.rule else {}),
-        inputs=[
-            Input(
-                source.splits,
-                source.description,
-                {f.name: f.size for unit in source.files for f in unit.files},
-            )
-            for source in prepared.sources
-        ],
+        inputs=[_input(source, prepared.stored_inputs.fields) for source in prepared.sources],
         splits={
             name: Split(
                 [Shard(s.file.name, s.count, s.file.size, s.file.crc32c) for s in shards[name]],
@@ -109,6 +107,20 @@ def manifest_of(
         notes=prepared.notes + notes_on(total_of(runs.findings for runs in staged.values())) + dropped,
     )
     return manifest, files
+
+
+def _input(source: PinnedSource, stored: Container[str]) -> Input:
+    """List a source's files. A folder named ``column=value`` shows its value only if that is published."""
+    with_rows, sizes = {unit.name for unit in source.units}, Counter[str]()
+    for unit in source.files:
+        is_filtered = "steps" in source.description and unit.name not in with_rows
+        for file in unit.files:
+            name = file.name
+            for folder in () if unit.row_per_file else _PARTITION.finditer(name):
+                if is_filtered or unquote(folder[1]) not in stored:
+                    name = name.replace(folder[0], f"{folder[1]}=.../")
+            sizes[name] += file.size
+    return Input(source.splits, source.description, dict(sizes))
 
 
 def _dataset_info(settings: Settings, about: Mapping[str, object], splits: Sequence[SplitInfo]) -> bytes:
