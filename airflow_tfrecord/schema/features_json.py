@@ -32,7 +32,9 @@ def layout_from(
     shape, dtype = _shape(own.get("shape")), own.get("dtype", "")
     match kind:
         case "featuresDict":
-            fields = own["features"] if "type" not in own.get("features", {"type": None}) else own
+            # The oldest form has the fields at the top, where any word may be the name of one.
+            is_oldest = "type" in feature and not feature.get("proto_cls")
+            fields = own if is_oldest else own.get("features", {})
             names = {key: f"{name}-" * bool(name) + key.replace("/", ".") for key in sorted(fields)}
             return Group({key: layout_from(fields[key], class_names, inner) for key, inner in names.items()})
         case "sequence":
