@@ -33,6 +33,7 @@ from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import FileInfo
 
 _FEATURES = "features.json"
+# A key that is spelled with escapes matches too, and so counts as a class that is not stock.
 _CLASS = re.compile(rb'"(?:pythonClassName|python_class_name|type)"\s*:\s*"([^"]*)"|\\u00[5-7]')
 
 

@@ -9,6 +9,8 @@ from airflow_tfrecord.schema.layout import BYTES, TIME_UNITS, Group, Leaf, Node,
 # The type of a leaf whose connector is not one of TFDS's own.
 UNKNOWN = "unknown"
 STOCK = "tensorflow_datasets.core.features."
+# Our own types, by the type and the description that TFDS stores for each.
+_DESCRIBED = {("int64", unit): time for time, unit in TIME_UNITS.items()} | {("text", BYTES): "bytes"}
 _OLD_KINDS = {
     "FeaturesDict": "featuresDict",
     "Scalar": "tensor",
@@ -52,10 +54,7 @@ def layout_from(
             return Group(dict.fromkeys(sorted(own["languages"]), Leaf("text")))
         case "tensor" | "audio" if not own.get("lazyDecode"):
             dtype = "text" if dtype in ("string", "object", "str", "str_") else dtype.removesuffix("_")
-            meanings = {("int64", unit): time for time, unit in TIME_UNITS.items()} | {
-                ("text", BYTES): "bytes"
-            }
-            dtype = meanings.get((dtype, feature.get("description", "")), dtype)
+            dtype = _DESCRIBED.get((dtype, feature.get("description", "")), dtype)
             leaf = Leaf(dtype, shape, own.get("encoding", "none").lower(), own.get("optional", False))
             parts: dict[str, Node] = {"shape": Leaf("int32", (len(shape),)), "value": Leaf("text")}
             return Group(parts, leaf) if shape.count(None) > 1 else leaf

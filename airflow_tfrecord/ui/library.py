@@ -9,8 +9,6 @@ from airflow_tfrecord.provider.page_urls import page_key, shown_data_dirs
 from airflow_tfrecord.spec.dataset import check_dataset
 from airflow_tfrecord.storage.location import Location
 
-# A key that is spelled with escapes matches too, and so counts as a class that is not stock.
-
 
 class NotShownError(MissingInputError):
     """The data dir is not among those that the page shows."""
