@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import pytest
@@ -86,9 +87,8 @@ def _seaweedfs(folder, program):
     (folder / "s3.json").write_text(json.dumps({"identities": [anyone]}))
     options |= {"s3.config": "s3.json", "s3.iam": "false"}
     command = [os.path.abspath(program), "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
-    return _server(
-        folder, RealS3Front, options["s3.port"], command, env={"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-    )
+    front = partial(RealS3Front, filer_port=options["filer.port"])
+    return _server(folder, front, options["s3.port"], command, env={"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"})
 
 
 @pytest.fixture(scope="session")
@@ -123,6 +123,8 @@ def new_bucket(front):
     name = f"bucket-{secrets.token_hex(4)}"
     if isinstance(front, S3Front):
         assert front.forward(Request("PUT", f"/{name}", {}, b"")).status == 200
+        if isinstance(front, RealS3Front):
+            front.keep_empty_folders(name)
         return Location(f"s3://{name}")
     # Soft deletion, which is on by default, would make the emulator slower with every deleted object.
     body = f'{{"name": "{name}", "softDeletePolicy": {{"retentionDurationSeconds": "0"}}}}'.encode()

@@ -5,7 +5,7 @@ import json
 import re
 import socket
 import threading
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
@@ -165,9 +165,12 @@ class S3Front(Front):
         ]
 
     def forward(self, request):
-        if "list-type" in request.query:
+        if "list-type" in request.query and self.has_short_pages(request):
             request = request._replace(target=f"{request.target}&max-keys={PAGE_SIZE}")
         return super().forward(request)
+
+    def has_short_pages(self, request):
+        return True
 
     def serve(self, request):
         if wanted := request.headers.get("x-amz-copy-source-if-match"):
@@ -187,9 +190,20 @@ class S3Front(Front):
 class RealS3Front(S3Front):
     """The server gets requests at the same time, and has to check their preconditions itself."""
 
-    def __init__(self, backend_port):
+    def __init__(self, backend_port, filer_port):
         super().__init__(backend_port)
-        self.lock = nullcontext()
+        self.lock, self._filer_port = nullcontext(), filer_port
+
+    def has_short_pages(self, request):
+        """SeaweedFS may end a listing early when a short page goes on from within nested folders."""
+        return "delimiter" in request.query
+
+    def keep_empty_folders(self, bucket):
+        """SeaweedFS removes them in the background, and may hide or lose what is written to one just then."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self._filer_port)) as filer:
+            headers = {"Seaweed-X-Amz-Allow-Empty-Folders": "true"}
+            filer.request("PUT", f"/buckets/{bucket}?tagging", headers=headers)
+            assert filer.getresponse().status == 202
 
     def serve(self, request):
         headers = {name: value for name, value in request.headers.items() if name != "authorization"}
