@@ -14,7 +14,7 @@ from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.exporting.files import ExportInfo, export_area, export_on, recipe_of
 from airflow_tfrecord.pipeline.collecting import keep
-from airflow_tfrecord.pipeline.declarations import Declarations
+from airflow_tfrecord.pipeline.declarations import Declarations, declared_features
 from airflow_tfrecord.pipeline.scan_unit import UnitScanner
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec
@@ -104,7 +104,8 @@ class ExportTFRecord(beam.PTransform):
 
 
 def _keep(elements: Any, split: str, recipe: Recipe, area: Area) -> Any:
-    declared = Declarations.of(recipe.spec.features, takes_payloads=recipe.settings.record_format.takes_whole)
+    features = declared_features(recipe.spec.features)
+    declared = Declarations.of(features, takes_payloads=recipe.settings.record_format.takes_whole)
     source = recipe.spec._sources[(split,)]
     scanning = UnitScanner(
         source, declared.types, declared.objects_in(source), area.spool, recipe.spec.max_bad_records

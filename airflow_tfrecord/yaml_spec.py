@@ -23,7 +23,7 @@ from airflow_tfrecord.sources.base import Source
 from airflow_tfrecord.sources.detection import FORMATS
 from airflow_tfrecord.sources.lakehouse import is_table_path
 from airflow_tfrecord.spec.checks import Checks
-from airflow_tfrecord.spec.dataset import EXPORT_ONLY, DatasetSpec, only_for_export
+from airflow_tfrecord.spec.dataset import EXPORT_ONLY, DatasetSpec, names_a_folder, only_for_export
 from airflow_tfrecord.spec.templates import is_template
 from airflow_tfrecord.steps.base import Step
 
@@ -45,7 +45,6 @@ _PATHS = (
     "path",
     "data_dir",
     "cache_dir",
-    "transform_from",
     "manual_dir",
     "tokenizer",
     "annotations",
@@ -156,6 +155,8 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
         return [_value(name, typed(path, str), kind, folder) for path in value]
     if name == "cache_dir" and value is False:
         return False
+    if name in ("schema_from", "transform_from"):
+        return path_from(folder, value) if value is not None and names_a_folder(typed(value, str)) else value
     if name in _PATHS or (name == "table" and is_table_path(value)):
         return path_from(folder, value)
     if name == "url" and (file := re.fullmatch(r"(sqlite:///)(?!:memory:|file:)(.+)", typed(value, str))):
@@ -165,7 +166,7 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
     if name == "checks":
         return _made(Checks, typed(value, dict[str, Any]), folder)
     if name == "features":
-        return typed(value, dict[str, str])
+        return typed(value, dict[str, str | list[Any]])
     # Their classes check these, which take more types than a type hint can tell apart.
     return value if name in ("end", "as_of", "starts", "size", "table") else _plain(value, kind)
 

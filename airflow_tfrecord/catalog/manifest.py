@@ -51,6 +51,22 @@ class Exported(msgspec.Struct, frozen=True):
     features: dict[str, str]
 
 
+class SchemaRecord(msgspec.Struct, frozen=True, omit_defaults=True):
+    """
+    What a later version has to know beyond the features.
+
+    :param start: The version that last started afresh, if any has.
+    :param untyped: The features that have never had a value, and so may yet get any type.
+    :param sound_bits: The depth of each feature of sounds, which its connector does not say.
+    :param changes: How its schema differs from that of the version before.
+    """
+
+    start: str = ""
+    untyped: list[str] = []
+    sound_bits: dict[str, int] = {}
+    changes: list[str] = []
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """``content`` names all that a reader sees, and ``metadata`` the part of it that is not in the shards."""
 
@@ -64,6 +80,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     bad_records: int = 0
     notes: list[str] = []
     export: Exported | None = None
+    schema: SchemaRecord | None = None
     release: str = "0.1.0"
 
     @property

@@ -28,6 +28,7 @@ from airflow_tfrecord.schema.features_json import STOCK, layout_from
 from airflow_tfrecord.schema.layout import Group, Node
 from airflow_tfrecord.shuffle.shards import shard_name
 from airflow_tfrecord.spec.dataset import DEFAULT_FILEPATH_TEMPLATE, FILE_FORMATS
+from airflow_tfrecord.storage.checked import checksum_of
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import FileInfo
@@ -63,6 +64,10 @@ class Info(msgspec.Struct, frozen=True, rename="camel"):
     @property
     def num_bytes(self) -> int:
         return sum(split.num_bytes for split in self.splits)
+
+
+def _is_of_features(name: str) -> bool:
+    return name == _FEATURES or name.endswith(".labels.txt")
 
 
 def read_info(folder: Location) -> Info:
@@ -161,12 +166,19 @@ class Version:
         names = _CLASS.findall(self._feature_files.get(_FEATURES, b""))
         return _FEATURES in self._feature_files and all(name.startswith(STOCK.encode()) for name in names)
 
+    def check_feature_files(self) -> None:
+        """Refuse features or classes that are not those that the manifest lists."""
+        for file in self.manifest.files if self.manifest and not self.export else ():
+            if _is_of_features(file.name):
+                self.file(file.name)
+                if checksum_of(file.name, [self._feature_files[file.name]]) != file:
+                    raise CorruptDatasetError(f"{self.folder / file.name} is damaged.")
+
     @cached_property
     def _feature_files(self) -> dict[str, bytes]:
         if self.export:
             return {name: text.encode() for name, text in self.export.features.items()}
-        names = [name for name in self.files if name == _FEATURES or name.endswith(".labels.txt")]
-        return {name: (self.folder / name).read() for name in names}
+        return {name: (self.folder / name).read() for name in filter(_is_of_features, self.files)}
 
     @contextmanager
     def _loading_features(self) -> Iterator[None]:

@@ -75,6 +75,13 @@ def previous_of(version_dir: Location) -> Location | None:
     return next(filter(is_complete, below), None)
 
 
+def neighbour_of(version_dir: Location) -> Location | None:
+    """Return the highest complete version below one or, if there is none, the lowest above it."""
+    folders, rank = version_folders(version_dir.parent), rank_of(version_dir)
+    below, above = [f for f in folders if rank_of(f) < rank], [f for f in folders if rank_of(f) > rank]
+    return next(filter(is_complete, [*below, *reversed(above)]), None)
+
+
 def rank_of(version_dir: Location) -> list[int]:
     """Return what orders versions."""
     return [int(part) for part in version_dir.name.split(".")]

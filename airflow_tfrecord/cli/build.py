@@ -35,6 +35,7 @@ _WITH_SPEC = (
     "cache_dir",
     "overwrite",
     "accept",
+    "schema_from",
     "workers",
     "worker_memory",
     "runner",
@@ -90,7 +91,15 @@ def _rule(context: click.Context, option: click.Parameter, value: str | None) ->
     default=["train"],
     help="A split that it analyzes. By default train.",
 )
-@click.option("--transform-from", metavar="VERSION_DIR", help="Apply that version's fitted transform.")
+@click.option(
+    "--transform-from", metavar="VERSION_DIR|previous", help="Apply that version's fitted transform."
+)
+@click.option(
+    "--schema-from",
+    metavar="VERSION_DIR|previous|none",
+    default="previous",
+    help="Take the types and class ids of that version. By default previous, and none starts afresh.",
+)
 @click.option("--config", help="The name of the TFDS builder config.")
 @click.option("--description", default="", help="Stored in dataset_info.json.")
 @click.option("--num-shards", type=int, metavar="N", help="Shards in each split.")

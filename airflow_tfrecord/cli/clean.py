@@ -5,8 +5,9 @@ from datetime import timedelta
 import click
 
 from airflow_tfrecord.cli.terminal import printable
-from airflow_tfrecord.commit.cleaning import ABANDONED_AFTER, Cleaning
+from airflow_tfrecord.commit.cleaning import Cleaning
 from airflow_tfrecord.staging.cache import DatasetCache
+from airflow_tfrecord.staging.names import ABANDONED_AFTER
 from airflow_tfrecord.storage.location import Location
 
 

@@ -18,9 +18,6 @@ from airflow_tfrecord.staging.names import Staging, is_rejected, root_in, versio
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
-# Longer than a task of a living build may wait in a queue, or for someone to clear it.
-ABANDONED_AFTER = timedelta(days=7)
-
 
 def check_keep(keep: object) -> None:
     """Refuse what is no number of versions to keep."""
@@ -59,6 +56,7 @@ class Cleaning:
         configs = [folder for folder in inner if not VERSION.fullmatch(folder.name) and folder.name[0] != "."]
         for folder in [dataset, *configs * self.with_configs]:
             self._clean_staging(root_in(folder))
+            self._drop_lapsed_claims(folder)
             self._clean_versions(folder, is_config=folder in configs)
         if cache:
             cache.clean(lambda use: self._is_alive(use, dataset), self._delete_from_cache)
@@ -81,6 +79,13 @@ class Cleaning:
                 self.num_bytes += sum(file.size for file in files)
                 if not self.dry_run:
                     area.delete_folder()
+
+    def _drop_lapsed_claims(self, dataset: Location) -> None:
+        """Do this before any version goes, as one whose publisher died may have yet to be entered."""
+        from airflow_tfrecord.evolution.ledger import Ledger
+
+        for ledger in () if self.dry_run else Ledger.all_of(dataset):
+            ledger.update()
 
     def _is_busy(self, version_dir: Location) -> bool:
         """Tell whether a build is at this version, or an interrupted overwrite has yet to be undone."""

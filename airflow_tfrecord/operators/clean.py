@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
-from airflow_tfrecord.commit.cleaning import ABANDONED_AFTER, Cleaning
+from airflow_tfrecord.commit.cleaning import Cleaning
 from airflow_tfrecord.operators.work import WorkOperator, airflow_errors
 from airflow_tfrecord.provider.site_defaults import cache_dir_or_default, locate_dataset
 from airflow_tfrecord.staging.cache import DatasetCache
+from airflow_tfrecord.staging.names import ABANDONED_AFTER
 from airflow_tfrecord.tasks import lifecycle
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from typing import Any
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.columns import ColumnInfo, Columns
 from airflow_tfrecord.schema.conform import fill_value
+from airflow_tfrecord.schema.inference.labels import pinned_classes
 from airflow_tfrecord.schema.invalid import InvalidValueError, show
 from airflow_tfrecord.schema.layout import Classes, Declared, Group, Leaf, Node, is_within, leaves
 from airflow_tfrecord.sources.base import Encoders, Reader
@@ -87,6 +88,14 @@ class Declarations:
         return save_features(connectors)
 
 
+def declared_features(features: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a spec's features, with ``Classes`` for each list of them."""
+    return {
+        name: pinned_classes(each) if isinstance(each, list | tuple) else each
+        for name, each in features.items()
+    }
+
+
 def columns_of(features: Mapping[str, Any], stored: Collection[str]) -> Columns:
     """Say what the features that an input declares mean. Some columns come in their ``stored`` form."""
     if not features:
@@ -108,7 +117,9 @@ def columns_of(features: Mapping[str, Any], stored: Collection[str]) -> Columns:
 
 def features_identity(features: Mapping[str, Any]) -> object:
     """Return what would be published of them, which alone has their classes and their documentation."""
-    connectors = {name: each for name, each in features.items() if not isinstance(each, str | Classes)}
+    connectors = {
+        name: each for name, each in features.items() if not isinstance(each, str | Classes | list | tuple)
+    }
     if not connectors:
         return encoded(features)
     from airflow_tfrecord.schema.connectors import save_features

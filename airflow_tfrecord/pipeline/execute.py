@@ -41,12 +41,14 @@ class Executor:
     Runs the plans of one build.
 
     :param labels: The labels whose classes have to be gathered, beside those that are declared so.
+    :param texts: The columns that were text in an earlier version, and that expressions are to see as that.
     """
 
     scanner: Scanner
     divider: Divider
     declarations: Declarations
     labels: Collection[str]
+    texts: Collection[str] = ()
 
     def run(self, plan: Plan) -> list[ScannedSource]:
         """Return what each of a plan's inputs gives. Their rows have one series of positions."""
@@ -103,7 +105,7 @@ class Executor:
         by_name, regrouper = differing_classes(scans), steps[-1].regrouper
         types = dict.fromkeys(sorted(name for scan in scans for name in scan.found.unread)) | column_types(
             total_profile(scan.found.profile for scan in scans),
-            {**before.types, **dict.fromkeys(by_name, "text")},
+            {**self._texts_before(before.later), **before.types, **dict.fromkeys(by_name, "text")},
         )
         keys_matter = self.divider.keys_matter or any(step.uses_keys for step in after.later)
         demand = _Demand({}, later=steps[-1:]) if regrouper else after
@@ -135,6 +137,12 @@ class Executor:
         return regroup(
             plan, results, regrouper, self.divider, self.scanner, lambda r: self._scanning(r, after, {})
         )
+
+    def _texts_before(self, steps: Sequence[Step]) -> dict[str, str]:
+        """A function may make text of anything, so only a column that no step changes is known to be some."""
+        if any(step.functions for step in steps):
+            return {}
+        return {name: "text" for name in self.texts if name in passed_on(steps, {name: True})}
 
     def _scan_segment(
         self, title: str, segment: Segment, scan: ScannedSource, columns: Columns, demand: _Demand

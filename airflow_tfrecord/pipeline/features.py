@@ -6,11 +6,13 @@ from typing import Any
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.pipeline.scanned import ScannedSource
 from airflow_tfrecord.schema.columns import Columns
-from airflow_tfrecord.schema.connectors import fields_of, is_columnar, layout_of
+from airflow_tfrecord.schema.connectors import fields_of, is_columnar, layout_of, parts_of
+from airflow_tfrecord.schema.earlier import EarlierSchema, KnownClasses, stored_types
 from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.labels import has_other_classes
 from airflow_tfrecord.schema.inference.profile import total_profile
-from airflow_tfrecord.schema.layout import FLOATS, Classes, is_within, leaves, nested
+from airflow_tfrecord.schema.invalid import show
+from airflow_tfrecord.schema.layout import FLOATS, Classes, Group, is_within, leaves, nested
 from airflow_tfrecord.sources.rows import UNSTORED
 
 
@@ -25,7 +27,9 @@ def input_classes(inputs: Sequence[Columns], declared: Mapping[str, Any]) -> dic
 
 
 def merge_features(
-    inputs: Sequence[Columns], declared: Mapping[str, Any], reopened: Mapping[str, str | None] | None = None
+    inputs: Sequence[Columns],
+    declared: Mapping[str, Any],
+    reopened: Mapping[str, Classes | str | None] | None = None,
 ) -> dict[str, Any]:
     """
     Return the inputs' features, and the ``declared`` ones in place of those.
@@ -60,7 +64,7 @@ def merge_features(
 
 
 def scanned_features(
-    scans: Sequence[ScannedSource], declared: Mapping[str, Any], fill: Collection[str]
+    scans: Sequence[ScannedSource], declared: Mapping[str, Any], fill: Collection[str], earlier: EarlierSchema
 ) -> dict[str, Any]:
     """Merge the features, now that the scans show which columns each input has, and which classes."""
     paths = [set(scan.found.profile.paths()) for scan in scans]
@@ -69,13 +73,14 @@ def scanned_features(
     inputs = [{path: info for path, info in scan.columns.items() if path in left} for scan in scans]
     features = merge_features(inputs, declared)
     lacking = left - left.intersection(*(own for own in paths if own))
-    reopened: dict[str, str | None] = {
+    stated = {name: feature for name, feature in features.items() if name not in declared}
+    reopened: dict[str, Classes | str | None] = {
         path: None
-        for name, feature in features.items()
-        if name not in declared
+        for name, feature in stated.items()
         for path in _without_gaps(name, feature)
         if path in lacking and not is_within(path, fill)
     }
+    reopened |= {path: None for name, each in stated.items() for path in _retyped(name, each, earlier)}
     for path, classes in input_classes(inputs, declared).items():
         plain = [
             s.found.profile
@@ -88,6 +93,8 @@ def scanned_features(
             reopened[path] = "label"
             for scan in scans:
                 _profile_by_name(scan, path)
+        elif (known := earlier.classes.get(path)) and (kept := _among(known, widest, path)) != widest:
+            reopened[path] = kept
     images = {path: "image" for own in inputs for path, info in own.items() if info.is_resized}
     return images | (merge_features(inputs, declared, reopened) if reopened else features)
 
@@ -101,6 +108,33 @@ def _widest(path: str, found: list[Classes]) -> Classes | str:
             "as a ClassLabel with names, in the order of the ids that have none."
         )
     return widest if all(set(classes.names) <= set(widest.names) for classes in found) else "label"
+
+
+def _among(known: KnownClasses, stated: Classes, path: str) -> Classes:
+    """Give the classes that an input states the ids that they are known by."""
+    if not known.classes.names:
+        return stated if stated.names else known.up_to(stated.count)
+    if not stated.names:
+        raise BadInputError(
+            f'The input no longer names the classes of "{path}", so they cannot be matched with the earlier '
+            f'ones, {show(known.classes.names)}. Declare features={{"{path}": [...]}} with their names in '
+            "the order of the input's ids, or set schema_from=None to start afresh."
+        )
+    return known.including(stated.names)
+
+
+def _retyped(name: str, feature: Any, earlier: EarlierSchema) -> Iterator[str]:
+    """Name the plain values of a feature that had another type before, which they then have to fit."""
+    for path, part in () if isinstance(feature, str | Classes) else parts_of(feature, name):
+        if (
+            path in earlier.fields
+            and is_columnar(part)
+            and (leaf := leaves(layout_of(part))[0][1]).type != "label"
+        ):
+            [(_, before, _), *_] = leaves(earlier.fields[path])
+            is_retyped = stored_types(Group({name: layout_of(feature)})).get(path) != earlier.types.get(path)
+            if is_retyped or (leaf.optional and not before.optional and leaf.type not in ("text", "bytes")):
+                yield path
 
 
 def _profile_by_name(scan: ScannedSource, path: str) -> None:

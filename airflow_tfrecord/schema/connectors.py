@@ -106,7 +106,7 @@ def connector_of(node: Node, declared: Mapping[str, Connector] | None = None, pa
             fields[name] = connector_of(child, declared, nested(path, name)) if own is None else own
         return tfds.FeaturesDict(fields)
     if isinstance(node, Repeated):
-        return tfds.Sequence(connector_of(node.item, declared, path))
+        return tfds.Sequence(connector_of(node.item, declared, path), length=node.length)
     if node.type == "label":
         return (
             tfds.ClassLabel(names=node.names) if node.names else tfds.ClassLabel(num_classes=node.num_classes)

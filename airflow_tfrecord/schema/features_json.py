@@ -55,7 +55,11 @@ def layout_from(
         case "tensor" | "audio" if not own.get("lazyDecode"):
             dtype = "text" if dtype in ("string", "object", "str", "str_") else dtype.removesuffix("_")
             dtype = _DESCRIBED.get((dtype, feature.get("description", "")), dtype)
-            leaf = Leaf(dtype, shape, own.get("encoding", "none").lower(), own.get("optional", False))
+            encoding, rate = (
+                own.get("encoding", "none").lower(),
+                own.get("sampleRate") or own.get("sample_rate"),
+            )
+            leaf = Leaf(dtype, shape, encoding, own.get("optional", False), sample_rate=int(rate or 0))
             parts: dict[str, Node] = {"shape": Leaf("int32", (len(shape),)), "value": Leaf("text")}
             return Group(parts, leaf) if shape.count(None) > 1 else leaf
     others = {"text": Leaf("text"), "audio": Leaf("text"), "boundingBox": Leaf("float32", (4,))}

@@ -15,14 +15,14 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records import binary
-from airflow_tfrecord.schema.layout import Group, Leaf, Node, leaves, nested, with_leaves
+from airflow_tfrecord.schema.layout import Group, Leaf, N, Node, leaves, nested, with_leaves
 
 _MOST_NAMED = 20
 # What a missing integer reads as, and that value as an Example holds it.
 _STAND_INS = {"int64": ("-2**63", -(2**63)), "uint64": ("0", 0)}
 
 
-def layout_with_nan(layout: Group) -> Group:
+def layout_with_nan(layout: N) -> N:
     """Return the layout of the columns that ``with_nan`` gives."""
 
     def stored(_: str, leaf: Leaf) -> Leaf:

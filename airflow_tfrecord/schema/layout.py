@@ -49,10 +49,16 @@ class Leaf(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True):
     gaps_as: str = ""
     has_currency: bool = False
     as_viewed: bool = False
+    sample_rate: int = 0
 
     @property
     def is_mask(self) -> bool:
         return self.connector == "LabeledImage"
+
+    @property
+    def is_picture(self) -> bool:
+        """Whether it is an image that the short name ``"image"`` could give."""
+        return self.type == "image" and self.connector == "Image" and self.image_dtype != "float32"
 
     @property
     def is_integer(self) -> bool:
@@ -73,11 +79,17 @@ class Group(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True):
     tensor: Leaf | None = None
 
 
-class Classes(msgspec.Struct, frozen=True):
-    """The classes that an input's metadata gives for the ids in a column, whether alone or in lists."""
+class Classes(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The classes of a label, whether alone or in lists. Numbers are their ids, unless they ``are_names``."""
 
     count: int
     names: tuple[str, ...] = ()
+    are_names: bool = False
+
+    def extends(self, other: Classes) -> bool:
+        """Tell whether it has all of the other's classes, under the same ids."""
+        has_names = self.names[: other.count] == other.names and bool(self.names) == bool(other.names)
+        return has_names and self.count >= other.count
 
 
 Node = Leaf | Repeated | Group
@@ -128,4 +140,6 @@ def describe(node: Node) -> str:
         return f"label of {node.num_classes} class{'es' * (node.num_classes != 1)}"
     shape = node.image_shape if node.type == "image" else node.shape
     sizes = ", ".join("?" if size is None else str(size) for size in shape)
-    return f"{'optional ' * node.optional}{node.type}{f'[{sizes}]' if shape else ''}"
+    depth = f" of {node.image_dtype}" * (node.image_dtype != "uint8")
+    rate = f" at {node.sample_rate:,} Hz" * bool(node.sample_rate)
+    return f"{'optional ' * node.optional}{node.type}{f'[{sizes}]' if shape else ''}{depth}{rate}"

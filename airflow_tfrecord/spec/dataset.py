@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.spec.arguments import NAMES, PATH, PATH_OR_OFF, TEXT, require
 from airflow_tfrecord.spec.checks import BY_FEATURE, BY_SPLIT, Checks
-from airflow_tfrecord.spec.shared import Spec, check_source
+from airflow_tfrecord.spec.shared import PREVIOUS, Spec, check_source
 from airflow_tfrecord.spec.templates import is_path, is_template
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ UNORDERED_FIRST = (
     "row each time. Make its keys unique, as with beam.CombinePerKey or DISTINCT ON."
 )
 VERSION = re.compile(r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)")
+_ORIGINS = {PREVIOUS: PREVIOUS, "none": None, "null": None}
 _TEMPLATE_FIELDS = ("DATASET", "SPLIT", "FILEFORMAT", "SHARD_X_OF_Y", "SHARD_INDEX", "NUM_SHARDS")
 
 
@@ -52,7 +53,10 @@ class DatasetSpec(Spec):
     :param source: One source to divide among the splits, by ``ratios`` or ``split_by``.
     :param ratios: A weight for each split. A hash of its key decides where a row goes.
     :param split_by: A rule from ``airflow_tfrecord.splitting``, to decide that by its columns instead.
-    :param features: A ``tfds.features`` connector or a short type name for any of the columns.
+    :param features: A ``tfds.features`` connector or a short type name for any of the columns, or for a
+        label the list of its classes.
+    :param schema_from: Where the other types and the class ids come from: ``"previous"``, the folder of a
+        version, or ``None`` to infer them afresh. ``"none"`` means the same, as a template gives text.
     :param fill: A value for any of the columns, to store in place of a missing one.
     :param config: The name of the TFDS builder config.
     :param description: Stored in ``dataset_info.json``.
@@ -78,6 +82,7 @@ class DatasetSpec(Spec):
     :param transform: A function from a dict of symbolic columns to the dict of columns to store.
     :param analyze_splits: The splits that its analyzers read. Its mappers are applied to all.
     :param transform_from: In place of ``transform``, the folder of a version whose fitted one is applied.
+        ``"previous"`` applies that of the version before, and fits ``transform`` if there is none.
     :param statistics: Gather the statistics of each feature, and store them with the version.
     :param checks: What the version has to satisfy in order to be published.
     """
@@ -102,6 +107,7 @@ class DatasetSpec(Spec):
     transform: Callable[[Any], Mapping[str, Any]] | None = None
     analyze_splits: Sequence[str] = ("train",)
     transform_from: str | os.PathLike[str] | None = None
+    schema_from: str | os.PathLike[str] | None = PREVIOUS
     statistics: bool = True
     checks: Checks | None = None
 
@@ -121,6 +127,7 @@ class DatasetSpec(Spec):
         "conn_id",
         "cache_dir",
         "transform_from",
+        "schema_from",
         "runner",
         "beam_options",
         "overwrite",
@@ -135,6 +142,15 @@ class DatasetSpec(Spec):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._make_dicts("splits", "ratios")
+        for name in ("schema_from", "transform_from"):
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, _ORIGINS.get(value.strip().lower(), value))
+        if self.schema_from is not None:
+            require(self, schema_from=PATH)
+        if self.schema_from == "":
+            raise InvalidSpecError(
+                'schema_from is empty. Give "previous", "none" or the folder of a version.'
+            )
         require(
             self,
             data_dir=PATH,
@@ -205,8 +221,8 @@ class DatasetSpec(Spec):
             raise InvalidSpecError(
                 f"transform must be a function, not {self.transform!r}. For a fitted one, set transform_from."
             )
-        if self.transform_from is not None:
-            raise InvalidSpecError("Give transform or transform_from, not both.")
+        if self.transform_from not in (None, PREVIOUS) and not is_template(self.transform_from):
+            raise InvalidSpecError('Give transform or transform_from, not both, unless that is "previous".')
         chosen = self.analyze_splits
         if not chosen or not set(chosen) <= set(self.split_names):
             raise InvalidSpecError(
@@ -259,6 +275,11 @@ class DatasetSpec(Spec):
                 f'The filepath_template "{template}" gives several shards one name. '
                 "It needs {SPLIT}, and {SHARD_X_OF_Y} or {SHARD_INDEX}."
             )
+
+
+def names_a_folder(origin: str) -> bool:
+    """Tell whether a ``schema_from`` or a ``transform_from`` is a path, and none of their words."""
+    return origin.strip().lower() not in _ORIGINS
 
 
 def only_for_export(what: str) -> InvalidSpecError:

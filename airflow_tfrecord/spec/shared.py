@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_tfrecord.errors import InvalidSpecError
@@ -17,6 +19,7 @@ from airflow_tfrecord.spec.templates import Templated, holds_template, is_templa
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.base import Source
 
+PREVIOUS = "previous"
 SHORT_NAMES = ("int64", "float32", "float64", "bool", "text", "bytes", "timestamp", "label", "image", "audio")
 
 
@@ -44,9 +47,11 @@ class Spec(Templated, ABC):
         self._check_whole_numbers(workers=1, max_bad_records=0, worker_memory=LEAST_WORKER_MEMORY)
         self._check_flags("index", *["overwrite"] * (not is_template(self.overwrite)))
         for name, feature in self.features.items():
-            if feature is None or isinstance(feature, int | float | list | tuple | set):
+            if isinstance(feature, list | tuple):
+                _check_classes(name, feature)
+            if feature is None or isinstance(feature, int | float | set):
                 raise InvalidSpecError(
-                    f'The feature "{name}" must be a type or a connector, not {feature!r}.'
+                    f'The feature "{name}" must be a type, a list of classes or a connector, not {feature!r}.'
                 )
             if isinstance(feature, str) and feature not in SHORT_NAMES:
                 raise InvalidSpecError(
@@ -95,6 +100,23 @@ class Spec(Templated, ABC):
         for name in names:
             if not isinstance(value := getattr(self, name), bool):
                 raise InvalidSpecError(f"{name} must be True or False, not {value!r}.")
+
+
+def _check_classes(name: str, classes: Sequence[object]) -> None:
+    for each in classes:
+        if type(each) is bool or not isinstance(each, str | Integral):
+            raise InvalidSpecError(f'The class {each!r} of "{name}" must be text. Put it in quotes.')
+        if str(each).strip().splitlines() != [str(each)]:
+            raise InvalidSpecError(
+                f'The class {each!r} of "{name}" is empty, or has a line break or outer spaces.'
+            )
+    if not classes:
+        raise InvalidSpecError(
+            f'The feature "{name}" lists no classes. To infer them, declare it as "label".'
+        )
+    for each, count in Counter(map(str, classes)).most_common(1):
+        if count > 1:
+            raise InvalidSpecError(f'The feature "{name}" lists the class "{each}" twice.')
 
 
 def check_source(source: object) -> None:

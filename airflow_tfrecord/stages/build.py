@@ -11,9 +11,11 @@ from airflow_tfrecord.errors import (
     CheckFailedError,
     InputChangedError,
     InvalidSpecError,
+    MissingInputError,
     StagingError,
     StorageError,
     VersionExistsError,
+    WorkerError,
 )
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.shared import Spec
@@ -85,4 +87,8 @@ def restarting(stages: Callable[[], T], area: Area, spec: Spec) -> T:
         if all(source._is_repeatable for source in spec._sources.values()):
             with suppress(StorageError, InvalidSpecError):
                 area.clear()
+        raise
+    except (WorkerError, MissingInputError, InputChangedError, KeyboardInterrupt):
+        # The next call prepares again, and so claims again.
+        area.give_up_claim()
         raise

@@ -47,8 +47,9 @@ class Stages:
             return earlier.results(last, build, self.splits)
         results, first = list(given) or [build], first or ("analyze" if self.transform else "encode")
         # Bad input shows in encoding, so no shard is written before all splits are through it.
-        for stage in STAGES[STAGES.index(first) : STAGES.index(last) + 1]:
-            results = getattr(self, f"_{stage}")(results)
+        with build.area.giving_up_on_failure():
+            for stage in STAGES[STAGES.index(first) : STAGES.index(last) + 1]:
+                results = getattr(self, f"_{stage}")(results)
         return results
 
     def _analyze(self, builds: list[Build]) -> list[Build]:

@@ -5,6 +5,8 @@ Every name under ``.staging``, which lies beside a dataset's versions under a na
         scan/  spool/                   prepare's receipts, and the rows that it kept
         input/                          the hashes of input files, and where large ones are divided
         exchange/                       rows by partition, and what follows from them for the splits
+        claim.json                      there while the build may have a claim to class ids
+        fit/                            the rows that do not fit an earlier version's types
         jobs/                           the items, ids and errors of jobs on a cluster
         BUILD_ID/prepared.json          the pinned input, the schema and the settings
         BUILD_ID/analysis/              accumulators, and the fitted transform
@@ -23,11 +25,17 @@ An export has ``export`` in place of the version.
 
 import re
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 
 from airflow_tfrecord.catalog.versions import STAGING
+from airflow_tfrecord.errors import DatasetError, StagingError, StorageError
 from airflow_tfrecord.storage.location import Location
 
+# Longer than a task of a living build may wait in a queue, or for someone to clear it.
+ABANDONED_AFTER = timedelta(days=7)
 _EXPORT = "export"
 _ID_DIGITS = 16
 
@@ -58,6 +66,13 @@ class Area:
     def exchange(self) -> Location:
         return self.folder / "exchange"
 
+    @property
+    def claim(self) -> Location:
+        return self.folder / "claim.json"
+
+    def fit(self, types: str) -> Location:
+        return self.folder / f"fit/{types}"
+
     def division(self, content: str) -> Location:
         return self.exchange / f"{content}.division.json"
 
@@ -67,6 +82,20 @@ class Area:
 
     def build(self, build_id: str) -> "BuildFolder":
         return BuildFolder(self.folder / build_id)
+
+    @contextmanager
+    def giving_up_on_failure(self) -> Iterator[None]:
+        """Let its claim to class ids lapse at an error that no retry can get past."""
+        try:
+            yield
+        except DatasetError as error:
+            if not error.retryable and not isinstance(error, StagingError):
+                self.give_up_claim()
+            raise
+
+    def give_up_claim(self) -> None:
+        with suppress(StorageError):
+            self.claim.delete()
 
     def clear(self) -> None:
         """Delete it and, on disk, the folders around it that are then empty."""
@@ -244,7 +273,7 @@ def accumulators_name(work: str) -> str:
 
 def work_of(file_name: str) -> str | None:
     """Return the work that wrote a receipt, a run or statistics, if its name is a fingerprint."""
-    found = re.fullmatch(r"([0-9a-f]{32})(\.json|\.tallies|-\d+\.run)", file_name)
+    found = re.fullmatch(r"([0-9a-f]{32}(?:_[0-9a-f]{32})?)(\.json|\.tallies|-\d+\.run)", file_name)
     return found[1] if found else None
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from airflow_tfrecord.catalog.manifest import SchemaRecord
 from airflow_tfrecord.catalog.versions import is_complete
 from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.schema.gaps import layout_with_nan
@@ -57,6 +58,11 @@ class Prepared(msgspec.Struct, frozen=True):
     :param division: Names what prepare has staged for that rule, if it needs anything.
     :param dataset_info: More fields of ``dataset_info.json``, such as a builder's citation.
     :param request: Names the settings and the input, if nothing else can change the result.
+    :param schema: What its manifest notes for later versions. An export has none.
+    :param settled_classes: For each label that is not pinned, how many of its classes were published before.
+        A fresh start has none of this, as it claims no ids.
+    :param follows_previous: Whether its schema comes from the version before, and not from one that is named.
+    :param stands_in_for_transform: Whether it fits a transform only for want of one in the version before.
     :param release: The code that settled all this.
     """
 
@@ -74,6 +80,10 @@ class Prepared(msgspec.Struct, frozen=True):
     division: str | None = None
     dataset_info: dict[str, Any] = {}
     request: str | None = None
+    schema: SchemaRecord | None = None
+    settled_classes: dict[str, int] | None = None
+    follows_previous: bool = False
+    stands_in_for_transform: bool = False
     release: str = ""
 
     @property
@@ -101,6 +111,15 @@ class Prepared(msgspec.Struct, frozen=True):
     def columns(self) -> Group:
         """All that can be read."""
         return Group(self.unstored.fields | self.layout.fields)
+
+    @property
+    def read_layout(self) -> Group:
+        """The columns of the ``layout`` that are stored, or that a transform reads."""
+        return (
+            Group({n: self.layout.fields[n] for n in self.transform.inputs.fields if n in self.layout.fields})
+            if self.transform
+            else self.layout
+        )
 
     @property
     def stored_inputs(self) -> Group:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
@@ -195,6 +195,7 @@ class PublishedDataset:
     :param changed: False if it was already published with this content.
     :param bad_records: How many rows were set aside. They are listed in its ``bad_records.jsonl``.
     :param notes: Each way in which it differs from the input, such as floats rounded to float32.
+    :param changes: Those of the notes that say how its schema differs from that of the version before.
     """
 
     path: str
@@ -205,3 +206,4 @@ class PublishedDataset:
     changed: bool
     bad_records: int
     notes: list[str]
+    changes: list[str] = field(default_factory=list)

@@ -31,10 +31,8 @@ def compares(checks: Checks) -> bool:
 
 
 def failures_of(checks: Checks, new: Outline, old: Outline | None) -> list[str]:
-    """Log how the schema has changed since the version before, and say how each check fails that does."""
+    """Say how each check fails that does."""
     changes = schema_changes(old.layout, new.layout) if old else []
-    for change in changes:
-        log.warning("Since %s, the feature %s.", old.version if old else "", change)
     gone = sorted(old.examples.keys() - new.examples.keys()) if old else []
     for split in gone:
         log.warning('Since %s, the split "%s" was removed.', old.version if old else "", split)
@@ -42,7 +40,7 @@ def failures_of(checks: Checks, new: Outline, old: Outline | None) -> list[str]:
     if old and checks.stable_schema:
         failures += [
             f'stable_schema: expected "{c.feature}" to be {c.before}, as in {old.version}, '
-            f"found {c.after or 'none'}{'. If it is inferred, declare it in features' * bool(c.after)}"
+            f"found {c.after or 'none'}"
             for c in changes
             if c.breaks
         ]

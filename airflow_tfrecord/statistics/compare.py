@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.layout import Leaf, Lengths, Node, describe, leaves
 from airflow_tfrecord.statistics import sketch
 from airflow_tfrecord.statistics.model import Feature, Numbers, Sketch, SplitStatistics
+
+_MOST_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,25 @@ class Outline:
 
 
 class SchemaChange(NamedTuple):
-    """A feature's types, empty where it is absent. It ``breaks`` if a program that reads it would."""
+    """
+    A feature's types, empty where it is absent. It ``breaks`` if a program that reads it would.
+
+    :param is_renumbered: Whether an id that both have stands for another class.
+    :param added_classes: Names the new ones, if it has any and all others keep their ids.
+    """
 
     feature: str
     before: str
     after: str
     breaks: bool
+    is_renumbered: bool = False
+    added_classes: str = ""
+
+    @property
+    def kind(self) -> str:
+        if not self.before or not self.after:
+            return "Removed" if self.before else "Added"
+        return "Renumbered" if self.is_renumbered else "Classes added" if self.added_classes else "Changed"
 
     def __str__(self) -> str:
         if not self.before or not self.after:
@@ -57,11 +73,19 @@ def schema_changes(before: Node, after: Node) -> list[SchemaChange]:
     changes = []
     for name in sorted(old.keys() | new.keys()):
         was, is_now = old_types.get(name, ""), new_types.get(name, "")
-        if was and is_now and (names := old[name][0].names) != new[name][0].names[: len(names)]:
+        if not (was and is_now):
+            changes.append(SchemaChange(name, was, is_now, breaks=bool(was)))
+            continue
+        first, second = old[name][0], new[name][0]
+        is_renumbered = any(a != b for a, b in zip(first.names, second.names, strict=False))
+        added = "" if is_renumbered else _classes_beyond(second, first)
+        if is_renumbered:
             is_now += ", with other ids for its classes"
+        elif added or (removed := _classes_beyond(first, second)):
+            is_now += f", with {added} added" if added else f", without {removed}"
         if was != is_now:
-            breaks = name in old and (name not in new or _essence(*old[name]) != _essence(*new[name]))
-            changes.append(SchemaChange(name, was, is_now, breaks))
+            breaks = is_renumbered or _essence(*old[name]) != _essence(*new[name])
+            changes.append(SchemaChange(name, was, is_now, breaks, is_renumbered, added))
     return changes
 
 
@@ -105,6 +129,13 @@ def drift(before: Feature, after: Feature) -> float:
     )
 
 
+def _classes_beyond(label: Leaf, other: Leaf) -> str:
+    """Name the classes of a label whose ids the other lacks."""
+    ids = range(other.num_classes, label.num_classes) if label.type == other.type == "label" else range(0)
+    shown = [show(label.names[each]) if label.names else str(each) for each in ids[:_MOST_CLASSES]]
+    return ", ".join(shown) + f" and {len(ids) - _MOST_CLASSES:,} more" * (len(ids) > _MOST_CLASSES)
+
+
 def _sketch_of(feature: Feature) -> Sketch | None:
     if feature.sketch or not feature.common or not feature.lists_every_value:
         return feature.sketch
@@ -114,7 +145,7 @@ def _sketch_of(feature: Feature) -> Sketch | None:
 
 def _essence(leaf: Leaf, lists: Lengths) -> object:
     """Leave out what may vary with the data, as whether a value is missing, or how many classes there are."""
-    return leaf.type, leaf.shape, leaf.image_shape, leaf.encoding, lists
+    return leaf.type, leaf.shape, leaf.image_shape, leaf.image_dtype, leaf.sample_rate, leaf.encoding, lists
 
 
 def _excess(one: Feature, other: Feature) -> list[float]:

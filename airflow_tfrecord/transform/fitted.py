@@ -106,6 +106,18 @@ class FittedTransform:
         }
         return stored | {name: columns[source] for name, source in self._graph.passed_through().items()}
 
+    @property
+    def _vocabularies(self) -> dict[str, list[bytes]]:
+        nodes = (name for name in self._results if self._graph.nodes[name].params["how"] == "vocabulary")
+        return {name: self._results[name]["tokens"].to_pylist() for name in nodes}
+
+    def _for(self, graph: Graph) -> FittedTransform | None:
+        """Return a graph with these results, if it has no other analyzers."""
+        analyzers = [name for phase in graph.phases() for name in phase]
+        if not self._results.keys() >= set(analyzers):
+            return None
+        return FittedTransform(graph, {name: self._results[name] for name in analyzers})
+
     def _on(self, inputs: Group) -> FittedTransform:
         """Return it for another dataset's columns, which may differ in type as far as it can take that."""
         needed = self._graph.columns_for(self._graph.outputs.values()).fields
@@ -167,6 +179,11 @@ def from_files(files: Mapping[str, bytes], where: str) -> FittedTransform:
         node, _, field = name.partition("/")
         results.setdefault(node, {})[field] = column[0].values
     return FittedTransform(msgspec.json.decode(files[GRAPH], type=Graph), results)
+
+
+def has_transform(version: Version) -> bool:
+    """Tell whether a version was built with one."""
+    return version.manifest is not None and any(file.name == GRAPH for file in version.manifest.files)
 
 
 def published_in(folder: Location) -> FittedTransform:

@@ -4,15 +4,27 @@ import difflib
 import json
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
+from airflow_tfrecord.schema.earlier import EarlierSchema
 from airflow_tfrecord.schema.gaps import some_of
 from airflow_tfrecord.schema.inference.cells import OTHERS, usual_look
 from airflow_tfrecord.schema.inference.evidence import Evidence
-from airflow_tfrecord.schema.inference.labels import infer_label, label_notes
+from airflow_tfrecord.schema.inference.keeping import (
+    KeptType,
+    are_structs_alike,
+    as_optional_as,
+    has_values,
+    kept_type,
+    may_keep,
+    types_of,
+)
+from airflow_tfrecord.schema.inference.labels import extend_label, infer_label, label_notes
 from airflow_tfrecord.schema.inference.profile import VARYING, Profile, check_width
 from airflow_tfrecord.schema.inference.scalar_types import (
     DECIMAL_MARKS,
@@ -44,6 +56,18 @@ _DECLARATIONS = {"numbers": "float32", "dates": "timestamp", "booleans": "bool"}
 _QUOTED_TYPES = {Evidence.QUOTED_FLOAT: "float32", Evidence.QUOTED_INT: "int64", Evidence.QUOTED_BOOL: "bool"}
 
 
+class Inferred(NamedTuple):
+    """
+    A layout, and ``notes`` on each way in which the stored values differ from the input's.
+
+    :param kept: The columns and fields that have an earlier version's type in place of their own.
+    """
+
+    layout: Group
+    notes: list[str]
+    kept: dict[str, KeptType]
+
+
 def infer_layout(
     profile: Profile,
     declared: Mapping[str, Declared],
@@ -51,14 +75,16 @@ def infer_layout(
     accepted: Container[str] = (),
     *,
     is_stored: bool = True,
-) -> tuple[Group, list[str]]:
-    """Return the layout, and notes on each way in which the stored values differ from the input's."""
+    earlier: EarlierSchema | None = None,
+) -> Inferred:
+    """Return the layout. What is not ``declared`` keeps the type and the classes that it had ``earlier``."""
     columns = profile.fields or {}
     if unknown := declared.keys() - columns.keys():
         for name in sorted(unknown.difference(profile.paths())):
             raise no_such_column(name, profile.paths() if "/" in name else columns, "features")
     of_fields = {name: declared[name] for name in unknown}
-    inference = _Inference(fill, _decimal_marks(columns, declared), of_fields, accepted, is_final=is_stored)
+    marks = _decimal_marks(columns, declared)
+    inference = _Inference(fill, marks, of_fields, accepted, is_stored, earlier or EarlierSchema())
     layout = Group(
         {name: inference.column(name, columns[name], declared.get(name)) for name in sorted(columns)}
     )
@@ -73,7 +99,7 @@ def infer_layout(
             f"Stored as text, because the numbers or booleans are in quotes: {', '.join(quoted)}. To convert "
             f"them, declare features={json.dumps(quoted, ensure_ascii=False)}."
         )
-    return layout, notes + inference.label_notes
+    return Inferred(layout, notes + inference.label_notes, inference.kept)
 
 
 def column_types(profile: Profile, declared: Mapping[str, str]) -> dict[str, Node | str]:
@@ -125,6 +151,8 @@ class _Inference:
     of_fields: Mapping[str, Declared] = field(default_factory=dict)
     accepted: Container[str] = DOUBTS
     is_final: bool = False
+    earlier: EarlierSchema = field(default_factory=EarlierSchema)
+    kept: dict[str, KeptType] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)
     notes: dict[str, list[str]] = field(default_factory=dict)
     quoted: dict[str, str] = field(default_factory=dict)
@@ -136,9 +164,48 @@ class _Inference:
     def _field(
         self, path: str, profile: Profile, declared: Declared | None, *, missing: bool, in_list: bool
     ) -> Node:
-        if declared is None or isinstance(declared, str | Classes):
+        if isinstance(declared, Node):
+            return self._complete(path, declared, profile)
+        earlier = self.earlier.fields.get(path)
+        if earlier is None or not may_keep(earlier, declared):
             return self._infer(path, profile, declared, missing=missing, in_list=in_list)
-        return self._complete(path, declared, profile)
+        own = self._on_its_own(path, profile, declared, missing=missing, in_list=in_list)
+        is_struct = are_structs_alike(earlier, profile)
+        if is_struct or (own and types_of(own) == types_of(earlier)) or (own is None and declared):
+            return as_optional_as(
+                earlier, self._infer(path, profile, declared, missing=missing, in_list=in_list)
+            )
+        has_gaps = missing or profile.without_blanks().missing or not has_values(profile)
+        has_gaps |= Evidence.NULL_WORD in profile.evidence and types_of(earlier) != types_of(Leaf("text"))
+        kept = kept_type(
+            earlier, own, profile, has_gaps=has_gaps and not in_list and self._fill(path) is None
+        )
+        self.seen.update(profile.paths(path))
+        self.kept[path] = replace(kept, kept=self._with_classes(path, kept.kept, own))
+        return self._complete(path, self.kept[path].kept, profile)
+
+    def _on_its_own(
+        self, path: str, profile: Profile, kind: str | Classes | None, *, missing: bool, in_list: bool
+    ) -> Node | None:
+        """Return the type that today's values alone would give, if any does, and note nothing."""
+        trial = _Inference(self.fill, self.marks, self.of_fields, self.accepted, self.is_final)
+        trial.earlier = EarlierSchema(classes=self.earlier.classes)
+        with suppress(BadInputError):
+            return trial._infer(path, profile, kind, missing=missing, in_list=in_list)
+        return None
+
+    def _with_classes(self, path: str, node: Node, own: Node | None) -> Node:
+        """Give the labels of an earlier type all known classes, and today's."""
+        found = {name: leaf for name, leaf, _ in leaves(own, path) if leaf.type == "label"} if own else {}
+
+        def label(name: str, leaf: Leaf) -> Leaf:
+            if leaf.type != "label" or name in found:
+                return found.get(name, leaf)
+            return extend_label(name, Profile(), self._fill(name), self.accepted, self.earlier.classes[name])[
+                0
+            ]
+
+        return with_leaves(node, label, path)
 
     def _complete(self, path: str, node: Node, profile: Profile) -> Node:
         """Add to a declared layout what a connector cannot say."""
@@ -199,7 +266,16 @@ class _Inference:
     def _scalar(self, path: str, profile: Profile, declared: str | Classes | None, *, in_list: bool) -> Leaf:
         seen = profile.evidence
         if isinstance(declared, Classes):
-            return Leaf("label", num_classes=declared.count, names=declared.names)
+            return Leaf(
+                "label",
+                num_classes=declared.count,
+                names=declared.names,
+                numbers_are_names=declared.are_names,
+            )
+        if declared == "label" and (known := self.earlier.classes.get(path)):
+            leaf, others = extend_label(path, profile, self._fill(path), self.accepted, known)
+            self.kept |= {path: KeptType(leaf, None, values=others)} if others else {}
+            return leaf
         if declared == "label":
             return infer_label(path, profile, self._fill(path), self.accepted)
         if declared == "image":

@@ -6,13 +6,15 @@ from decimal import Decimal
 from itertools import islice
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.earlier import KnownClasses
 from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.inference.scalar_types import decimal_mark
 from airflow_tfrecord.schema.invalid import show
-from airflow_tfrecord.schema.layout import Leaf
+from airflow_tfrecord.schema.layout import Classes, Leaf
 from airflow_tfrecord.schema.numbers import FLOAT32_EXACT, currencies_in, parse_numbers
 from airflow_tfrecord.schema.spelling import NO_LABEL_WORDS, NULL_WORDS
 from airflow_tfrecord.spec.doubts import raise_doubt
@@ -82,13 +84,66 @@ def infer_label(path: str, profile: Profile, fill: str | None, accepted: Contain
             f"tfds.features.ClassLabel(num_classes={int(max(meant)) + 1})}}.",
             accepted,
         )
-    if decimal or profile.evidence.keys() - {Evidence.NULL_WORD, Evidence.ODD_CELL} <= _BOOLEANS:
+    if decimal or _are_booleans(profile):
         # 3.1 and 3.10 may be two versions.
         keys = [meaning if _is_exact(meaning) else name for meaning, name in zip(meant, names, strict=True)]
         shortest = dict(sorted(zip(keys, names, strict=True), key=lambda pair: -len(pair[1]))).values()
         names = names if len(shortest) == len(names) else sorted(map(str.lower, shortest))
     _check_distinct(path, names, accepted)
     return _named(path, names)
+
+
+def extend_label(
+    path: str, profile: Profile, fill: str | None, accepted: Container[str], known: KnownClasses
+) -> tuple[Leaf, set[str]]:
+    """Add today's classes to the known ones. Also return the values that cannot be classes beside those."""
+    decimal, names = _decimal_mark(path, profile), known.classes.names
+    are_numbers = decimal is not None and all(isinstance(each, Decimal) for each in meanings(names))
+    with_known = replace(profile, distinct=profile.distinct | set(names))
+    values = profile.distinct - (_words_for_no_label(with_known, is_numbers=are_numbers) - set(names))
+    values |= {fill} if fill and (fill in names or meanings([fill]) != [UNLABELLED]) else set()
+    meant = dict(zip(values, meanings(list(values), decimal or "."), strict=True))
+    if not names:
+        ids = [int(meaning) for meaning in meant.values() if _is_id(meaning)]
+        leaf = Leaf("label", num_classes=known.up_to(max(ids, default=0) + 1).count, decimal=decimal or ".")
+        return leaf, {value for value in values & profile.distinct if not _is_id(meant[value])}
+    spelled = {
+        meaning: name for name, meaning in zip(names, meanings(names), strict=True) if _is_exact(meaning)
+    }
+    is_typed = decimal is not None or _are_booleans(profile)
+    new = sorted(values.difference(names), key=lambda value: (len(value), value))
+    used = {
+        spelled.setdefault(meant[value], value) if is_typed and _is_exact(meant[value]) else value
+        for value in new
+    }
+    used |= values.intersection(names) | (
+        {spelled[Decimal(UNLABELLED)]} if profile.unlabelled and UNLABELLED in spelled else set()
+    )
+    classes = known.including(used or names[:1])
+    _check_distinct(path, classes.names, accepted, len(names))
+    # Whole numbers beside classes that are words may as well be their ids.
+    may_be_ids = decimal is not None and not any(isinstance(each, Decimal) for each in meanings(names))
+    return _named(path, names if may_be_ids and new else classes.names), set(
+        new
+    ) & profile.distinct if may_be_ids else set()
+
+
+def reads_the_same(label: Leaf, count: int) -> bool:
+    """Tell whether each value that fitted a label's first ``count`` classes has the same id among all."""
+    added = label.names[count:]
+    before = {Decimal(UNLABELLED), *filter(_is_value, meanings(label.names[:count] if added else ()))}
+    return not any(
+        name.lower() in NULL_WORDS
+        or meaning in before
+        or (isinstance(meaning, Decimal) and not label.numbers_are_names)
+        for name, meaning in zip(added, meanings(added), strict=True)
+    )
+
+
+def pinned_classes(names: Sequence[object]) -> Classes:
+    """Return the classes that ``features`` lists. Unless some are numbers, a number in the data is an id."""
+    texts = tuple(map(str, names))
+    return Classes(len(texts), texts, are_names=any(map(_is_value, meanings(texts))))
 
 
 def has_other_classes(profile: Profile, names: Sequence[str]) -> bool:
@@ -107,7 +162,7 @@ def label_notes(path: str, leaf: Leaf, profile: Profile) -> Iterator[str]:
         return
     pairs = _some(f"{show(name)} is {index}" for index, name in enumerate(leaf.names))
     if leaf.numbers_are_names:
-        yield f'The {len(meant):,} classes of "{path}" get their ids in the order of their names: {pairs}.'
+        yield f'The {len(meant):,} classes of "{path}" are numbers, but not their own ids: {pairs}.'
     elif profile.evidence.keys() & _TYPED_NUMBERS:
         yield f'The numbers in "{path}" are taken for class ids, as in TFDS, and not for names: {pairs}.'
 
@@ -123,9 +178,13 @@ def _words_for_no_label(profile: Profile, *, is_numbers: bool) -> set[str]:
     return {word for word in words if word.lower() in NO_LABEL_WORDS or (word == "NA" and not has_codes)}
 
 
-def _check_distinct(path: str, names: Sequence[str], accepted: Container[str]) -> None:
-    first: dict[str, str] = {}
-    for name in names:
+def _are_booleans(profile: Profile) -> bool:
+    return profile.evidence.keys() - {Evidence.NULL_WORD, Evidence.ODD_CELL} <= _BOOLEANS
+
+
+def _check_distinct(path: str, names: Sequence[str], accepted: Container[str], known: int = 0) -> None:
+    first = {name.casefold(): name for name in names[:known]}
+    for name in names[known:]:
         if (other := first.setdefault(name.casefold(), name)) != name:
             raise_doubt(
                 "similar_classes",
@@ -150,6 +209,10 @@ def _decimal_mark(path: str, profile: Profile) -> str | None:
         return decimal_mark(path, profile.evidence, set())
     except BadInputError:
         return None
+
+
+def _is_value(meaning: Meaning) -> bool:
+    return isinstance(meaning, Decimal) or meaning in ("true", "false")
 
 
 def _is_exact(meaning: Meaning) -> bool:

@@ -63,8 +63,8 @@ class SoundEncoder:
         return samples
 
 
-def audio_feature(path: str, counts: Mapping[str, int]) -> Connector:
-    """Return the connector for the sounds that were counted, or refuse a mix."""
+def kind_of_sounds(path: str, counts: Mapping[str, int]) -> Kind | None:
+    """Return the kind of the sounds that were counted, if there are any, or refuse a mix."""
     found = [
         (json.loads(name.removeprefix(_COUNTED)), counts[name])
         for name in counts
@@ -77,10 +77,14 @@ def audio_feature(path: str, counts: Mapping[str, int]) -> Connector:
             "Convert them. To have those of another rate named as bad records, declare "
             f"tfds.features.Audio(sample_rate={kinds[0][0].rate})."
         )
-    if not kinds:
+    return kinds[0][0] if kinds else None
+
+
+def audio_feature(kind: Kind | None) -> Connector:
+    """Return the connector for sounds of a kind."""
+    if kind is None:
         return tfds.Audio()
-    rate, channels, _ = kinds[0][0]
-    return tfds.Audio(sample_rate=rate, shape=(None,) if channels == 1 else (None, channels))
+    return tfds.Audio(sample_rate=kind.rate, shape=(None,) if kind.channels == 1 else (None, kind.channels))
 
 
 def _decoded(data: bytes) -> tuple[NDArray[Any], Kind]:

@@ -1,6 +1,7 @@
 """The work of the encode job: units of input become sorted runs of framed Examples."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from airflow_tfrecord.records.tfrecord import frame
 from airflow_tfrecord.schema.findings import Findings
 from airflow_tfrecord.schema.gaps import with_nan
 from airflow_tfrecord.schema.invalid import BadRecord
-from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.schema.layout import Group, Leaf, leaves
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.keys import Ranks, ascending_ranks, shuffled_ranks
 from airflow_tfrecord.shuffle.runs import Run, write_run
@@ -39,13 +40,14 @@ _SORTING_BYTES = 96
 
 
 class EncodedUnit(msgspec.Struct, frozen=True):
-    """The receipt for a unit, or for a pack of small ones."""
+    """The receipt for a unit, or for a pack of small ones. ``classes`` has the number of each label's."""
 
     runs: list[Run]
     set_aside: list[SetAside]
     accumulators: Stored | None = msgspec.field(default=None, name="tallies")
     findings: dict[str, int] = {}
     left_out: int = 0
+    classes: tuple[int, ...] = ()
 
 
 class _Encoded(NamedTuple):
@@ -62,6 +64,7 @@ class _Output:
     name: str
     is_due: bool
     accumulator: SplitAccumulator | None
+    classes: tuple[int, ...]
     pending: list[_Encoded] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     set_aside: list[SetAside] = field(default_factory=list)
@@ -81,7 +84,9 @@ class _Output:
         self.flush()
         saved = [self.accumulator.saved()] if self.accumulator else []
         accumulators = write_checked(self.folder, statistics_name(self.name), saved) if saved else None
-        return EncodedUnit(self.runs, self.set_aside, accumulators, dict(self.findings), self.left_out)
+        return EncodedUnit(
+            self.runs, self.set_aside, accumulators, dict(self.findings), self.left_out, self.classes
+        )
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,14 @@ class UnitEncoder:
     with_statistics: bool
     folders: list[Location]
     budget: Budget
+
+    @cached_property
+    def labels(self) -> dict[str, Leaf]:
+        """All that it reads, whether to store them or to divide the rows."""
+        assigner = self.reader.assigner
+        dividing = {**assigner.content.fields, **assigner.columns} if assigner else {}
+        read = Group(dividing | self.reader.layout.fields)
+        return {path: leaf for path, leaf, _ in leaves(read) if leaf.type == "label"}
 
     def __call__(self, task: tuple[list[str], list[Unit]]) -> EncodedUnit:
         names, units = task
@@ -152,7 +165,9 @@ class UnitEncoder:
         folder, splits = self.folders[split], self.reader.splits
         is_due = splits[split] == self.split or receipt_in(folder, name).stat() is None
         accumulator = SplitAccumulator(self.layout, len(splits)) if self.with_statistics and is_due else None
-        return _Output(folder, name, is_due, accumulator)
+        return _Output(
+            folder, name, is_due, accumulator, tuple(leaf.num_classes for leaf in self.labels.values())
+        )
 
     def _encode(
         self,

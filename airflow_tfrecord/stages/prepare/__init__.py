@@ -7,11 +7,11 @@ from airflow_tfrecord.pipeline.divide import Divider
 from airflow_tfrecord.pipeline.exchange import Exchange
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.spec.dataset import DatasetSpec
+from airflow_tfrecord.stages.prepare.carrying import settle_schema
 from airflow_tfrecord.stages.prepare.dataset_info import with_dataset_info
 from airflow_tfrecord.stages.prepare.listing import ListedInput, hash_local_files, list_input, recognize
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.scan import scan_input
-from airflow_tfrecord.stages.prepare.schema import infer_schema, with_outputs
 from airflow_tfrecord.staging.digests import on_any_machine
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.prepared import Prepared, save
@@ -35,16 +35,20 @@ def prepare_dataset(spec: DatasetSpec, engine: Engine, *, run: str = "", attempt
 
 def prepare(listed: ListedInput, engine: Engine, attempt: str | None = None) -> Build:
     """Read all of the input once, and store what the later stages need to know of it."""
+    with listed.area.giving_up_on_failure():
+        return _prepare(listed, engine, attempt)
+
+
+def _prepare(listed: ListedInput, engine: Engine, attempt: str | None) -> Build:
     recipe, memory = listed.recipe, listed.recipe.spec.worker_memory
     engine.work_in(listed.worker_context)
     divider = Divider(
         Exchange(engine, listed.area, Budget.of(memory)), recipe.settings, recipe.rule, recipe.checks
     )
-    by_splits, declarations, is_repeatable = scan_input(listed, engine, divider, attempt)
+    by_splits, is_repeatable = scan_input(listed, engine, divider, attempt)
 
-    prepared = infer_schema(recipe, declarations, by_splits)
-    fitted = listed.fitted._on(prepared.layout) if listed.fitted else None
-    prepared = with_dataset_info(with_outputs(prepared, recipe, fitted, declarations), listed.dataset_info)
+    prepared, fitted = settle_schema(listed, by_splits, engine)
+    prepared = with_dataset_info(prepared, listed.dataset_info)
     prepared = replace(divider.divide(prepared), release=release())
     everything = [prepared]
     for splits, scans in by_splits.items():

@@ -8,17 +8,23 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from airflow_tfrecord.catalog.manifest import SchemaRecord
+from airflow_tfrecord.catalog.version import Version
+from airflow_tfrecord.catalog.versions import is_complete, neighbour_of
 from airflow_tfrecord.commit import existing
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.worker_context import WorkerContext
-from airflow_tfrecord.errors import CorruptDatasetError, VersionExistsError
+from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, VersionExistsError
+from airflow_tfrecord.evolution.baseline import Baseline, find_baseline
 from airflow_tfrecord.pipeline.declarations import features_identity
 from airflow_tfrecord.pipeline.overlap import check_overlap
 from airflow_tfrecord.pipeline.plan import Plan, compile_source
 from airflow_tfrecord.pipeline.scan_unit import changed_while_read
+from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.base import ListingContext
 from airflow_tfrecord.sources.units import ABSENT, InputFile, Unit
 from airflow_tfrecord.spec.identity import encoded
+from airflow_tfrecord.spec.shared import PREVIOUS
 from airflow_tfrecord.stages.prepare.dataset_info import merge_dataset_info, with_defaults
 from airflow_tfrecord.stages.prepare.recipe import NOT_IN_IDENTITY, Recipe
 from airflow_tfrecord.staging.digests import Hasher
@@ -29,7 +35,7 @@ from airflow_tfrecord.staging.unchanged import built_from
 from airflow_tfrecord.storage.fingerprint import fingerprint
 from airflow_tfrecord.storage.identities import with_digest
 from airflow_tfrecord.storage.location import Location
-from airflow_tfrecord.transform.fitted import FittedTransform, published_in
+from airflow_tfrecord.transform.fitted import FittedTransform, has_transform, published_in
 from airflow_tfrecord.transform.tracing import check_without_data
 
 
@@ -38,6 +44,7 @@ class ListedInput:
     """
     A recipe, with the plan of each of its sources.
 
+    :param baseline: What its schema starts from, unless it starts afresh.
     :param fitted: The transform that it takes from another version.
     :param dataset_info: What the sources say of their data.
     :param request: Names the settings and the input, if nothing else can change the result.
@@ -46,9 +53,19 @@ class ListedInput:
     recipe: Recipe
     area: Area
     plans: list[Plan]
+    baseline: Baseline | None
     fitted: FittedTransform | None
     dataset_info: dict[str, Any]
     request: str | None
+
+    @property
+    def earlier_layout(self) -> Group:
+        return self.baseline.schema.layout if self.baseline and self.baseline.schema else Group({})
+
+    @property
+    def earlier_record(self) -> SchemaRecord:
+        schema = self.baseline.schema if self.baseline else None
+        return schema.record if schema and schema.record else SchemaRecord()
 
     @property
     def units(self) -> list[Unit]:
@@ -84,7 +101,9 @@ def list_input(recipe: Recipe, area: Area) -> ListedInput:
     recipe.check_replaceable(None)
     if recipe.transform:
         check_without_data(recipe.transform)
-    fitted = published_in(recipe.destination.beside(recipe.transform_from)) if recipe.transform_from else None
+    origin, overwrite = recipe.schema_from, recipe.overwrite
+    baseline = None if origin is None else find_baseline(recipe.destination, origin, overwrite=overwrite)
+    fitted = _fitted_before(recipe, baseline)
     typed = tuple(name for name, feature in spec.features.items() if feature != "label")
     context = ListingContext(
         recipe.output, (), recipe.settings.config, len(sources) == 1, typed, tuple(spec.accept)
@@ -94,7 +113,7 @@ def list_input(recipe: Recipe, area: Area) -> ListedInput:
     info = merge_dataset_info([each.listing.dataset_info for plan in plans for each in plan.inputs])
     if recipe.settings.export is None:
         recipe = dataclasses.replace(recipe, settings=with_defaults(recipe.settings, info))
-    return ListedInput(recipe, area, plans, fitted, info, _request(recipe, plans))
+    return ListedInput(recipe, area, plans, baseline, fitted, info, _request(recipe, plans, baseline))
 
 
 def recognize(listed: ListedInput) -> Build | None:
@@ -119,14 +138,38 @@ def hash_local_files(listed: ListedInput, engine: Engine) -> ListedInput:
     return dataclasses.replace(listed, plans=[plan.with_units(change) for plan in listed.plans])
 
 
-def _request(recipe: Recipe, plans: list[Plan]) -> str | None:
+def _fitted_before(recipe: Recipe, baseline: Baseline | None) -> FittedTransform | None:
+    own = recipe.destination
+    if recipe.transform_from != PREVIOUS:
+        return published_in(own.beside(recipe.transform_from)) if recipe.transform_from else None
+    if baseline is None:
+        if recipe.transform is None:
+            raise InvalidSpecError('With schema_from=None, transform_from="previous" needs a transform.')
+        return None
+    folder = (
+        baseline.neighbour.folder if baseline.neighbour else own if is_complete(own) else neighbour_of(own)
+    )
+    if recipe.transform and not (folder and has_transform(Version.open(folder))):
+        return None
+    if folder is None:
+        raise InvalidSpecError(
+            f'transform_from is "previous", and {own.parent} has no version yet. Give the function as transform '
+            "too, and the first version fits it."
+        )
+    return published_in(folder)
+
+
+def _request(recipe: Recipe, plans: list[Plan], baseline: Baseline | None) -> str | None:
     if recipe.settings.export or recipe.transform or recipe.transform_from:
         return None
     inputs = [(plan.splits, plan.identity) for plan in plans]
     if any(identity is None for _, identity in inputs):
         return None
     spec = encoded(recipe.spec, without=NOT_IN_IDENTITY)
-    return fingerprint(spec, recipe.settings, recipe.rule, features_identity(recipe.spec.features), inputs)
+    # Otherwise the version starts from its own schema, whatever was published since.
+    given = baseline.schema if baseline and recipe.schema_from != PREVIOUS else None
+    features = features_identity(recipe.spec.features), given and given.layout
+    return fingerprint(spec, recipe.settings, recipe.rule, features, inputs)
 
 
 def _with_digests(hasher: Hasher, title: str, units: list[Unit]) -> list[Unit]:

@@ -15,7 +15,7 @@ from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.spec.publishing import Publishing
-from airflow_tfrecord.spec.shared import Spec
+from airflow_tfrecord.spec.shared import PREVIOUS, Spec
 from airflow_tfrecord.splitting.rule import Rule
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.names import Area, Staging
@@ -47,6 +47,7 @@ class Recipe:
     transform: Callable[[Any], Mapping[str, Any]] | None = None
     analyze_splits: Sequence[str] = ()
     transform_from: str | os.PathLike[str] | None = None
+    schema_from: str | None = None
     rule: Rule | None = None
 
     @classmethod
@@ -71,8 +72,14 @@ class Recipe:
             transform=spec.transform,
             analyze_splits=spec.analyze_splits if spec.transform else (),
             transform_from=spec.transform_from,
+            schema_from=None if spec.schema_from is None else str(spec.schema_from),
             rule=spec.split_by._rule if spec.split_by else None,
         )
+
+    @property
+    def takes_other_transform(self) -> bool:
+        """Whether it applies a transform that was fitted on some version other than the previous one."""
+        return self.transform_from not in (None, PREVIOUS)
 
     @property
     def overwrite(self) -> bool:

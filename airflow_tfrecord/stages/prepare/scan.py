@@ -1,10 +1,10 @@
-"""Running the plans of all splits, refusing what is then known to fail, and declaring what was found."""
+"""Running the plans of all splits, and refusing what is then known to fail."""
 
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
@@ -12,17 +12,17 @@ from airflow_tfrecord.errors import BadInputError, EmptySplitError, InvalidSpecE
 from airflow_tfrecord.pipeline.declarations import Declarations
 from airflow_tfrecord.pipeline.divide import Divider
 from airflow_tfrecord.pipeline.execute import Executor
-from airflow_tfrecord.pipeline.features import input_classes, merge_features, scanned_features
+from airflow_tfrecord.pipeline.features import input_classes, merge_features
 from airflow_tfrecord.pipeline.scan import Scanner
 from airflow_tfrecord.pipeline.scanned import ScannedSource, count_notes
-from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.schema.invalid import show
+from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.rows import UNSTORED
 from airflow_tfrecord.spec.dataset import UNORDERED_FIRST
 from airflow_tfrecord.spec.identity import encoded
-from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, features_for
+from airflow_tfrecord.stages.prepare.declared import carried_kinds, declared_by_user
 from airflow_tfrecord.stages.prepare.listing import ListedInput
 from airflow_tfrecord.staging.settings import Settings
 from airflow_tfrecord.storage.checked import content_hash
@@ -32,47 +32,34 @@ class ScannedInput(NamedTuple):
     """What the sources of each of some splits hold, and whether they would give the same again."""
 
     by_splits: dict[tuple[str, ...], list[ScannedSource]]
-    declarations: Declarations
     is_repeatable: bool
 
 
 def scan_input(listed: ListedInput, engine: Engine, divider: Divider, attempt: str | None) -> ScannedInput:
     """Read all of the input once."""
-    spec, settings = listed.recipe.spec, listed.recipe.settings
+    settings = listed.recipe.settings
     code = [(list(map(_code_of, p.source._functions)), encoded(p.source, secrets=True)) for p in listed.plans]
     scanner = Scanner(engine, listed.area, content_hash(attempt or secrets.token_hex(), code))
     inputs = [columns for plan in listed.plans for columns in plan.output_columns]
-    declared = {**(features_for(listed.fitted) if listed.fitted else {}), **spec.features}
+    declared = carried_kinds(listed) | declared_by_user(listed)
     takes_whole = settings.record_format.takes_whole
     declarations = Declarations.of(merge_features(inputs, declared), takes_payloads=takes_whole)
-    executor = Executor(
-        scanner, divider, declarations, list(input_classes(inputs, declared)) if inputs[1:] else []
-    )
+    labels = list(input_classes(inputs, declared)) if inputs[1:] else []
+    # Among several inputs, a column may be text only for the sake of another.
+    earlier = {} if inputs[1:] else listed.earlier_layout.fields
+    texts = [
+        n
+        for n, node in earlier.items()
+        if isinstance(node, Leaf) and node.type == "text" and not node.shape and n not in declared
+    ]
+    executor = Executor(scanner, divider, declarations, labels, texts)
     by_splits = {}
     for plan in listed.plans:
         by_splits[plan.splits] = scans = executor.run(plan)
         _check_rows(settings, plan.splits, scans)
         for name in divider.columns if listed.plans[1:] else ():
             _check_comparable(plan.title, [scan.origin[0] if scan.origin else scan for scan in scans], name)
-
-    scans = [scan for some in by_splits.values() for scan in some]
-    features = scanned_features(scans, spec.features, settings.fill) | _sounds(spec.features, scans)
-    if listed.fitted:
-        declarations = declarations_for(
-            listed.fitted, [s.found.profile for s in scans], features, spec.features
-        )
-    else:
-        declarations = Declarations.of(features, takes_payloads=takes_whole)
-    return ScannedInput(by_splits, declarations, not scanner.unrepeatable)
-
-
-def _sounds(declared: Any, scans: list[ScannedSource]) -> dict[str, Any]:
-    """Give each column that is declared as "audio" the feature that its files call for."""
-    if not (paths := [path for path, feature in declared.items() if feature == "audio"]):
-        return {}
-    from airflow_tfrecord.schema.media.sounds import audio_feature
-
-    return {path: audio_feature(path, total_of(scan.found.counts for scan in scans)) for path in paths}
+    return ScannedInput(by_splits, not scanner.unrepeatable)
 
 
 def _check_rows(settings: Settings, splits: tuple[str, ...], scans: list[ScannedSource]) -> None:

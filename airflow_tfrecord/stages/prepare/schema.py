@@ -9,14 +9,17 @@ from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.pipeline.declarations import Declarations, check_fill
 from airflow_tfrecord.pipeline.scanned import ScannedSource, count_notes, take_unstored
 from airflow_tfrecord.schema.columns import ColumnInfo
+from airflow_tfrecord.schema.earlier import EarlierSchema
 from airflow_tfrecord.schema.encoder import is_feature_list
 from airflow_tfrecord.schema.gaps import notes_on_gaps
 from airflow_tfrecord.schema.inference.infer import infer_layout, no_such_column
+from airflow_tfrecord.schema.inference.keeping import KeptType, keep_images
 from airflow_tfrecord.schema.inference.labels import set_unlabelled_apart
 from airflow_tfrecord.schema.inference.profile import Profile, total_profile
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
 from airflow_tfrecord.sources.payloads import RECORD
 from airflow_tfrecord.spec.dataset import only_for_export
+from airflow_tfrecord.spec.shared import PREVIOUS
 from airflow_tfrecord.stages.prepare.agreement import check_classes, check_columns, check_ids
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.staging.bad_records import check_limit
@@ -29,9 +32,12 @@ from airflow_tfrecord.transform.tracing import trace
 
 
 def infer_schema(
-    recipe: Recipe, declarations: Declarations, by_splits: Mapping[tuple[str, ...], list[ScannedSource]]
-) -> Prepared:
-    """Infer the schema from all splits, and check the settings against it."""
+    recipe: Recipe,
+    declarations: Declarations,
+    by_splits: Mapping[tuple[str, ...], list[ScannedSource]],
+    earlier: EarlierSchema,
+) -> tuple[Prepared, dict[str, KeptType]]:
+    """Infer the schema from all splits, and check the settings. Say which ``earlier`` types it keeps."""
     scans = [scan for some in by_splits.values() for scan in some]
     set_aside = [record for scan in scans for record in scan.found.set_aside]
     check_limit(set_aside, recipe.settings.max_bad_records)
@@ -42,10 +48,13 @@ def infer_schema(
     profile = total_profile(of_splits.values())
     unstored = take_unstored(profile, scans, recipe.settings.accept)
     settings = _with_whole_records(recipe.settings, profile)
-    layout, notes = infer_layout(profile, declarations.layouts, settings.fill, settings.accept)
+    layout, notes, kept = infer_layout(
+        profile, declarations.layouts, settings.fill, settings.accept, earlier=earlier
+    )
     check_columns(scans, settings.accept)
     layout = layout if settings.export else _with_whole_keys(layout, scans)
-    layout = with_leaves(layout, partial(_with_image_settings, recipe, declarations, scans))
+    layout, images = keep_images(with_leaves(layout, partial(_with_size, scans)), earlier.layout)
+    layout = with_leaves(layout, partial(_with_image_settings, recipe, declarations))
     if not layout.fields:
         raise BadInputError("The input has rows, but none of them has a column.")
     check_fill(layout)
@@ -63,7 +72,9 @@ def infer_schema(
         f"{splits_title(splits)}: {note}" for splits, own in by_splits.items() for note in count_notes(own)
     ]
     notes = list(dict.fromkeys([*counts, *notes]))
-    return Prepared(settings, layout, {}, pinned, set_aside, notes, unstored=unstored, rule=recipe.rule)
+    return Prepared(
+        settings, layout, {}, pinned, set_aside, notes, unstored=unstored, rule=recipe.rule
+    ), kept | images
 
 
 def _with_whole_keys(layout: Group, scans: list[ScannedSource]) -> Group:
@@ -87,31 +98,46 @@ def _check_order(scans: list[ScannedSource], settings: Settings) -> None:
         )
 
 
-def with_outputs(
-    prepared: Prepared, recipe: Recipe, given: FittedTransform | None, declarations: Declarations
-) -> Prepared:
-    """Add the transform, if there is one, and the features that are then stored."""
-    graph = (
-        trace(recipe.transform, prepared.layout)[0] if recipe.transform else given._graph if given else None
-    )
-    prepared = replace(
-        prepared, transform=graph, analyzed=sorted(recipe.analyze_splits), checks=recipe.checks
-    )
+def with_transform(
+    prepared: Prepared, recipe: Recipe, given: FittedTransform | None
+) -> tuple[Prepared, FittedTransform | None]:
+    """Add the transform, if there is one. Also return it with the results of the ``given`` one, if any."""
+    graph = trace(recipe.transform, prepared.layout)[0] if recipe.transform else None
+    fitted = given and (given._for(graph) if graph else given._on(prepared.layout))
+    if given and not fitted:
+        raise InvalidSpecError(
+            "The transform has analyzers that the previous version was not fitted with. To fit all of them "
+            "anew, set transform_from=None, or --transform-from none, for one version."
+        )
+    return replace(
+        prepared,
+        transform=fitted._graph if fitted else graph,
+        analyzed=sorted(recipe.analyze_splits),
+        checks=recipe.checks,
+        stands_in_for_transform=recipe.transform_from == PREVIOUS and bool(recipe.schema_from) and not fitted,
+    ), fitted
+
+
+def with_features(prepared: Prepared, declarations: Declarations) -> Prepared:
+    """Add the features that are stored."""
     if not prepared.settings.export:
         prepared = replace(prepared, notes=[*prepared.notes, *notes_on_gaps(prepared.output_layout)])
     check_names(prepared.checks, prepared.stored_layout)
+    graph = prepared.transform
     columns = graph.passed_through() if graph else {name: name for name in prepared.layout.fields}
     return replace(prepared, feature_files=declarations.feature_files(prepared.stored_layout, columns))
 
 
-def _with_image_settings(
-    recipe: Recipe, declarations: Declarations, scans: list[ScannedSource], path: str, leaf: Leaf
-) -> Leaf:
-    if leaf.type != "image":
+def _with_size(scans: list[ScannedSource], path: str, leaf: Leaf) -> Leaf:
+    if not leaf.as_viewed:
         return leaf
     sizes = {scan.columns.get(path, ColumnInfo()).size for scan in scans if scan.found.units}
-    if leaf.as_viewed and len(sizes) == 1 and (size := sizes.pop()):
-        leaf = replace(leaf, image_shape=(*size, 3))
+    return replace(leaf, image_shape=(*size, 3)) if len(sizes) == 1 and (size := sizes.pop()) else leaf
+
+
+def _with_image_settings(recipe: Recipe, declarations: Declarations, path: str, leaf: Leaf) -> Leaf:
+    if leaf.type != "image":
+        return leaf
     # Boxes and masks can be turned only with an image that is a column of its own.
     if "/" in path and set(declarations.roles.values()) - {"image"}:
         leaf = replace(leaf, as_viewed=False)

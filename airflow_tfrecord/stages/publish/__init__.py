@@ -16,9 +16,11 @@ from airflow_tfrecord.commit.disk import commit_on_disk
 from airflow_tfrecord.commit.object_store import commit_in_object_store
 from airflow_tfrecord.commit.withdrawal import end_if_replaced
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, StagingError
+from airflow_tfrecord.evolution.claims import confirm, enter_published
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.publishing import Publishing
 from airflow_tfrecord.splitting.balance import check_ratios
+from airflow_tfrecord.stages.publish.changes import with_changes
 from airflow_tfrecord.stages.publish.metadata import metadata_files
 from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.staging.prepared import load_prepared
@@ -59,7 +61,9 @@ def publish_dataset(
             pending_event.expect(build.version_dir, content)
         return staged
 
-    is_new = commit(build, content, files)
+    with build.area.giving_up_on_failure():
+        is_new = commit(build, content, files)
+    enter_published(build)
     end_removal(build.version_dir)
     changed = is_new or (sends_event and pending_event.is_pending(build.version_dir, content))
 
@@ -87,6 +91,7 @@ def publish_dataset(
         bad_records=manifest.bad_records,
         notes=manifest.notes
         + ([f"It replaces a withdrawn version ({withdrawal.reason})."] if withdrawal else []),
+        changes=manifest.schema.changes if manifest.schema else [],
     )
 
 
@@ -128,9 +133,11 @@ def _version_files(
         raise StagingError("The check disjoint_splits has changed since the input was searched for leaks.")
     check_names(checks, prepared.stored_layout)
     before = _before(build.version_dir, is_needed=compares(checks))
+    prepared = replace(prepared, schema=with_changes(build, prepared, content))
     files = staged_files(build, shards, metadata_files(prepared, splits, shards, staged, content))
     if failures := failures_of(checks, outline, before):
         reject(build.version_dir, failures, files, previous_of(build.version_dir) if before else None)
+    confirm(build, prepared)
     return files
 
 

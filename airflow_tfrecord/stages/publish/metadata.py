@@ -104,7 +104,11 @@ def manifest_of(
         files=[*(checksum_of(name, [data]) for name, data in sorted(files.items())), *indexes],
         bad_records=len(set_aside),
         release=__version__,
-        notes=prepared.notes + notes_on(total_of(runs.findings for runs in staged.values())) + dropped,
+        schema=prepared.schema,
+        notes=(prepared.schema.changes if prepared.schema else [])
+        + prepared.notes
+        + notes_on(total_of(runs.findings for runs in staged.values()))
+        + dropped,
     )
     return manifest, files
 

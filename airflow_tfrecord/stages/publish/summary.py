@@ -44,4 +44,5 @@ def summary_event(dataset: PublishedDataset) -> dict[str, Any]:
     """Describe a published version for its asset event. Airflow 2 takes no nested value there."""
     counts = {f"num_examples.{name}": split.num_examples for name, split in dataset.splits.items()}
     shown = {name: getattr(dataset, name) for name in ("path", "name", "config", "version", "bad_records")}
+    shown["changes"] = "\n".join(dataset.changes)
     return {"format": FORMAT, **shown, "num_examples": sum(counts.values()), **counts}

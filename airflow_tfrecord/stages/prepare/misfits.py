@@ -1,0 +1,170 @@
+"""Stopping for data that does not fit the type that it takes over from an earlier version."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.pipeline.unit_rows import UnitReader
+from airflow_tfrecord.schema import arrays
+from airflow_tfrecord.schema.earlier import EarlierSchema, stored_types
+from airflow_tfrecord.schema.encoder import conform_column
+from airflow_tfrecord.schema.gaps import layout_with_nan
+from airflow_tfrecord.schema.inference.keeping import KeptType
+from airflow_tfrecord.schema.inference.profile import profile_batch
+from airflow_tfrecord.schema.invalid import InvalidValueError, find_invalid_rows, invalid_reason
+from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, describe, is_within, leaves
+from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.spec.shared import SHORT_NAMES
+from airflow_tfrecord.staging.bad_records import MOST_SHOWN, set_aside
+from airflow_tfrecord.staging.names import Area
+from airflow_tfrecord.staging.prepared import Prepared
+from airflow_tfrecord.staging.receipts import Receipts, map_over
+from airflow_tfrecord.storage.fingerprint import fingerprint
+
+_AFRESH = (
+    "To infer all types and class ids anew, set schema_from=None, or --schema-from none, for one version."
+)
+_MOST_LISTED_CLASSES = 20
+# The path of a column or a field, where one of its rows does not fit, and whether that is for a gap.
+_Misfit = tuple[str, str, bool]
+
+
+def check_rows_fit(
+    engine: Engine, area: Area, prepared: Prepared, kept: Mapping[str, KeptType], origin: str
+) -> None:
+    """Read the columns that have ``kept`` the type that they have in ``origin``, and stop at a misfit."""
+    read = prepared.read_layout.fields
+    columns = {path: name for path in kept for name in read if is_within(path, [name])}
+    layout = Group({name: prepared.layout.fields[name] for name in columns.values()})
+    first: dict[str, _Misfit] = {}
+    for source in (source for source in prepared.sources if source.units and columns):
+        search = _Search(UnitReader.of(area, prepared, source, layout), kept, columns)
+        folder = area.fit(fingerprint(layout, kept, source.class_names, source.reader))
+        receipts, sizes = (
+            Receipts(folder, list[list[_Misfit]], "prepare"),
+            [u.size or 0 for u in source.units],
+        )
+        found = map_over(engine, f"Fitting the input to {origin}", receipts, search, source.units, sizes)
+        first = {misfit[0]: misfit for some in found[::-1] for misfit in some} | first
+    lines = [
+        f"{place} does not fit {describe(layout_with_nan(kept[path].kept))}, which {json.dumps(path)} is in "
+        f"{origin}. {_ways_on(path, kept[path], is_gap=is_gap)}"
+        for path, place, is_gap in sorted(first.values())[:MOST_SHOWN]
+    ]
+    if lines:
+        raise BadInputError("\n".join([*lines, _AFRESH]))
+
+
+def check_types_stay(
+    prepared: Prepared, earlier: EarlierSchema, declared: Collection[str], origin: str
+) -> None:
+    """Stop for a type that the input itself states, and that no value can be converted from."""
+    before, after = earlier.types, stored_types(prepared.read_layout)
+    old, new = ({path: leaf for path, leaf, _ in leaves(each)} for each in (earlier.layout, prepared.layout))
+    for path in sorted(before.keys() & after.keys()):
+        if before[path] != after[path] and not is_within(path, declared):
+            raise every_row_differs(prepared, path, describe(new[path]), describe(old[path]), origin)
+
+
+def every_row_differs(prepared: Prepared, path: str, found: str, earlier: str, origin: str) -> BadInputError:
+    """Say that a column is of another kind than before."""
+    place = next(unit.place(0) for source in prepared.sources for unit in source.units)
+    return BadInputError(
+        f'{place} and all other rows: "{path}" is {found}, but in {origin} it is {earlier}. Convert the '
+        f"input, or declare a tfds.features connector for it in features.\n{_AFRESH}"
+    )
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Finds, in each unit, the first row that does not fit each type. ``columns`` has that of each path."""
+
+    reader: UnitReader
+    kept: Mapping[str, KeptType]
+    columns: Mapping[str, str]
+
+    def __call__(self, units: Sequence[Unit]) -> list[list[_Misfit]]:
+        due = set(self.columns)
+        return [list(self._misfits(unit, due)) if due else [] for unit in units]
+
+    def _misfits(self, unit: Unit, due: set[str]) -> Iterator[_Misfit]:
+        for rows in self.reader.keyed(unit, []):
+            for path in sorted(due):
+                if found := self._first(rows.batch, path):
+                    index, problem = found
+                    [record] = set_aside(unit, [rows.bad_record(index, self._value(rows.batch, path, index))])
+                    due.remove(path)
+                    yield path, f"{record.full_place}: {record.reason}", "is missing" in problem
+
+    def _first(self, batch: pa.RecordBatch, path: str) -> tuple[int, str] | None:
+        name, kept = self.columns[path], self.kept[path]
+
+        def attempt(start: int, stop: int) -> None:
+            if not (kept.signs or kept.values):
+                conform_column(batch, name, self.reader.layout.fields[name], slice(start, stop))
+            elif name in batch.schema.names:
+                declared = {path: "label"} if kept.values else {}
+                parts = list(profile_batch(batch.select([name])[start:stop], "", declared).at(path))
+                if any(
+                    (part.evidence.keys() & kept.signs and part.proven) or part.distinct & kept.values
+                    for part in parts
+                ):
+                    raise InvalidValueError
+
+        return next(find_invalid_rows(attempt, 0, len(batch)), None)
+
+    def _value(self, batch: pa.RecordBatch, path: str, index: int) -> str:
+        value, name = None, self.columns[path]
+        with suppress(KeyError, ValueError, OverflowError):
+            [value] = arrays.python_values(batch.column(name)[index : index + 1])
+        return invalid_reason(None if isinstance(value, bytes) else value, name, "").rstrip()
+
+
+def _ways_on(path: str, kept: KeptType, *, is_gap: bool) -> str:
+    def setting(name: str, value: object) -> str:
+        shown = repr(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
+        return f"{name}={{{json.dumps(path, ensure_ascii=False)}: {shown}}}"
+
+    was, wanted = (leaves(node)[0][1] if node and leaves(node) else None for node in (kept.kept, kept.wanted))
+    if was and is_gap and kept.kept == was and not was.shape:
+        floats = wanted.gaps_as if wanted and wanted.gaps_as else "float32"
+        fill = setting("fill", False if was.type == "bool" else 0)
+        as_before = f", or {setting('features', 'int64')} for -2**63" * (was.type == "int64")
+        return (
+            f"It is missing. To store a value in the gaps, set {fill}. "
+            f"Or declare {setting('features', floats)} to have NaN there{as_before}."
+        )
+    if was and was.type == "label" and kept.values:
+        names = [*(was.names or map(str, range(was.num_classes))), *sorted(kept.values)]
+        listed = names if len(names) <= _MOST_LISTED_CLASSES else [*names[:3], "..."]
+        return f"To name its classes in the order of their ids, declare {setting('features', listed)}."
+    ways = []
+    if wanted and wanted.type in SHORT_NAMES and wanted.type not in ("label", "image"):
+        ways.append(f"To change the type, declare {setting('features', wanted.type)}.")
+    elif wanted and wanted.type == "image":
+        image = f"tfds.features.Image(shape={wanted.image_shape}, dtype=np.{wanted.image_dtype})"
+        ways.append(f"To change the type, declare features={{{json.dumps(path)}: {image}}}.")
+    elif wanted is None:
+        ways.append(f"To change the type, declare it, as with {setting('features', 'text')}.")
+    if was and _is_scalar(kept.kept, kept.wanted) and was.type in SHORT_NAMES and was.type != "image":
+        converts = (
+            "round" if kept.signs and wanted and wanted.type != "text" and was.type == "float32" else ""
+        )
+        ways.append(
+            f"To {converts} the numbers, declare {setting('features', was.type)}."
+            if converts
+            else f"To keep it and drop such rows, declare {setting('features', was.type)} "
+            "and set max_bad_records."
+        )
+    return " ".join(ways)
+
+
+def _is_scalar(*nodes: Node | None) -> bool:
+    return not any(
+        isinstance(node, Repeated | Group) or (isinstance(node, Leaf) and node.shape) for node in nodes
+    )
