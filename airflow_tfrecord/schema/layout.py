@@ -56,9 +56,11 @@ class Leaf(msgspec.Struct, frozen=True, tag_field="node", omit_defaults=True):
         return self.connector == "LabeledImage"
 
     @property
-    def is_picture(self) -> bool:
-        """Whether it is an image that the short name ``"image"`` could give."""
-        return self.type == "image" and self.connector == "Image" and self.image_dtype != "float32"
+    def open_kind(self) -> str | None:
+        """Its short name, if that is one which leaves its classes, shape or rate to the data."""
+        if self.type == "image":
+            return "image" if self.connector == "Image" and self.image_dtype != "float32" else None
+        return "audio" if self.sample_rate else "label" if self.type == "label" else None
 
     @property
     def is_integer(self) -> bool:

@@ -77,7 +77,13 @@ def _to_floats(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | N
     if values.type == arrow_type(leaf):
         return values
     if arrays.is_text(values.type):
-        values = _numbers(spelling.words(values), leaf, spelling)
+        words = spelling.words(values)
+        try:
+            values = _numbers(words, leaf, spelling)
+        except pa.ArrowInvalid:
+            # Booleans with gaps are stored as floats, so they have to fit that type.
+            found = pc.index_in(pc.ascii_lower(words), pa.array(["false", "true"]))
+            values = _numbers(pc.coalesce(found.cast(words.type), words), leaf, spelling)
     elif pa.types.is_decimal(values.type):
         # Through text, as only that cast gives the nearest float.
         values = values.cast(pa.string())

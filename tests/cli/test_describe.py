@@ -33,7 +33,7 @@ def test_diff_exits_with_1_on_any_change(project):
     shifted = diff(TABLE | {"n": [0, 1, 3, 3]})
     assert shifted.exit_code == 1
     assert ["train: n", "0.250", "before", "0%", "0 to 3, mean 1.25", "▄█ ▄"] in cells(shifted.stdout)
-    other = cells(diff({"n": [0.5] * 6}).stdout)
+    other = cells(diff({"n": [0.5] * 6}, config="other").stdout)
     assert all(
         row in other
         for row in (["n", "int64", "float32"], ["city", "optional text", "-"], ["train", "4", "6", "+50.0%"])

@@ -82,8 +82,10 @@ def test_same_content_again_changes_nothing_and_other_content_is_refused(project
 
 def test_overwrite_leaves_no_file_of_the_old_build(site, spec_of, project):
     project.run(spec_of(site, "a", num_shards=5, features={"x": "label"}))
-    replaced = project.run(spec_of(site, "b", overwrite=True))
-    assert files_of(replaced) == files_of(project.run(spec_of(site, "b", data_dir=project.data_dir)))
+    replaced = project.run(spec_of(site, "b", overwrite=True, schema_from=None))
+    assert files_of(replaced) == files_of(
+        project.run(spec_of(site, "b", data_dir=project.data_dir, schema_from=None))
+    )
     assert len(everything_in(site.root)) == len(files_of(replaced))
 
 

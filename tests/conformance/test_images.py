@@ -183,7 +183,7 @@ def test_sixteen_bits_get_a_note_whose_declaration_keeps_them(project):
     assert '"x" has 2 images with 16 bits' in note
     assert "Image(shape=(None, None, 1), dtype=np.uint16)" in note
     declared = {"x": F.Image(shape=(None, None, 1), dtype=np.uint16)}
-    dataset = project.build(source, features=declared, max_bad_records=1)
+    dataset = project.build(source, features=declared, max_bad_records=1, config="deep")
     assert (pixels(dataset), dataset.notes) == ([[[300, 40000]]] * 2, [])
 
 

@@ -118,10 +118,10 @@ def test_missing_lists_and_maps_are_empty(project, public_data):
     folder = public_data / "parquet_testing"
     rows = load(project.ordered(sources.Parquet(folder / "datapage_v2.snappy.parquet")))
     assert [row["e"] for row in rows] == [[1, 2, 3], [], [], [1, 2, 3], [1, 2]]
-    rows = load(project.ordered(sources.Parquet(folder / "nested_maps.snappy.parquet")))
+    rows = load(project.ordered(sources.Parquet(folder / "nested_maps.snappy.parquet"), schema_from=None))
     assert rows[0]["a"] == {"key": [b"a"], "value": {"key": [[1, 2]], "value": [[True, False]]}}
     assert rows[2]["a"] == {"key": [b"c"], "value": {"key": [[]], "value": [[]]}}
-    rows = load(project.ordered(sources.Parquet(folder / "nested_lists.snappy.parquet")))
+    rows = load(project.ordered(sources.Parquet(folder / "nested_lists.snappy.parquet"), schema_from=None))
     assert rows[0]["a"] == [[[b"a", b"b"], [b"c"]], [[], [b"d"]]]
 
 

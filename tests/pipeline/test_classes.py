@@ -20,7 +20,8 @@ F = tfds.features
 
 def version(project, pets, names=None, **columns):
     label = F.ClassLabel(names=names) if names else "label"
-    return project.ordered(project.parquet({"pet": pets, **columns}), features={"pet": label}).path
+    source = project.parquet({"pet": pets, **columns})
+    return project.ordered(source, name="pets", features={"pet": label}, schema_from=None).path
 
 
 def huggingface(project, ids, names, name="hf.parquet", **options):

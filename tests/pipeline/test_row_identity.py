@@ -153,7 +153,7 @@ def test_function_gets_nan_as_it_is_and_mixed_values_as_text(project):
     flag = Map(lambda batch: pa.table({"x": pc.is_nan(batch["x"])}))
     assert project.column(project.parquet({"x": [1, np.nan]}, steps=[flag])) == ("bool", [False, True])
     mixed = project.jsonl('{"x": 1}\n{"x": "a"}\n', steps=[Map(lambda batch: batch)])
-    assert project.column(mixed) == ("text", ["1", "a"])
+    assert project.column(mixed, config="mixed") == ("text", ["1", "a"])
 
 
 def test_keys_of_the_sources_in_a_concat_need_not_be_stored(project):

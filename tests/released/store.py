@@ -32,7 +32,7 @@ def scaled(inputs):
 def spec_in(folder, name, **settings):
     splits = {"train": sources.CSV(folder / "trips.csv", key="id")}
     common = {"features": {"id": "int64"}, "max_bad_records": 1, "data_dir": folder / "data"}
-    return DatasetSpec(name=name, version="1.0.0", splits=splits, **common | settings)
+    return DatasetSpec(name=name, splits=splits, **{"version": "1.0.0"} | common | settings)
 
 
 def store_history(folder):

@@ -14,7 +14,7 @@ from airflow_tfrecord.errors import VersionExistsError
 from airflow_tfrecord.staging import results
 from airflow_tfrecord.storage.location import Location
 from tests.released.store import ROOT, moved, scaled, spec_in
-from tests.support.building import files_of, load
+from tests.support.building import MISSING_INT, classes, files_of, load
 from tests.support.dag_run import Run, grouped
 
 pytestmark = pytest.mark.engine("in_process")
@@ -109,6 +109,26 @@ def test_aliases_holds_withdrawals_and_optional_features_open(stored):
     day = 1767312000 * 10**6
     assert first == {"id": 1, "real": 1.5, "whole": 7, "flag": True, "word": "a", "kind": "cat", "day": day}
     assert gap == dict.fromkeys(first) | {"id": 2}
+
+
+@pytest.mark.parametrize("stored", [path for path in SAMPLES if (path / "data/gaps").exists()], indirect=True)
+def test_dataset_goes_on_with_its_ids_after_one_stop_for_its_optional_numbers(stored, project):
+    source = project.csv((stored / "gaps.csv").read_text().replace("cat", "ant"), key="id")
+    dataset = {"name": "gaps", "data_dir": stored / "data", "shuffle": False}
+    message = project.refusal(source, version="5.0.0", **dataset)
+    for setting in ('fill={"flag": False}', 'features={"whole": "float32"}', 'features={"whole": "int64"}'):
+        assert setting in message
+    chosen = project.build(
+        source, version="5.0.0", features={"whole": "int64"}, fill={"flag": False}, **dataset
+    )
+    later = project.build(source, version="6.0.0", fill={"flag": False}, **dataset)
+    assert classes(chosen) == classes(later) == {"kind": ["cat", "dog", "ant"]}
+    assert [row["whole"] for row in load(later)] == [7, MISSING_INT, 9]
+
+
+def test_fitted_transform_is_kept_for_the_next_version(stored):
+    kept = build(spec_in(stored, "scaled", version="2.0.0", transform=scaled, transform_from="previous"))
+    assert run("head", kept.path) == run("head", stored / "data/scaled/1.0.0")
 
 
 def test_xcoms_are_read(stored):

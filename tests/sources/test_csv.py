@@ -232,8 +232,8 @@ def test_words_above_numbers_are_data_if_the_user_says_what_to_make_of_them(proj
     content = "x,y\nm,kg\n" + MEASURED
     assert project.column(project.csv(content), features={"x": "text", "y": "text"})[1][0] == "m"
     assert project.column(project.csv(content), features={"x": "float32"}, max_bad_records=1)[1][0] == 0.5
-    assert project.build(project.csv(content, map_batches=lambda batch: batch[1:])).notes == []
-    assert project.column(project.csv("x,y\nunknown,a\n1,b\n2,c\n"))[1] == ["unknown", "1", "2"]
+    assert project.build(project.csv(content, map_batches=lambda batch: batch[1:]), config="cut").notes == []
+    assert project.column(project.csv("x,y\nunknown,a\n1,b\n2,c\n"), config="few")[1] == ["unknown", "1", "2"]
 
 
 @pytest.mark.parametrize(

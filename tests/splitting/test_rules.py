@@ -144,10 +144,10 @@ def test_time_may_be_an_integer_but_is_never_guessed(project):
     by_day = ByTime("id", starts={"train": None, "test": "2026-01-15"})
     assert "holds integers" in project.refusal(error=InvalidSpecError, source=years, split_by=by_day)
     assert "day or the month first" in project.refusal(
-        source=project.parquet({"id": ["01/02/2026"]}), split_by=by_day
+        source=project.parquet({"id": ["01/02/2026"]}), split_by=by_day, schema_from=None
     )
     early = project.parquet({"id": ["2026-01-01"]})
-    assert '"test"' in project.refusal(error=EmptySplitError, source=early, split_by=by_day)
+    assert '"test"' in project.refusal(error=EmptySplitError, source=early, split_by=by_day, schema_from=None)
 
 
 @pytest.mark.parametrize("rule", [ByGroup("x"), Stratified("x")])

@@ -53,7 +53,11 @@ def test_equal_rows_without_a_key_are_all_kept(project):
 def test_unshuffled_order_is_by_key_or_else_by_input(project):
     assert ids(project.ordered(project.parquet({"id": [5, -7, 0]}, key="id"))) == [-7, 0, 5]
     assert ids(project.ordered(project.parquet({"id": [5, -7, 0]}))) == [5, -7, 0]
-    assert ids(project.ordered(project.parquet({"id": pa.array([2**63, 1], pa.uint64())}, key="id"))) == [
+    assert ids(
+        project.ordered(
+            project.parquet({"id": pa.array([2**63, 1], pa.uint64())}, key="id"), schema_from=None
+        )
+    ) == [
         1,
         2**63,
     ]

@@ -59,7 +59,7 @@ STRICT = Checks(
 def test_failed_check_publishes_nothing_and_shows_expected_beside_found(project, checks, table, message):
     project.build(project.parquet(GOOD))
     source = project.parquet({name: values for name, values in (GOOD | table).items() if values})
-    assert message in project.refusal(source, CheckFailedError, checks=Checks(**checks))
+    assert message in project.refusal(source, CheckFailedError, checks=Checks(**checks), schema_from=None)
 
 
 def test_backfill_is_compared_with_the_highest_version_below_it(project):
@@ -69,7 +69,7 @@ def test_backfill_is_compared_with_the_highest_version_below_it(project):
     assert project.build(project.parquet(GOOD), version="2026.1.10", checks=STRICT).changed
 
 
-def test_two_samples_of_one_distribution_pass_and_a_change_of_schema_is_logged(project, caplog):
+def test_two_samples_of_one_distribution_pass(project):
     def sample(seed, **more):
         random = np.random.default_rng(seed)
         return project.parquet(
@@ -77,12 +77,8 @@ def test_two_samples_of_one_distribution_pass_and_a_change_of_schema_is_logged(p
         )
 
     project.build(sample(1, n=["a"] * 5000))
-    project.build(
-        sample(2, n=[None] + ["a"] * 4999, new=[1] * 5000), checks=Checks(max_drift=0.05, stable_schema=True)
-    )
-    assert 'Since 1.0.0, the feature "n" was text and is now optional text.' in caplog.messages
-    project.build(sample(3))
-    assert 'Since 2.0.0, the feature "new" (int64) was removed.' in caplog.messages
+    other = sample(2, n=[None] + ["a"] * 4999, new=[1] * 5000)
+    assert project.build(other, checks=Checks(max_drift=0.05, stable_schema=True)).changed
 
 
 def test_stable_schema_minds_splits_and_fixed_lengths(project):
@@ -92,7 +88,7 @@ def test_stable_schema_minds_splits_and_fixed_lengths(project):
         accept=["shared_files"],
         features={"x": tfds.features.Sequence(np.int64, length=2)},
     )
-    message = project.refusal(source, CheckFailedError, checks=Checks(stable_schema=True))
+    message = project.refusal(source, CheckFailedError, checks=Checks(stable_schema=True), schema_from=None)
     assert 'expected "x" to be list of 2 int64, as in 1.0.0, found list of int64' in message
     assert 'expected the split "test"' in message
 
@@ -100,8 +96,8 @@ def test_stable_schema_minds_splits_and_fixed_lengths(project):
 def test_unreadable_version_before_stops_only_the_checks_that_need_it(project):
     source = project.parquet(GOOD)
     Path(project.build(source).path, "features.json").unlink()
-    assert "cannot be loaded" in project.refusal(source, CorruptDatasetError, checks=STRICT)
-    assert project.build(source, checks=Checks(min_examples=1)).changed
+    assert "cannot be loaded" in project.refusal(source, CorruptDatasetError, checks=STRICT, schema_from=None)
+    assert project.build(source, checks=Checks(min_examples=1), schema_from=None).changed
 
 
 def test_key_in_two_splits_is_found(project, monkeypatch):

@@ -16,6 +16,7 @@ from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.exporting.files import export_on
+from airflow_tfrecord.schema.earlier import classes_in
 from airflow_tfrecord.schema.layout import describe
 from airflow_tfrecord.spec.export import ExportSpec
 from airflow_tfrecord.stages.build import build_on
@@ -107,6 +108,12 @@ def head(dataset, split="train"):
 def types(dataset):
     layout = Version.open(Location.parse(dataset.path)).layout
     return {name: describe(node) for name, node in layout.fields.items()}
+
+
+def classes(dataset):
+    """Return the names of each label's classes, in the order of their ids."""
+    layout = Version.open(Location.parse(getattr(dataset, "path", str(dataset)))).layout
+    return {path: list(each.names or range(each.count)) for path, each in classes_in(layout).items()}
 
 
 def load(dataset, split="train"):

@@ -38,11 +38,11 @@ def finalized(spec, run=""):
 
 
 def everything_in(folder):
-    """Leave out the notes on what the versions were built from, which have tests of their own."""
+    """Leave out the class ids and the notes on what the versions were built from, tested elsewhere."""
     files = (
         file
         for file in folder.store.walk(folder.url)
-        if not file.url.endswith((".request.json", ".files.json"))
+        if not file.url.endswith((".request.json", ".files.json")) and "/.lifecycle/classes/" not in file.url
     )
     return {folder.relative(file.url): file.identity for file in files}
 

@@ -17,7 +17,7 @@ from airflow_tfrecord import latest_version
 from airflow_tfrecord.storage.location import Location
 from tests.support.airflow import BIN, SECRETS, DagRun
 from tests.support.buckets import wait_until
-from tests.support.building import files_of, load
+from tests.support.building import classes, files_of, load
 from tests.support.stages import everything_in
 
 ROOT = Path(__file__).parents[2]
@@ -93,6 +93,32 @@ def test_backfill_builds_each_month_and_triggers_training_and_a_second_changes_n
     assert min(run["start_date"] for run in again) > max(run["end_date"] for run in runs)
     assert everything_in(Location(str(dataset))) == before
     assert airflow.call("GET", EVENTS)["total_entries"] == 3
+
+
+def test_backfill_of_many_days_at_once_gives_each_class_one_id(airflow, data_dir):
+    for day, pets in enumerate(["dog cat", "eel cat", "ant bee dog", "junk", "fox ant"], 1):
+        (path := data_dir.parent / f"pets/2026-01-0{day}.csv").parent.mkdir(exist_ok=True)
+        path.write_text("pet\n" + "\n".join(pets.split()))
+    dates = ["--from-date=2026-01-01", "--to-date=2026-01-05", "--run-backwards", "--max-active-runs=4"]
+    airflow.command("backfill", "create", "--dag-id=daily_pets", *dates)
+    wait_until(
+        lambda: airflow.call("GET", "backfills?dag_id=daily_pets")["backfills"][0]["completed_at"],
+        600,
+        every=1,
+    )
+    runs = sorted(runs_of(airflow, "daily_pets"), key=lambda run: run["logical_date"])
+    assert [run["state"] for run in runs] == ["success", "success", "success", "failed", "success"]
+    assert runs[1]["start_date"] < runs[4]["end_date"]
+
+    names = {v.name: classes(v)["pet"] for v in (data_dir / "pets").glob("2026.*")}
+    longest = max(names.values(), key=len)
+    assert len(names) == 4
+    assert all(own == longest[: len(own)] for own in names.values())
+    assert sorted(longest[row["pet"]] for row in load(str(data_dir / "pets/2026.1.3"))) == [
+        "ant",
+        "bee",
+        "dog",
+    ]
 
 
 def test_hand_wired_and_yaml_examples_run_and_report_lineage(airflow, data_dir):

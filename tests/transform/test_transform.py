@@ -8,7 +8,7 @@ from airflow_tfrecord import sources
 from airflow_tfrecord import transform as tft
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.errors import InvalidSpecError
-from tests.support.building import files_of, head, load, types
+from tests.support.building import content_of, files_of, head, load, types
 from tests.support.dag_run import Run, grouped
 
 pytestmark = pytest.mark.engine("in_process")
@@ -212,9 +212,7 @@ def test_cache_is_used_for_another_top_k_and_a_new_file_but_not_for_changed_data
     write(0, shift=1)
     warm, lines = build(4, version="9.0.0", **cached)
     assert lines == ["4 cache hits and 4 misses", "0 cache hits and 4 misses"]
-    assert files_of(warm) == files_of(
-        build(4, version="9.0.0", data_dir=project.folder / "cold", workers=2)[0]
-    )
+    assert content_of(warm) == content_of(build(4, data_dir=project.folder / "cold", workers=2)[0])
 
 
 def test_another_dataset_applies_the_fitted_transform_without_analyzing(project):
@@ -233,7 +231,9 @@ def test_another_dataset_applies_the_fitted_transform_without_analyzing(project)
     )
     assert columns(blank) == {"z": [None], "id": [0]}
     lists = project.parquet({"x": [[1]], "code": ["a"]})
-    assert 'fitted on "x" as int64' in project.refusal(lists, InvalidSpecError, transform_from=first.path)
+    assert 'fitted on "x" as int64' in project.refusal(
+        lists, InvalidSpecError, transform_from=first.path, name="lists"
+    )
     assert "has no column" in project.refusal(project.csv("x\n1\n"), transform_from=first.path)
 
 

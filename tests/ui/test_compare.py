@@ -92,11 +92,21 @@ def test_any_numbers_fit_one_chart_with_every_value_counted(columns):
 def test_what_drift_does_not_see_is_said(project, home):
     project.build(project.parquet({"x": [1] * 4, "kind": list("abab")}), features={"kind": "label"})
     project.build(
-        project.parquet({"x": [1, None, None, None], "kind": [0, 1, 1, 1]}), features={"kind": "label"}
+        project.parquet({"x": [1, None, None, None], "kind": [0, 1, 1, 1]}),
+        features={"kind": "label"},
+        schema_from=None,
     )
     page = home().click("2.0.0", "What changed")
     assert page.text("#counts td:last-child") == "0% to 75% in x"
     assert page.text(f"{page.card('kind')} .drift") == "not comparable"
+
+
+def test_added_classes_are_told_from_renumbered_ones(project, home):
+    for kinds, feature in (("bc", "label"), ("ab", "label"), ("ab", ["a", "b"])):
+        project.build(project.parquet({"kind": list(kinds)}), features={"kind": feature})
+    assert 'New classes in "kind", which 1.0.0 lacks: "a".' in home().click("shop", "2.0.0").text("main")
+    assert home().click("shop", "2.0.0", "What changed").text("#schema .mark") == "Classes added"
+    assert home().click("3.0.0", "What changed").text("#schema .mark") == "Renumbered, breaks readers"
 
 
 def test_version_before_is_the_last_finished_one_or_else_any(project, home):

@@ -10,8 +10,18 @@ from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.profile import Profile
 from airflow_tfrecord.schema.layout import FLOATS, Classes, Group, Leaf, Node, Repeated, leaves, with_leaves
 
-_NO_NUMBERS = {Evidence.TEXT, Evidence.CELL_TEXT, Evidence.TIMESTAMP, Evidence.TIME, Evidence.DURATION}
-_PAST_FLOAT32 = {Evidence.PAST_FLOAT32, Evidence.BELOW_FLOAT32}
+_BOOLEANS = {Evidence.BOOL, Evidence.CELL_BOOL}
+_QUOTED = {Evidence.QUOTED_INT, Evidence.QUOTED_FLOAT, Evidence.QUOTED_TEXT}
+_NO_NUMBERS = {
+    *_BOOLEANS,
+    Evidence.TEXT,
+    Evidence.CELL_TEXT,
+    Evidence.QUOTED_TEXT,
+    Evidence.TIMESTAMP,
+    Evidence.TIME,
+    Evidence.DURATION,
+}
+PAST_FLOAT32 = {Evidence.PAST_FLOAT32, Evidence.BELOW_FLOAT32}
 
 
 class KeptType(msgspec.Struct, frozen=True):
@@ -80,19 +90,20 @@ def as_optional_as(earlier: Node, node: Node) -> Node:
 
 def kept_type(earlier: Node, wanted: Node | None, profile: Profile, *, has_gaps: bool) -> KeptType:
     """Fit an earlier type to today's gaps, as far as that leaves what is stored the same."""
-    is_bool = isinstance(wanted, Leaf) and wanted.type == "bool" and not wanted.shape
-    if is_bool and isinstance(earlier, Leaf) and earlier.type == "float32" and not earlier.shape:
-        # That is how booleans are stored once they have had a gap.
-        return KeptType(Leaf("bool", optional=True, gaps_as="float32"), wanted)
     single = {path for path, leaf, lists in leaves(earlier) if not lists and not leaf.shape}
     kept = with_leaves(earlier, lambda path, leaf: _with_gaps(leaf) if has_gaps and path in single else leaf)
     seen = {sign for part in profile.at("") for sign in part.proven}
+    # JSON shows whether its strings are numbers in quotes, or codes such as "007".
+    seen -= {Evidence.TEXT} if seen & _QUOTED else set()
+    # Booleans that once had a gap are stored as floats.
+    is_bool = isinstance(wanted, Leaf) and wanted.type == "bool"
+    seen -= _BOOLEANS if is_bool and isinstance(kept, Leaf) and kept.type in FLOATS else set()
     return KeptType(kept, wanted, {sign for _, leaf, _ in leaves(kept) for sign in _lost_in(leaf, seen)})
 
 
 def keep_images(layout: Group, earlier: Group) -> tuple[Group, dict[str, KeptType]]:
     """Give each ``"image"`` its earlier shape and depth. Also return those that may not fit these."""
-    before, unsure = {path: leaf for path, leaf, _ in leaves(earlier) if leaf.is_picture}, {}
+    before, unsure = {path: leaf for path, leaf, _ in leaves(earlier) if leaf.open_kind == "image"}, {}
 
     def image(path: str, leaf: Leaf) -> Leaf:
         if not leaf.as_viewed or (was := before.get(path)) is None:
@@ -123,4 +134,4 @@ def _lost_in(leaf: Leaf, seen: Container[str]) -> set[Evidence]:
     if not leaf.is_integer and leaf.type not in FLOATS:
         return set()
     is_float32 = leaf.gaps_as == "float32" or (leaf.type in FLOATS and leaf.encoding == "none")
-    return {sign for sign in _NO_NUMBERS | (_PAST_FLOAT32 if is_float32 else set()) if sign in seen}
+    return {sign for sign in _NO_NUMBERS | (PAST_FLOAT32 if is_float32 else set()) if sign in seen}

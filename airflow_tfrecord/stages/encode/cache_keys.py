@@ -58,7 +58,7 @@ def _classless(node: N) -> N:
 
 
 def _with_classes(cache: DatasetCache, keys: list[list[str]], labels: dict[str, Leaf]) -> list[list[str]]:
-    """End each unit's keys with today's classes, or with earlier ones under which all its rows were encoded."""
+    """End each unit's keys with today's classes, or with earlier ones that sufficed for all its rows."""
 
     @functools.cache
     def name_of(counts: tuple[int, ...]) -> str | None:

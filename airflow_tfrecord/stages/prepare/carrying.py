@@ -16,7 +16,7 @@ from airflow_tfrecord.schema.earlier import EarlierSchema
 from airflow_tfrecord.schema.inference.keeping import KeptType, has_values
 from airflow_tfrecord.schema.layout import Classes, is_within, leaves
 from airflow_tfrecord.spec.shared import PREVIOUS
-from airflow_tfrecord.stages.prepare.declared import OPEN_KINDS, declare, declared_by_user, sound_kinds
+from airflow_tfrecord.stages.prepare.declared import declare, declared_by_user, sound_kinds
 from airflow_tfrecord.stages.prepare.listing import ListedInput
 from airflow_tfrecord.stages.prepare.misfits import check_rows_fit, check_types_stay, every_row_differs
 from airflow_tfrecord.stages.prepare.schema import infer_schema, with_features, with_transform
@@ -59,10 +59,11 @@ def settle_schema(
 
         if schema.known or labels_of(schema.prepared):
             claimant.claim(classes_given)
+        pinned = [path for path, feature in declared_by_user(listed).items() if feature != "label"]
         settled = {
             path: schema.known[path].settled if path in schema.known else 0
             for path in labels_of(schema.prepared)
-            if not is_within(path, _pinned(listed))
+            if not is_within(path, pinned)
         }
     prepared = with_features(schema.prepared, schema.declarations)
     if prepared.settings.export is None:
@@ -88,15 +89,11 @@ def _infer(
     origin = listed.baseline.schema.title if listed.baseline and listed.baseline.schema else "other versions"
     if checked is None or kept != checked.kept:
         check_rows_fit(engine, listed.area, prepared, kept, origin)
-    check_types_stay(prepared, earlier, _pinned(listed), origin)
+    check_types_stay(prepared, earlier, declared_by_user(listed), origin)
     for path, kind in sound_kinds(listed, scans).items():
         if kind and (bits := listed.earlier_record.sound_bits.get(path, kind.bits)) != kind.bits:
             raise every_row_differs(prepared, path, f"a sound of {kind.bits} bits", f"one of {bits}", origin)
     return _Schema(known, prepared, fitted, declarations, kept)
-
-
-def _pinned(listed: ListedInput) -> list[str]:
-    return [path for path, feature in declared_by_user(listed).items() if feature not in OPEN_KINDS]
 
 
 def _record(listed: ListedInput, scans: list[ScannedSource], schema: _Schema, start: str) -> SchemaRecord:

@@ -8,12 +8,9 @@ from airflow_tfrecord.pipeline.features import scanned_features
 from airflow_tfrecord.pipeline.scanned import ScannedSource
 from airflow_tfrecord.schema.earlier import EarlierSchema
 from airflow_tfrecord.schema.findings import total_of
-from airflow_tfrecord.schema.layout import Leaf, is_within, leaves
+from airflow_tfrecord.schema.layout import is_within, leaves
 from airflow_tfrecord.stages.prepare.fitted_features import declarations_for, features_for
 from airflow_tfrecord.stages.prepare.listing import ListedInput
-
-# These say how to read a column, and leave its classes, its shape or its rate to the data.
-OPEN_KINDS = ("label", "image", "audio")
 
 
 def declared_by_user(listed: ListedInput) -> dict[str, Any]:
@@ -26,7 +23,7 @@ def carried_kinds(listed: ListedInput) -> dict[str, str]:
     """Return the labels, images and sounds of the earlier version, as far as nothing else declares them."""
     inputs = (item for plan in listed.plans for columns in plan.output_columns for item in columns.items())
     declared = [*declared_by_user(listed), *(path for path, info in inputs if info.feature is not None)]
-    kinds = {path: _kind_of(leaf) for path, leaf, _ in leaves(listed.earlier_layout)}
+    kinds = {path: leaf.open_kind for path, leaf, _ in leaves(listed.earlier_layout)}
     return {path: kind for path, kind in kinds.items() if kind and not is_within(path, declared)}
 
 
@@ -59,9 +56,3 @@ def sound_kinds(listed: ListedInput, scans: Sequence[ScannedSource]) -> dict[str
         if leaf.sample_rate
     }
     return {path: kind_of_sounds(path, counts) or before.get(path) for path in paths}
-
-
-def _kind_of(leaf: Leaf) -> str | None:
-    if leaf.type == "image":
-        return "image" if leaf.is_picture else None
-    return "audio" if leaf.sample_rate else "label" if leaf.type == "label" else None

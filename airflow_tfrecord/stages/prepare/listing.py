@@ -3,7 +3,7 @@
 import dataclasses
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ from airflow_tfrecord.evolution.baseline import Baseline, find_baseline
 from airflow_tfrecord.pipeline.declarations import features_identity
 from airflow_tfrecord.pipeline.overlap import check_overlap
 from airflow_tfrecord.pipeline.plan import Plan, compile_source
+from airflow_tfrecord.pipeline.row_keys import key_layout
 from airflow_tfrecord.pipeline.scan_unit import changed_while_read
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.base import ListingContext
@@ -58,9 +59,12 @@ class ListedInput:
     dataset_info: dict[str, Any]
     request: str | None
 
-    @property
+    @cached_property
     def earlier_layout(self) -> Group:
-        return self.baseline.schema.layout if self.baseline and self.baseline.schema else Group({})
+        """The types that carry over. A column that has become the key cannot stay one of floats."""
+        columns = self.baseline.schema.layout.fields if self.baseline and self.baseline.schema else {}
+        keys = {name for plan in self.plans for each in plan.inputs for name in each.source._key_columns}
+        return Group({name: node for name, node in columns.items() if name not in keys or key_layout(node)})
 
     @property
     def earlier_record(self) -> SchemaRecord:
@@ -153,8 +157,8 @@ def _fitted_before(recipe: Recipe, baseline: Baseline | None) -> FittedTransform
         return None
     if folder is None:
         raise InvalidSpecError(
-            f'transform_from is "previous", and {own.parent} has no version yet. Give the function as transform '
-            "too, and the first version fits it."
+            f'transform_from is "previous", and {own.parent} has no version yet. Give the function as '
+            "transform too, and the first version fits it."
         )
     return published_in(folder)
 

@@ -1,11 +1,13 @@
 """Stopping for data that does not fit the type that it takes over from an earlier version."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError
@@ -14,10 +16,19 @@ from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.earlier import EarlierSchema, stored_types
 from airflow_tfrecord.schema.encoder import conform_column
 from airflow_tfrecord.schema.gaps import layout_with_nan
-from airflow_tfrecord.schema.inference.keeping import KeptType
+from airflow_tfrecord.schema.inference.keeping import PAST_FLOAT32, KeptType
 from airflow_tfrecord.schema.inference.profile import profile_batch
 from airflow_tfrecord.schema.invalid import InvalidValueError, find_invalid_rows, invalid_reason
-from airflow_tfrecord.schema.layout import Group, Leaf, Node, Repeated, describe, is_within, leaves
+from airflow_tfrecord.schema.layout import (
+    Group,
+    Leaf,
+    Node,
+    Repeated,
+    describe,
+    is_within,
+    leaves,
+    with_leaves,
+)
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.shared import SHORT_NAMES
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, set_aside
@@ -43,7 +54,11 @@ def check_rows_fit(
     layout = Group({name: prepared.layout.fields[name] for name in columns.values()})
     first: dict[str, _Misfit] = {}
     for source in (source for source in prepared.sources if source.units and columns):
-        search = _Search(UnitReader.of(area, prepared, source, layout), kept, columns)
+        search = _Search(
+            UnitReader.of(area, prepared, replace(source, key=[]), _with_optional(layout, source.key)),
+            kept,
+            columns,
+        )
         folder = area.fit(fingerprint(layout, kept, source.class_names, source.reader))
         receipts, sizes = (
             Receipts(folder, list[list[_Misfit]], "prepare"),
@@ -52,8 +67,8 @@ def check_rows_fit(
         found = map_over(engine, f"Fitting the input to {origin}", receipts, search, source.units, sizes)
         first = {misfit[0]: misfit for some in found[::-1] for misfit in some} | first
     lines = [
-        f"{place} does not fit {describe(layout_with_nan(kept[path].kept))}, which {json.dumps(path)} is in "
-        f"{origin}. {_ways_on(path, kept[path], is_gap=is_gap)}"
+        f'{place} {"is missing, and so " * is_gap}does not fit. In {origin}, "{path}" is '
+        f"{describe(layout_with_nan(kept[path].kept))}. {_ways_on(path, kept[path], is_gap=is_gap)}"
         for path, place, is_gap in sorted(first.values())[:MOST_SHOWN]
     ]
     if lines:
@@ -61,23 +76,44 @@ def check_rows_fit(
 
 
 def check_types_stay(
-    prepared: Prepared, earlier: EarlierSchema, declared: Collection[str], origin: str
+    prepared: Prepared, earlier: EarlierSchema, declared: Mapping[str, object], origin: str
 ) -> None:
-    """Stop for a type that the input itself states, and that no value can be converted from."""
+    """Stop for a type that the input itself states, and that its values cannot be converted from."""
     before, after = earlier.types, stored_types(prepared.read_layout)
     old, new = ({path: leaf for path, leaf, _ in leaves(each)} for each in (earlier.layout, prepared.layout))
-    for path in sorted(before.keys() & after.keys()):
-        if before[path] != after[path] and not is_within(path, declared):
-            raise every_row_differs(prepared, path, describe(new[path]), describe(old[path]), origin)
+    for path in sorted(path for path in before.keys() & after.keys() if before[path] != after[path]):
+        was, kind = old[path], new[path].open_kind
+        # A short name that leaves the shape or the rate open says nothing new of what had it before.
+        by_user = [
+            name for name, feature in declared.items() if not was.open_kind or feature != was.open_kind
+        ]
+        # Integers that are given the names of their classes are stored as they were.
+        if not is_within(path, by_user) and (was.type, kind) != ("int64", "label"):
+            raise every_row_differs(
+                prepared,
+                path,
+                describe(new[path]),
+                describe(was),
+                origin,
+                kind if kind != was.open_kind else None,
+            )
 
 
-def every_row_differs(prepared: Prepared, path: str, found: str, earlier: str, origin: str) -> BadInputError:
-    """Say that a column is of another kind than before."""
+def every_row_differs(
+    prepared: Prepared, path: str, found: str, earlier: str, origin: str, kind: str | None = None
+) -> BadInputError:
+    """Say that a column is not of the same ``kind`` as before."""
     place = next(unit.place(0) for source in prepared.sources for unit in source.units)
+    declaration = _setting("features", path, kind) if kind else "a tfds.features connector for it in features"
     return BadInputError(
-        f'{place} and all other rows: "{path}" is {found}, but in {origin} it is {earlier}. Convert the '
-        f"input, or declare a tfds.features connector for it in features.\n{_AFRESH}"
+        f'{place}, and all other rows: "{path}" is {found}, but in {origin} it is {earlier}. Convert the '
+        f"input, or to change the type, declare {declaration}.\n{_AFRESH}"
     )
+
+
+def _with_optional(layout: Group, key: Container[str]) -> Group:
+    """A row without its key is a bad record, as in any version."""
+    return with_leaves(layout, lambda path, leaf: replace(leaf, optional=True) if path in key else leaf)
 
 
 @dataclass(frozen=True)
@@ -126,45 +162,46 @@ class _Search:
 
 
 def _ways_on(path: str, kept: KeptType, *, is_gap: bool) -> str:
-    def setting(name: str, value: object) -> str:
-        shown = repr(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
-        return f"{name}={{{json.dumps(path, ensure_ascii=False)}: {shown}}}"
-
-    was, wanted = (leaves(node)[0][1] if node and leaves(node) else None for node in (kept.kept, kept.wanted))
-    if was and is_gap and kept.kept == was and not was.shape:
-        floats = wanted.gaps_as if wanted and wanted.gaps_as else "float32"
-        fill = setting("fill", False if was.type == "bool" else 0)
-        as_before = f", or {setting('features', 'int64')} for -2**63" * (was.type == "int64")
-        return (
-            f"It is missing. To store a value in the gaps, set {fill}. "
-            f"Or declare {setting('features', floats)} to have NaN there{as_before}."
-        )
-    if was and was.type == "label" and kept.values:
-        names = [*(was.names or map(str, range(was.num_classes))), *sorted(kept.values)]
-        listed = names if len(names) <= _MOST_LISTED_CLASSES else [*names[:3], "..."]
-        return f"To name its classes in the order of their ids, declare {setting('features', listed)}."
-    ways = []
-    if wanted and wanted.type in SHORT_NAMES and wanted.type not in ("label", "image"):
-        ways.append(f"To change the type, declare {setting('features', wanted.type)}.")
-    elif wanted and wanted.type == "image":
+    """Give the setting for each thing that the user may mean."""
+    was, wanted, declare = _only_leaf(kept.kept), _only_leaf(kept.wanted), partial(_setting, "features", path)
+    is_single = was is not None and kept.kept == was and not was.shape
+    if was and is_single and is_gap:
+        fill = _setting("fill", path, False if was.type == "bool" else 0)
+        as_before = f", or {declare('int64')} for -2**63" * (was.type == "int64")
+        floats = declare(wanted.gaps_as if wanted and wanted.gaps_as else "float32")
+        return f"To store a value in the gaps, set {fill}. Or declare {floats} for NaN there{as_before}."
+    if was and kept.values:
+        known = _listed(was.names or range(was.num_classes))
+        as_ids = f"If the numbers are ids, declare {declare(known)}. " * bool(was.names)
+        return f"{as_ids}If it has new classes, declare {declare([*known, *_listed(sorted(kept.values))])}."
+    if wanted and wanted.type == "image":
         image = f"tfds.features.Image(shape={wanted.image_shape}, dtype=np.{wanted.image_dtype})"
-        ways.append(f"To change the type, declare features={{{json.dumps(path)}: {image}}}.")
-    elif wanted is None:
-        ways.append(f"To change the type, declare it, as with {setting('features', 'text')}.")
-    if was and _is_scalar(kept.kept, kept.wanted) and was.type in SHORT_NAMES and was.type != "image":
-        converts = (
-            "round" if kept.signs and wanted and wanted.type != "text" and was.type == "float32" else ""
+        return f"To change the type, declare features={{{json.dumps(path)}: {image}}}."
+    if kept.signs and kept.signs <= PAST_FLOAT32:
+        return (
+            f"To keep the numbers exact, declare {declare('float64')}, or to round them {declare('float32')}."
         )
-        ways.append(
-            f"To {converts} the numbers, declare {setting('features', was.type)}."
-            if converts
-            else f"To keep it and drop such rows, declare {setting('features', was.type)} "
-            "and set max_bad_records."
-        )
-    return " ".join(ways)
-
-
-def _is_scalar(*nodes: Node | None) -> bool:
-    return not any(
-        isinstance(node, Repeated | Group) or (isinstance(node, Leaf) and node.shape) for node in nodes
+    if kept.wanted is None or (wanted and wanted.type in SHORT_NAMES and wanted.type != "label"):
+        ways = f"To change the type, declare {declare(wanted.type if wanted else 'text')}."
+    else:
+        ways = "To change the type, declare a tfds.features connector for it in features."
+    if not (was and is_single and kept.wanted in (None, wanted) and was.type in SHORT_NAMES):
+        return ways
+    return (
+        f"{ways} To keep it, declare {declare(was.type)}, and set max_bad_records to drop the rows that "
+        "cannot be converted."
     )
+
+
+def _only_leaf(node: Node | None) -> Leaf | None:
+    """Return the type of a column's values, unless they are structs."""
+    return _only_leaf(node.item) if isinstance(node, Repeated) else node if isinstance(node, Leaf) else None
+
+
+def _listed(classes: Sequence[object]) -> list[str]:
+    return [*map(str, classes[:_MOST_LISTED_CLASSES]), *["..."] * (len(classes) > _MOST_LISTED_CLASSES)]
+
+
+def _setting(name: str, path: str, value: object) -> str:
+    shown = repr(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
+    return f"{name}={{{json.dumps(path, ensure_ascii=False)}: {shown}}}"

@@ -105,10 +105,10 @@ def manifest_of(
         bad_records=len(set_aside),
         release=__version__,
         schema=prepared.schema,
-        notes=(prepared.schema.changes if prepared.schema else [])
-        + prepared.notes
+        notes=prepared.notes
         + notes_on(total_of(runs.findings for runs in staged.values()))
-        + dropped,
+        + dropped
+        + (prepared.schema.changes if prepared.schema else []),
     )
     return manifest, files
 
