@@ -4,12 +4,15 @@ INSTALLED := .venv/.installed
 AIRFLOW2 := .venv/airflow2
 AIRFLOW30 := .venv/airflow30
 SEAWEEDFS := .venv/seaweedfs/bin/weed
+MYSQL := .venv/mysql/bin/mysqld
+MYSQL_PROVIDER := .venv/mysql-provider
 CONDA ?= micromamba
 PROCESSES ?= 2
 EXTRAS := $(addprefix --extra ,amazon audio avro dask delta google iceberg postgres text)
 WITH_AIRFLOW := $(addprefix tests/system/,test_celery.py test_page_with_fab.py test_backfill.py test_scheduler.py test_page.py)
 ON_AIRFLOW30 := tests/system/test_airflow30.py
-SYSTEM_TESTS := $(addprefix system-,airflow rest seaweedfs airflow30 installing airflow2)
+ON_MYSQL := tests/system/test_mysql.py
+SYSTEM_TESTS := $(addprefix system-,airflow rest seaweedfs airflow30 installing airflow2 mysql)
 
 .PHONY: install demo test test-system $(SYSTEM_TESTS) lint format benchmark benchmark-scale benchmark-page constraints
 
@@ -43,6 +46,13 @@ $(AIRFLOW30)/.installed: pyproject.toml constraints-airflow30.txt | $(BIN)/uv
 $(SEAWEEDFS): | $(BIN)/uv
 	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.venv/seaweedfs --channel conda-forge 'seaweedfs>=4.18'
 
+$(MYSQL): | $(BIN)/uv
+	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.venv/mysql --channel conda-forge mysql-server
+
+# Without its dependencies, as mysqlclient has to be compiled. PyMySQL stands in for that.
+$(MYSQL_PROVIDER): | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --target $@ 'apache-airflow-providers-mysql>=6.7,<7'
+
 demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" bash dags/demo.sh
 
@@ -58,7 +68,7 @@ system-airflow:
 	$(BIN)/pytest $(WITH_AIRFLOW)
 
 system-rest:
-	$(BIN)/pytest tests/system $(addprefix --ignore ,$(WITH_AIRFLOW) $(ON_AIRFLOW30))
+	$(BIN)/pytest tests/system $(addprefix --ignore ,$(WITH_AIRFLOW) $(ON_AIRFLOW30) $(ON_MYSQL))
 
 system-seaweedfs: $(SEAWEEDFS)
 	$(BIN)/pytest --seaweedfs $(SEAWEEDFS) $(filter-out tests/system/,$(wildcard tests/[a-z]*/)) tests/system/test_faults.py
@@ -68,6 +78,9 @@ system-airflow30: $(AIRFLOW30)/.installed
 
 system-airflow2: $(AIRFLOW2)/.installed
 	env -u PYTHONDONTWRITEBYTECODE $(AIRFLOW2)/bin/pytest tests/operators tests/system/test_dags_test.py
+
+system-mysql: $(MYSQL) $(MYSQL_PROVIDER)
+	PATH="$$PATH:$(CURDIR)/$(dir $(MYSQL))" PYTHONPATH=$(MYSQL_PROVIDER) $(BIN)/pytest $(ON_MYSQL)
 
 system-installing:
 	UV=$(CURDIR)/$(BIN)/uv bash tests/system/installing.sh

@@ -15,6 +15,7 @@ from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.readers.streaming.shards import Shards
 from airflow_tfrecord.readers.streaming.stream import Position, Stream
+from airflow_tfrecord.readers.streaming.trainers import EPOCHS, is_divided_by_accelerate
 from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.storage.location import Location
 
@@ -36,6 +37,9 @@ class StreamingDataset(IterableDataset):
     :param batch_size: The examples in each of a rank's batches. Its last two may have fewer.
     :param shuffle: Whether the order follows from the ``seed`` and the epoch, or is the stored one.
     :param seed: The same on all ranks.
+    :param rank: With ``world_size``, which share it reads. By default those of ``torch.distributed``, or else
+        of the environment.
+    :param world_size: The number of shares, which is that of the data-parallel ranks.
     """
 
     def __init__(
@@ -46,11 +50,14 @@ class StreamingDataset(IterableDataset):
         batch_size: int = 32,
         shuffle: bool = False,
         seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
     ) -> None:
         if type(batch_size) is not int or batch_size < 1 or type(seed) is not int:
             raise InvalidSpecError(
                 f"batch_size and seed must be whole numbers, the first above 0, not {batch_size!r}, {seed!r}."
             )
+        self._given = None if rank is None and world_size is None else _checked(rank, world_size)
         version = Version.open(Location.parse(path))
         self._shards, self._layout = Shards.of(version, split), version.stock_layout
         sizes = [(version.folder.relative(file.url), file.size) for file in self._shards.files]
@@ -58,17 +65,23 @@ class StreamingDataset(IterableDataset):
             version.info.version, sizes, version.manifest and version.manifest.content
         )
         self._batch_size, self._seed = batch_size, seed if shuffle else None
-        self._rank = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        # What a worker that is spawned cannot find out for itself.
+        self._inherited: tuple[tuple[int, int] | None, bool] = None, False
         # A worker has its own copy of this object, so what it has to know is in shared memory: the position
-        # at which the latest pass began and whether workers made it, who has yet to resume, who has yet to
-        # begin an epoch that was set, and the marks.
+        # at which the latest pass began and whether workers made it, whether that is a loaded one, the pass
+        # that each worker has last ended, who has yet to begin an epoch that was set, and the marks.
         self._began = torch.tensor([0, 1, 0, 0]).share_memory_()
-        self._resumes = torch.zeros(_MOST_WORKERS, dtype=torch.bool).share_memory_()
+        self._resumes = torch.zeros(1, dtype=torch.bool).share_memory_()
+        self._ended = torch.full((_MOST_WORKERS,), -1, dtype=torch.int64).share_memory_()
         self._awaits = torch.zeros(_MOST_WORKERS, dtype=torch.bool).share_memory_()
         self._marks = torch.zeros(self._shards.first_marks[-1], dtype=torch.int64).share_memory_()
         # Where this process has come to, and where a worker was told to go on from.
         self._position = Position()
         self._restored: Position | None = None
+        # A state that was loaded, until the loop sets its epoch.
+        self._loaded: Position | None = None
+        self._is_set_by_hand = False
+        EPOCHS.add(self)
 
     def __len__(self) -> int:
         """Return the number of batches that each rank gets in an epoch."""
@@ -77,9 +90,16 @@ class StreamingDataset(IterableDataset):
     def __iter__(self) -> Iterator[Any]:
         info = get_worker_info()
         worker, lanes = (info.id, info.num_workers) if info else (0, 1)
+        if self._stream.ranks > 1 and (self._inherited[1] or is_divided_by_accelerate(self)):
+            raise InvalidSpecError(
+                "Accelerate's prepare divides this loader among the processes, and the dataset has divided "
+                "its examples among them already, so most would be lost. Leave the loader out of prepare, or "
+                "let Accelerate alone divide it, with StreamingDataset(..., rank=0, world_size=1)."
+            )
+        self._ended[worker] = -1
         position, self._restored = self._restored, None
         if position is None:
-            position = self._shared if self._resumes[worker] else Position(self._shared.epoch)
+            position = self._shared if self._resumes[0] else Position(self._shared.epoch)
         if position.lanes != lanes and 0 < position.batches + position.since < len(self):
             raise InvalidSpecError(
                 f"The state was saved with {position.lanes} loader workers, and this has {lanes}. "
@@ -103,7 +123,22 @@ class StreamingDataset(IterableDataset):
                 f"The state that was loaded is in epoch {self.epoch}, and {epoch} would repeat examples. "
                 "Start the loop at dataset.epoch."
             )
-        self._awaits[:] = True
+        self._awaits[:] = self._is_set_by_hand = True
+        loaded, self._loaded = self._loaded, None
+        if loaded and loaded.epoch == epoch:
+            # A look at one batch may have read ahead to the epoch's end.
+            self._resume(loaded)
+        self._go_to(epoch)
+
+    def _follow(self, epoch: int) -> None:
+        if not self._is_set_by_hand and epoch > self.epoch:
+            self._go_to(epoch)
+
+    def _resume(self, position: Position) -> None:
+        self._resumes[:], self._position = True, position
+        self._share(position)
+
+    def _go_to(self, epoch: int) -> None:
         if epoch != self.epoch:
             self._resumes[:] = False
             self._position = Position(epoch)
@@ -140,33 +175,35 @@ class StreamingDataset(IterableDataset):
         if self._awaits[info.id if info else 0] and position.epoch != self.epoch:
             workers = [info.id] if info else range(position.lanes)
             if position.epoch == self.epoch - 1 and self._stream.has_ended(position, workers):
+                # The loader goes on with the worker after the one that gave the last batch.
+                turn = (position.turn + position.batches - len(self)) % position.lanes
+                self._restored = Position(self.epoch, position.lanes, turn=turn) if info else None
                 return
             raise InvalidSpecError(
                 f"The state is in epoch {position.epoch}, and set_epoch has chosen {self.epoch}. Load it "
                 "first or, with a StatefulDataLoader, save the epoch beside it and start the loop there."
             )
-        self._position = position
         if info:
-            self._restored = self._position
+            self._position = self._restored = position
         else:
-            self._resumes[:] = True
-            self._share(self._position)
+            self._loaded = position
+            self._resume(position)
 
     def __getstate__(self) -> dict[str, Any]:
-        # A worker that is spawned is in no process group.
-        stream = self._stream
-        return vars(self) | {"_rank": (stream.rank, stream.ranks)}
+        # A worker that is spawned is in no process group, and knows of no trainer.
+        return vars(self) | {
+            "_inherited": (_of_group() or self._inherited[0], is_divided_by_accelerate(self))
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        for tensor in (self._began, self._resumes, self._awaits, self._marks):
+        for tensor in (self._began, self._resumes, self._ended, self._awaits, self._marks):
             tensor.share_memory_()
+        EPOCHS.add(self)
 
     @property
     def _stream(self) -> Stream:
-        group, rank = torch.distributed, self._rank
-        if group.is_available() and group.is_initialized():
-            rank = group.get_rank(), group.get_world_size()
+        rank = self._given or _of_group() or self._inherited[0] or _of_environment()
         settings = self._content, self._batch_size, self._seed
         return Stream(self._shards, self._layout, *settings, *rank, self._marks.numpy())
 
@@ -178,10 +215,45 @@ class StreamingDataset(IterableDataset):
         self._began[:] = torch.tensor([position.epoch, position.lanes, position.batches, in_workers])
 
     def _batches(self, position: Position, worker: int) -> Iterator[Any]:
-        self._resumes[worker] = self._awaits[worker] = False
+        self._awaits[worker] = False
         for since, arrays in enumerate(self._stream.batches(position, worker), position.since + 1):
             self._position, batch = replace(position, since=since), _as_tensors(arrays)
             yield _Batch(batch) if get_worker_info() and isinstance(batch, dict) else batch
+        # A loaded state is used up by a pass that all workers end, and not by a look at its first batch.
+        info = get_worker_info()
+        self._ended[worker] = this_pass = (info.seed - info.id) % 2**62 if info else 0
+        if (self._ended[: position.lanes] == this_pass).all():
+            self._resumes[:] = False
+
+
+def _checked(rank: Any, world_size: Any) -> tuple[int, int]:
+    with suppress(TypeError):
+        if 0 <= index(rank) < index(world_size):
+            return index(rank), index(world_size)
+    raise InvalidSpecError(
+        f"rank and world_size must be whole numbers, with rank the lower, not {rank!r}, {world_size!r}."
+    )
+
+
+def _of_group() -> tuple[int, int] | None:
+    group = torch.distributed
+    return (
+        (group.get_rank(), group.get_world_size())
+        if group.is_available() and group.is_initialized()
+        else None
+    )
+
+
+def _of_environment() -> tuple[int, int]:
+    rank, size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
+    if rank in (None, "0") and size in (None, "1"):
+        return 0, 1
+    if rank is None or size is None:
+        raise InvalidSpecError(
+            "Only one of RANK and WORLD_SIZE is set, and torch.distributed is not initialized, so it is not "
+            "known which examples are this process's. Set both, or give StreamingDataset rank and world_size."
+        )
+    return _checked(int(rank), int(size))
 
 
 class _Batch(dict[str, Any]):

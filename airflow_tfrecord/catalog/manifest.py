@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from airflow_tfrecord.errors import CorruptDatasetError
+from airflow_tfrecord.schema.layout import Node
 from airflow_tfrecord.storage.checked import FORMAT, Stored, check_format
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
@@ -55,16 +56,24 @@ class SchemaRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     """
     What a later version has to know beyond the features.
 
-    :param start: The version that last started afresh, if any has.
+    :param start: The version that last started afresh, if any has, and a name for its classes.
+    :param absent: The types of the columns and fields that only earlier versions have, without their classes.
+    :param read_as: The types as which its steps saw the columns whose cells only spell their values.
     :param untyped: The features that have never had a value, and so may yet get any type.
     :param sound_bits: The depth of each feature of sounds, which its connector does not say.
     :param changes: How its schema differs from that of the version before.
     """
 
     start: str = ""
+    absent: dict[str, Node] = {}
+    read_as: dict[str, str] = {}
     untyped: list[str] = []
     sound_bits: dict[str, int] = {}
     changes: list[str] = []
+
+    @property
+    def start_version(self) -> str:
+        return self.start.partition("-")[0]
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

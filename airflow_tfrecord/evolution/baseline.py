@@ -1,8 +1,9 @@
 """Choosing the version whose schema a build starts from, and reading that schema."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import msgspec
 
@@ -12,9 +13,19 @@ from airflow_tfrecord.catalog.outline import statistics_of
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import is_complete, latest_in, neighbour_of, previous_of
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError
-from airflow_tfrecord.schema.earlier import classes_in
+from airflow_tfrecord.schema.earlier import classes_in, without_classes
 from airflow_tfrecord.schema.features_json import UNKNOWN
-from airflow_tfrecord.schema.layout import FLOATS, Classes, Group, Leaf, Node, Repeated, nested, with_leaves
+from airflow_tfrecord.schema.layout import (
+    FLOATS,
+    Classes,
+    Group,
+    Leaf,
+    N,
+    Node,
+    Repeated,
+    nested,
+    with_leaves,
+)
 from airflow_tfrecord.spec.shared import PREVIOUS
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.fitted import has_transform, published_in
@@ -41,6 +52,15 @@ class PublishedSchema:
         return classes_in(self.layout)
 
     @property
+    def known_layout(self) -> Group:
+        """Its layout, with the columns and fields that only the versions before it have."""
+        return (
+            _with_absent(self.layout, "", self.record.absent)
+            if self.record and self.record.absent
+            else self.layout
+        )
+
+    @property
     def start(self) -> str:
         return self.record.start if self.record else ""
 
@@ -54,14 +74,15 @@ class Baseline:
     :param start: The fresh start that it goes on from, if a version shows which.
     :param neighbour: The version of its own dataset that it follows.
     :param own: Its own classes, if it was built before.
-    :param is_mending: Whether it replaces a version that is too damaged to show its own schema.
+    :param stays_narrow: Whether it takes only those of the dataset's other classes that it has to. So does
+        one that follows a named version, or that mends one which is too damaged to show its own schema.
     """
 
     schema: PublishedSchema | None = None
     start: str | None = None
     neighbour: PublishedSchema | None = None
     own: Mapping[str, Classes] = field(default_factory=dict)
-    is_mending: bool = False
+    stays_narrow: bool = False
 
 
 def find_baseline(version_dir: Location, schema_from: str, *, overwrite: bool) -> Baseline:
@@ -72,7 +93,7 @@ def find_baseline(version_dir: Location, schema_from: str, *, overwrite: bool) -
             own_dataset = find_baseline(version_dir, PREVIOUS, overwrite=overwrite)
         given = schema.classes
         own = {path: c for path, c in own_dataset.own.items() if path not in given or c.extends(given[path])}
-        return replace(own_dataset, schema=schema, own=own)
+        return replace(own_dataset, schema=schema, own=own, stays_narrow=True)
     if is_complete(version_dir):
         try:
             schema = _needed(version_dir)
@@ -80,7 +101,7 @@ def find_baseline(version_dir: Location, schema_from: str, *, overwrite: bool) -
         except _UNREADABLE:
             if not overwrite:
                 raise
-        return replace(_following(previous_of(version_dir)), is_mending=True)
+        return replace(_following(previous_of(version_dir)), stays_narrow=True)
     baseline = _following(neighbour_of(version_dir))
     # With the same classes, the same input gives the content that was withdrawn, and is refused.
     if is_complete(aside := aside_of(version_dir)):
@@ -128,6 +149,31 @@ def read_schema(folder: Location) -> PublishedSchema:
     layout = _typed(Group(columns), "", set(record.untyped) if record else _empty_texts(version))
     title = f"{version.info.name}:{version.info.version}" if version.info.version else version.info.name
     return PublishedSchema(folder, title, layout if isinstance(layout, Group) else Group({}), record)
+
+
+def absent_from(layout: Node, earlier: Node, path: str = "") -> Iterator[tuple[str, Node]]:
+    """Yield the earlier columns and fields that a layout lacks. Their classes are in the ledger."""
+    if isinstance(layout, Repeated) and isinstance(earlier, Repeated):
+        yield from absent_from(layout.item, earlier.item, path)
+    elif isinstance(layout, Group) and isinstance(earlier, Group):
+        for name, node in earlier.fields.items():
+            if name in layout.fields:
+                yield from absent_from(layout.fields[name], node, nested(path, name))
+            elif "/" not in name:
+                yield nested(path, name), without_classes(node)
+
+
+def _with_absent(node: N, path: str, absent: Mapping[str, Node]) -> N:
+    changed: Any = node
+    if isinstance(node, Repeated):
+        changed = Repeated(_with_absent(node.item, path, absent), node.length)
+    elif isinstance(node, Group):
+        added = {
+            each.rpartition("/")[2]: own for each, own in absent.items() if each.rpartition("/")[0] == path
+        }
+        fields = {name: _with_absent(own, nested(path, name), absent) for name, own in node.fields.items()}
+        changed = Group(dict(sorted((added | fields).items())), node.tensor)
+    return changed
 
 
 def _without_stand_in(path: str, leaf: Leaf) -> Leaf:

@@ -27,6 +27,8 @@ def class_notes(before: Node, after: Node, other: str) -> Iterator[str]:
             yield f'The ids in "{change.feature}" do not stand for the same classes as in {other}.'
         elif change.added_classes:
             yield f'New classes in "{change.feature}", which {other} lacks: {change.added_classes}.'
+        elif change.after.endswith((", with names", ", without names")):
+            yield f'The classes of "{change.feature}" have names in only one of this version and {other}.'
 
 
 def vocabulary_notes(

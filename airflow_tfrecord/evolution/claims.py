@@ -38,6 +38,11 @@ class Claimant:
             return Ledger.nearest_to(self.version_dir)
         return Ledger(self.version_dir.parent, self.baseline.start)
 
+    @property
+    def may_be_publishing(self) -> bool:
+        """Whether an earlier build of this version has begun to publish it, and not ended that."""
+        return any(c.is_publishing and c.version == self.version_dir.name for c in self.ledger.read().claims)
+
     def known(self) -> Known:
         """Return the classes that have an id now."""
         return self._known_in(self._as_seen(self.ledger.read()))
@@ -97,7 +102,8 @@ class Claimant:
             published = later[-1] if later else first
             claimed = [each for each in entry.claimed(path) if not published or each.extends(published)]
             longest = max(filter(None, [published, *claimed]), key=lambda classes: classes.count)
-            settled = first if self.baseline.is_mending else published
+            is_narrow = self.baseline.stays_narrow and (first or self.baseline.schema is None)
+            settled = first if is_narrow else published
             known[path] = KnownClasses(longest, settled.count if settled else 0, self.baseline.own.get(path))
         return known
 

@@ -83,7 +83,7 @@ class Entry(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Ledger:
-    """The ids of a ``dataset`` since the fresh start at the version ``start``, or since it began."""
+    """The ids of a ``dataset`` since the fresh ``start`` that a manifest names, or since it began."""
 
     dataset: Location
     start: str
@@ -92,18 +92,14 @@ class Ledger:
     def all_of(cls, dataset: Location) -> list["Ledger"]:
         """Return those that a dataset has, the earliest first."""
         names = (dataset / f"{LIFECYCLE}/classes").folder_names()
-        starts = sorted((dataset / name for name in names if VERSION.fullmatch(name)), key=rank_of)
-        return [cls(dataset, "")] * (_FIRST in names) + [cls(dataset, start.name) for start in starts]
+        starts = ["" if name == _FIRST else name for name in names if name == _FIRST or VERSION.match(name)]
+        return sorted((cls(dataset, start) for start in starts), key=lambda ledger: ledger._rank)
 
     @classmethod
     def nearest_to(cls, version_dir: Location) -> "Ledger":
         """Return the one for a version that has no other to follow, as when all are withdrawn."""
-        dataset, rank = version_dir.parent, rank_of(version_dir)
-        ledgers = cls.all_of(dataset) or [cls(dataset, "")]
-        return [
-            ledgers[0],
-            *(each for each in ledgers if each.start and rank_of(dataset / each.start) <= rank),
-        ][-1]
+        ledgers = cls.all_of(version_dir.parent) or [cls(version_dir.parent, "")]
+        return [ledgers[0], *(each for each in ledgers if each._rank <= rank_of(version_dir))][-1]
 
     def read(self) -> Entry:
         """Return what holds now."""
@@ -120,6 +116,21 @@ class Ledger:
             file.store.create_through(file.url, seal(entry))
             for number in numbers[:-_KEPT_ENTRIES]:
                 self._file(number).delete()
+
+    def end_publishing(self, version_dir: Location) -> None:
+        """Note that nobody is publishing a version. The caller has to hold its lock."""
+
+        def decide(entry: Entry) -> Entry:
+            claims = [
+                replace(c, is_publishing=False) if c.version == version_dir.name else c for c in entry.claims
+            ]
+            return replace(entry.with_published(self._classes_of(version_dir)), claims=claims)
+
+        self.update(decide)
+
+    @property
+    def _rank(self) -> list[int]:
+        return rank_of(self.dataset / self.start.partition("-")[0]) if self.start else []
 
     @property
     def _folder(self) -> Location:

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
 
 import msgspec
 
@@ -14,8 +16,9 @@ from airflow_tfrecord.pipeline.scan import Scanner
 from airflow_tfrecord.pipeline.scan_unit import UnitScanner
 from airflow_tfrecord.pipeline.scanned import ScannedSource, numbered_through
 from airflow_tfrecord.pipeline.segment import Segment
+from airflow_tfrecord.pipeline.step_types import StepTypes
 from airflow_tfrecord.schema.columns import ColumnInfo, Columns
-from airflow_tfrecord.schema.inference.infer import column_types
+from airflow_tfrecord.schema.inference.infer import check_spellings
 from airflow_tfrecord.schema.inference.profile import Profile, total_profile
 from airflow_tfrecord.schema.layout import is_within
 from airflow_tfrecord.sources.base import Needed, Reader
@@ -35,20 +38,23 @@ class _Demand:
     later: tuple[Step, ...] = ()
 
 
+def _is_used(steps: Sequence[Step], column: str) -> bool:
+    return any(step.needs(column, lambda _: False) for step in steps)
+
+
 @dataclass(frozen=True)
 class Executor:
     """
     Runs the plans of one build.
 
     :param labels: The labels whose classes have to be gathered, beside those that are declared so.
-    :param texts: The columns that were text in an earlier version, and that expressions are to see as that.
     """
 
     scanner: Scanner
     divider: Divider
     declarations: Declarations
     labels: Collection[str]
-    texts: Collection[str] = ()
+    step_types: StepTypes
 
     def run(self, plan: Plan) -> list[ScannedSource]:
         """Return what each of a plan's inputs gives. Their rows have one series of positions."""
@@ -103,10 +109,15 @@ class Executor:
     ) -> list[ScannedSource]:
         """Run a segment over some inputs, which see one type for each column."""
         by_name, regrouper = differing_classes(scans), steps[-1].regrouper
-        types = dict.fromkeys(sorted(name for scan in scans for name in scan.found.unread)) | column_types(
-            total_profile(scan.found.profile for scan in scans),
-            {**self._texts_before(before.later), **before.types, **dict.fromkeys(by_name, "text")},
-        )
+        profile = total_profile(scan.found.profile for scan in scans)
+        # Only a function can join such columns, and no step before it may read them.
+        plain = list(takewhile(lambda step: not step.functions, before.later))
+        is_used = partial(_is_used, plain) if len(plain) < len(before.later) else bool
+        check_spellings({name: column for name, column in (profile.fields or {}).items() if is_used(name)})
+        declared = {**before.types, **dict.fromkeys(by_name, "text")}
+        types = dict.fromkeys(
+            sorted(name for scan in scans for name in scan.found.unread)
+        ) | self.step_types.of(profile, declared, partial(_is_used, steps))
         keys_matter = self.divider.keys_matter or any(step.uses_keys for step in after.later)
         demand = _Demand({}, later=steps[-1:]) if regrouper else after
         labels = {
@@ -137,12 +148,6 @@ class Executor:
         return regroup(
             plan, results, regrouper, self.divider, self.scanner, lambda r: self._scanning(r, after, {})
         )
-
-    def _texts_before(self, steps: Sequence[Step]) -> dict[str, str]:
-        """A function may make text of anything, so only a column that no step changes is known to be some."""
-        if any(step.functions for step in steps):
-            return {}
-        return {name: "text" for name in self.texts if name in passed_on(steps, {name: True})}
 
     def _scan_segment(
         self, title: str, segment: Segment, scan: ScannedSource, columns: Columns, demand: _Demand

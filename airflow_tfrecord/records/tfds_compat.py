@@ -5,17 +5,21 @@ All that rests on parts of TFDS that are not public. Importing this does not imp
 version that those have passed on.
 """
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tensorflow_datasets.core import features
+from tensorflow_datasets.core.features import audio_feature
 from tensorflow_datasets.core.proto import dataset_info_pb2
 from tensorflow_datasets.core.utils import gcs_utils
 
 # The protos of dataset_info.json.
 DatasetInfo: Any = dataset_info_pb2.DatasetInfo
 SplitInfo: Any = dataset_info_pb2.SplitInfo
+_EagerDecoder: Any = audio_feature._EagerDecoder
+_making_audio = threading.RLock()
 
 
 def declared_names(label: Any) -> tuple[str, ...]:
@@ -36,6 +40,28 @@ def without_its_bucket() -> Iterator[None]:
         yield
     finally:
         gcs_utils._is_gcs_disabled = before
+
+
+@contextmanager
+def audio_without_tensorflow() -> Iterator[None]:
+    """Let an ``Audio`` that is made meanwhile put off making its decoder, which imports TensorFlow."""
+    with _making_audio:
+        decoder, audio_feature._EagerDecoder = audio_feature._EagerDecoder, _LateDecoder
+        try:
+            yield
+        finally:
+            audio_feature._EagerDecoder = decoder
+
+
+class _LateDecoder:
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+
+    def encode_audio(self, *arguments: Any) -> Any:
+        return _EagerDecoder(**self._settings).encode_audio(*arguments)
+
+    def decode_audio(self, *arguments: Any) -> Any:
+        return _EagerDecoder(**self._settings).decode_audio(*arguments)
 
 
 def download_manager(builder: Any, folder: str, manual_dir: str | None) -> Any:

@@ -15,7 +15,7 @@ MIXED = "\0"
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """Take off what does not change the meaning: dictionaries, extension types, views and maps."""
+    """Take off dictionaries, extension types, views and maps. A UUID is text."""
     kind = array.type
     if pa.types.is_dictionary(kind):
         return plain(array.dictionary_decode())
@@ -28,6 +28,8 @@ def plain(array: pa.Array) -> pa.Array:
         return as_lists(
             as_tensors(values, shape[1:]), list_lengths(array.storage) // math.prod(shape[1:]), shape[0]
         )
+    if isinstance(kind, pa.UuidType):
+        return _uuids_as_text(array.storage)
     if isinstance(kind, pa.BaseExtensionType):
         return plain(array.storage)
     if pa.types.is_string_view(kind):
@@ -38,6 +40,13 @@ def plain(array: pa.Array) -> pa.Array:
         pair = pa.struct([pa.field("key", kind.key_type, False), ("value", kind.item_type)])
         return array.cast(pa.list_(pair))
     return array
+
+
+def _uuids_as_text(uuids: pa.Array) -> pa.Array:
+    data = uuids.buffers()[1][16 * uuids.offset :][: 16 * len(uuids)].to_pybytes() if len(uuids) else b""
+    digits = np.frombuffer(data.hex().encode(), np.uint8).reshape(-1, 32)
+    texts = np.ascontiguousarray(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)).view("S36").ravel()
+    return pa.array(texts, pa.large_binary(), mask=mask_of(uuids.is_null())).cast(pa.large_string())
 
 
 def is_text(kind: pa.DataType) -> bool:

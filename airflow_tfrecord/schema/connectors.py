@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tensorflow_datasets import features as tfds
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.records.tfds_compat import declared_names
+from airflow_tfrecord.records.tfds_compat import audio_without_tensorflow, declared_names
 from airflow_tfrecord.schema.features_json import STOCK, layout_from
 from airflow_tfrecord.schema.layout import (
     BYTES,
@@ -127,7 +127,7 @@ def connector_of(node: Node, declared: Mapping[str, Connector] | None = None, pa
 def save_features(connectors: Mapping[str, Connector]) -> dict[str, bytes]:
     """Return ``features.json`` and the files that go with it, once they are known to load again."""
     features = tfds.FeaturesDict(connectors)
-    with scratch_folder() as folder:
+    with scratch_folder() as folder, audio_without_tensorflow():
         try:
             features.save_config(str(folder))
             loaded = tfds.FeatureConnector.from_config(str(folder))
@@ -149,7 +149,7 @@ def save_features(connectors: Mapping[str, Connector]) -> dict[str, bytes]:
 
 def load_features(files: Mapping[str, bytes]) -> Connector:
     """Load the features from ``features.json`` and the files that go with it."""
-    with scratch_folder() as folder:
+    with scratch_folder() as folder, audio_without_tensorflow():
         for name, data in files.items():
             (folder / name).write_bytes(data)
         return tfds.FeatureConnector.from_config(str(folder))

@@ -4,8 +4,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from airflow_tfrecord.schema.gaps import layout_with_nan
-from airflow_tfrecord.schema.layout import Classes, Group, Node, Repeated, leaves, nested
+from airflow_tfrecord.schema.layout import Classes, Group, N, Node, Repeated, leaves, nested, with_leaves
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,11 @@ def classes_in(layout: Node) -> dict[str, Classes]:
     """Return the classes of each label, by its path."""
     labels = ((path, leaf) for path, leaf, _ in leaves(layout) if leaf.type == "label")
     return {path: Classes(leaf.num_classes, leaf.names) for path, leaf in labels}
+
+
+def without_classes(node: N) -> N:
+    """Return a type whose labels have no classes."""
+    return with_leaves(node, lambda _, leaf: replace(leaf, num_classes=0, names=()))
 
 
 def stored_types(node: Node) -> dict[str, object]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_tfrecord.records.binary import BINARY
+from airflow_tfrecord.records.decimals import whole_numbers
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.dates import parse_dates
 from airflow_tfrecord.schema.inference.evidence import Evidence, evidence_of_type
@@ -64,6 +65,9 @@ def _to_integers(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array |
         return pc.coalesce(pc.if_else(is_whole, numbers, None).cast(target), floats.cast(target))
     if pa.types.is_floating(values.type):
         return values.cast(pa.float64()).cast(target)
+    if pa.types.is_decimal(values.type):
+        whole = whole_numbers(values)
+        return whole.cast(target) if whole.null_count == values.null_count else None
     if pa.types.is_temporal(values.type):
         return _microseconds(values).cast(target)
     return values.cast(target) if evidence_of_type(values.type) in _NUMBERS else None

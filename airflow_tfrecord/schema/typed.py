@@ -21,6 +21,7 @@ _FAMILIES = {"float64": "float32", "uint64": "int64"}
 def typed(array: pa.Array, node: Node, spelling: Spelling) -> pa.Array:
     """Give a column the type that all of its data has. Typed values keep their Arrow type."""
     array = dictionary.decoded(array)
+    array = arrays.plain(array) if isinstance(array.type, pa.UuidType) else array
     if isinstance(node, Leaf):
         fits = spelling.origin == "typed" and evidence_of_type(array.type) == _FAMILIES.get(
             node.type, node.type

@@ -21,6 +21,7 @@ from airflow_tfrecord.schema.inference.profile import check_width
 from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.spec.limits import MAX_DEPTH
 
+_MOST_DIGITS = 75
 # In this order, as a bool is an int, and a datetime is a date.
 _FAMILIES: dict[str, tuple[type, ...]] = {
     "null": (type(None),),
@@ -159,6 +160,8 @@ def _of_family(family: str, values: Sequence[Any], room: Room, depth: int) -> pa
         if not fields:
             return pa.array([None if value is None else {} for value in values], pa.struct([]))
         return pa.StructArray.from_arrays(list(fields.values()), names=list(fields), mask=missing)
+    if family == "decimal":
+        return _decimals(values)
     if family in _RESPELLED:
         respell, kind = _RESPELLED[family]
         values = [None if value is None else respell(value) for value in values]
@@ -172,6 +175,19 @@ def _of_family(family: str, values: Sequence[Any], room: Room, depth: int) -> pa
         raise (
             OverflowError() if family == "int" else InvalidValueError(f"cannot be stored ({error})")
         ) from None
+
+
+def _decimals(values: Sequence[Any]) -> pa.Array:
+    """Keep whole numbers exact. Those that are written with a fractional part, as 5.00 is, stay decimals."""
+    present = [value for value in values if value is not None and not value.is_nan()]
+    if not all(
+        value.is_finite() and value.adjusted() < _MOST_DIGITS and value == int(value) for value in present
+    ):
+        return pa.array([None if value is None else float(value) for value in values], pa.float64())
+    whole = [None if value is None or value.is_nan() else int(value) for value in values]
+    if any(value.as_tuple().exponent < 0 for value in present):
+        return pa.array(whole, pa.decimal256(_MOST_DIGITS + 1, 1))
+    return pa.array(whole, pa.decimal256(_MOST_DIGITS, 0))
 
 
 def _lists(values: Sequence[Any], room: Room, depth: int) -> pa.Array:
@@ -199,7 +215,6 @@ def _naive_utc(moment: datetime.datetime) -> datetime.datetime:
 
 
 _RESPELLED: dict[str, tuple[Callable[[Any], Any], pa.DataType]] = {
-    "decimal": (float, pa.float64()),
     "name": (str, pa.large_string()),
     "timestamp": (_naive_utc, pa.timestamp("us")),
     "numpy_timestamp": (lambda moment: moment.astype("datetime64[us]").item(), pa.timestamp("us")),

@@ -9,6 +9,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from airflow_tfrecord.records import binary
+from airflow_tfrecord.records.decimals import whole_numbers
 from airflow_tfrecord.shuffle.md5 import digests
 
 Ranks = NDArray[np.uint64]
@@ -37,7 +38,11 @@ def spelled(values: pa.Array) -> pa.Array:
     kind = values.type
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
         values = values.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False).cast(pa.int64())
-    elif pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    elif pa.types.is_decimal(kind):
+        values = pc.coalesce(
+            whole_numbers(values).cast(pa.string()), values.cast(pa.float64(), safe=False).cast(pa.string())
+        )
+    elif pa.types.is_floating(kind):
         floats = values.cast(pa.float64(), safe=False)
         is_whole = pc.and_(pc.equal(pc.floor(floats), floats), pc.less(pc.abs(floats), 2.0**63))
         whole = pc.if_else(is_whole, floats, None).cast(pa.int64(), safe=False)

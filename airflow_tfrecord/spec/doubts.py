@@ -8,8 +8,10 @@ DOUBTS = (
     "box_orientation",
     "class_folders",
     "disjoint_classes",
+    "dotted_names",
     "minus_one_class",
     "mixed_zones",
+    "partition_zone",
     "renamed_columns",
     "shared_files",
     "similar_classes",
@@ -20,6 +22,11 @@ DOUBTS = (
 
 def raise_doubt(name: str, message: str, accepted: Container[str]) -> None:
     """Stop with a ``message`` that has the cause and the usual remedy, unless the user has said otherwise."""
-    assert name in DOUBTS
     if name not in accepted:
-        raise BadInputError(f'{message} If it is meant, set accept=["{name}"], or give --accept {name}.')
+        raise doubt(name, message)
+
+
+def doubt(name: str, message: str) -> BadInputError:
+    """Return the error for a doubt."""
+    assert name in DOUBTS
+    return BadInputError(f'{message} If it is meant, set accept=["{name}"], or give --accept {name}.')

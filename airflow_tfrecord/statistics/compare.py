@@ -77,12 +77,14 @@ def schema_changes(before: Node, after: Node) -> list[SchemaChange]:
             changes.append(SchemaChange(name, was, is_now, breaks=bool(was)))
             continue
         first, second = old[name][0], new[name][0]
-        is_renumbered = any(a != b for a, b in zip(first.names, second.names, strict=False))
+        is_renumbered = _has_other_ids(first, second)
         added = "" if is_renumbered else _classes_beyond(second, first)
         if is_renumbered:
             is_now += ", with other ids for its classes"
         elif added or (removed := _classes_beyond(first, second)):
             is_now += f", with {added} added" if added else f", without {removed}"
+        if first.type == second.type == "label" and bool(first.names) != bool(second.names):
+            is_now += ", with names" if second.names else ", without names"
         if was != is_now:
             breaks = is_renumbered or _essence(*old[name]) != _essence(*new[name])
             changes.append(SchemaChange(name, was, is_now, breaks, is_renumbered, added))
@@ -127,6 +129,14 @@ def drift(before: Feature, after: Feature) -> float:
     return max(
         [abs(before.not_finite / (before.count or 1) - after.not_finite / (after.count or 1)), *distances]
     )
+
+
+def _has_other_ids(one: Leaf, other: Leaf) -> bool:
+    """A class without a name is its number. Whether a word stands for that cannot be told."""
+    if one.type != other.type or bool(one.names) == bool(other.names):
+        return any(a != b for a, b in zip(one.names, other.names, strict=False))
+    names = (one.names or other.names)[: min(one.num_classes, other.num_classes)]
+    return any(name.lstrip("-").isdecimal() and int(name) != index for index, name in enumerate(names))
 
 
 def _classes_beyond(label: Leaf, other: Leaf) -> str:

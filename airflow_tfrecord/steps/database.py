@@ -12,6 +12,7 @@ _SANDBOX = {
     "autoload_known_extensions": False,
     "autoinstall_known_extensions": False,
 }
+NAN_AS_NULL = "airflow_tfrecord_number"
 _local = threading.local()
 
 
@@ -19,6 +20,10 @@ def database() -> duckdb.DuckDBPyConnection:
     """Return this thread's own. It reaches no file or network, and its time zone is not the machine's."""
     if not hasattr(_local, "database"):
         _local.database = duckdb.connect(config=dict(_SANDBOX))
+        _local.database.execute(
+            f"CREATE MACRO {NAN_AS_NULL}(x) AS "
+            "CASE WHEN typeof(x) IN ('DOUBLE', 'FLOAT') AND isnan(TRY_CAST(x AS DOUBLE)) THEN NULL ELSE x END"
+        )
         _local.database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
     return _local.database
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import re
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.steps.batch import Batch
 from airflow_tfrecord.steps.class_names import compared_by_name
 from airflow_tfrecord.steps.database import database, nodes_in
+from airflow_tfrecord.steps.sql_values import as_literal, computable, with_nan_as_null
 
 _TABLE = "airflow_tfrecord_rows"
 _PLAIN_SELECT = {"type", "cte_map", "select_list", "from_table", "aggregate_handling"}
@@ -122,16 +124,18 @@ class Expression:
         found = {name: batch.find(name) for name in self._identifiers}
         for name in (name for name in found if name.lower() in _CLOCKS and not found[name]):
             raise self._unstable(name)
-        table = pa.table(batch.typed(sorted(set(filter(None, found.values())))))
-        tree, names = compared_by_name(self.tree, batch, parameters or {})
-        text = _text_of(tree) if names else self.text
-        for name, column in names.items():
-            table = table.append_column(name, column)
-        # DuckDB takes no table without columns.
-        database().register(_TABLE, table if table.num_columns else pa.table({_TABLE: batch.rows.numbers}))
+        typed = batch.typed(sorted(set(filter(None, found.values()))))
+        tree, by_name = compared_by_name(self.tree, batch, parameters or {})
+        columns = {name: computable(typed[name]) for name in typed.schema.names} | by_name
+        tree, columns = _told_apart(tree, columns, found)
         try:
-            query = database().sql(_query(text), params=dict(parameters or {}) or None)
-            values = query.to_arrow_table().column(0).combine_chunks()
+            text = self._text if tree is self.tree else _text_of(with_nan_as_null(tree))
+            # DuckDB takes no table without columns.
+            database().register(_TABLE, pa.table(columns or {_TABLE: batch.rows.numbers}))
+            literals = {name: as_literal(value) for name, value in (parameters or {}).items()}
+            values = (
+                database().sql(_query(text), params=literals or None).to_arrow_table()[0].combine_chunks()
+            )
         except (duckdb.DataError, duckdb.InvalidInputException) as error:
             raise InvalidValueError(f"{self.name} fails: {_reason(error)}") from None
         except duckdb.Error as error:
@@ -145,13 +149,13 @@ class Expression:
         return _as_durations(values) if pa.types.is_interval(values.type) else values
 
     @cached_property
+    def _text(self) -> str:
+        tree = with_nan_as_null(self.tree)
+        return self.text if tree == self.tree else _text_of(tree)
+
+    @cached_property
     def _identifiers(self) -> list[str]:
-        """The names in it that may be columns. In ``city.lower()``, the column looks like a schema."""
-        paths = (
-            node.get("column_names") or node.get("qualified_name", {}).get("path", [])[:-1]
-            for node in nodes_in(self.tree)
-        )
-        return list(dict.fromkeys(path[0] for path in paths if path))
+        return list(dict.fromkeys(path[0] for path in map(_path_in, nodes_in(self.tree)) if path))
 
     def _unstable(self, what: str) -> InvalidSpecError:
         return InvalidSpecError(
@@ -163,7 +167,10 @@ class Expression:
 @lru_cache(maxsize=4096)
 def parse(step: str, text: str) -> Expression:
     """Read what has to be one expression, and nothing more."""
-    parsed = _syntax(text)
+    try:
+        parsed = _syntax(text)
+    except (duckdb.Error, RuntimeError, RecursionError) as error:
+        parsed = {"error": True, "error_message": _reason(error)}
     if parsed["error"]:
         raise InvalidSpecError(
             f"{_name(step, text)} is not a DuckDB expression: {parsed['error_message']}. "
@@ -173,6 +180,24 @@ def parse(step: str, text: str) -> Expression:
     if others or node.keys() != _PLAIN_SELECT or node["select_list"][1:]:
         raise InvalidSpecError(f"{_name(step, text)} is more than one expression. Give each on its own.")
     return Expression(step, text, node["select_list"][0])
+
+
+def _told_apart(
+    tree: dict[str, Any], columns: dict[str, pa.Array], found: Mapping[str, str | None]
+) -> tuple[dict[str, Any], dict[str, pa.Array]]:
+    """Number the columns if some differ only in letter case, as DuckDB would take one for the other."""
+    if len(set(map(str.lower, columns))) == len(columns):
+        return tree, columns
+    tree, numbered = copy.deepcopy(tree), {name: f"{name} ({n})" for n, name in enumerate(columns)}
+    for path in filter(None, map(_path_in, nodes_in(tree))):
+        path[0] = numbered.get(found.get(path[0]) or path[0], path[0])
+    return tree, {numbered[name]: column for name, column in columns.items()}
+
+
+def _path_in(node: dict[str, Any]) -> list[str] | None:
+    """Return the names that may lead to a column. In ``city.lower()``, the column looks like a schema."""
+    path = node.get("qualified_name", {}).get("path", [])
+    return node.get("column_names") or (path if path[1:] else None)
 
 
 def _name(step: str, text: str) -> str:
@@ -216,7 +241,7 @@ def _functions() -> tuple[set[str], set[str]]:
     )
 
 
-def _reason(error: duckdb.Error) -> str:
+def _reason(error: Exception) -> str:
     return str(error).partition("\n")[0].partition("Error: ")[2].rstrip(".!") or type(error).__name__
 
 

@@ -11,6 +11,7 @@ import xxhash
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.spec.arguments import PATH
+from airflow_tfrecord.spec.templates import is_template
 from airflow_tfrecord.steps.base import Step
 from airflow_tfrecord.storage.location import Location
 
@@ -28,8 +29,10 @@ class Tokenize(Step):
     :param column: The text.
     :param tokenizer: The path of a ``tokenizer.json`` or of a SentencePiece model, on disk or in a bucket.
     :param output: The name of the new column.
-    :param bos: An id to put before each text's.
-    :param eos: An id to put after them.
+    :param bos: An id to put before each text's, unless the tokenizer does.
+    :param eos: An id to put after them, likewise.
+    :param special_tokens: For text that spells a special token: ``"text"`` to take it as plain text, or
+        ``"parse"`` to give that token's id. By default, such a row is a bad record.
     """
 
     column: str
@@ -38,13 +41,23 @@ class Tokenize(Step):
     output: str = "tokens"
     bos: int | str | None = None
     eos: int | str | None = None
+    special_tokens: str | None = None
 
-    templated_fields: ClassVar[tuple[str, ...]] = ("column", "tokenizer", "output", "bos", "eos")
+    templated_fields: ClassVar[tuple[str, ...]] = (
+        "column",
+        "tokenizer",
+        "output",
+        "bos",
+        "eos",
+        "special_tokens",
+    )
     is_costly: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self._require_names("column", "output")
         self._require_whole(bos=0, eos=0)
+        if self.special_tokens not in (None, "text", "parse") and not is_template(self.special_tokens):
+            raise InvalidSpecError(f'special_tokens must be "text" or "parse", not {self.special_tokens!r}.')
         if not (PATH.fits(self.tokenizer) and self.tokenizer):
             raise InvalidSpecError(
                 "Tokenize's tokenizer must be the path of a tokenizer.json or a SentencePiece model, "
@@ -77,7 +90,9 @@ class Tokenize(Step):
 
         assert self.content is not None
         before, after = ([int(token)] if token is not None else [] for token in (self.bos, self.eos))
-        ids = token_ids(self.locations[0], self.content, self._texts(batch), before, after)
+        ids = token_ids(
+            self.locations[0], self.content, self._texts(batch), before, after, self.special_tokens
+        )
         note = f'Tokenize made # tokens of "{self.column}".'
         return batch.with_columns({self.output: ids}).counting(note, len(ids.values))
 

@@ -1,11 +1,13 @@
 """The two tokenizer libraries behind one function. Each worker loads a tokenizer once."""
 
 import json
+import re
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise, takewhile
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,28 +25,57 @@ from airflow_tfrecord.storage.store import NotFoundError
 
 _Encode = Callable[[list[str]], Iterable[list[int]]]
 
+
+class _Tokenizer(NamedTuple):
+    """How to ``encode`` texts, how ``special`` tokens are spelled, and the ids that it puts around a text."""
+
+    encode: _Encode
+    special: list[str]
+    before: list[int]
+    after: list[int]
+
+
 # A library holds some hundred bytes for each token until its call returns.
 _BYTES_AT_ONCE = 256 << 10
 _lock = threading.Lock()
 
 
 def token_ids(
-    location: Location, content: str, texts: pa.Array, before: list[int], after: list[int]
+    location: Location,
+    content: str,
+    texts: pa.Array,
+    before: list[int],
+    after: list[int],
+    special_tokens: str | None,
 ) -> pa.Array:
     """Return a list of ids for each text, from the tokenizer that has this ``content``."""
     with _lock:
-        encode = _load(location, content)
+        tokenizer = _load(location, content, special_tokens == "parse")
+    if special_tokens is None and tokenizer.special:
+        _check_no_special_token(texts, tokenizer.special)
+    before = [token for token in before if token not in tokenizer.before]
+    after = [token for token in after if token not in tokenizer.after]
     cuts = cuts_every(_BYTES_AT_ONCE, offsets_for(pc.binary_length(texts).to_numpy()))
     parts, lengths = [], []
     for start, stop in pairwise([0, *cuts.tolist(), len(texts)]):
         ids: list[int] = []
-        for own in _encoded(encode, texts[start:stop].to_pylist()):
+        for own in _encoded(tokenizer.encode, texts[start:stop].to_pylist()):
             lengths.append(len(before) + len(own) + len(after))
             ids += before
             ids += own
             ids += after
         parts.append(pa.array(ids, pa.int32()))
     return as_lists(pa.concat_arrays(parts), np.array(lengths, np.int64))
+
+
+def _check_no_special_token(texts: pa.Array, special: list[str]) -> None:
+    pattern = "|".join(f"\\Q{token}\\E" for token in special)
+    for text in texts.filter(pc.match_substring_regex(texts, pattern))[:1].to_pylist():
+        token = next(token for token in special if token in text)
+        raise InvalidValueError(
+            f"its text spells the special token {token}. To take that as plain text, give Tokenize "
+            "special_tokens=text, or for the token itself special_tokens=parse"
+        )
 
 
 def _encoded(encode: _Encode, texts: list[str]) -> Iterable[list[int]]:
@@ -57,7 +88,7 @@ def _encoded(encode: _Encode, texts: list[str]) -> Iterable[list[int]]:
 
 
 @lru_cache(maxsize=4)
-def _load(location: Location, content: str) -> _Encode:
+def _load(location: Location, content: str, parses: bool) -> _Tokenizer:
     data = b""
     with suppress(NotFoundError):
         data = location.read()
@@ -66,7 +97,7 @@ def _load(location: Location, content: str) -> _Encode:
     is_json = data.lstrip().startswith(b"{")
     require_extra("text", "tokenizers" if is_json else "sentencepiece", "Tokenize")
     try:
-        return _from_json(data) if is_json else _from_model(data)
+        return (_from_json if is_json else _from_model)(data, parses)
     except Exception as error:
         # The libraries raise plain Exceptions.
         raise InvalidSpecError(
@@ -74,23 +105,45 @@ def _load(location: Location, content: str) -> _Encode:
         ) from None
 
 
-def _from_json(data: bytes) -> _Encode:
+def _from_json(data: bytes, parses: bool) -> _Tokenizer:
     from tokenizers import Tokenizer
 
     # These would lose tokens, or make a text's ids depend on its batch or on chance.
     settings = json.loads(data) | {"truncation": None, "padding": None}
     settings["model"].pop("dropout", None)
     tokenizer = Tokenizer.from_str(json.dumps(settings))
+    tokenizer.encode_special_tokens = not parses
     # From version 1 on, only a compiled tokenizer encodes.
     encode = (
         tokenizer.compile().encode_batch if hasattr(tokenizer, "compile") else tokenizer.encode_batch_fast
     )
-    return lambda texts: (encoding.ids for encoding in encode(texts))
+    # What it gives for no text is what it adds. A word shows how much of that comes first.
+    added, word = encode([""])[0].ids, list[int]()
+    with suppress(Exception):
+        word = encode(["a"])[0].ids
+    first = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(added, word, strict=False))))
+    special = [token["content"] for token in settings.get("added_tokens", []) if token.get("special")]
+    return _Tokenizer(
+        lambda texts: (each.ids for each in encode(texts)), special, added[:first], added[first:]
+    )
 
 
-def _from_model(data: bytes) -> _Encode:
+def _from_model(data: bytes, parses: bool) -> _Tokenizer:
     from sentencepiece import SentencePieceProcessor
 
     processor = SentencePieceProcessor()
     processor.LoadFromSerializedProto(data)
-    return processor.encode
+    ids = (n for n in range(len(processor)) if processor.is_control(n) or processor.is_unknown(n))
+    special = {processor.id_to_piece(n): n for n in ids}
+    spelled = re.compile(f"({'|'.join(map(re.escape, sorted(special, key=len, reverse=True)))})")
+
+    def parsed(text: str) -> list[int]:
+        """The library itself takes every text as plain."""
+        parts = (
+            [special[part]] if part in special else processor.encode(part) for part in spelled.split(text)
+        )
+        return list(chain.from_iterable(parts))
+
+    return _Tokenizer(
+        (lambda texts: map(parsed, texts)) if parses else processor.encode, list(special), [], []
+    )

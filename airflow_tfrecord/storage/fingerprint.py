@@ -37,6 +37,7 @@ LIBRARIES = (
     "siphash24",
     "soundfile",
     "sqlalchemy",
+    "sqlglot",
     "tensorflow",
     "tensorflow-cpu",
     "tensorflow-datasets",

@@ -72,7 +72,7 @@ def test_classes_keep_their_ids_and_new_ones_follow_in_sorted_order(project, bef
     ("before", "today", "message"),
     [
         ("0 1", "0 cat", 'declare features={"pet": ["0", "1", "cat"]}'),
-        ("0 1", "1 -1", 'row 2: "-1"'),
+        ("0 1", "1 -1", "ClassLabel(num_classes=2)"),
         ("cat dog", "0 1", 'If the numbers are ids, declare features={"pet": ["cat", "dog"]}'),
         ("cat dog", "Cat", "similar_classes"),
     ],
@@ -169,6 +169,30 @@ def test_pinned_classes_go_on_when_the_pin_is_lifted(project):
     assert classes(built(project, "bee", version="1.5.0"))["pet"] == ["cat", "dog", "bee"]
 
 
+def test_list_that_only_adds_a_class_may_not_take_a_claimed_id(project):
+    built(project, "a b", version="1.0.0")
+    waiting = finalized(project.spec(pets(project, "z"), version="3.0.0", **LABEL))
+    assert "('z',)" in project.refusal(pets(project, "c"), version="2.0.0", features={"pet": ["a", "b", "c"]})
+    assert classes(publish_dataset(waiting))["pet"] == ["a", "b", "z"]
+
+
+def test_numbers_that_are_given_other_ids_as_names_fail_the_check(project):
+    built(project, "0 1")
+    checks = Checks(stable_schema=True)
+    project.refusal(pets(project, "0 1"), CheckFailedError, features={"pet": ["1", "0"]}, checks=checks)
+    assert (
+        "have names in only one"
+        in built(project, "0 1", features={"pet": ["no", "yes"]}, checks=checks).changes[0]
+    )
+
+
+def test_version_that_starts_afresh_again_forgets_its_first_start(project):
+    built(project, "a j k", version="2.0.0", schema_from=None)
+    built(project, "a", version="2.0.0", schema_from=None, overwrite=True)
+    assert classes(built(project, "b", version="3.0.0"))["pet"] == ["a", "b"]
+    assert "go on from 3.0.0" in built(project, "c", version="1.0.0", schema_from=None).changes[1]
+
+
 def test_evaluation_set_takes_the_ids_and_types_of_a_training_set(project):
     train = project.build(project.csv("pet,weight\ndog,1.5\ncat,2\nemu,3\n"), name="train", **LABEL)
     evaluate = {"name": "test", "schema_from": train.path}
@@ -177,6 +201,7 @@ def test_evaluation_set_takes_the_ids_and_types_of_a_training_set(project):
     second = project.build(project.csv("pet\nfox\n"), **evaluate)
     assert 'New classes in "pet", which train:1.0.0 lacks: "fox".' in second.changes
     assert classes(project.build(project.csv("pet\nant\n"), **evaluate))["pet"][3:] == ["fox", "ant"]
+    assert classes(project.build(project.csv("pet\ncat\n"), **evaluate)) == classes(train)
     assert source == project.csv("pet,weight\nemu,1\n", "a.csv")
     assert not project.ordered(source, version=first.version, **evaluate).changed
 

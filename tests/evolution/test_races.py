@@ -126,6 +126,15 @@ def test_version_whose_publisher_died_keeps_its_ids_after_retention(project, spe
     assert names_of(project.run(spec_of(4, "a"))) == "mza"
 
 
+@pytest.mark.parametrize("run", ["", "another"])
+def test_build_that_died_while_it_published_leaves_no_class_to_the_next_of_its_version(project, spec_of, run):
+    project.run(spec_of(1, "m"))
+    splits = finalized(spec_of(2, "j"))
+    with interrupted(splits[0].build.version_dir, lambda _, method, url: method == "rename_folder"):
+        publish_dataset(splits)
+    assert names_of(through(stages_of(spec_of(2, "a"), run))) == "ma"
+
+
 def test_ledger_stays_small_and_its_damage_is_an_error(project, spec_of):
     for number, pet in enumerate("abcdefgh", 1):
         project.run(spec_of(number, pet))

@@ -1,6 +1,6 @@
 """A column keeps the type that it had in the version before, or the build stops."""
 
-import ast
+import dataclasses
 import io
 import json
 import re
@@ -14,7 +14,7 @@ import tensorflow_datasets as tfds
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import BadInputError, CorruptDatasetError, MissingInputError
-from airflow_tfrecord.steps import Resize, Where
+from airflow_tfrecord.steps import Map, Resize, Select, Where
 from tests.support.building import classes, files_of, head, load, types
 from tests.support.images import picture
 from tests.support.stages import stages_of
@@ -121,11 +121,72 @@ def test_value_that_does_not_fit_stops_prepare_and_each_way_on_works(project, be
     assert f", row {row}" in str(raised.value)
     assert "schema_from=None" in str(raised.value)
     if changed:
-        settings = re.findall(r"(features|fill)=(\{.*?\})", str(raised.value))
-        declared = next(ast.literal_eval(value) for name, value in settings if name == "features")
+        declared = eval(re.search(r"features=(\{.*?\})", str(raised.value))[1])
         assert types(project.build(source, features=declared))["x"] == changed
     if "oops" not in today:
         assert project.build(source, schema_from=None).changes[0].startswith("A fresh start")
+
+
+@pytest.mark.parametrize(
+    ("declared", "before", "today"),
+    [
+        (["a", "b"], [["a"]], [None]),
+        ("float32", [[1.5]], [None]),
+        ("label", [["a"]], [[]]),
+        ("int64", [[1]], [None]),
+    ],
+)
+def test_declared_values_stay_in_their_lists(project, declared, before, today):
+    first, second = (project.build(source_of(project, x), features={"x": declared}) for x in (before, today))
+    assert types(first) == types(second)
+    assert "does not fit" in project.refusal(source_of(project, before[0]), features={"x": declared})
+
+
+@pytest.mark.parametrize("declared", ["label", ["p", "q"]])
+def test_declared_field_stays_on_a_day_of_empty_lists(project, declared):
+    days = [project.build(source_of(project, x), features={"x/a": declared}) for x in ([[{"a": "p"}]], [[]])]
+    assert classes(days[0]) == classes(days[1])
+
+
+def test_gap_in_place_of_a_struct_names_the_fields_to_fill(project):
+    project.build(source_of(project, [{"a": 1, "b": True, "c": "x"}]))
+    assert 'fill={"x/a": 0, "x/b": False}' in project.refusal(source := source_of(project, [None]))
+    assert project.column(source, fill={"x/a": 0, "x/b": False})[1] == [{"a": 0, "b": False, "c": None}]
+
+
+def test_type_is_remembered_over_days_without_the_column(project):
+    def day(row, **settings):
+        return project.build(project.jsonl(json.dumps({"s": {"k": 1}} | row)), **settings)
+
+    first = day({"x": 1.5, "pet": "dog", "s": {"k": 1, "b": "A"}}, features={"pet": "label"})
+    for _ in range(2):
+        assert b"dog" not in b"".join(files_of(day({})).values())
+    last = day({"x": 1, "pet": "cat", "s": {"k": 1, "b": 2}})
+    assert (types(last) | {"pet": ""}, classes(last)) == (types(first) | {"pet": ""}, {"pet": ["dog", "cat"]})
+
+
+@pytest.mark.parametrize(
+    ("step", "features", "before", "today", "values"),
+    [
+        (Map(lambda batch: batch), {"x": "label"}, "A1|1.10|1.1", "1.10", ["1.10"]),
+        (Map(lambda batch: batch), {}, "A1", "1.50|1e3", ["1.50", "1e3"]),
+        (Select("x || '!' AS x"), {}, "A1", "1.50", ["1.50!"]),
+        (Where("x <> 'test'"), {"x": "label"}, "A1|7", "7", ["7"]),
+        (Select("x * 2 AS x", "id"), {}, "1.5", "|", [None, None]),
+        (Select("x // 2 AS x"), {}, "1.5", "3", [1.5]),
+    ],
+)
+def test_steps_see_the_type_that_they_saw_before(project, step, features, before, today, values):
+    for cells in (before, today, today):
+        source = dataclasses.replace(source_of(project, cells), steps=[step])
+        dataset = project.ordered(source, features=features)
+    assert [row["x"] for row in head(dataset)] == values
+
+
+def test_image_that_a_transform_passes_on_is_built_again_unchanged(project):
+    source = project.parquet({"x": [picture("PNG")]})
+    spec = project.spec(source, features={"x": "image"}, transform=dict)
+    assert [project.run(spec).changed for _ in range(2)] == [True, False]
 
 
 def test_fill_keeps_integers_and_a_row_without_its_key_is_only_a_bad_record(project):

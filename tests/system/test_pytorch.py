@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from airflow_tfrecord import sources, steps
+from tests.support.buckets import free_port
 from tests.support.building import content_of, head
 from tests.support.images import picture
 from tests.support.slim import ROOT, install_slim
@@ -31,7 +32,7 @@ def python(tmp_path_factory):
         "--quiet",
         "--no-compile",
     ]
-    subprocess.run([*pip, "torch==2.13.0", "torchdata"], check=True)
+    subprocess.run([*pip, "torch==2.13.0", "torchdata", "accelerate", "lightning"], check=True)
     return folder / "bin/python"
 
 
@@ -75,8 +76,9 @@ def test_two_ranks_read_each_example_once_and_resume(python, project, site, sett
         for resumed in own["resumed_epochs"]:
             one, two = resumed["epochs"]
             assert (resumed["within"], resumed["after"]) == (one, two)
-            assert sorted(resumed["at_last"]) == sorted(two)
+            assert resumed["at_last"] == two
             assert all("save the epoch beside it" in message for message in resumed["refusals"])
+        assert own["after_a_look"] == [second[3:], second[7:]]
         assert "state_dict(batches=N)" in own["refusal"]
         causes = [
             "Start the loop at dataset.epoch",
@@ -86,14 +88,48 @@ def test_two_ranks_read_each_example_once_and_resume(python, project, site, sett
         assert all(cause in message for cause, message in zip(causes, own["wrong"], strict=True))
 
 
-def test_manuals_example_runs(python, project):
-    project.build(project.csv("id,city\n1,Oslo\n2,Lima\n"), name="trips", version="1.0.0")
-    [code] = [
-        block for block in (ROOT / "docs/reading.md").read_text().split("```") if "import DataLoader" in block
+@pytest.mark.timeout(1200)
+def test_each_example_reaches_a_trainers_step_once_or_the_cause_is_named(python, project, tmp_path):
+    path = project.build(project.parquet({"id": range(120)}), num_shards=3).path
+    script = [python, Path(__file__).with_name("library_trainers.py"), path, tmp_path]
+    shared = {
+        "WORLD_SIZE": "2",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(free_port()),
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    ranks = [
+        subprocess.Popen(script, cwd=tmp_path, env=environment(**shared, LOCAL_RANK=rank)) for rank in "01"
     ]
-    code = code.removeprefix("python")
+    try:
+        assert [rank.wait(300) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    one, other = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
+
+    def epochs(name):
+        found = [a + b for a, b in zip(one[name], other[name], strict=True)]
+        assert all(sorted(epoch) == list(range(120)) for epoch in found), name
+        return found
+
+    assert "Only one of RANK and WORLD_SIZE" in one["without_rank"]
+    assert all(
+        "Leave the loader out of prepare" in message for own in (one, other) for message in own["prepared"]
+    )
+    expected = epochs("given")
+    assert len(set(map(tuple, expected))) == 3
+    for name in ("accelerate", "lightning", "lightning_reloading", "lightning_resumed"):
+        assert epochs(name) == expected, name
+    assert len(set(map(tuple, epochs("accelerate_alone")))) == 3
+
+
+def test_manuals_examples_run(python, project):
+    project.build(project.csv("id,city\n1,Oslo\n2,Lima\n"), name="trips", version="1.0.0")
+    blocks = [b for b in (ROOT / "docs/reading.md").read_text().split("```") if "import DataLoader" in b]
+    code = "\nprint('next')\n".join(block.removeprefix("python") for block in blocks)
     printed = subprocess.check_output([python, "-c", code], cwd=project.folder, env=environment(), text=True)
-    assert "tensor(" in printed
+    assert ["tensor(" in each for each in printed.split("next")] == [True] * 3
 
 
 def downloaded(model, name):
@@ -117,8 +153,8 @@ def test_gpt2_and_t5_give_their_librarys_ids_with_any_number_of_workers(project)
     for name, text in pages.items():
         project.file(f"t/{name}", text)
     own = [
-        steps.Tokenize("text", tokenizer=gpt2, eos=50256),
-        steps.Tokenize("text", tokenizer=t5, output="t5", eos=1),
+        steps.Tokenize("text", tokenizer=gpt2, eos=50256, special_tokens="parse"),
+        steps.Tokenize("text", tokenizer=t5, special_tokens="text", output="t5", eos=1),
     ]
     rows = head(project.ordered(sources.Text(project.folder / "in/t", unit="file", steps=own)))
     bpe, pieces = tokenizers.Tokenizer.from_file(gpt2), sentencepiece.SentencePieceProcessor(t5)

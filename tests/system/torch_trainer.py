@@ -53,7 +53,7 @@ def resumed_epochs(path, workers):
 def main(path, output):
     rank = int(os.environ["TEST_RANK"])
     # Made before there is a process group, as a trainer's setup may do.
-    datasets = [StreamingDataset(path, split="train", batch_size=10, shuffle=True, seed=3) for _ in range(9)]
+    datasets = [StreamingDataset(path, split="train", batch_size=10, shuffle=True, seed=3) for _ in range(11)]
     torch.distributed.init_process_group("gloo", f"file://{output}/group", rank=rank, world_size=2)
     found = {
         "installed": list(filter(find_spec, ["tensorflow", "tensorflow_datasets", "apache_beam", "airflow"]))
@@ -85,6 +85,18 @@ def main(path, output):
         dataset, batch_size=None, num_workers=2, multiprocessing_context="spawn", persistent_workers=True
     )
     found["resumed"], found["after_resuming"] = ids(loader), ids(loader)
+
+    found["after_a_look"] = []
+    for batches in (3, 7):
+        (other := datasets.pop()).load_state_dict(
+            state | {"position": state["position"] | {"batches": batches}}
+        )
+        loader = DataLoader(other, batch_size=None, num_workers=2)
+        next(iter(loader))
+        # With one batch left, the look reads to the end, and only the loop's set_epoch tells it from a pass.
+        if batches == 7:
+            other.set_epoch(other.epoch)
+        found["after_a_look"].append(ids(loader))
 
     (dataset := datasets.pop()).set_epoch(5)
     found["alone"], first = ids(dataset), ids(islice(dataset, 4))

@@ -70,9 +70,9 @@ class Shards:
     def mark_before(self, part: Part, marks: Marks) -> int:
         """Return the last mark that is known, up to the start of a part. A shard's first one always is."""
         first = self.first_marks[part.shard]
-        return first + int(
-            np.flatnonzero(marks[first : first + part.start // self.stride + 1]).max(initial=0)
-        )
+        # A copy, as other workers set marks meanwhile.
+        known = marks[first : first + part.start // self.stride + 1] != 0
+        return first + int(np.flatnonzero(known).max(initial=0))
 
 
 class ShardCursor:

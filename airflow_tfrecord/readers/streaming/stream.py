@@ -25,16 +25,18 @@ class Position(msgspec.Struct, frozen=True):
 
     :param batches: How many its rank had taken, from its ``lanes`` in turn.
     :param since: How many one worker has given after those, if this is that worker's position.
+    :param turn: The lane of worker 0, if the epoch did not start with that worker.
     """
 
     epoch: int = 0
     lanes: int = 1
     batches: int = 0
     since: int = 0
+    turn: int = 0
 
     def of_worker(self, worker: int) -> tuple[int, int]:
         """Return a worker's lane, and how many batches that has passed. A loader starts with worker 0."""
-        lane = (worker + self.batches) % self.lanes
+        lane = (worker + self.batches + self.turn) % self.lanes
         return lane, len(range(lane, self.batches, self.lanes)) + self.since
 
 

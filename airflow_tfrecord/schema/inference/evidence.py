@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_tfrecord.records.decimals import whole_numbers
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.dates import parse_dates, strptime
 from airflow_tfrecord.schema.inference.thinning import thinned
@@ -37,6 +38,7 @@ class Evidence(StrEnum):
     TIME = auto()
     DURATION = auto()
     UNSUPPORTED = auto()
+    WHOLE_DECIMAL = auto()  # 5.00
     # Text that spells a value. Where such cells disagree, they are all text.
     CELL_BOOL = auto()
     CELL_INT = auto()
@@ -111,6 +113,8 @@ def evidence_in(values: pa.Array, spelling: Spelling, *, declared: bool) -> Sign
     evidence: Signs = {}
     if pa.types.is_timestamp(kind) and len(values):
         evidence[Evidence.ZONED if kind.tz else Evidence.ZONELESS] = "a time"
+    if pa.types.is_decimal(kind) and len(values) and (whole := whole_numbers(values)).null_count == 0:
+        return _of_whole_decimals(whole, has_scale=kind.scale > 0)
     if pa.types.is_integer(kind):
         _note_range(evidence, values)
     elif pa.types.is_decimal(kind) or pa.types.is_float64(kind):
@@ -131,6 +135,8 @@ def evidence_in(values: pa.Array, spelling: Spelling, *, declared: bool) -> Sign
 
 def evidence_of_type(kind: pa.DataType) -> Evidence:
     """Say what an Arrow type alone shows."""
+    if pa.types.is_decimal(kind) and kind.scale <= 0:
+        return Evidence.INT64
     tests = {
         Evidence.BOOL: [pa.types.is_boolean],
         Evidence.INT64: [pa.types.is_integer],
@@ -142,6 +148,17 @@ def evidence_of_type(kind: pa.DataType) -> Evidence:
         Evidence.DURATION: [pa.types.is_duration],
     }
     return next((sign for sign in tests if any(test(kind) for test in tests[sign])), Evidence.UNSUPPORTED)
+
+
+def _of_whole_decimals(whole: pa.Array, *, has_scale: bool) -> Signs:
+    """As in a CSV file, they are text if no integer type holds them."""
+    least, most = map(int, pc.min_max(whole).as_py().values())
+    fits = least >= -(2**63) and most < 2**64
+    sign = Evidence.WHOLE_DECIMAL if has_scale else Evidence.CELL_INT if fits else Evidence.CELL_TEXT
+    evidence: Signs = {sign: max(least, most, key=abs)}
+    if fits or has_scale:
+        _note_bounds(evidence, least, most)
+    return evidence | ({Evidence.FLOAT32: most} if has_scale and not fits else {})
 
 
 def _without_long_text(values: pa.Array) -> pa.Array:

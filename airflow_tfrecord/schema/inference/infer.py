@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -80,7 +80,7 @@ def infer_layout(
     """Return the layout. What is not ``declared`` keeps the type and the classes that it had ``earlier``."""
     columns = profile.fields or {}
     if unknown := declared.keys() - columns.keys():
-        for name in sorted(unknown.difference(profile.paths())):
+        for name in sorted(unknown.difference(profile.paths(), _in_empty_columns(profile, earlier))):
             raise no_such_column(name, profile.paths() if "/" in name else columns, "features")
     of_fields = {name: declared[name] for name in unknown}
     marks = _decimal_marks(columns, declared)
@@ -100,6 +100,14 @@ def infer_layout(
             f"them, declare features={json.dumps(quoted, ensure_ascii=False)}."
         )
     return Inferred(layout, notes + inference.label_notes, inference.kept)
+
+
+def _in_empty_columns(profile: Profile, earlier: EarlierSchema | None) -> Iterator[str]:
+    """Name the earlier fields that today's rows cannot show, as what they lie in is always null or empty."""
+    for path, node in earlier.fields.items() if earlier else ():
+        parts = list(profile.at(path))
+        if parts and not any(part.fields for part in parts):
+            yield from (name for name, _, _ in leaves(node, path))
 
 
 def column_types(profile: Profile, declared: Mapping[str, str]) -> dict[str, Node | str]:
@@ -180,7 +188,12 @@ class _Inference:
         kept = kept_type(
             earlier, own, profile, has_gaps=has_gaps and not in_list and self._fill(path) is None
         )
-        self.seen.update(profile.paths(path))
+        if declared is None and own is None:
+            kept = replace(
+                kept, wanted=self._on_its_own(path, profile, "text", missing=missing, in_list=in_list)
+            )
+        kept = replace(kept, signs=set()) if declared else kept
+        self.seen.update(profile.paths(path), (name for name, _, _ in leaves(earlier, path)))
         self.kept[path] = replace(kept, kept=self._with_classes(path, kept.kept, own))
         return self._complete(path, self.kept[path].kept, profile)
 
@@ -201,9 +214,11 @@ class _Inference:
         def label(name: str, leaf: Leaf) -> Leaf:
             if leaf.type != "label" or name in found:
                 return found.get(name, leaf)
-            return extend_label(name, Profile(), self._fill(name), self.accepted, self.earlier.classes[name])[
-                0
-            ]
+            if isinstance(pinned := self.of_fields.get(name), Classes):
+                return self._scalar(name, Profile(), pinned, in_list=False)
+            if (known := self.earlier.classes.get(name)) is None:
+                return leaf
+            return extend_label(name, Profile(), self._fill(name), self.accepted, known)[0]
 
         return with_leaves(node, label, path)
 
@@ -362,6 +377,11 @@ def _check_names(layout: Group, columns: Mapping[str, Profile], fill: Mapping[st
     for name in fill:
         if not any(path == name or path.startswith(f"{name}/") for path in paths):
             raise no_such_column(name, paths, "fill")
+    check_spellings(columns)
+
+
+def check_spellings(columns: Mapping[str, Profile]) -> None:
+    """Refuse what seems one column, under names that differ from row to row in letter case."""
     spellings: dict[str, str] = {}
     for name in sorted(name for name, column in columns.items() if column.missing):
         if (other := spellings.setdefault(name.lower(), name)) != name:

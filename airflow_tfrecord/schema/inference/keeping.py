@@ -51,12 +51,13 @@ def may_keep(earlier: Node, declared: str | Classes | None) -> bool:
     kinds = {leaf.type for _, leaf, _ in leaves(earlier)}
     if isinstance(earlier, Group) and earlier.tensor:
         return False
-    if declared in ("label", "image"):
-        return kinds == {declared}
+    if declared is not None:
+        # It names the type of the values, and not the lists around them.
+        return kinds == {"label" if isinstance(declared, Classes) else declared}
     is_plain = all(
         not leaf.sample_rate and leaf.type not in ("label", "image") for _, leaf, _ in leaves(earlier)
     )
-    return declared is None and (is_plain or any(name for name, _, _ in leaves(earlier)))
+    return is_plain or any(name for name, _, _ in leaves(earlier))
 
 
 def are_structs_alike(earlier: Node, profile: Profile) -> bool:
@@ -110,7 +111,9 @@ def keep_images(layout: Group, earlier: Group) -> tuple[Group, dict[str, KeptTyp
             return leaf
         # Only in colour does a picture look as a viewer shows it.
         is_colour = was.image_shape[-1] == 3
-        kept = replace(leaf, image_shape=was.image_shape, image_dtype=was.image_dtype, as_viewed=is_colour)
+        # A transform's file spells out a shape that is only equal to the default one.
+        shape = leaf.image_shape if leaf.image_shape == was.image_shape else was.image_shape
+        kept = replace(leaf, image_shape=shape, image_dtype=was.image_dtype, as_viewed=is_colour)
         sizes = zip(was.image_shape[:2], leaf.image_shape, strict=False)
         if (was.image_dtype, leaf.image_dtype) == ("uint8", "uint16"):
             unsure[path] = KeptType(kept, leaf, {Evidence.DEEP_IMAGE})

@@ -106,7 +106,8 @@ def extend_label(
     if not names:
         ids = [int(meaning) for meaning in meant.values() if _is_id(meaning)]
         leaf = Leaf("label", num_classes=known.up_to(max(ids, default=0) + 1).count, decimal=decimal or ".")
-        return leaf, {value for value in values & profile.distinct if not _is_id(meant[value])}
+        others = {value for value in values & profile.distinct if not _is_id(meant[value])}
+        return replace(leaf, num_classes=max(leaf.num_classes, known.classes.count * bool(others))), others
     spelled = {
         meaning: name for name, meaning in zip(names, meanings(names), strict=True) if _is_exact(meaning)
     }

@@ -27,6 +27,9 @@ def scalar_type(column: str, seen: Seen, marks_elsewhere: set[str]) -> str:
             "Leave it out, or convert it, with steps.Select."
         )
     types = {str(sign): seen[sign] for sign in TYPES if sign in seen}
+    if Evidence.WHOLE_DECIMAL in seen:
+        # Amounts that happen to be whole stay floats, unless that would change them.
+        types["int64" if Evidence.PAST_FLOAT64 in seen else "float32"] = seen[Evidence.WHOLE_DECIMAL]
     if not types.keys() & {"text", "bytes"}:
         types |= _cell_type(column, seen, marks_elsewhere, alone=not types)
     elif Evidence.CELL_TEXT in seen:

@@ -15,6 +15,7 @@ from airflow_tfrecord.schema.connectors import GROUPS, IMAGES, Connector, is_col
 from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.layout import nested
 from airflow_tfrecord.schema.media.audio import check_rate, encode_audio
+from airflow_tfrecord.schema.media.sound_files import of_samples
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
@@ -70,7 +71,9 @@ def _encode(connector: Connector, value: Any, folder: Location) -> Any:
     if type(connector) is tfds.Audio and isinstance(value, Mapping) and value.get("array") is not None:
         # The form in which Hugging Face gives a sound that it has decoded.
         check_rate(connector, value.get("sampling_rate"))
-        return connector.encode_example(value["array"])
+        if np.dtype(connector.np_dtype).kind == "f" or np.asarray(value["array"]).dtype.kind != "f":
+            return connector.encode_example(value["array"])
+        return of_samples(value["array"], 1).samples.reshape(-1, *connector.shape[1:])
     if type(connector) in (*IMAGES, tfds.Audio) and isinstance(value, Mapping) and value:
         # The form in which Hugging Face stores files in Parquet.
         return _file(connector, value.get("bytes") or value["path"], value.get("path"), folder)

@@ -14,7 +14,7 @@ from airflow_tfrecord.schema.media.orientation import TO_UPRIGHT, undoing
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _MODE_BY_CHANNELS: dict[int | None, str] = {1: "L", 3: "RGB", 4: "RGBA"}
 # A photo that was reduced to a palette uses nearly all of it, and a mask does not.
-MOST_IDS = 128
+_MOST_IDS = 128
 # Masks mark pixels that have no class with this.
 _IGNORED = 255
 
@@ -63,7 +63,7 @@ def palette_as_ids(image: Image.Image, leaf: Leaf) -> tuple[Image.Image, Finding
     if not leaf.is_mask:
         return (
             (image, finding)
-            if is_grey or len(used) > MOST_IDS
+            if is_grey or len(used) > _MOST_IDS
             else (_ids(indexes, leaf), Finding.PALETTE_IDS)
         )
     # Writers give a grey image a palette to save room, and its levels are then the ids.

@@ -4,13 +4,12 @@ import io
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image
 
 from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.schema.media.images import bits_of, opened, orientation_of
 from airflow_tfrecord.schema.media.orientation import TO_UPRIGHT, swaps_sides
-from airflow_tfrecord.schema.media.pixels import MOST_IDS, fit_for_png
+from airflow_tfrecord.schema.media.pixels import fit_for_png
 
 # A width and a height.
 Size = tuple[int, int]
@@ -43,9 +42,11 @@ def resized(data: bytes, size_for: Callable[[Size], Size], quality: int, *, is_m
         is_ycbcr = is_jpeg and file.mode == "RGB" and "jfif" in file.info
         draft = file.draft("YCbCr" if is_ycbcr else None, size) if is_jpeg else None
         image = file if is_ycbcr else _with_own_ids(fit_for_png(file, orientation), bits, is_mask)
-        keeps_values = is_mask or (not is_jpeg and _may_be_mask(image))
-        kind = Image.Resampling.NEAREST if keeps_values else Image.Resampling.BILINEAR
-        image = image.resize(size, kind, draft[1] if draft else None)
+        if is_mask or is_jpeg:
+            kind = Image.Resampling.NEAREST if is_mask else Image.Resampling.BILINEAR
+            image = image.resize(size, kind, draft[1] if draft else None)
+        elif size != image.size:
+            image = _blended(image, size)
         return Resized(
             _saved(image, orientation, quality if is_jpeg else None),
             orientation,
@@ -75,10 +76,17 @@ def _swapped(size: Size, is_swapped: bool) -> Size:
     return (size[1], size[0]) if is_swapped else size
 
 
-def _may_be_mask(image: Image.Image) -> bool:
-    if image.mode == "I;16":
-        return len(np.unique(np.asarray(image))) <= MOST_IDS
-    return image.mode in ("L", "LA", "RGB", "RGBA") and image.getcolors(MOST_IDS) is not None
+def _blended(image: Image.Image, size: Size) -> Image.Image:
+    """Scale a picture. Pillow would take a palette's nearest pixel, and blacken what is transparent."""
+    if image.mode == "I;16" or not image.has_transparency_data:
+        mode = {"1": "L", "P": "RGB"}.get(image.mode, image.mode)
+        return image.convert(mode).resize(size, Image.Resampling.BILINEAR)
+    mode = "LA" if image.mode in ("1", "L", "LA") else "RGBA"
+    image = image.convert(mode)
+    scaled = image.resize(size, Image.Resampling.BILINEAR)
+    hidden = image.convert(mode[:-1]).resize(size, Image.Resampling.BILINEAR)
+    hidden.putalpha(0)
+    return Image.composite(scaled, hidden, scaled.getchannel("A").point(lambda alpha: 255 * bool(alpha)))
 
 
 def _with_own_ids(image: Image.Image, bits: int, is_mask: bool) -> Image.Image:

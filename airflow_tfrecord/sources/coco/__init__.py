@@ -53,6 +53,12 @@ class COCO(Source):
         path = Location.parse(self.annotations, self.conn_id)
         root = path.parent if self.images is None else Location.parse(self.images, self.conn_id)
         images, names, notes = read_annotations(path)
+        are_whole = all(name.startswith(("/", "gs://", "s3://")) for name in images)
+        if self.images is None and are_whole and not all(name.startswith(f"{root}/") for name in images):
+            root = path.beside(next(iter(images))).parent
+            while root != root.parent and not all(name.startswith(f"{root}/") for name in images):
+                root = root.parent
+        images = {name.removeprefix(f"{root.url.rstrip('/')}/"): each for name, each in images.items()}
         found = stat_all([root / name for name in images])
         if images and not any(found):
             raise MissingInputError(

@@ -1,6 +1,9 @@
 """Reading COCO's JSON file, without its outlines, which are most of it."""
 
+import codecs
+import json
 import posixpath
+import re
 from collections import Counter
 from itertools import groupby
 from typing import Any
@@ -17,12 +20,17 @@ _Id = int | str
 
 
 class Object(msgspec.Struct, array_like=True, gc=False):
-    """``bbox`` is x, y, width and height in pixels. A ``label`` of None stands for an unknown category."""
+    """
+    ``bbox`` is x, y, width and height in pixels. A ``label`` of None stands for an unknown category.
+
+    ``rotation`` turns the box about its centre, in degrees.
+    """
 
     bbox: tuple[float, ...]
     label: int | None
     area: float | None
     is_crowd: bool
+    rotation: float = 0
 
 
 class Annotated(msgspec.Struct, array_like=True):
@@ -41,12 +49,24 @@ class _Image(msgspec.Struct, gc=False):
     height: float | None = None
 
 
+class _Attributes(msgspec.Struct, gc=False):
+    rotation: Any = None
+
+
 class _Annotation(msgspec.Struct, gc=False):
     image_id: _Id
     category_id: _Id
     bbox: tuple[float, ...] = ()
     area: float | None = None
     iscrowd: bool | int | None = None
+    rotation: Any = None
+    attributes: _Attributes | list[Any] | str | None = None
+
+    @property
+    def degrees(self) -> float:
+        """CVAT notes a rotation among the attributes, and other tools beside them."""
+        found = self.rotation or getattr(self.attributes, "rotation", None)
+        return found if isinstance(found, int | float) else 0
 
 
 class _Category(msgspec.Struct):
@@ -63,7 +83,11 @@ class _File(msgspec.Struct):
 def read_annotations(path: Location) -> tuple[dict[str, Annotated], list[str], list[str]]:
     """Return each image by its file's name, the names of the classes, and notes."""
     found = _parsed(path)
-    names = [posixpath.normpath(image.file_name.replace("\\", "/")) for image in found.images]
+    names = [
+        re.sub(r"^(gs|s3):/", r"\1://", posixpath.normpath(i.file_name.replace("\\", "/")))
+        for i in found.images
+    ]
+    _check_in_pixels(path, found)
     categories = sorted(found.categories, key=lambda category: (isinstance(category.id, str), category.id))
     _check_distinct(path, "images", "file_name", names)
     _check_distinct(path, "images", "id", [image.id for image in found.images])
@@ -76,7 +100,7 @@ def read_annotations(path: Location) -> tuple[dict[str, Annotated], list[str], l
                 f"{path} has an annotation for the image {each.image_id!r}, which it does not list."
             )
         by_id[each.image_id].objects.append(
-            Object(each.bbox, labels.get(each.category_id), each.area, bool(each.iscrowd))
+            Object(each.bbox, labels.get(each.category_id), each.area, bool(each.iscrowd), each.degrees)
         )
     return dict(zip(names, by_id.values(), strict=True)), _class_names(categories), _notes_on(labels)
 
@@ -96,14 +120,37 @@ def _parsed(path: Location) -> _File:
             f"{path} is larger than the limit of {MAX_ANNOTATION_BYTES:,} bytes. "
             "Divide it, and use sources.Concat."
         )
-    data = path.read()
+    # Tools on Windows write a byte order mark.
+    data = path.read().removeprefix(codecs.BOM_UTF8)
     try:
-        # Tools on Windows write a byte order mark.
-        return msgspec.json.decode(
-            memoryview(data)[3 * data.startswith(b"\xef\xbb\xbf") :], type=_File, strict=False
-        )
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        try:
+            return msgspec.json.decode(data, type=_File, strict=False)
+        except msgspec.DecodeError:
+            if b"NaN" not in data and b"Infinity" not in data:
+                raise
+        # Python writes these although JSON lacks them, and only its own slower parser reads them.
+        return msgspec.convert(json.loads(data, object_hook=_without_outline), _File, strict=False)
+    except (msgspec.DecodeError, ValueError) as error:
         raise BadInputError(f"{path} is not in COCO's format for boxes: {error}.") from None
+
+
+def _without_outline(fields: dict[str, Any]) -> dict[str, Any]:
+    fields.pop("segmentation", None)
+    return fields
+
+
+def _check_in_pixels(path: Location, found: _File) -> None:
+    boxes = [each.bbox for each in found.annotations if any(each.bbox)]
+    numbers = (number for box in boxes for number in box)
+    if (
+        boxes
+        and all(number <= 1 for number in numbers)
+        and any(number % 1 for box in boxes for number in box)
+    ):
+        raise BadInputError(
+            f"The boxes of {path} are not in pixels: none has a number above 1, as in {list(boxes[0])}. "
+            "Multiply them by their image's width and height, with x and y at the top left corner."
+        )
 
 
 def _check_distinct(path: Location, things: str, field: str, values: list[Any]) -> None:

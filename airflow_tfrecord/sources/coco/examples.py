@@ -104,7 +104,15 @@ def _relative(each: Object, width: float, height: float) -> list[float]:
         raise InvalidValueError(
             f"has the box {list(each.bbox)}, which is not an x, a y, a width and a height"
         )
-    x, y, across, down = each.bbox
+    x, y, across, down = _upright(each) if each.rotation else each.bbox
     if x > width or y > height or x + across < 0 or y + down < 0:
         raise InvalidValueError(f"has the box {list(each.bbox)}, which lies outside it")
     return [y / height, x / width, (y + down) / height, (x + across) / width]
+
+
+def _upright(each: Object) -> tuple[float, ...]:
+    """Return the smallest upright box around one that is turned."""
+    x, y, across, down = each.bbox
+    cosine, sine = (abs(part(math.radians(each.rotation))) for part in (math.cos, math.sin))
+    width, height = across * cosine + down * sine, across * sine + down * cosine
+    return x + (across - width) / 2, y + (down - height) / 2, width, height

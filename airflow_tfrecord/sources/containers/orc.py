@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # A file does not say how large its rows are once decoded, so they are read in small steps.
 _STEP_ROWS = 256
+_NAME = b"ORC"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -41,6 +42,9 @@ class ORC(TableSource):
         from airflow_tfrecord.sources.files.opening import open_file, reading_as
         from airflow_tfrecord.sources.rows import Rows
 
+        # That is what Hive writes for a bucket without rows: nothing, or only the format's name.
+        if unit.files[0].size <= len(_NAME) and open_file(unit).read() in (b"", _NAME):
+            return
         with reading_as("ORC", unit):
             file = ds.OrcFileFormat().make_fragment(open_file(unit))
             check_distinct(file.physical_schema.names, unit)

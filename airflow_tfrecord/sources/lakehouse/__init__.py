@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -50,11 +50,13 @@ class LakehouseTable(Source):
     def listing(self, context: ListingContext = ListingContext()) -> Listing:
         from airflow_tfrecord.sources.lakehouse.reader import listing_of
 
-        snapshot = self._snapshot(None if self.as_of is None else as_moment("as_of", self.as_of))
+        snapshot = self._snapshot(
+            None if self.as_of is None else as_moment("as_of", self.as_of), context.accepted
+        )
         return listing_of(snapshot, None if self.columns is None else {*self.columns, *self._key_columns})
 
     @abstractmethod
-    def _snapshot(self, as_of: datetime | None) -> Snapshot:
+    def _snapshot(self, as_of: datetime | None, accepted: Container[str]) -> Snapshot:
         """Pin the table."""
 
 
@@ -79,12 +81,12 @@ class Delta(LakehouseTable):
         require(self, path=PATH)
         self._check("version")
 
-    def _snapshot(self, as_of: datetime | None) -> Snapshot:
+    def _snapshot(self, as_of: datetime | None, accepted: Container[str]) -> Snapshot:
         require_extra("delta", "deltalake", "Reading a Delta table")
         from airflow_tfrecord.sources.lakehouse.delta import snapshot_of
 
         version = None if self.version is None else int(self.version)
-        return snapshot_of(Location.parse(self.path, self.conn_id), version, as_of)
+        return snapshot_of(Location.parse(self.path, self.conn_id), version, as_of, accepted)
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,7 +118,7 @@ class Iceberg(LakehouseTable):
         require(self, table=PATH, catalog=PARAMETERS)
         self._check("snapshot_id")
 
-    def _snapshot(self, as_of: datetime | None) -> Snapshot:
+    def _snapshot(self, as_of: datetime | None, accepted: Container[str]) -> Snapshot:
         require_extra("iceberg", "pyiceberg", "Reading an Iceberg table")
         from airflow_tfrecord.sources.lakehouse.iceberg import snapshot_of
         from airflow_tfrecord.sources.lakehouse.iceberg_tables import table_at, table_in_catalog

@@ -9,8 +9,13 @@ import json
 import re
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.storage.location import Location
@@ -56,6 +61,34 @@ def fetch_log(table: Location, version: int | None, as_of: datetime | None, fold
 
     log.each(fetch, [*map(files.__getitem__, names), *sidecars])
     return version
+
+
+def partition_values(folder: Path) -> Iterator[tuple[str, str | None]]:
+    """Yield each partition column with a value as a fetched log spells it, for the files that are current."""
+    added: dict[str, Any] = {}
+    # A checkpoint's parts come first, and then the commits in their order.
+    for file in sorted(
+        (folder / LOG).rglob("*.*"), key=lambda file: (bool(_COMMIT.fullmatch(file.name)), file)
+    ):
+        if file.suffix == ".parquet":
+            table = pq.read_table(file, ["add"]) if "add" in pq.read_schema(file).names else pa.table({})
+            adds = (
+                table.flatten().select(["add.path", "add.partitionValues"]).to_pylist()
+                if table.num_columns
+                else []
+            )
+            added |= {add["add.path"]: add["add.partitionValues"] for add in adds}
+            continue
+        for action in map(json.loads, filter(bytes.strip, file.read_bytes().splitlines())):
+            if add := action.get("add"):
+                added[add["path"]] = add.get("partitionValues")
+            elif (
+                (remove := action.get("remove"))
+                and not remove.get("deletionVector")
+                and remove["path"] in added
+            ):
+                added[remove["path"]] = None
+    return (item for values in added.values() for item in dict(values or {}).items())
 
 
 def _whole_checkpoints(files: dict[str, FileInfo]) -> dict[int, list[str]]:

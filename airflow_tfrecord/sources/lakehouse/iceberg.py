@@ -18,6 +18,7 @@ from pyiceberg.types import ListType, MapType, StructType
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from airflow_tfrecord.sources.lakehouse.iceberg_tables import IcebergTable, io_for, reading_metadata
 from airflow_tfrecord.sources.lakehouse.snapshot import (
+    LEAVE_OUT,
     Deletes,
     FileDetail,
     Snapshot,
@@ -25,6 +26,7 @@ from airflow_tfrecord.sources.lakehouse.snapshot import (
     packed_values,
     table_field,
     unsupported,
+    with_refusals,
 )
 
 _REWRITE = "Rewrite its data files, as Spark's rewrite_data_files does"
@@ -71,6 +73,12 @@ def snapshot_of(
         for earlier in metadata.schemas
         for field_id in earlier.field_ids
     )
+    refusals = {
+        name: unsupported(table.name, f'the type {table.unknown[field_id]} in "{name}"', LEAVE_OUT)
+        for field_id, name in names.items()
+        if field_id in table.unknown
+    }
+    schema = with_refusals(schema, refusals)
     # As text, because many readers of JSON would round the number.
     pinned = {
         "snapshot_id": str(snapshot_id or metadata.current_snapshot_id),

@@ -1,14 +1,16 @@
 """Finding an Iceberg table's current metadata: through its catalog, or in its folder."""
 
+import gzip
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import ValidationError
 from pyiceberg import exceptions
 from pyiceberg.catalog import load_catalog
-from pyiceberg.serializers import FromInputFile
-from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 
 from airflow_tfrecord.errors import (
     BadInputError,
@@ -22,15 +24,18 @@ from airflow_tfrecord.sources.lakehouse.iceberg_io import CONN_ID, StorageIO
 from airflow_tfrecord.sources.lakehouse.markers import ICEBERG_METADATA
 from airflow_tfrecord.storage.location import Location
 
+_UNKNOWN_TYPES = ("variant",)
+
 
 @dataclass(frozen=True)
 class IcebergTable:
-    """A table's ``metadata``, and the Connection of its storage."""
+    """A table's ``metadata``, and the Connection of its storage. Some columns have ``unknown`` types."""
 
     name: str
     metadata: TableMetadata
     conn_id: str | None
     notes: list[str] = field(default_factory=list)
+    unknown: dict[int, str] = field(default_factory=dict)
 
 
 def io_for(conn_id: str | None) -> StorageIO:
@@ -46,16 +51,43 @@ def reading_metadata(table: object) -> Iterator[None]:
     except (DatasetError, MemoryError):
         raise
     except Exception as error:
-        reason = " ".join(str(error).split())[:500] or type(error).__name__
-        raise BadInputError(f"The metadata of the Iceberg table {table} cannot be read: {reason}") from None
+        raise BadInputError(
+            f"The metadata of the Iceberg table {table} cannot be read: {_reason(error)}"
+        ) from None
+
+
+def _reason(error: BaseException) -> str:
+    """Say where metadata is wrong, without the report of the library that checks it."""
+    for cause in (error, error.__cause__):
+        if isinstance(cause, ValidationError):
+            first = cause.errors()[0]
+            return f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
+    return " ".join(str(error).split())[:500] or type(error).__name__
 
 
 def table_at(path: Location) -> IcebergTable:
     """Read one file of metadata, or the latest in a table's folder."""
     file, notes = (path, []) if path.stat() else _latest_in(path)
     with reading_metadata(path):
-        metadata = FromInputFile.table_metadata(io_for(path.conn_id).new_input(file.url))
-    return IcebergTable(path.url, metadata, path.conn_id, notes)
+        data = file.store.read(file.url)
+        document = json.loads(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
+        unknown: dict[int, str] = {}
+        for schema in [*document.get("schemas", []), document.get("schema", {})]:
+            for column in schema.get("fields", []):
+                unknown |= dict.fromkeys([column["id"]], kind) if (kind := _replace_unknown(column)) else {}
+        metadata = TableMetadataUtil.parse_obj(document)
+    return IcebergTable(path.url, metadata, path.conn_id, notes, unknown)
+
+
+def _replace_unknown(node: Any) -> str | None:
+    """Call the types within a column that PyIceberg refuses binary, and return one of them, if any."""
+    found = None
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+        if isinstance(value, dict | list):
+            found = _replace_unknown(value) or found
+        elif key in ("type", "element", "key", "value") and value in _UNKNOWN_TYPES:
+            node[key], found = "binary", value
+    return found
 
 
 def table_in_catalog(name: str, given: Mapping[str, Any] | None, conn_id: str | None) -> IcebergTable:
@@ -74,6 +106,12 @@ def table_in_catalog(name: str, given: Mapping[str, Any] | None, conn_id: str | 
     except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
         raise MissingInputError(f"The Iceberg catalog has no table {name}.", is_absent=True) from None
     except Exception as error:
+        if ValidationError in (type(error), type(error.__cause__)):
+            reason = redacted(_reason(error), secrets)
+            raise BadInputError(
+                f"The catalog's metadata of {name} cannot be read: {reason}. If that is about a column "
+                "which you do not need, give the path of the table's metadata file."
+            ) from None
         # The library's own error may quote a secret, so it is left out.
         reason = f"{type(error).__name__}: {' '.join(redacted(str(error), secrets).split())}"
         is_lasting = type(error) in (

@@ -33,6 +33,8 @@ def absent(field: pa.Field, count: int) -> pa.Array:
 
 def projected(array: pa.Array, stored: pa.DataType, wanted: pa.DataType) -> pa.Array:
     """Give values the table's names and types. Only the ``stored`` type has the file's ids."""
+    if isinstance(wanted, pa.UuidType) and array.type == wanted.storage_type:
+        return wanted.wrap_array(array)
     if not wanted.num_fields or pa.types.is_null(stored):
         return arrays.plain(array).cast(wanted) if is_converted(stored, wanted) else array
     if pa.types.is_struct(wanted) != pa.types.is_struct(stored) or not stored.num_fields:

@@ -12,14 +12,14 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from airflow_tfrecord.errors import MissingInputError
+from airflow_tfrecord.errors import BadInputError, MissingInputError
 from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.sources.base import Encoders, Listing, Needed, Reader
 from airflow_tfrecord.sources.files import large_from
 from airflow_tfrecord.sources.lakehouse.deletes import live_rows
 from airflow_tfrecord.sources.lakehouse.projection import absent, is_converted, matched, projected
-from airflow_tfrecord.sources.lakehouse.snapshot import FileDetail, Snapshot, unpacked
+from airflow_tfrecord.sources.lakehouse.snapshot import REFUSAL, FileDetail, Snapshot, unpacked
 from airflow_tfrecord.sources.parquet.dividing import row_ranges
 from airflow_tfrecord.sources.parquet.footer import check_record_sizes, stand_ins_for
 from airflow_tfrecord.sources.parquet.reading import open_parquet, read_rows
@@ -50,10 +50,12 @@ class TableReader(Reader):
         return (unit.stop or 0) - unit.start
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows]:
+        self._check_readable()
         with open_parquet(unit) as file:
             yield from _rows(file, unit, self.fields)
 
     def scan_metadata(self, unit: Unit, declared: Mapping[str, str]) -> tuple[Profile, int]:
+        self._check_readable()
         detail, known, profile, count = _detail_of(unit), {}, Profile(), 0
         with open_parquet(unit) as file:
             # The footer also speaks of the rows that are deleted.
@@ -71,6 +73,10 @@ class TableReader(Reader):
             return profile, count
         fields = profile_batch(pa.record_batch(known), unit.path, declared).fields or {}
         return Profile(fields=fields | (profile.fields or {})), self._numbered_rows(unit)
+
+    def _check_readable(self) -> None:
+        for field in (field for field in self.fields if REFUSAL in field.metadata):
+            raise BadInputError(field.metadata[REFUSAL].decode())
 
 
 def listing_of(snapshot: Snapshot, columns: Collection[str] | None) -> Listing:

@@ -15,6 +15,9 @@ from airflow_tfrecord.storage.location import Location
 
 # Each field of a table's schema says in its metadata how a data file knows it.
 FIELD_ID, NAMES, DEFAULT = b"PARQUET:field_id", b"names", b"default"
+# A column that cannot be read has the reason there, and stops only a build that reads it.
+REFUSAL = b"refusal"
+LEAVE_OUT = "Leave it out of the source's columns, or read it with sources.SQL, through an engine that can"
 
 
 class Deletes(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -65,6 +68,16 @@ def table_field(
     metadata |= {} if names is None else {NAMES: json.dumps(list(names))}
     metadata |= {} if default is None else {DEFAULT: packed(default, kind)}
     return pa.field(name, kind, metadata=metadata)
+
+
+def with_refusals(schema: pa.Schema, reasons: Mapping[str, object]) -> pa.Schema:
+    """Mark the columns that cannot be read."""
+    return pa.schema(
+        [
+            f.with_metadata(f.metadata | {REFUSAL: str(reasons[f.name])}) if f.name in reasons else f
+            for f in schema
+        ]
+    )
 
 
 def packed(value: Any, kind: pa.DataType) -> str:

@@ -81,10 +81,14 @@ class SQL(Source):
         from airflow_tfrecord.sources.sql.databases import database_of
         from airflow_tfrecord.sources.sql.query import Query
 
-        query = Query.parse(self.query, plain_parameters(self.parameters))
         database = database_of(self.conn_id, self.url)
+        query = Query.parse(self.query, plain_parameters(self.parameters), database.dialect)
         with database.own_errors():
-            if database.libpq is None:
+            if database.is_bigquery_client:
+                from airflow_tfrecord.sources.sql import bigquery
+
+                yield from bigquery.read_batches(database.connect(), query)
+            elif database.libpq is None:
                 from airflow_tfrecord.sources.sql.dbapi import read_rows
 
                 yield from read_rows(database, query, unit)

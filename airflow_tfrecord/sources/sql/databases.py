@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -19,6 +20,17 @@ from airflow_tfrecord.sources.connections import connection_of, is_secret, redac
 
 # The classes of SQLSTATE that say that the query is wrong: unsupported, bad data, read-only, and syntax.
 _WRONG_QUERY = ("0A", "21", "22", "25006", "3F", "42")
+# The same in MySQL's numbers, for which not every driver gives a SQLSTATE: names, syntax, rights, read-only.
+_WRONG_IN_MYSQL = (1046, 1052, 1054, 1055, 1060, 1064, 1111, 1142, 1143, 1146, 1241, 1242, 1305, 1582, 1792)
+# By a Connection's type or a URL's scheme, where SQLGlot has another name.
+_DIALECTS = {
+    **dict.fromkeys(("google_cloud_platform", "gcpbigquery"), "bigquery"),
+    **dict.fromkeys(("postgresql", "cockroachdb"), "postgres"),
+    **dict.fromkeys(("mssql", "odbc"), "tsql"),
+    "mariadb": "mysql",
+    "spark_sql": "spark",
+    "hiveserver2": "hive",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,16 +38,19 @@ class Database:
     """
     A way to reach a database.
 
-    :param connect: Opens a DB-API connection.
+    :param dialect: Its kind of SQL, as SQLGlot names it.
+    :param connect: Opens a DB-API connection, unless that ``is_bigquery_client``.
     :param libpq: For PostgreSQL, the URI for its own client library.
     :param paramstyle: As PEP 249 names it, if the driver's module does not say.
     """
 
     name: str
+    dialect: str
     connect: Callable[[], Any]
     secrets: list[Any]
     libpq: str | None = None
     paramstyle: str = "format"
+    is_bigquery_client: bool = False
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:
@@ -46,7 +61,7 @@ class Database:
             raise
         except Exception as error:
             reason = " ".join(redacted(str(error), self.secrets).partition("Query was:")[0].split())
-            if _is_wrong_query(error):
+            if _is_wrong_query(error, self.dialect):
                 raise InvalidSpecError(f"{self.name} refuses the query: {reason}") from None
             raise StorageUnavailableError(
                 f"{self.name} did not give the query's whole result: {type(error).__name__}: {reason}"
@@ -70,8 +85,9 @@ def driver_of(connection: Any) -> Any:
 
 def _of_connection(conn_id: str) -> Database:
     name, connection = f'The database of the Connection "{conn_id}"', connection_of(conn_id)
+    dialect = _DIALECTS.get(connection.conn_type, connection.conn_type)
     try:
-        hook = connection.get_hook()
+        hook = _hook_of(connection, conn_id, dialect)
     except Exception as error:
         raise InvalidSpecError(
             f'The Connection "{conn_id}" has no hook ({type(error).__name__}). Install the Airflow provider '
@@ -82,15 +98,31 @@ def _of_connection(conn_id: str) -> Database:
             f'The Connection "{conn_id}" is of type "{connection.conn_type}", which has no SQL hook.'
         )
     secrets = [connection.password, *(v for k, v in connection.extra_dejson.items() if is_secret(k))]
+    if dialect == "bigquery":
+
+        def client() -> Any:
+            return hook.get_client(project_id=hook.project_id, location=hook.location)
+
+        return Database(name, dialect, client, secrets, is_bigquery_client=True)
     # Redshift speaks PostgreSQL's protocol, but has no COPY that sends rows to a client.
-    if connection.conn_type != "postgres" or connection.extra_dejson.get("redshift"):
+    dialect = "redshift" if connection.extra_dejson.get("redshift") else dialect
+    if connection.conn_type != "postgres" or dialect == "redshift":
         style = "qmark" if getattr(hook, "placeholder", None) == "?" else "format"
-        style = "pyformat" if "bigquery" in connection.conn_type else style
-        return Database(name, hook.get_conn, secrets, paramstyle=style)
+        return Database(name, dialect, hook.get_conn, secrets, paramstyle=style)
     # The hook's own URL lacks the extras, such as sslmode, that its connections have.
     extras = {k: v for k, v in connection.extra_dejson.items() if k not in hook.ignored_extra_options}
     url = hook.sqlalchemy_url
-    return Database(name, hook.get_conn, [*secrets, url.password], _libpq_uri(url, extras))
+    return Database(name, dialect, hook.get_conn, [*secrets, url.password], _libpq_uri(url, extras))
+
+
+def _hook_of(connection: Any, conn_id: str, dialect: str) -> Any:
+    """Two types of Connection serve many services, and their own hook is not the one for SQL."""
+    if dialect == "bigquery":
+        module = import_module("airflow.providers.google.cloud.hooks.bigquery")
+        return module.BigQueryHook(gcp_conn_id=conn_id, use_legacy_sql=False)
+    if dialect == "databricks":
+        return import_module("airflow.providers.databricks.hooks.databricks_sql").DatabricksSqlHook(conn_id)
+    return connection.get_hook()
 
 
 def _of_url(text: str) -> Database:
@@ -104,8 +136,9 @@ def _of_url(text: str) -> Database:
         raise InvalidSpecError("The url has an @ in its user or its password. Write that as %40.")
     name = f"The {url.get_backend_name()} database"
     secrets = [url.password, *(value for key, value in url.query.items() if is_secret(key))]
+    dialect = _DIALECTS.get(url.get_backend_name(), url.get_backend_name())
     if url.get_backend_name() in ("postgresql", "postgres"):
-        return Database(name, list, secrets, _libpq_uri(url, {}))
+        return Database(name, dialect, list, secrets, _libpq_uri(url, {}))
     try:
         engine = create_engine(url, poolclass=NullPool)
     except (ArgumentError, ImportError) as error:
@@ -118,7 +151,7 @@ def _of_url(text: str) -> Database:
         pooled.detach()
         return pooled.dbapi_connection
 
-    return Database(name, connect, secrets, paramstyle=engine.dialect.paramstyle)
+    return Database(name, dialect, connect, secrets, paramstyle=engine.dialect.paramstyle)
 
 
 def _libpq_uri(url: URL, extras: dict[str, Any]) -> str:
@@ -135,7 +168,11 @@ def _libpq_uri(url: URL, extras: dict[str, Any]) -> str:
     return f"postgresql://?{urlencode(options, quote_via=quote)}"
 
 
-def _is_wrong_query(error: Exception) -> bool:
+def _is_wrong_query(error: Exception, dialect: str) -> bool:
+    if dialect == "mysql" and error.args and error.args[0] in _WRONG_IN_MYSQL:
+        return True
+    if dialect == "bigquery" and isinstance(code := getattr(error, "code", None), int):
+        return code in (400, 404)
     if state := getattr(error, "sqlstate", None):
         return str(state).startswith(_WRONG_QUERY)
     if hasattr(error, "sqlite_errorname"):

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import sqlglot
+from sqlglot.errors import TokenError
+from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.spec.parameters import check_not_a_rendered_list
 
-# SQLAlchemy's text() would also find a parameter inside a string, and none in ":day::date".
-_TOKEN = re.compile(
-    r"""
-    (?<!\w)[eE]'(?:[^'\\]|\\.)*' | '[^']*' | "[^"]*" | `[^`]*` | (?<!\w)\$(?P<tag>\w*)\$.*?\$(?P=tag)\$
-    | (?P<comment>--[^\n]*|/\*.*?\*/) | :: | (?P<end>;)
-    | (?P<in>(?i:\bIN)\s*)?(?P<open>\(\s*)?(?<![\w\])]):(?P<name>[A-Za-z_]\w*)(?(open)(?P<close>\s*\))?)
-    """,
-    re.VERBOSE | re.DOTALL,
-)
+# Right after a name or a bracket, a colon starts a path in JSON or the end of a slice.
+_PARAMETER = re.compile(r"""(?<![\w\])"`]):([A-Za-z_]\w*)""")
 
 
 @dataclass(frozen=True)
@@ -29,41 +26,31 @@ class Query:
     values: list[Any]
 
     @classmethod
-    def parse(cls, text: str, parameters: Mapping[str, Any]) -> Query:
+    def parse(cls, text: str, parameters: Mapping[str, Any], dialect: str = "postgres") -> Query:
+        """Find the names that ``parameters`` has. The ``dialect`` says what is a string or a comment."""
+        text, tokens = _one_statement(text, dialect)
         values: list[Any] = []
         pieces, used, position = [""], set(), 0
-        for token in _TOKEN.finditer(text):
-            if token["end"]:
-                rest = _TOKEN.sub(
-                    lambda each: "" if each["comment"] or each["end"] else "x", text[token.end() :]
-                )
-                if rest.strip():
-                    raise InvalidSpecError("The query must be one statement, but goes on after a semicolon.")
-                text = text[: token.start()]
-                break
-            if (name := token["name"]) is None:
+        for found, before, after in _names(text, tokens):
+            if (name := found[1]) not in parameters:
                 continue
-            if name not in parameters:
-                raise InvalidSpecError(f"The query has :{name}, but parameters has no value for it.")
             used.add(name)
-            value = parameters[name]
-            if token["in"]:
-                check_not_a_rendered_list(f":{name}", value, takes_text=bool(token["open"]))
+            value, pieces[-1] = parameters[name], pieces[-1] + text[position : found.start()]
+            is_bracketed = before[-2:] == [TokenType.IN, TokenType.L_PAREN]
+            if is_bare := before[-1:] == [TokenType.IN] or is_bracketed:
+                check_not_a_rendered_list(f":{name}", value, takes_text=is_bracketed)
+                is_bare = not is_bracketed
             # After IN, a list stands for its items.
-            if (
-                token["in"]
-                and isinstance(value, list | tuple)
-                and bool(token["open"]) == bool(token["close"])
-            ):
+            if isinstance(value, list | tuple) and (is_bare or (is_bracketed and after == TokenType.R_PAREN)):
                 if not value:
                     raise InvalidSpecError(f"The list :{name} is empty, which SQL does not allow after IN.")
-                pieces[-1] += f"{text[position : token.start()]}IN ("
-                pieces += [*[", "] * (len(value) - 1), ")"]
-                values, position = [*values, *value], token.end()
+                pieces[-1] += "(" * is_bare
+                pieces += [*[", "] * (len(value) - 1), ")" * is_bare]
+                values += value
             else:
-                pieces[-1] += text[position : token.start("name") - 1]
                 pieces.append("")
-                values, position = [*values, value], token.end("name")
+                values.append(value)
+            position = found.end()
         for name in sorted(parameters.keys() - used):
             raise InvalidSpecError(f"parameters has {name}, but the query has no :{name}.")
         pieces[-1] += text[position:]
@@ -74,3 +61,28 @@ class Query:
         return "".join(
             escape(piece) + placeholder(n) for n, piece in enumerate(self.pieces[:-1], 1)
         ) + escape(self.pieces[-1])
+
+
+def _one_statement(text: str, dialect: str) -> tuple[str, list[Token]]:
+    try:
+        tokens = sqlglot.tokenize(text, dialect if sqlglot.Dialect.get(dialect) else None)
+    except TokenError:
+        raise InvalidSpecError(
+            "The query has a string, a quoted name or a comment that does not end."
+        ) from None
+    for index, token in enumerate(tokens):
+        if token.token_type == TokenType.SEMICOLON:
+            if any(each.token_type != TokenType.SEMICOLON for each in tokens[index:]):
+                raise InvalidSpecError("The query must be one statement, but goes on after a semicolon.")
+            return text[: token.start], tokens[:index]
+    return text, tokens
+
+
+def _names(
+    text: str, tokens: list[Token]
+) -> Iterator[tuple[re.Match[str], list[TokenType], TokenType | None]]:
+    """Yield each ``:name``, with the kinds of the two tokens before it and of the one after it."""
+    kinds = [token.token_type for token in tokens]
+    for index, token in enumerate(tokens):
+        if token.token_type == TokenType.COLON and (found := _PARAMETER.match(text, token.start)):
+            yield found, kinds[max(0, index - 2) : index], next(iter(kinds[index + 2 : index + 3]), None)

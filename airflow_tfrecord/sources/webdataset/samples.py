@@ -1,10 +1,13 @@
 """Reading a tar shard as a stream. No member is ever written to disk, whatever its name."""
 
+import gzip
 import io
 import json
 import re
 import tarfile
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
@@ -19,13 +22,18 @@ from airflow_tfrecord.sources.batching import batch_examples
 from airflow_tfrecord.sources.files.finding import is_litter
 from airflow_tfrecord.sources.files.opening import codec_of, open_range
 from airflow_tfrecord.sources.image_folder import ImageFolder
-from airflow_tfrecord.sources.rows import Count, Read
+from airflow_tfrecord.sources.rows import Count, Doubt, Read
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
+from airflow_tfrecord.storage.location import Location
 
 # The key ends at the first dot of the last part.
 _NAME = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.DOTALL)
 _METADATA = re.compile(r"__[^/]*__($|/)")
+_DOTTED = (
+    "{} has the members {} and {}. A sample's name ends at its first dot, so all that follows would be "
+    "the name of a feature. If each is a sample of its own, take the other dots out of their names."
+)
 _PARSERS: dict[str, Callable[[bytes], Any]] = {
     **dict.fromkeys(("cls", "cls2", "class", "count", "index", "inx", "id"), int),
     **dict.fromkeys(("txt", "text", "transcript"), lambda data: data.decode("utf-8-sig")),
@@ -58,12 +66,50 @@ class _StrictInfo(tarfile.TarInfo):
             raise tarfile.ReadError(error) from None
 
 
+class _Suffixes:
+    """Looks for two members whose names seem to have a dot of their own, which then ends their key."""
+
+    def __init__(self) -> None:
+        self.odd: tuple[str, str] | None = None
+        self._before: dict[str, str] = {}
+
+    def noting(self, members: Iterable[_Member]) -> Iterator[_Member]:
+        own: dict[str, str] = {}
+        for member in members:
+            own.setdefault(member.suffix.removesuffix(".gz").rpartition(".")[0], member.name)
+            yield member
+        # What stands between the key and the format has no digits if it is a part's name, as "left" is.
+        if "" not in own and any(map(str.isdigit, "".join(own))):
+            names = [*own.values(), *(name for part, name in self._before.items() if part not in own)]
+            self.odd = self.odd or ((names[0], names[1]) if names[1:] else None)
+        self._before = own
+
+
+def names_restart(root: Location, units: list[Unit]) -> bool:
+    """Tell whether two shards start with different samples of one name, as if each counted from 0."""
+
+    def first(unit: Unit) -> tuple[str, int] | None:
+        with closing(_members(unit, [])) as members:
+            for key, own in groupby(members, lambda member: member.key):
+                return key, hash(tuple(member.data for member in own))
+        return None
+
+    found = set(filter(None, root.each(first, units))) if units[1:] else set()
+    return len(dict(found)) < len(found)
+
+
 def read_samples(unit: Unit, encoders: Encoders) -> Iterator[Read]:
     """Yield a shard's samples, with their names as keys."""
-    passed_over, seen = list[str](), set[str]()
+    passed_over, seen, suffixes = list[str](), set[str](), _Suffixes()
     groups = groupby(_members(unit, passed_over), lambda member: member.key)
-    samples = (_sample(_first_use(key, seen, unit), members, encoders) for key, members in groups)
-    yield from batch_examples(samples, Spelling(), {}, keyed=True)
+    samples = (
+        _sample((unit.detail or "") + _first_use(key, seen, unit), suffixes.noting(members), encoders)
+        for key, members in groups
+    )
+    for item in batch_examples(samples, Spelling(), {}, keyed=True):
+        if suffixes.odd:
+            yield Doubt("dotted_names", _DOTTED.format(unit.path, *suffixes.odd))
+        yield item
     yield Count("Passed over # members of the shards that are links, or have no suffix.", len(passed_over))
 
 
@@ -76,7 +122,7 @@ def _first_use(key: str, seen: set[str], unit: Unit) -> str:
     return key
 
 
-def _members(unit: Unit, passed_over: list[str]) -> Iterator[_Member]:
+def _members(unit: Unit, passed_over: list[str]) -> Generator[_Member, None, None]:
     codec = "gzip" if unit.name.lower().endswith(".tgz") else codec_of(unit.name)
     try:
         with (
@@ -117,7 +163,19 @@ def _sample(key: str, members: Iterator[_Member], encoders: Encoders) -> Any:
     return key, features
 
 
+def _unpacked(data: bytes) -> bytes:
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_RECORD_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InvalidValueError(f"cannot be read as gzip ({error})") from None
+    if len(data) > MAX_RECORD_BYTES:
+        raise InvalidValueError(f"unpacks to more than the limit of {MAX_RECORD_BYTES:,} bytes")
+    return data
+
+
 def _value(suffix: str, data: bytes) -> Any:
+    if suffix.endswith(".gz"):
+        return _value(suffix.removesuffix(".gz"), _unpacked(data))
     if ImageFolder.is_named_like(f".{suffix}"):
         with opened(data) as image:
             check_whole(data, image)

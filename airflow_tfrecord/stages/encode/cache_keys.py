@@ -10,11 +10,10 @@ import functools
 from collections import defaultdict
 from dataclasses import replace
 
-import msgspec
-
 from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.schema.earlier import without_classes
 from airflow_tfrecord.schema.inference.labels import reads_the_same
-from airflow_tfrecord.schema.layout import Leaf, N, with_leaves
+from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.stages.encode.unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.staging.cache import DatasetCache
@@ -31,12 +30,12 @@ def cache_keys(
     """Name each unit's entry for each split, and note that this build uses those, so that they stay."""
     ordering, reader = encoder.ordering, encoder.reader
     settings = fingerprint(
-        _classless(reader.layout), reader.key, ordering, encoder.with_statistics, build.fitted
+        without_classes(reader.layout), reader.key, ordering, encoder.with_statistics, build.fitted
     )
     if assigner := reader.assigner:
-        columns = {name: _classless(leaf) for name, leaf in assigner.columns.items()}
+        columns = {name: without_classes(leaf) for name, leaf in assigner.columns.items()}
         reader = replace(
-            reader, assigner=replace(assigner, columns=columns, content=_classless(assigner.content))
+            reader, assigner=replace(assigner, columns=columns, content=without_classes(assigner.content))
         )
 
     def keys_of(unit: Unit, content: str) -> list[str]:
@@ -51,10 +50,6 @@ def cache_keys(
         cache, build, (source.splits, source.units[0].numbering.part), [key for each in keys for key in each]
     )
     return keys
-
-
-def _classless(node: N) -> N:
-    return with_leaves(node, lambda _, leaf: msgspec.structs.replace(leaf, num_classes=0, names=()))
 
 
 def _with_classes(cache: DatasetCache, keys: list[list[str]], labels: dict[str, Leaf]) -> list[list[str]]:

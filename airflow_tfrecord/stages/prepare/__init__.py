@@ -45,13 +45,13 @@ def _prepare(listed: ListedInput, engine: Engine, attempt: str | None) -> Build:
     divider = Divider(
         Exchange(engine, listed.area, Budget.of(memory)), recipe.settings, recipe.rule, recipe.checks
     )
-    by_splits, is_repeatable = scan_input(listed, engine, divider, attempt)
+    scanned = scan_input(listed, engine, divider, attempt)
 
-    prepared, fitted = settle_schema(listed, by_splits, engine)
+    prepared, fitted = settle_schema(listed, scanned, engine)
     prepared = with_dataset_info(prepared, listed.dataset_info)
     prepared = replace(divider.divide(prepared), release=release())
     everything = [prepared]
-    for splits, scans in by_splits.items():
+    for splits, scans in scanned.by_splits.items():
         regrouped = list({id(scan.origin[1]): scan.origin[1] for scan in scans if scan.origin}.values())
         rest = replace(
             prepared, sources=[source for source in prepared.sources if source.splits == list(splits)]
@@ -62,7 +62,7 @@ def _prepare(listed: ListedInput, engine: Engine, attempt: str | None) -> Build:
         reject(recipe.destination, [leak])
 
     build = listed.build(fingerprint(_on_any_machine(prepared), memory), _metadata_id(prepared))
-    save(build.files.prepared, replace(prepared, request=listed.request if is_repeatable else None))
+    save(build.files.prepared, replace(prepared, request=listed.request if scanned.is_repeatable else None))
     recipe.check_replaceable(build.metadata)
     return replace(build, fitted=StagedTransform.store(build.files, fitted).content) if fitted else build
 

@@ -47,7 +47,8 @@ def sound_kinds(listed: ListedInput, scans: Sequence[ScannedSource]) -> dict[str
     declared = carried_kinds(listed) | dict(listed.recipe.spec.features)
     if not (paths := [path for path, feature in declared.items() if feature == "audio"]):
         return {}
-    from airflow_tfrecord.schema.media.sounds import Kind, kind_of_sounds
+    from airflow_tfrecord.schema.media.sound_files import Kind
+    from airflow_tfrecord.schema.media.sounds import kind_of_sounds
 
     counts, bits = total_of(scan.found.counts for scan in scans), listed.earlier_record.sound_bits
     before = {

@@ -62,7 +62,7 @@ class ListedInput:
     @cached_property
     def earlier_layout(self) -> Group:
         """The types that carry over. A column that has become the key cannot stay one of floats."""
-        columns = self.baseline.schema.layout.fields if self.baseline and self.baseline.schema else {}
+        columns = self.baseline.schema.known_layout.fields if self.baseline and self.baseline.schema else {}
         keys = {name for plan in self.plans for each in plan.inputs for name in each.source._key_columns}
         return Group({name: node for name, node in columns.items() if name not in keys or key_layout(node)})
 
@@ -172,7 +172,7 @@ def _request(recipe: Recipe, plans: list[Plan], baseline: Baseline | None) -> st
     spec = encoded(recipe.spec, without=NOT_IN_IDENTITY)
     # Otherwise the version starts from its own schema, whatever was published since.
     given = baseline.schema if baseline and recipe.schema_from != PREVIOUS else None
-    features = features_identity(recipe.spec.features), given and given.layout
+    features = features_identity(recipe.spec.features), given and (given.layout, given.record)
     return fingerprint(spec, recipe.settings, recipe.rule, features, inputs)
 
 

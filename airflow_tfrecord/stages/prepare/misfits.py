@@ -1,10 +1,10 @@
 """Stopping for data that does not fit the type that it takes over from an earlier version."""
 
 import json
+import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -16,21 +16,19 @@ from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.earlier import EarlierSchema, stored_types
 from airflow_tfrecord.schema.encoder import conform_column
 from airflow_tfrecord.schema.gaps import layout_with_nan
-from airflow_tfrecord.schema.inference.keeping import PAST_FLOAT32, KeptType
+from airflow_tfrecord.schema.inference.keeping import KeptType
 from airflow_tfrecord.schema.inference.profile import profile_batch
 from airflow_tfrecord.schema.invalid import InvalidValueError, find_invalid_rows, invalid_reason
 from airflow_tfrecord.schema.layout import (
     Group,
-    Leaf,
     Node,
-    Repeated,
     describe,
     is_within,
     leaves,
     with_leaves,
 )
 from airflow_tfrecord.sources.units import Unit
-from airflow_tfrecord.spec.shared import SHORT_NAMES
+from airflow_tfrecord.stages.prepare.ways_on import ways_on
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, set_aside
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.prepared import Prepared
@@ -40,7 +38,6 @@ from airflow_tfrecord.storage.fingerprint import fingerprint
 _AFRESH = (
     "To infer all types and class ids anew, set schema_from=None, or --schema-from none, for one version."
 )
-_MOST_LISTED_CLASSES = 20
 # The path of a column or a field, where one of its rows does not fit, and whether that is for a gap.
 _Misfit = tuple[str, str, bool]
 
@@ -68,7 +65,7 @@ def check_rows_fit(
         first = {misfit[0]: misfit for some in found[::-1] for misfit in some} | first
     lines = [
         f'{place} {"is missing, and so " * is_gap}does not fit. In {origin}, "{path}" is '
-        f"{describe(layout_with_nan(kept[path].kept))}. {_ways_on(path, kept[path], is_gap=is_gap)}"
+        f"{_described(kept[path].kept)}. {ways_on(path, kept[path], is_gap=is_gap)}"
         for path, place, is_gap in sorted(first.values())[:MOST_SHOWN]
     ]
     if lines:
@@ -104,7 +101,9 @@ def every_row_differs(
 ) -> BadInputError:
     """Say that a column is not of the same ``kind`` as before."""
     place = next(unit.place(0) for source in prepared.sources for unit in source.units)
-    declaration = _setting("features", path, kind) if kind else "a tfds.features connector for it in features"
+    declaration = (
+        f"features={json.dumps({path: kind})}" if kind else "a tfds.features connector for it in features"
+    )
     return BadInputError(
         f'{place}, and all other rows: "{path}" is {found}, but in {origin} it is {earlier}. Convert the '
         f"input, or to change the type, declare {declaration}.\n{_AFRESH}"
@@ -161,47 +160,6 @@ class _Search:
         return invalid_reason(None if isinstance(value, bytes) else value, name, "").rstrip()
 
 
-def _ways_on(path: str, kept: KeptType, *, is_gap: bool) -> str:
-    """Give the setting for each thing that the user may mean."""
-    was, wanted, declare = _only_leaf(kept.kept), _only_leaf(kept.wanted), partial(_setting, "features", path)
-    is_single = was is not None and kept.kept == was and not was.shape
-    if was and is_single and is_gap:
-        fill = _setting("fill", path, False if was.type == "bool" else 0)
-        as_before = f", or {declare('int64')} for -2**63" * (was.type == "int64")
-        floats = declare(wanted.gaps_as if wanted and wanted.gaps_as else "float32")
-        return f"To store a value in the gaps, set {fill}. Or declare {floats} for NaN there{as_before}."
-    if was and kept.values:
-        known = _listed(was.names or range(was.num_classes))
-        as_ids = f"If the numbers are ids, declare {declare(known)}. " * bool(was.names)
-        return f"{as_ids}If it has new classes, declare {declare([*known, *_listed(sorted(kept.values))])}."
-    if wanted and wanted.type == "image":
-        image = f"tfds.features.Image(shape={wanted.image_shape}, dtype=np.{wanted.image_dtype})"
-        return f"To change the type, declare features={{{json.dumps(path)}: {image}}}."
-    if kept.signs and kept.signs <= PAST_FLOAT32:
-        return (
-            f"To keep the numbers exact, declare {declare('float64')}, or to round them {declare('float32')}."
-        )
-    if kept.wanted is None or (wanted and wanted.type in SHORT_NAMES and wanted.type != "label"):
-        ways = f"To change the type, declare {declare(wanted.type if wanted else 'text')}."
-    else:
-        ways = "To change the type, declare a tfds.features connector for it in features."
-    if not (was and is_single and kept.wanted in (None, wanted) and was.type in SHORT_NAMES):
-        return ways
-    return (
-        f"{ways} To keep it, declare {declare(was.type)}, and set max_bad_records to drop the rows that "
-        "cannot be converted."
-    )
-
-
-def _only_leaf(node: Node | None) -> Leaf | None:
-    """Return the type of a column's values, unless they are structs."""
-    return _only_leaf(node.item) if isinstance(node, Repeated) else node if isinstance(node, Leaf) else None
-
-
-def _listed(classes: Sequence[object]) -> list[str]:
-    return [*map(str, classes[:_MOST_LISTED_CLASSES]), *["..."] * (len(classes) > _MOST_LISTED_CLASSES)]
-
-
-def _setting(name: str, path: str, value: object) -> str:
-    shown = repr(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
-    return f"{name}={{{json.dumps(path, ensure_ascii=False)}: {shown}}}"
+def _described(kept: Node) -> str:
+    """Its labels have today's classes too, so their number is left out."""
+    return re.sub(r"label of \d+ class(es)?", "a label", describe(layout_with_nan(kept)))

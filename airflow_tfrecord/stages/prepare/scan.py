@@ -15,9 +15,9 @@ from airflow_tfrecord.pipeline.execute import Executor
 from airflow_tfrecord.pipeline.features import input_classes, merge_features
 from airflow_tfrecord.pipeline.scan import Scanner
 from airflow_tfrecord.pipeline.scanned import ScannedSource, count_notes
+from airflow_tfrecord.pipeline.step_types import StepTypes
 from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.schema.invalid import show
-from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.rows import UNSTORED
 from airflow_tfrecord.spec.dataset import UNORDERED_FIRST
@@ -33,6 +33,7 @@ class ScannedInput(NamedTuple):
 
     by_splits: dict[tuple[str, ...], list[ScannedSource]]
     is_repeatable: bool
+    read_as: dict[str, str]
 
 
 def scan_input(listed: ListedInput, engine: Engine, divider: Divider, attempt: str | None) -> ScannedInput:
@@ -45,21 +46,15 @@ def scan_input(listed: ListedInput, engine: Engine, divider: Divider, attempt: s
     takes_whole = settings.record_format.takes_whole
     declarations = Declarations.of(merge_features(inputs, declared), takes_payloads=takes_whole)
     labels = list(input_classes(inputs, declared)) if inputs[1:] else []
-    # Among several inputs, a column may be text only for the sake of another.
-    earlier = {} if inputs[1:] else listed.earlier_layout.fields
-    texts = [
-        n
-        for n, node in earlier.items()
-        if isinstance(node, Leaf) and node.type == "text" and not node.shape and n not in declared
-    ]
-    executor = Executor(scanner, divider, declarations, labels, texts)
+    step_types = StepTypes(listed.earlier_record.read_as)
+    executor = Executor(scanner, divider, declarations, labels, step_types)
     by_splits = {}
     for plan in listed.plans:
         by_splits[plan.splits] = scans = executor.run(plan)
         _check_rows(settings, plan.splits, scans)
         for name in divider.columns if listed.plans[1:] else ():
             _check_comparable(plan.title, [scan.origin[0] if scan.origin else scan for scan in scans], name)
-    return ScannedInput(by_splits, not scanner.unrepeatable)
+    return ScannedInput(by_splits, not scanner.unrepeatable, step_types.read_as)
 
 
 def _check_rows(settings: Settings, splits: tuple[str, ...], scans: list[ScannedSource]) -> None:

@@ -12,12 +12,14 @@ from airflow_tfrecord.schema.columns import ColumnInfo
 from airflow_tfrecord.schema.earlier import EarlierSchema
 from airflow_tfrecord.schema.encoder import is_feature_list
 from airflow_tfrecord.schema.gaps import notes_on_gaps
+from airflow_tfrecord.schema.inference.evidence import Evidence
 from airflow_tfrecord.schema.inference.infer import infer_layout, no_such_column
 from airflow_tfrecord.schema.inference.keeping import KeptType, keep_images
 from airflow_tfrecord.schema.inference.labels import set_unlabelled_apart
 from airflow_tfrecord.schema.inference.profile import Profile, total_profile
 from airflow_tfrecord.schema.layout import Group, Leaf, describe, with_leaves
 from airflow_tfrecord.sources.payloads import RECORD
+from airflow_tfrecord.sources.rows import UNSTORED
 from airflow_tfrecord.spec.dataset import only_for_export
 from airflow_tfrecord.spec.shared import PREVIOUS
 from airflow_tfrecord.stages.prepare.agreement import check_classes, check_columns, check_ids
@@ -46,6 +48,7 @@ def infer_schema(
         for splits, own in by_splits.items()
     }
     profile = total_profile(of_splits.values())
+    _take_keys_for_integers(profile, scans)
     unstored = take_unstored(profile, scans, recipe.settings.accept)
     settings = _with_whole_records(recipe.settings, profile)
     layout, notes, kept = infer_layout(
@@ -75,6 +78,14 @@ def infer_schema(
     return Prepared(
         settings, layout, {}, pinned, set_aside, notes, unstored=unstored, rule=recipe.rule
     ), kept | images
+
+
+def _take_keys_for_integers(profile: Profile, scans: list[ScannedSource]) -> None:
+    """A decimal such as 5.00 is a float as an amount, and an integer as a key."""
+    for name, column in (profile.fields or {}).items():
+        is_key = any(name.removesuffix(UNSTORED) in scan.key for scan in scans)
+        if is_key and Evidence.WHOLE_DECIMAL in column.evidence:
+            column.evidence[Evidence.CELL_INT] = column.evidence.pop(Evidence.WHOLE_DECIMAL)
 
 
 def _with_whole_keys(layout: Group, scans: list[ScannedSource]) -> Group:

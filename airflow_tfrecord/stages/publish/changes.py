@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.catalog.manifest import SchemaRecord, read_manifest
 from airflow_tfrecord.catalog.version import Version
-from airflow_tfrecord.catalog.versions import neighbour_of, rank_of
+from airflow_tfrecord.catalog.versions import latest_in, neighbour_of, rank_of
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError, StagingError
 from airflow_tfrecord.evolution.changes import schema_notes, vocabulary_notes
 from airflow_tfrecord.staging.fitted import StagedTransform
@@ -28,14 +28,19 @@ def with_changes(build: Build, prepared: Prepared, content: str) -> SchemaRecord
     # Prepare has refused a version that cannot be read, unless this one takes nothing from it.
     with suppress(CorruptDatasetError, InvalidSpecError, MissingInputError):
         other = Version.open(folder)
-        start = other.manifest.schema.start if other.manifest and other.manifest.schema else ""
-        follows_fresh_start = start == folder.name
-        if prepared.follows_previous and start not in ("", record.start):
-            _check_no_fresh_start(build, prepared, other, start)
+        theirs = (other.manifest.schema if other.manifest else None) or SchemaRecord()
+        follows_fresh_start = theirs.start_version == folder.name
+        if prepared.follows_previous and theirs.start not in ("", record.start):
+            _check_no_fresh_start(build, prepared, other, theirs.start_version)
         notes += schema_notes(other.layout, prepared.stored_layout, folder.name)
         notes += _vocabulary_notes(build, prepared, other)
     if prepared.settled_classes is None and (notes or not follows_fresh_start):
         notes.insert(0, f"A fresh start: it takes no type and no class id from {folder.name}.")
+        latest = latest_in(build.version_dir.parent)
+        if latest and rank_of(latest) > rank_of(build.version_dir):
+            notes.insert(
+                1, f"The versions above it do not follow it, and later ones go on from {latest.name}."
+            )
     return replace(record, changes=[*record.changes, *notes])
 
 
