@@ -44,13 +44,15 @@ def without_its_bucket() -> Iterator[None]:
 
 @contextmanager
 def audio_without_tensorflow() -> Iterator[None]:
-    """Let an ``Audio`` that is made meanwhile put off making its decoder, which imports TensorFlow."""
+    """Keep an ``Audio`` that is made or saved meanwhile from importing TensorFlow."""
     with _making_audio:
-        decoder, audio_feature._EagerDecoder = audio_feature._EagerDecoder, _LateDecoder
+        before = audio_feature._EagerDecoder, audio_feature.Audio.dtype
+        audio_feature._EagerDecoder = _LateDecoder
+        audio_feature.Audio.dtype = property(lambda audio: audio.np_dtype)
         try:
             yield
         finally:
-            audio_feature._EagerDecoder = decoder
+            audio_feature._EagerDecoder, audio_feature.Audio.dtype = before
 
 
 class _LateDecoder:

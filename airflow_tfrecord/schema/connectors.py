@@ -88,7 +88,9 @@ def layout_of(connector: Connector) -> Node:
         length = connector.to_json_content().length
         return Repeated(layout_of(connector.feature), None if length < 0 else length)
     if kind.__module__.startswith(STOCK):
-        return layout_from(MessageToDict(connector.to_proto()), lambda _: declared_names(connector))
+        with audio_without_tensorflow():
+            saved = MessageToDict(connector.to_proto())
+        return layout_from(saved, lambda _: declared_names(connector))
     # Of a connector of the user's own, only its class can say what it stores.
     images: dict[str, Any] = {
         path: layout_of(part) for path, part in parts_of(connector) if type(part) in IMAGES

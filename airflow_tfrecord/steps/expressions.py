@@ -126,24 +126,23 @@ class Expression:
             raise self._unstable(name)
         typed = batch.typed(sorted(set(filter(None, found.values()))))
         tree, by_name = compared_by_name(self.tree, batch, parameters or {})
-        columns = {name: computable(typed[name]) for name in typed.schema.names} | by_name
+        columns = {name: typed[name] for name in typed.schema.names} | by_name
         tree, columns = _told_apart(tree, columns, found)
         try:
             text = self._text if tree is self.tree else _text_of(with_nan_as_null(tree))
             # DuckDB takes no table without columns.
-            database().register(_TABLE, pa.table(columns or {_TABLE: batch.rows.numbers}))
-            literals = {name: as_literal(value) for name, value in (parameters or {}).items()}
-            values = (
-                database().sql(_query(text), params=literals or None).to_arrow_table()[0].combine_chunks()
-            )
+            columns = columns or {_TABLE: pa.array(batch.rows.numbers)}
+            try:
+                values = _computed(text, columns, parameters or {}, pa.int64())
+            except duckdb.BinderException:
+                # Some functions take no BIGINT, such as the sum of a date and days.
+                values = _computed(text, columns, parameters or {}, pa.int32())
         except (duckdb.DataError, duckdb.InvalidInputException) as error:
             raise InvalidValueError(f"{self.name} fails: {_reason(error)}") from None
         except duckdb.Error as error:
             for name in (name for name in found if not found[name] and f'"{name}"' in _reason(error)):
                 raise batch.no_such_column(self.name, name) from None
             raise batch.refusal(self.name, f"{_reason(error)}.") from None
-        finally:
-            database().unregister(_TABLE)
         if len(values) != len(batch.rows):
             raise InvalidSpecError(f"{self.name} does not give one value for each row. {_OF_MANY_ROWS}.")
         return _as_durations(values) if pa.types.is_interval(values.type) else values
@@ -180,6 +179,17 @@ def parse(step: str, text: str) -> Expression:
     if others or node.keys() != _PLAIN_SELECT or node["select_list"][1:]:
         raise InvalidSpecError(f"{_name(step, text)} is more than one expression. Give each on its own.")
     return Expression(step, text, node["select_list"][0])
+
+
+def _computed(
+    text: str, columns: Mapping[str, pa.Array], parameters: Mapping[str, Any], integer: pa.DataType
+) -> pa.Array:
+    literals = {name: as_literal(value) for name, value in parameters.items()}
+    database().register(_TABLE, pa.table({name: computable(each, integer) for name, each in columns.items()}))
+    try:
+        return database().sql(_query(text), params=literals or None).to_arrow_table()[0].combine_chunks()
+    finally:
+        database().unregister(_TABLE)
 
 
 def _told_apart(

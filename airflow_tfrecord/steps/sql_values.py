@@ -18,11 +18,11 @@ _FLOATS = {"DOUBLE", "FLOAT", "REAL", "FLOAT4", "FLOAT8"}
 _MOST_DIGITS = 38
 
 
-def computable(array: pa.Array) -> pa.Array:
+def computable(array: pa.Array, integer: pa.DataType) -> pa.Array:
     """Widen small numbers, as DuckDB computes in a column's own width, and make NaN null at any depth."""
     kind = array.type
     if pa.types.is_integer(kind):
-        return array.cast(pa.int64()) if kind.bit_width < 64 else array
+        return array.cast(integer) if kind.bit_width < integer.bit_width else array
     if pa.types.is_floating(kind):
         return arrays.nan_as_null(array.cast(pa.float32()) if kind == pa.float16() else array)
     if not any(map(_is_changed, _types_within(kind))) or pa.types.is_map(kind):
@@ -30,10 +30,10 @@ def computable(array: pa.Array) -> pa.Array:
     array = arrays.plain(array)
     present = arrays.mask_of(array.is_valid())
     if pa.types.is_struct(array.type):
-        fields = list(map(computable, array.flatten()))
+        fields = [computable(field, integer) for field in array.flatten()]
         return pa.StructArray.from_arrays(fields, array.type.names, mask=pa.array(~present))
     lengths, fixed = arrays.list_lengths(array)[present], getattr(array.type, "list_size", None)
-    return arrays.spread(arrays.as_lists(computable(array.flatten()), lengths, fixed), present)
+    return arrays.spread(arrays.as_lists(computable(array.flatten(), integer), lengths, fixed), present)
 
 
 def as_literal(parameter: Any) -> Any:

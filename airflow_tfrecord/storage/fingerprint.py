@@ -20,11 +20,13 @@ from airflow_tfrecord.storage.checked import content_hash
 LIBRARIES = (
     "adbc-driver-postgresql",
     "array-record",
+    "bracex",
     "deltalake",
     "duckdb",
     "fastavro",
     "ijson",
     "msgspec",
+    "mysql-connector-python",
     "numpy",
     "pillow",
     "protobuf",

@@ -1,5 +1,6 @@
 """If one of these fails after an upgrade of TFDS, mend records/tfds_compat.py before you raise its cap."""
 
+import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from airflow_tfrecord.records import tfds_compat
@@ -41,3 +42,10 @@ def test_builder_gives_its_download_manager_and_its_generators(tmp_path):
     builder = Pets(data_dir=tmp_path)
     downloads = tfds_compat.download_manager(builder, str(tmp_path), None)
     assert list(tfds_compat.split_generators(builder, downloads)) == ["train", "test"]
+
+
+def test_audio_that_put_off_its_decoder_is_saved_and_decoded_as_any_other():
+    with tfds_compat.audio_without_tensorflow():
+        late = tfds.features.Audio(sample_rate=8000)
+    assert late.to_json() == tfds.features.Audio(sample_rate=8000).to_json()
+    assert late.decode_example(tf.constant([1, 2], tf.int64)).numpy().tolist() == [1, 2]

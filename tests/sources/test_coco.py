@@ -148,3 +148,33 @@ def test_box_that_is_no_number_is_a_bad_record(project):
 @pytest.mark.parametrize("width", ["nan", "inf"])
 def test_size_that_is_no_number_is_a_bad_record(project, width):
     assert "boxes are for one of" in project.refusal(coco(project, [image(1, width)], [box(1, [0, 0, 1, 1])]))
+
+
+@pytest.mark.parametrize(
+    "rotation", [{"attributes": {"rotation": 90.0, "occluded": False}}, {"rotation": 270}]
+)
+def test_box_that_is_rotated_is_stored_as_the_upright_one_around_it(project, rotation):
+    [row] = load(project.build(coco(project, [image(1)], [box(1, [2, 2, 4, 2], **rotation)])))
+    assert row["objects"]["bbox"] == [pytest.approx([1 / 6, 3 / 8, 5 / 6, 5 / 8])]
+
+
+def test_boxes_that_are_shares_of_the_image_are_not_taken_for_pixels(project):
+    shares = [box(1, [0.2, 0.4, 0.6, 0.2])]
+    assert "not in pixels" in project.refusal(coco(project, [image(1)], shares))
+    assert project.build(coco(project, [image(1)], [*shares, box(1, [1, 1, 2, 2])])).changed
+
+
+def test_nan_in_a_field_that_is_not_read_does_no_harm(project):
+    assert len(load(project.build(coco(project, [image(1)], [box(1, [1, 1, 2, 2], score=np.nan)])))) == 1
+
+
+@pytest.mark.parametrize(("folder", "name"), [("labels/pictures", "pictures/a.png"), ("elsewhere", "a.png")])
+def test_file_name_may_be_a_whole_path(project, folder, name):
+    path = project.file(f"{folder}/a.png", picture("PNG"))
+    dataset = project.build(
+        sources.COCO(
+            project.file("labels/a.json", json.dumps({"images": [{"id": 1, "file_name": str(path)}]}))
+        )
+    )
+    assert load(dataset)[0]["filename"] == name.encode()
+    assert str(project.folder).encode() not in files_of(dataset)["manifest.json"]

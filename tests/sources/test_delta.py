@@ -235,3 +235,55 @@ def test_command_line_recognizes_a_table(project, changed):
 def test_wrong_argument_is_refused_at_once(options):
     with pytest.raises(InvalidSpecError):
         sources.Delta("rides", **options)
+
+
+def test_time_of_a_partition_without_its_zone_is_a_doubt_if_it_is_read(project):
+    path, moment = project.folder / "table", dt.datetime(2026, 1, 2, 3, tzinfo=dt.UTC)
+    write_deltalake(path, pa.table({"id": [1], "at": [moment]}), partition_by=["at"])
+    log = path / f"_delta_log/{0:020}.json"
+    zoneless = re.sub(r'"at":"2026[^"]*"', '"at":"2026-01-02 03:00:00"', log.read_text())
+    log.write_text(zoneless.replace('"2026-01-02 03:00:00"', '"2026-01-02T03:00:00.000000Z"'))
+    expected = project.rows(sources.Delta(path))
+    log.write_text(zoneless)
+    for _ in ("from the commit", "from a checkpoint"):
+        assert "partition_zone" in project.refusal(sources.Delta(path))
+        DeltaTable(path).create_checkpoint()
+    assert project.rows(sources.Delta(path), accept=["partition_zone"]) == expected
+    assert project.rows(sources.Delta(path, steps=[Select("id")])) == [{"id": 1}]
+
+
+def test_variant_stops_only_a_build_that_reads_it(project):
+    true = {"metadata": b"\x01\x00\x00", "value": b"\x04"}
+    data = project.parquet({"id": [1], "extra": [true]}, "table/0.parquet").path
+    fields = [
+        {"name": n, "type": t, "nullable": True, "metadata": {}}
+        for n, t in (("id", "long"), ("extra", "variant"))
+    ]
+    features = {"readerFeatures": ["variantType"], "writerFeatures": ["variantType"]}
+    about = {
+        "id": "1",
+        "format": {"provider": "parquet", "options": {}},
+        "partitionColumns": [],
+        "configuration": {},
+    }
+    file = {"path": data.name, "size": data.stat().st_size, "partitionValues": {}, "modificationTime": 0}
+    actions = [
+        {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}},
+        {"metaData": about | {"schemaString": json.dumps({"type": "struct", "fields": fields})}},
+        {"add": file | {"dataChange": True}},
+    ]
+    project.file(f"table/_delta_log/{0:020}.json", "\n".join(map(json.dumps, actions)))
+    assert 'the type variant in "extra"' in project.refusal(sources.Delta(data.parent))
+    for options in ({"columns": ["id"]}, {"steps": [Select("id")]}):
+        assert project.rows(sources.Delta(data.parent, **options)) == [{"id": 1}]
+
+
+@pytest.mark.parametrize("log", ["{", '{"protocol": {}}', '{"add": 1}', ""])
+def test_damaged_log_gives_one_line_and_no_backtrace(project, log):
+    table = project.file(f"table/_delta_log/{0:020}.json", log).parents[1]
+    message = project.refusal(sources.Delta(table))
+    assert ("cannot be read" in message, "backtrace" in message.lower(), len(message) < 600) == (
+        True,
+        False,
+        True,
+    )

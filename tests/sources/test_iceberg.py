@@ -206,3 +206,22 @@ def test_retry_after_a_change_of_the_schema_alone_has_the_new_schema(project, la
     with table.update_schema() as schema:
         schema.rename_column("zone", "area")
     assert {row["area"] for row in head(build(spec))} == {"007", "a b/é", None}
+
+
+def test_type_that_pyiceberg_refuses_stops_only_a_build_that_reads_it(project):
+    rows = pa.table({"id": [1], "extra": [b"x"]})
+    (table := iceberg_catalog(project.folder)[0].create_table("shop.odd", rows.schema)).append(rows)
+    file = Path(table.metadata_location.removeprefix("file://"))
+    whole = file.read_text()
+    file.write_text(whole.replace('"binary"', '"variant"'))
+    assert 'the type variant in "extra"' in project.refusal(sources.Iceberg(str(file)))
+    assert project.rows(sources.Iceberg(str(file), columns=["id"])) == [{"id": 1}]
+    catalog = {"name": table.catalog.name, **table.catalog.properties}
+    messages = [project.refusal(sources.Iceberg("shop.odd", catalog=catalog))]
+    file.write_text(whole.replace('"last-column-id"', '"other"'))
+    messages.append(project.refusal(sources.Iceberg(str(file))))
+    assert ["variant" in messages[0], "last-column-id" in messages[1], "pydantic" in str(messages)] == [
+        True,
+        True,
+        False,
+    ]

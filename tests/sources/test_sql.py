@@ -79,7 +79,7 @@ def test_parameters_are_bound_and_not_stored(project, sql):
     [
         ("a = :a::date AND b = :a", {"a": 1}, "a = $1::date AND b = $2", [1, 1]),
         ("f(:a) + g( :a, 1)", {"a": 1}, "f($1) + g( $2, 1)", [1, 1]),
-        ("a in (:a) AND b = ANY(:a)", {"a": [1, 2]}, "a IN ($1, $2) AND b = ANY($3)", [1, 2, [1, 2]]),
+        ("a in (:a) AND b = ANY(:a)", {"a": [1, 2]}, "a in ($1, $2) AND b = ANY($3)", [1, 2, [1, 2]]),
         ("a IN (:a, 2)", {"a": 1}, "a IN ($1, 2)", [1]),
         ("""'it''s :a;' ":b" E'\\' :c' $x$ :d $x$ /* :e */ v:f w[1:g]; -- end""", {}, None, []),
     ],
@@ -90,12 +90,31 @@ def test_parameters_are_found_where_the_database_would_see_them(text, parameters
 
 
 @pytest.mark.parametrize(
+    ("dialect", "text"),
+    [
+        ("mysql", """'it\\'s :a', ":a", `:a` # it's :a; b\n, ?"""),
+        ("postgres", r"'c:\' || ?, b #> '{:a}'"),
+        ("snowflake", 'raw:a, raw:b:a, "raw":a, parse_json(b):a, b : c, ?'),
+        ("databricks", "raw:a.b, `raw`:a, raw:['a'], ?"),
+        ("tsql", "[it's :a], ?"),
+        ("unheard_of", "':a', ?"),
+    ],
+)
+def test_each_dialect_has_its_own_strings_comments_and_paths(dialect, text):
+    assert (
+        Query.parse(f"SELECT {text.replace('?', ':a')}", {"a": 1}, dialect).text(lambda _: "?")
+        == f"SELECT {text}"
+    )
+
+
+@pytest.mark.parametrize(
     ("query", "options", "message"),
     [
         ("SELECT * FROM ride", {}, "refuses the query: no such table: ride"),
         ("SELECT 1 WHERE 1 NOT IN (:a)", {"parameters": {"a": "[1]"}}, "text instead of a list"),
         ("SELECT 1", {"url": "postgresql://me:p@hunter2@127.0.0.1:1/shop"}, "as %40"),
-        ("SELECT :a", {}, "no value for it"),
+        ("SELECT :a", {}, "refuses the query"),
+        ("SELECT 'a", {}, "does not end"),
         ("SELECT 1", {"parameters": {"a": 1}}, "the query has no :a"),
         ("SELECT 1; DROP TABLE rides", {}, "one statement"),
         ("DELETE FROM rides", {}, "must be a SELECT"),

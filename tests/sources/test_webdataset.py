@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import tarfile
@@ -99,3 +100,45 @@ def test_other_image_of_a_sample_that_is_not_turned_is_pointed_out(project):
     path = shard(project, [("a.jpg", marked("JPEG", 6)), ("a.seg.png", marked("PNG", mode="L"))])
     dataset = project.build(sources.WebDataset(path, steps=[steps.Resize("jpg", max_side=40)]))
     assert any('"seg.png" was not turned too' in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize("names", [["talk.1.txt", "talk.2.txt"], ["a_1.25.txt", "b_3.75.txt"]])
+def test_dot_within_a_samples_name_is_a_doubt(project, names):
+    source = sources.WebDataset(shard(project, [(name, b"a") for name in names]))
+    assert "dotted_names" in project.refusal(source)
+    assert project.build(source, accept=["dotted_names"]).changed
+
+
+@pytest.mark.parametrize("suffixes", [["left.txt", "right.txt"], ["0.txt", "1.txt", "cls"], ["x2.txt"]])
+def test_parts_of_a_sample_may_have_dots(project, suffixes):
+    source = sources.WebDataset(
+        shard(project, [(f"{key}.{suffix}", b"1") for key in "ab" for suffix in suffixes])
+    )
+    assert [sorted(row) for row in project.rows(source)] == [suffixes] * 2
+
+
+def test_member_that_is_gzipped_is_unpacked(project):
+    members = {"a.cls.gz": b"7", "a.txt.gz": b"hello", "a.png.gz": picture("PNG")}
+    dataset = project.build(
+        sources.WebDataset(shard(project, [(n, gzip.compress(d)) for n, d in members.items()]))
+    )
+    [row] = head(dataset)
+    assert (row["cls.gz"], row["txt.gz"], types(dataset)["png.gz"]) == (7, "hello", "image[?, ?, 3]")
+    assert "as gzip" in project.refusal(sources.WebDataset(shard(project, [("a.cls.gz", b"7")])))
+
+
+def test_names_may_restart_in_each_shard_but_a_copy_of_a_shard_is_a_repeat(project):
+    for folder, texts in (("t", ["ab", "cd"]), ("copies", ["ab", "ab"])):
+        for number, own in enumerate(texts):
+            shard(
+                project, [(f"{n}.txt", text.encode()) for n, text in enumerate(own)], f"{folder}/{number}.tar"
+            )
+    assert [row["txt"] for row in project.rows(sources.WebDataset(project.folder / "in/t"))] == list("abcd")
+    assert "Duplicate key" in project.refusal(sources.WebDataset(project.folder / "in/copies"))
+
+
+def test_braces_may_hold_lists_and_ranges(project):
+    for name in ("a0", "a1", "a2", "b0", "b1", "c0"):
+        shard(project, [(f"{name}.txt", name.encode())], f"{name[0]}/part-0{name[1]}.tar")
+    source = sources.WebDataset(f"{project.folder}/in/{{a,b}}/part-{{00..01}}.tar")
+    assert [row["txt"] for row in project.rows(source)] == ["a0", "a1", "b0", "b1"]

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.engine("in_process")
 # These carry, show or schedule the data, and cannot change it.
 NEUTRAL = """
     airflow apache_beam asgiref boto3 botocore click cloudpickle fastapi google google_crc32c grpc jinja2
-    markupsafe openlineage packaging requests rich starlette tenacity torch tqdm urllib3 yaml
+    markupsafe openlineage packaging pydantic requests rich starlette tenacity torch tqdm urllib3 yaml
 """.split()  # noqa: SIM905
 
 

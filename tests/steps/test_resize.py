@@ -63,12 +63,11 @@ IDS = np.kron(np.array([[0, 3], [9, 1]], np.uint8), np.ones((7, 7), np.uint8))
     ("data", "feature"),
     [
         (png(IDS), F.LabeledImage(labels=10)),
-        (png(IDS), F.Image(shape=(None, None, 1))),
         (png(IDS, [(37 * n) % 256 for n in range(30)]), F.LabeledImage(labels=10)),
         (png(np.dstack([IDS] * 3)), F.LabeledImage(labels=10)),
-        (png(IDS.astype(np.uint16)), F.Image(shape=(None, None, 1), dtype=np.uint16)),
+        (png(IDS.astype(np.uint16)), F.LabeledImage(labels=10, dtype=np.uint16)),
     ],
-    ids=["grey", "grey and undeclared", "palette", "three channels", "16 bits"],
+    ids=["grey", "palette", "three channels", "16 bits"],
 )
 def test_class_ids_are_never_blended(project, data, feature):
     own = [steps.Resize("x", size=5), steps.Select("x AS mask")]
@@ -132,11 +131,6 @@ def test_box_that_a_later_map_makes_is_refused_for_an_image_that_turns(project):
     assert 'hides where "box" is' in project.refusal(turned, features=declared)
 
 
-def test_few_colours_are_not_blended_in_an_undeclared_mask():
-    data = resized(png(np.dstack([IDS, IDS * 2, IDS])), lambda size: (5, 5), 90, is_mask=False).data
-    assert np.unique(np.asarray(Image.open(io.BytesIO(data)))[..., 0]).tolist() == [0, 1, 3, 9]
-
-
 @pytest.mark.parametrize("orientation", [3, 6])
 @pytest.mark.parametrize("resized_columns", [["photo"], ["photo", "mask"]])
 def test_mask_with_a_tag_of_its_own_is_turned_once(project, orientation, resized_columns):
@@ -158,3 +152,23 @@ def test_damaged_header_gives_an_image_or_a_bad_record(kind):
         except InvalidValueError:
             refused += 1
     assert refused
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB"])
+def test_picture_with_few_colours_is_blended_like_any_other(project, mode):
+    lines = np.full((64, 64), 255, np.uint8)
+    lines[::8] = 0
+    Image.fromarray(lines).convert(mode).save(file := io.BytesIO(), "PNG")
+    [row] = load(
+        project.build(project.parquet({"x": [file.getvalue()]}, steps=[steps.Resize("x", max_side=16)]))
+    )
+    expected = Image.fromarray(lines).resize((16, 16), Image.Resampling.BILINEAR).convert("RGB")
+    assert row["x"] == np.asarray(expected).tolist()
+
+
+@pytest.mark.parametrize("feature", ["image", F.Image()])
+def test_what_is_transparent_does_not_turn_black(project, feature):
+    pixels = np.full((32, 32, 4), (255, 255, 255, 0), np.uint8)
+    pixels[:, :16] = 255
+    source = project.parquet({"x": [png(pixels)]}, steps=[steps.Resize("x", max_side=16)])
+    assert np.min(load(project.build(source, features={"x": feature}))[0]["x"]) == 255

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from airflow_tfrecord import build, load_spec, sources, steps
 from airflow_tfrecord.errors import EmptySplitError, InvalidSpecError, MissingInputError, VersionExistsError
@@ -61,7 +62,7 @@ def test_tokenizer_is_loaded_once_and_its_content_decides(project, path, monkeyp
     tokenizer_json(path)
     loads, load_json = [], tokenizers._from_json
     tokenizers._load.cache_clear()
-    monkeypatch.setattr(tokenizers, "_from_json", lambda data: loads.append(1) or load_json(data))
+    monkeypatch.setattr(tokenizers, "_from_json", lambda *given: loads.append(1) or load_json(*given))
     for name in "ab":
         project.file(f"t/{name}.txt", "\n".join(TEXTS))
     source = sources.Text(project.folder / "in/t", steps=[steps.Tokenize("text", tokenizer=path)])
@@ -201,3 +202,39 @@ def test_what_cannot_be_packed_is_named(project):
     for wrong in ({"length": 0}, {"length": 2**23}, {"length": 8, "pad": 0.5}):
         with pytest.raises(InvalidSpecError, match="Pack's"):
             steps.Pack("tokens", **wrong)
+
+
+def with_template(path, template):
+    tokenizer = Tokenizer(models.WordLevel({"</s>": 0, "?": 1, "a": 2, "b": 3, "<s>": 4}, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.add_special_tokens(["</s>", "<s>"])
+    tokenizer.post_processor = processors.TemplateProcessing(template, None, [("</s>", 0), ("<s>", 4)])
+    tokenizer.save(str(path))
+
+
+@pytest.mark.parametrize("template", ["$A", "<s> $A", "$A </s>", "<s> $A </s>"])
+def test_bos_and_eos_are_added_once(project, path, template):
+    with_template(path, template)
+    source = texts(project, steps.Tokenize("text", tokenizer=path, bos=4, eos=0), rows=["a b", ""])
+    assert project.column(source, "tokens")[1] == [[4, 2, 3, 0], [4, 0]]
+
+
+def test_id_that_the_tokenizer_puts_first_may_still_end_a_text(project, path):
+    with_template(path, "</s> $A")
+    source = texts(project, steps.Tokenize("text", tokenizer=path, bos=0, eos=0), rows=["a"])
+    assert project.column(source, "tokens")[1] == [[0, 2, 0]]
+
+
+@pytest.mark.parametrize("kind", ["json", "sentencepiece"])
+def test_text_that_spells_a_special_token_is_taken_as_the_user_says(project, path, kind):
+    def source(mode):
+        return texts(project, steps.Tokenize("text", tokenizer=path, special_tokens=mode), rows=["a </s> b"])
+
+    end = with_template(path, "$A") or 0 if kind == "json" else sentencepiece_model(path).eos_id()
+    assert "special_tokens" in project.refusal(source(None))
+    assert [end in project.column(source(mode), "tokens")[1][0] for mode in ("text", "parse")] == [
+        False,
+        True,
+    ]
+    with pytest.raises(InvalidSpecError, match="special_tokens"):
+        source("both")

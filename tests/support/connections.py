@@ -21,6 +21,12 @@ def _private_key():
     )
 
 
+def service_account(token_uri):
+    """Return a key of Google's, with which a client asks a stand-in for its token."""
+    key = {"type": "service_account", "client_email": "a@b.example", "private_key": _private_key()}
+    return key | {"token_uri": token_uri}
+
+
 @pytest.fixture
 def connection(bucket_site, monkeypatch):
     """Return a function that gives a Connection a new secret, the only one that the bucket then takes."""
@@ -34,8 +40,7 @@ def connection(bucket_site, monkeypatch):
         if isinstance(front, S3Front):
             fields = {"conn_type": "aws", "login": secret, "password": secret and "hidden"}
         else:
-            key = {"type": "service_account", "client_email": "a@b.example", "private_key": _private_key()}
-            key["token_uri"] = f"{front.url}/token/{secret}"
+            key = service_account(f"{front.url}/token/{secret}")
             fields = {
                 "conn_type": "google_cloud_platform",
                 "extra": {"keyfile_dict": json.dumps(key)} | extra,

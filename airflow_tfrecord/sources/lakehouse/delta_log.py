@@ -18,23 +18,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
+from airflow_tfrecord.sources.lakehouse.markers import DELTA_LOG
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.reader import RangedReader
 from airflow_tfrecord.storage.store import FileInfo
 
-LOG = "_delta_log"
 _COMMIT = re.compile(r"(\d{20})\.json")
 _CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10})|(\.[-\w]+))?\.(?:parquet|json)")
 
 
 def fetch_log(table: Location, version: int | None, as_of: datetime | None, folder: Path) -> int:
     """Copy into a folder the last checkpoint before a version and the commits since. Return the version."""
-    log = table / LOG
+    log = table / DELTA_LOG
     files = log.files()
     commits = {int(found[1]): name for name in files if (found := _COMMIT.fullmatch(name))}
     checkpoints = _whole_checkpoints(files)
     if not commits and not checkpoints:
-        raise MissingInputError(f"{table} is not a Delta table: it has no {LOG}.", is_absent=True)
+        raise MissingInputError(f"{table} is not a Delta table: it has no {DELTA_LOG}.", is_absent=True)
     latest = max([*commits, *checkpoints])
     if as_of is not None:
         numbers = sorted(commits)
@@ -54,7 +54,7 @@ def fetch_log(table: Location, version: int | None, as_of: datetime | None, fold
     sidecars = (log / "_sidecars").files().values() if start >= 0 else ()
 
     def fetch(file: FileInfo) -> None:
-        copy = folder / LOG / log.relative(file.url)
+        copy = folder / DELTA_LOG / log.relative(file.url)
         copy.parent.mkdir(parents=True, exist_ok=True)
         with copy.open("wb") as output:
             output.writelines(RangedReader(log.at(file.url), file.size).chunks())
@@ -68,10 +68,12 @@ def partition_values(folder: Path) -> Iterator[tuple[str, str | None]]:
     added: dict[str, Any] = {}
     # A checkpoint's parts come first, and then the commits in their order.
     for file in sorted(
-        (folder / LOG).rglob("*.*"), key=lambda file: (bool(_COMMIT.fullmatch(file.name)), file)
+        (folder / DELTA_LOG).rglob("*.*"), key=lambda file: (bool(_COMMIT.fullmatch(file.name)), file)
     ):
         if file.suffix == ".parquet":
-            table = pq.read_table(file, ["add"]) if "add" in pq.read_schema(file).names else pa.table({})
+            table = (
+                pq.read_table(file, columns=["add"]) if "add" in pq.read_schema(file).names else pa.table({})
+            )
             adds = (
                 table.flatten().select(["add.path", "add.partitionValues"]).to_pylist()
                 if table.num_columns
