@@ -20,9 +20,11 @@ def database() -> duckdb.DuckDBPyConnection:
     """Return this thread's own. It reaches no file or network, and its time zone is not the machine's."""
     if not hasattr(_local, "database"):
         _local.database = duckdb.connect(config=dict(_SANDBOX))
+        # Through the list, x is computed once. Otherwise the work would treble with each level of nesting.
         _local.database.execute(
-            f"CREATE MACRO {NAN_AS_NULL}(x) AS "
-            "CASE WHEN typeof(x) IN ('DOUBLE', 'FLOAT') AND isnan(TRY_CAST(x AS DOUBLE)) THEN NULL ELSE x END"
+            f"CREATE MACRO {NAN_AS_NULL}(x) AS list_transform([x], lambda {NAN_AS_NULL}: CASE WHEN "
+            f"typeof({NAN_AS_NULL}) IN ('DOUBLE', 'FLOAT') AND isnan(TRY_CAST({NAN_AS_NULL} AS DOUBLE)) "
+            f"THEN NULL ELSE {NAN_AS_NULL} END)[1]"
         )
         _local.database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
     return _local.database

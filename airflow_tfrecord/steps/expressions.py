@@ -19,7 +19,7 @@ from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.steps.batch import Batch
 from airflow_tfrecord.steps.class_names import compared_by_name
 from airflow_tfrecord.steps.database import database, nodes_in
-from airflow_tfrecord.steps.sql_values import as_literal, computable, with_nan_as_null
+from airflow_tfrecord.steps.sql_values import as_literals, computable, with_nan_as_null
 
 _TABLE = "airflow_tfrecord_rows"
 _PLAIN_SELECT = {"type", "cte_map", "select_list", "from_table", "aggregate_handling"}
@@ -132,11 +132,12 @@ class Expression:
             text = self._text if tree is self.tree else _text_of(with_nan_as_null(tree))
             # DuckDB takes no table without columns.
             columns = columns or {_TABLE: pa.array(batch.rows.numbers)}
+            literals = as_literals(parameters, tree) if parameters else None
             try:
-                values = _computed(text, columns, parameters or {}, pa.int64())
+                values = _computed(text, columns, literals, pa.int64())
             except duckdb.BinderException:
                 # Some functions take no BIGINT, such as the sum of a date and days.
-                values = _computed(text, columns, parameters or {}, pa.int32())
+                values = _computed(text, columns, literals, pa.int32())
         except (duckdb.DataError, duckdb.InvalidInputException) as error:
             raise InvalidValueError(f"{self.name} fails: {_reason(error)}") from None
         except duckdb.Error as error:
@@ -182,12 +183,18 @@ def parse(step: str, text: str) -> Expression:
 
 
 def _computed(
-    text: str, columns: Mapping[str, pa.Array], parameters: Mapping[str, Any], integer: pa.DataType
+    text: str, columns: Mapping[str, pa.Array], literals: dict[str, Any] | None, integer: pa.DataType
 ) -> pa.Array:
-    literals = {name: as_literal(value) for name, value in parameters.items()}
-    database().register(_TABLE, pa.table({name: computable(each, integer) for name, each in columns.items()}))
+    table = pa.table({name: computable(each, integer) for name, each in columns.items()})
+    # DuckDB would divide whole decimals as floats.
+    whole = [field.name for field in table.schema if getattr(field.type, "scale", None) == 0]
+    if whole:
+        quoted = ('"' + name.replace('"', '""') + '"' for name in whole)
+        casts = ", ".join(f"{name}::HUGEINT AS {name}" for name in quoted)
+        table = database().from_arrow(table).select(f"* REPLACE ({casts})")
+    database().register(_TABLE, table)
     try:
-        return database().sql(_query(text), params=literals or None).to_arrow_table()[0].combine_chunks()
+        return database().sql(_query(text), params=literals).to_arrow_table()[0].combine_chunks()
     finally:
         database().unregister(_TABLE)
 

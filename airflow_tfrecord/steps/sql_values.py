@@ -1,20 +1,21 @@
 """Values as an expression sees them: wide enough to compute with, and with NaN as a missing one."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
 
 from airflow_tfrecord.schema import arrays
-from airflow_tfrecord.steps.database import NAN_AS_NULL, nodes_in
+from airflow_tfrecord.steps.database import NAN_AS_NULL, database, nodes_in
 
 Tree = dict[str, Any]
 
-# These give NaN for some numbers, and pass it on.
-_ARITHMETIC = {"+", "-", "*", "/", "//", "%", "**", "^", "pow", "power", "fmod", "fdiv", "mod", "divide"}
 _FLOATS = {"DOUBLE", "FLOAT", "REAL", "FLOAT4", "FLOAT8"}
+# DuckDB's decimals have 38 digits. These decimal places leave room for any BIGINT, and for a few products.
+_PLACES_TO_COMPARE, _PLACES_TO_COMPUTE = 18, 9
 _MOST_DIGITS = 38
 
 
@@ -25,8 +26,12 @@ def computable(array: pa.Array, integer: pa.DataType) -> pa.Array:
         return array.cast(integer) if kind.bit_width < integer.bit_width else array
     if pa.types.is_floating(kind):
         return arrays.nan_as_null(array.cast(pa.float32()) if kind == pa.float16() else array)
-    if not any(map(_is_changed, _types_within(kind))) or pa.types.is_map(kind):
+    if not any(map(_is_changed, _types_within(kind))):
         return array
+    if pa.types.is_map(kind):
+        whole = pa.concat_arrays([array])
+        items = computable(whole.items, integer)
+        return pa.MapArray.from_arrays(whole.offsets, whole.keys, items, mask=whole.is_null())
     array = arrays.plain(array)
     present = arrays.mask_of(array.is_valid())
     if pa.types.is_struct(array.type):
@@ -36,15 +41,26 @@ def computable(array: pa.Array, integer: pa.DataType) -> pa.Array:
     return arrays.spread(arrays.as_lists(computable(array.flatten(), integer), lengths, fixed), present)
 
 
-def as_literal(parameter: Any) -> Any:
-    """Return a parameter as the type that it would have if it were written out: 0.1 is a decimal."""
+def as_literals(parameters: Mapping[str, Any], tree: Tree) -> dict[str, Any]:
+    """Give each parameter the type that it would have if it were written out: 0.1 is a decimal."""
+    operands = {
+        node.get("identifier") for call in nodes_in(tree) if _computes(call) for node in nodes_in(call)
+    }
+    return {
+        name: _as_literal(value, _PLACES_TO_COMPUTE if name in operands else _PLACES_TO_COMPARE)
+        for name, value in parameters.items()
+    }
+
+
+def _as_literal(parameter: Any, most_places: int) -> Any:
     if isinstance(parameter, list):
-        return list(map(as_literal, parameter))
+        return [_as_literal(each, most_places) for each in parameter]
     if isinstance(parameter, float) and math.isnan(parameter):
         return None
     if isinstance(parameter, float) and math.isfinite(parameter):
-        written = f"{Decimal(repr(parameter)):f}"
-        return Decimal(written) if "." in written and len(written) <= _MOST_DIGITS else parameter
+        written = f"{Decimal(str(parameter)):f}"
+        fits = 0 < len(written.partition(".")[2]) <= most_places and len(written) <= _MOST_DIGITS
+        return Decimal(written) if fits else parameter
     return parameter
 
 
@@ -71,7 +87,18 @@ def with_nan_as_null(tree: Any, is_operand: bool = False) -> Any:
 def _computes(node: Tree) -> bool:
     if node["class"] == "CAST":
         return str(node.get("type_expr", {}).get("type_name")).upper() in _FLOATS
-    return node.get("function_name", "").lower() in _ARITHMETIC
+    return node.get("function_name", "").lower() in _functions_of_floats()
+
+
+@cache
+def _functions_of_floats() -> set[str]:
+    """Ask DuckDB for the functions that may give NaN, and add those whose type it does not state."""
+    query = (
+        "SELECT function_name FROM duckdb_functions() WHERE function_type = 'scalar' "
+        "AND return_type IN ('DOUBLE', 'FLOAT') OR macro_definition LIKE 'list_aggr%'"
+    )
+    found = {name for (name,) in database().execute(query).fetchall()}
+    return found | {"fdiv", "fmod", "list_aggr", "list_aggregate", "list_reduce"}
 
 
 def _is_a_number(tree: Tree) -> bool:

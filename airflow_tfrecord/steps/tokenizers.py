@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, pairwise, takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -111,6 +111,9 @@ def _from_json(data: bytes, parses: bool) -> _Tokenizer:
     # These would lose tokens, or make a text's ids depend on its batch or on chance.
     settings = json.loads(data) | {"truncation": None, "padding": None}
     settings["model"].pop("dropout", None)
+    special = [token["content"] for token in settings.get("added_tokens", []) if token.get("special")]
+    if not parses:
+        _hide_from_model(settings, special)
     tokenizer = Tokenizer.from_str(json.dumps(settings))
     tokenizer.encode_special_tokens = not parses
     # From version 1 on, only a compiled tokenizer encodes.
@@ -122,10 +125,23 @@ def _from_json(data: bytes, parses: bool) -> _Tokenizer:
     with suppress(Exception):
         word = encode(["a"])[0].ids
     first = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(added, word, strict=False))))
-    special = [token["content"] for token in settings.get("added_tokens", []) if token.get("special")]
     return _Tokenizer(
         lambda texts: (each.ids for each in encode(texts)), special, added[:first], added[first:]
     )
+
+
+def _hide_from_model(settings: dict[str, Any], special: list[str]) -> None:
+    """A model that looks up whole pieces would find special tokens in plain text, so they get other names."""
+    model = settings["model"]
+    if "merges" in model:
+        return
+    hidden = {token: f"\0{token}\0" for token in special if token != model.get("unk_token")}
+    if isinstance(model["vocab"], dict):
+        model["vocab"] = {hidden.get(piece, piece): number for piece, number in model["vocab"].items()}
+    else:
+        model["vocab"] = [[hidden.get(piece, piece), score] for piece, score in model["vocab"]]
+    for token in settings.get("added_tokens", []):
+        token["content"] = hidden.get(token["content"], token["content"])
 
 
 def _from_model(data: bytes, parses: bool) -> _Tokenizer:

@@ -38,6 +38,21 @@ def test_record_of_a_union_says_which_it_is(project):
     ]
 
 
+def test_records_of_one_name_are_told_apart_by_their_namespace(project):
+    names = ["v1.Event", "v2.Event"]
+    source = avro(
+        project, {"x": [record(n, amount="long") for n in names]}, [[(n, {"amount": 5})] for n in names]
+    )
+    assert [row["x"]["avro_type"] for row in project.rows(source)] == names
+
+
+def test_union_does_not_change_how_another_column_is_read(project):
+    day = {"type": "int", "logicalType": "date"}
+    types = {"u": [record("A", day=day), record("B", day=day)], "r": record("R", day=day)}
+    [row] = project.rows(avro(project, types, [(("shop.B", {"day": 1}), {"day": -719164})]))
+    assert (row["u"]["day"], row["r"]["day"]) == (86_400 * 10**6, -719164 * 86_400 * 10**6)
+
+
 def test_bignumeric_is_a_number(project):
     kind = {"type": "bytes", "logicalType": "decimal", "precision": 77, "scale": 38}
     assert project.column(avro(project, {"x": kind}, [[Decimal("1.5")], [Decimal("-2.25")]]))[1] == [

@@ -38,7 +38,7 @@ def test_mp3_without_its_length_is_read_to_its_end(project):
 @pytest.mark.parametrize(
     ("kind", "subtype"),
     [("MP3", "MPEG_LAYER_III"), ("OGG", "VORBIS"), ("OGG", "OPUS")]
-    + [(kind, "PCM_16") for kind in ("WAV", "AIFF", "AU", "W64", "RF64")],
+    + [(kind, "PCM_16") for kind in ("WAV", "AIFF", "AU", "W64", "RF64", "NIST")],
 )
 def test_file_that_is_cut_off_is_a_bad_record(project, kind, subtype):
     data = sound(kind, subtype)
@@ -46,9 +46,26 @@ def test_file_that_is_cut_off_is_a_bad_record(project, kind, subtype):
     assert "cut off" in project.refusal(clip(project, data[: len(data) * 3 // 4]), **AUDIO)
 
 
-@pytest.mark.parametrize(("kind", "subtype"), [("MP3", "MPEG_LAYER_III"), ("OGG", "VORBIS")])
+@pytest.mark.parametrize(
+    ("kind", "subtype"),
+    [("MP3", "MPEG_LAYER_III"), ("OGG", "VORBIS")]
+    + [(kind, "PCM_16") for kind in ("WAV", "AIFF", "FLAC", "AU", "W64", "RF64", "CAF", "NIST")],
+)
 def test_files_that_were_joined_are_not_taken_for_the_first(project, kind, subtype):
-    assert "joined" in project.refusal(clip(project, sound(kind, subtype) + sound(kind, subtype)), **AUDIO)
+    first = sound(kind, subtype)
+    for second in (first, sound(kind, subtype)):
+        assert "joined" in project.refusal(clip(project, first + second), **AUDIO)
+
+
+def test_ogg_that_is_cut_off_between_two_pages_is_a_bad_record(project):
+    data = sound("OGG", "VORBIS")
+    assert "cut off" in project.refusal(clip(project, data[: data.rindex(b"OggS")]), **AUDIO)
+
+
+def test_flac_without_its_length_is_refused_for_that(project):
+    data = bytearray(sound("FLAC", "PCM_16"))
+    data[22:26] = bytes(4)
+    assert "does not state its length" in project.refusal(clip(project, bytes(data)), **AUDIO)
 
 
 @pytest.mark.parametrize("size", [0, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF])

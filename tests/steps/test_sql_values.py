@@ -30,6 +30,13 @@ def kept(project, columns, condition, **parameters):
         ({"x": [0, 4], "y": [0, 2]}, "x / y IS NOT NULL"),
         ({"x": [0, 4], "y": [0, 2]}, "coalesce(abs(x / y) * 2, -1) > 1"),
         ({"x": [0, 4], "y": [0, 2]}, "list_max(list_transform([x], lambda v: v / y)) > 1"),
+        ({"x": [-1.0, 100.0]}, "ln(x) > 1 OR sqrt(x) > 1"),
+        ({"x": [-1.0, 100.0]}, "coalesce(sqrt(x), 0) > round(1.25, 1 + 1)"),
+        ({"x": [[0.0, 0.0], [1.0, 2.0]]}, "list_cosine_similarity(x, [1.0, 2.0]) > 0.5"),
+        ({"x": [[INF, -INF], [1.0, 2.0]]}, "list_sum(x) > 1"),
+        ({"x": pa.array([{"a": NAN}, {"a": 2.0}], pa.map_(pa.string(), pa.float64()))}, "x['a'] > 1"),
+        ({"x": [NAN, 2.0]}, "coalesce(" * 30 + "x" + " / 1, 0)" * 30 + " > 1"),
+        ({"x": [Decimal(10**18), Decimal(10**18 + 10)]}, "x // 10 - 100000000000000000 = 1"),
         ({"x": [INF, 4.0]}, "x - x >= 0"),
         ({"x": ["NaN", "2"]}, "x::DOUBLE > 1"),
         ({"x": [{"a": NAN}, {"a": 2.0}]}, "x.a > 1"),
@@ -57,6 +64,12 @@ def test_condition_keeps_only_the_row_that_meets_it(project, columns, condition)
 def test_parameter_compares_like_the_same_literal(project, kind, condition):
     columns = {"x": pa.array([Decimal("0.1"), Decimal("0.2")]).cast(pa.string()).cast(kind)}
     assert kept(project, columns, condition, n=0.1) == kept(project, columns, condition.replace("$n", "0.1"))
+
+
+@pytest.mark.parametrize("number", [1e-4 / 3, 1e-20, 1 / 3, np.float64(0.1 + 0.2)])
+@pytest.mark.parametrize("condition", ["x > $n", "x * $n * $n * $n > 0"])
+def test_parameter_with_many_digits_does_not_overflow(project, number, condition):
+    assert kept(project, {"x": [0, 17 * 10**17]}, condition, n=number) == [1]
 
 
 def test_list_of_parameters_compares_like_literals(project):

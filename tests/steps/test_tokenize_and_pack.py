@@ -238,3 +238,12 @@ def test_text_that_spells_a_special_token_is_taken_as_the_user_says(project, pat
     ]
     with pytest.raises(InvalidSpecError, match="special_tokens"):
         source("both")
+
+
+def test_special_token_in_a_unigram_vocabulary_is_not_found_in_plain_text(project, path):
+    tokenizer = Tokenizer(models.Unigram([(piece, -1.0) for piece in ("</s>", "<unk>", *"</s>")], 1))
+    tokenizer.add_special_tokens(["</s>", "<unk>", "<extra>"])
+    tokenizer.add_tokens(["word"])
+    tokenizer.save(str(path))
+    step = steps.Tokenize("text", tokenizer=path, eos=0, special_tokens="text")
+    assert project.column(texts(project, step, rows=["</s>word?"]), "tokens")[1] == [[2, 3, 4, 5, 7, 1, 0]]

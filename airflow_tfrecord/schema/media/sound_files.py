@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,11 @@ _DEEP = ("PCM_24", "PCM_32", "ALAC_20", "ALAC_24", "ALAC_32")
 _PLACEHOLDER = 0x7F000000
 _SIZES = re.compile(r"(?m)^\s*(?:data|SSND|riff|Data Size) *: (\d+) \(should be (\d+)")
 _BROKEN = re.compile(r"Junk after the last page|does not match value from 'ds64'")
+_NIST_COUNT = re.compile(rb"(?s)NIST_1A.{0,1024}?sample_count -i (\d+)")
+# All files of such a format start with the same eight bytes, which so show where a second one starts.
+_FIXED_STARTS = ("FLAC", "AU", "W64", "RF64", "CAF", "NIST")
+_FIRST_PAGE, _LAST_PAGE = 2, 4
+_UNKNOWN_LENGTH = 1 << 62
 # The highest bit rate of MP3 is so many times its lowest.
 _BIT_RATES = 40
 _MOST_IN_A_TAG = (1 << 28) - 1
@@ -58,12 +64,12 @@ def decoded(data: bytes) -> Sound:
         with file:
             most, kind = MAX_SAMPLES // file.channels, Kind(file.samplerate, file.channels, 16)
             is_deep = file.subtype in _DEEP
+            if file.format == "FLAC" and file.frames >= _UNKNOWN_LENGTH:
+                raise InvalidValueError("is a FLAC file that does not state its length. Encode it to a file")
             if has_length and file.frames > most:
                 raise _too_long()
             samples = file.read(min(file.frames, most + 1), dtype="int32" if is_deep else "float32")
-            sizes = [map(int, found) for found in _SIZES.findall(file.extra_info)]
-            is_short = any(found < claimed < _PLACEHOLDER for claimed, found in sizes)
-            if is_short or _BROKEN.search(file.extra_info) or (has_length and len(samples) < file.frames):
+            if not _is_whole(data, file) or (has_length and len(samples) < file.frames):
                 raise InvalidValueError("is a sound that is cut off, or has something else joined to it")
             is_exact = file.subtype in ("FLOAT", "DOUBLE")
     except soundfile.SoundFileError as error:
@@ -95,6 +101,19 @@ def of_samples(values: Any, rate: Any) -> Sound:
     if (samples.astype(np.int16) != samples).any():
         raise InvalidValueError("has whole-numbered samples beyond 16 bits, whose full scale is not known")
     return Sound(samples.astype(np.int16), kind)
+
+
+def _is_whole(data: bytes, file: Any) -> bool:
+    sizes = [map(int, found) for found in _SIZES.findall(file.extra_info)]
+    if any(found < claimed < _PLACEHOLDER for claimed, found in sizes) or _BROKEN.search(file.extra_info):
+        return False
+    if file.format == "OGG":
+        pages = b"".join(re.findall(rb"(?s)OggS\0(.)", data))
+        starts_again = any(b & _FIRST_PAGE and not a & _FIRST_PAGE for a, b in pairwise(pages))
+        return bool(pages[-1] & _LAST_PAGE) and not starts_again
+    if (stated := _NIST_COUNT.match(data)) and int(stated[1]) > file.frames:
+        return False
+    return file.format not in _FIXED_STARTS or data.find(data[:8], 8) < 0
 
 
 def _in_16_bits(samples: NDArray[Any], *, may_clip: bool) -> NDArray[np.int16]:

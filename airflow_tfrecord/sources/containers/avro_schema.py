@@ -1,5 +1,6 @@
 """The Arrow types of an Avro schema's columns, and how to decode them."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -64,6 +65,10 @@ class Columns:
         self._types = {
             f["name"]: _column_type(f["type"], named) for f in parsed["fields"] if f["name"] in wanted
         }
+        by_value = [f["type"] for f in parsed["fields"] if self._types.get(f["name"], True) is None]
+        self._converted = set(map(_short, _names_used(by_value, named)))
+        short = Counter(map(_short, named))
+        self._branches = {name: name if short[_short(name)] > 1 else _short(name) for name in named}
 
     @property
     def names_records(self) -> bool:
@@ -84,7 +89,8 @@ class Columns:
     def of(self, records: list[Any]) -> dict[str, pa.Array]:
         """Make columns of decoded records."""
         return {
-            name: _column([record[name] for record in records], kind) for name, kind in self._types.items()
+            name: _column([record[name] for record in records], kind, self._branches)
+            for name, kind in self._types.items()
         }
 
     def _without(self, schema: Any, dropped: Container[str]) -> Any:
@@ -94,7 +100,7 @@ class Columns:
             return schema
         if "name" in schema:
             # Any other column may have this type too.
-            dropped = () if self.names_records else _LOGICAL
+            dropped = () if _short(schema["name"]) in self._converted else _LOGICAL
         return {
             key: self._without(each, dropped) if key in ("type", "items", "values") else each
             for key, each in schema.items()
@@ -106,20 +112,39 @@ class Columns:
         )
 
 
-def _column(values: list[Any], kind: _Type | None) -> pa.Array:
+def _column(values: list[Any], kind: _Type | None, branches: dict[str, str]) -> pa.Array:
     if kind is None:
-        return to_array(list(map(_with_branches, values)), Room())
+        return to_array(_with_branches(values, branches), Room())
     return pa.array(list(map(kind.prepared, values)) if kind.prepare else values, kind.arrow)
 
 
-def _with_branches(value: Any) -> Any:
+def _with_branches(value: Any, branches: dict[str, str]) -> Any:
     """Give each record of a union its name, as two of them may have the same fields."""
     if isinstance(value, tuple) and len(value) == 2:
-        name, own = value[0].rpartition(".")[2], _with_branches(value[1])
-        return {_BRANCH: name} | own if isinstance(own, dict) else own
+        own = _with_branches(value[1], branches)
+        return {_BRANCH: branches[value[0]]} | own if isinstance(own, dict) else own
     if isinstance(value, dict):
-        return {name: _with_branches(item) for name, item in value.items()}
-    return list(map(_with_branches, value)) if isinstance(value, list) else value
+        return {name: _with_branches(item, branches) for name, item in value.items()}
+    return [_with_branches(item, branches) for item in value] if isinstance(value, list) else value
+
+
+def _short(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _names_used(schemas: list[Any], named: dict[str, Any]) -> set[str]:
+    """Return the named types that these define or refer to, at any depth."""
+    found, left = set[str](), list(schemas)
+    while left:
+        schema = left.pop()
+        if isinstance(schema, list):
+            left += schema
+        elif isinstance(schema, dict):
+            left += [schema.get(key) for key in ("name", "items", "values")]
+        elif schema in named and schema not in found:
+            found.add(schema)
+            left += [field["type"] for field in named[schema].get("fields", ())]
+    return found
 
 
 def _column_type(schema: Any, named: dict[str, Any]) -> _Type | None:
