@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 _QUIET = [
     "--disable-background-networking",
@@ -25,6 +25,7 @@ def logged_in(airflow, user, **options):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
         context = browser.new_context(**options)
         context.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
         page = context.new_page()
         page.goto(airflow.url)
         for field in ("username", "password"):

@@ -37,7 +37,7 @@ def test_log_in_and_go_through_the_pages_in_airflows_frame(airflow, run, home_si
         expect(frame.locator("#schema tr", has_text="kind")).to_contain_text("Removed")
         frame.get_by_role("link", name="1.0.0").click()
         frame.get_by_role("link", name="watched ·").click()
-        expect(frame.get_by_text("Task Instances").first).to_be_visible(timeout=60_000)
+        expect(frame.get_by_text("Task Instances").first).to_be_visible()
         assert page.frames[1].url == run.url
 
 
@@ -47,7 +47,7 @@ def test_follow_the_tasks_link_and_see_the_version(airflow, run):
         page.goto(f"{run.url}/tasks/build.publish/details")
         page.get_by_role("link", name="Dataset", exact=True).click()
         requests = []
-        expect(page.locator("#examples")).to_have_text("40", timeout=60_000)
+        expect(page.locator("#examples")).to_have_text("40")
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: requests.append(message.text))
         page.reload()

@@ -63,7 +63,7 @@ def test_both_buckets_show_in_the_frame(airflow):
         for store in ("gcs", "s3"):
             page.goto(f"{airflow.url}/plugin/tfrecord")
             frame.locator("tr", has_text=f"pets_{store}").get_by_role("link", name="1.0.0").click()
-            expect(frame.locator("#samples td")).to_have_text(f"from {store}", timeout=60_000)
+            expect(frame.locator("#samples td")).to_have_text(f"from {store}")
 
 
 @pytest.mark.parametrize(("user", "text"), [("viewer", "pets_s3"), ("outsider", "permission to read assets")])
