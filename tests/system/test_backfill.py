@@ -110,11 +110,11 @@ def test_backfill_of_many_days_at_once_gives_each_class_one_id(airflow, data_dir
     assert [run["state"] for run in runs] == ["success", "success", "success", "failed", "success"]
     assert runs[1]["start_date"] < runs[4]["end_date"]
 
-    names = {v.name: classes(v)["pet"] for v in (data_dir / "pets").glob("2026.*")}
+    names = {v.name: classes(v)["pet"] for v in (data_dir / "animals").glob("2026.*")}
     longest = max(names.values(), key=len)
     assert len(names) == 4
     assert all(own == longest[: len(own)] for own in names.values())
-    assert sorted(longest[row["pet"]] for row in load(str(data_dir / "pets/2026.1.3"))) == [
+    assert sorted(longest[row["pet"]] for row in load(str(data_dir / "animals/2026.1.3"))) == [
         "ant",
         "bee",
         "dog",

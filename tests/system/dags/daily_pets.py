@@ -19,7 +19,7 @@ with DAG(
     catchup=False,
 ):
     spec = DatasetSpec(
-        name="pets",
+        name="animals",
         version="{{ macros.tfrecord.daily_version() }}",
         splits={"train": sources.CSV(f"{PETS}/{{{{ ds }}}}.csv")},
         features={"pet": "label"},
