@@ -53,6 +53,10 @@ class EmptySplitError(BadInputError):
     """A split has no examples."""
 
 
+class OverBudgetError(BadInputError):
+    """Rows that have to be worked on together do not fit into ``worker_memory``."""
+
+
 class CheckFailedError(DatasetError):
     """The version fails its spec's checks in ``count`` places, and is not published."""
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
 import msgspec
 import yaml
@@ -135,13 +135,13 @@ def _made(cls: Any, given: Mapping[str, Any], folder: Path) -> Any:
 
 
 def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
-    if name == "splits":
-        splits = {}
-        for split, source in typed(value, dict[str, Any]).items():
-            with at(split):
-                splits[split] = _of_kind("source", _KINDS, source, folder)
-        return splits
-    if name == "source":
+    if name == "tables" or (name == "splits" and get_origin(kind) is Mapping):
+        by_name = {}
+        for own, source in typed(value, dict[str, Any]).items():
+            with at(own):
+                by_name[own] = _of_kind("source", _KINDS, source, folder)
+        return by_name
+    if name in ("source", "against"):
         return _of_kind("source", _KINDS, value, folder)
     if name == "split_by":
         return _of_kind("rule", _RULES, value, folder)
@@ -168,7 +168,7 @@ def _value(name: str, value: Any, kind: Any, folder: Path) -> Any:
     if name == "features":
         return typed(value, dict[str, str | list[Any]])
     # Their classes check these, which take more types than a type hint can tell apart.
-    return value if name in ("end", "as_of", "starts", "size", "table") else _plain(value, kind)
+    return value if name in ("end", "as_of", "starts", "size", "table", "weights") else _plain(value, kind)
 
 
 def _plain(value: Any, kind: Any) -> Any:

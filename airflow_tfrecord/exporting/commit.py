@@ -106,7 +106,7 @@ def check_not_its_own_input(build: Build) -> None:
 
 
 def _inputs(prepared: Prepared) -> set[str]:
-    units = (unit for source in prepared.sources for unit in source.files)
+    units = (unit for own in prepared.sources for source in own.with_tables for unit in source.files)
     return {(unit.root / file.name).url for unit in units if unit.root for file in unit.files}
 
 

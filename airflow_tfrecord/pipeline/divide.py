@@ -57,19 +57,22 @@ class Divider:
         if sources and rule and rule.needs_strata:
             division = Division(find_strata(self.exchange, prepared))
             prepared = self._with(prepared, division)
-        keys = [set(source.key) for source in sources]
+        keys, originals = [set(source.key) for source in sources], prepared.originals.sources
         may_part = rule and not all(key == keys[0] >= set(rule.columns) for key in keys)
         are_unique = self.settings.ordering.repeats != "keep" and any(source.has_keys for source in sources)
         if not are_unique or not (may_part or within_splits):
             return prepared
-        found = repeated_keys(self.exchange, [prepared], within_splits=within_splits)
+        found = repeated_keys(self.exchange, [prepared.originals], within_splits=within_splits)
         if not found.total:
             return prepared
         if self.settings.on_duplicate == "error":
             advice, where = "Make the keys unique", "" if within_splits else " would be in two splits"
+            cause = max(source.cause_of_duplicates for source in originals)
             if not any(source.units[0].is_unordered for source in sources):
                 advice += ', or set on_duplicate="first" to keep only the first row of each'
-            raise BadInputError(f"Duplicate keys{where}: {found.total:,}, such as {found.shown}. {advice}.")
+            raise BadInputError(
+                f"Duplicate keys{where}: {found.total:,}, such as {found.shown}. {advice}.{cause}"
+            )
         where = "" if within_splits else " in another split"
         note = f"Dropped {len(found.later_rows):,} rows that repeat the key of an earlier row{where}."
         prepared = replace(prepared, notes=[*prepared.notes, note])
@@ -77,7 +80,7 @@ class Divider:
 
     def check_keys_across(self, inputs: Sequence[Prepared]) -> None:
         """Refuse a key that is in two sources of a ``Concat``, whose rows were divided each on their own."""
-        keyed = [each for each in inputs if any(source.has_keys for source in each.undivided)]
+        keyed = [e.originals for e in inputs if any(s.has_keys and s.units for s in e.originals.sources)]
         if not keyed[1:] or self.settings.ordering.repeats == "keep":
             return
         if (found := repeated_keys(self.exchange, keyed, within_splits=True)).total:
@@ -93,7 +96,7 @@ class Divider:
         is_one_source = bool(self.settings.ratios or self.rule)
         if not self.checks.disjoint_splits or len(splits) < 2 or (is_one_source and not self.compared):
             return None
-        found = shared_values(self.exchange, inputs, self.compared)
+        found = shared_values(self.exchange, [each.originals for each in inputs], self.compared)
         what = " and ".join(f'"{name}"' for name in self.compared) or "key"
         failure = f"disjoint_splits: expected no shared {what}, found {found.total:,}, such as {found.shown}"
         return failure if found.total else None

@@ -1,16 +1,16 @@
 """
-The one way to bring rows together: workers write them as Arrow, by partition, and each is then read whole.
+The one way to bring rows together: workers write them as Arrow, by partition, and DuckDB then works on each.
 
 A worker's rows for all partitions go into one file, so that there are few files however many partitions.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import google_crc32c
@@ -22,8 +22,9 @@ from numpy.typing import NDArray
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.pipeline.spool import as_stream
-from airflow_tfrecord.pipeline.unit_rows import UnitReader, Unplaced
-from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.pipeline.unit_rows import Unplaced
+from airflow_tfrecord.pipeline.workspace import workspace
+from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.sources.fetching import fetched
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
@@ -32,7 +33,6 @@ from airflow_tfrecord.staging.bad_records import SetAside, set_aside
 from airflow_tfrecord.staging.digests import on_any_machine
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.packing import packs_of
-from airflow_tfrecord.staging.prepared import Prepared
 from airflow_tfrecord.staging.receipts import Receipts, WorkItem
 from airflow_tfrecord.storage.checked import Stored, write_checked
 from airflow_tfrecord.storage.fingerprint import fingerprint
@@ -44,15 +44,23 @@ from airflow_tfrecord.storage.store import NotFoundError
 Routed = tuple[pa.RecordBatch, NDArray[Any]]
 
 
-class Route(ABC):
-    """Says what travels of each row, and where to. Its fields name it, so it has to be a dataclass."""
+class Sender(ABC):
+    """Says what travels of the rows of some units, and where to."""
 
     @abstractmethod
-    def rows(self, reader: UnitReader, unit: Unit, index: int, unplaced: Unplaced) -> Iterator[Routed]:
+    def rows(self, unit: Unit, index: int, unplaced: Unplaced) -> Iterator[Routed]:
         """Yield what is sent of the unit with this ``index`` among all."""
+
+    @abstractmethod
+    def identity(self, unit: Unit) -> object:
+        """Return all that decides that, beside the unit."""
 
     def count_items(self, batch: pa.RecordBatch) -> int:
         return len(batch)
+
+    def counts(self, batch: pa.RecordBatch) -> Mapping[str, int]:
+        """Count what is to be added up over all that is sent."""
+        return {}
 
 
 class Piece(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -68,20 +76,29 @@ class Piece(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Sent(msgspec.Struct):
-    """The receipt for some units, or the sum of those of all."""
+    """The receipt for some work, or the sum of those of all. ``schemas`` are those that the pieces have."""
 
     pieces: list[Piece] = []
     files: list[Stored] = []
+    schemas: list[bytes] = []
     set_aside: list[SetAside] = []
     left_out: int = 0
+    counts: dict[str, int] = {}
 
     @property
     def partitions(self) -> dict[int, list[Piece]]:
         """Those that have rows, in order, each with its pieces in input order."""
         found = defaultdict(list)
-        for piece in self.pieces:
+        for piece in (piece for piece in self.pieces if piece.rows):
             found[piece.partition].append(piece)
         return dict(sorted(found.items()))
+
+
+class Partition(msgspec.Struct, frozen=True):
+    """What a query is run on: some ``tables``, each of one or more pieces with one schema."""
+
+    tables: dict[str, list[Piece]]
+    parameters: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -92,50 +109,56 @@ class Exchange:
     area: Area
     budget: Budget
 
-    def partitions_for(self, inputs: Sequence[Prepared]) -> int:
+    def partitions_for(self, rows: int) -> int:
         """Return so many partitions that a worker can hold a few numbers for each row of one."""
-        rows = sum(unit.num_rows for each in inputs for source in each.undivided for unit in source.units)
         return max(1, math.ceil(rows / self.budget.entries))
 
-    def send(self, title: str, inputs: Sequence[Prepared], route: Route, columns: Sequence[str] = ()) -> Sent:
-        """Route the undivided rows of some inputs. Beside their identity, only some ``columns`` are read."""
-        readers, items, first = list[UnitReader](), {}, 0
-        for prepared, source in ((each, source) for each in inputs for source in each.undivided):
-            # A row that will be set aside for any of its columns must not count.
-            layout = prepared.stored_inputs if prepared.settings.max_bad_records else Group({})
-            reader = UnitReader.of(self.area, prepared, source, layout, *columns)
-            name = fingerprint(
-                title, route, source.reader, reader.splits, layout, prepared.columns, reader.key
-            )
-            for pack in packs_of([unit.size for unit in source.units]):
-                units, start = source.units[pack.start : pack.stop], first + pack.start
-                own = fingerprint(name, start, list(map(on_any_machine, units)), reader.rule_for(units[0]))
-                items[own] = WorkItem(
-                    (len(readers), start, units), sum(unit.size or 0 for unit in units) // 4
-                )
-            readers.append(reader)
-            first += len(source.units)
-        folder = self.area.exchange
-        receipts = Receipts(
-            folder, Sent, "prepare", lambda sent: all(f.is_intact_in(folder) for f in sent.files)
-        )
-        work = partial(_send, folder, readers, route)
-        done = receipts.collect(self.engine, title, work, items, is_bookkeeping=True)
-        pieces, bad = [p for each in done for p in each.pieces], [r for each in done for r in each.set_aside]
-        return Sent(pieces, [], bad, sum(each.left_out for each in done))
+    def send(self, title: str, inputs: Sequence[tuple[Sender, Sequence[Unit]]]) -> Sent:
+        """Send the rows of some units."""
+        items, first = {}, 0
+        for number, (sender, own) in enumerate(inputs):
+            for pack in packs_of([unit.size for unit in own]):
+                units, start = own[pack.start : pack.stop], first + pack.start
+                name = fingerprint(title, sender.identity(units[0]), start, list(map(on_any_machine, units)))
+                items[name] = WorkItem((number, start, units), sum(unit.size or 0 for unit in units) // 2)
+            first += len(own)
+        return self._sent(title, partial(_send, self.area, [sender for sender, _ in inputs]), items, "units")
 
-    def query(
-        self, title: str, sql: str, partitions: Sequence[tuple[list[Piece], Mapping[str, Any]]]
-    ) -> list[pa.RecordBatch]:
-        """Run DuckDB's SQL on each partition, as the table ``partition``, with its own parameters."""
-        items = {
-            fingerprint(sql, each): WorkItem(each, sum(16 * p.rows for p in each[0])) for each in partitions
-        }
-        work = partial(_query, self.area.exchange, sql)
+    def resend(self, title: str, sql: str, partitions: Sequence[Partition]) -> Sent:
+        """Run DuckDB's SQL on each partition, and send its rows on to those in their column ``partition``."""
+        work = partial(_resend, self.area.exchange, self.budget, title, sql)
+        return self._sent(title, work, _work_items(sql, partitions), "partitions")
+
+    def query(self, title: str, sql: str, partitions: Sequence[Partition]) -> list[pa.RecordBatch]:
+        """Run DuckDB's SQL on each partition, and return its result, which has to be small."""
+        work, items = (
+            partial(_query, self.area.exchange, self.budget, title, sql),
+            _work_items(sql, partitions),
+        )
         done = Receipts(self.area.exchange, bytes, "prepare").collect(
             self.engine, title, work, items, noun="partitions", is_bookkeeping=True
         )
         return [pa.ipc.open_stream(result).read_next_batch() for result in done]
+
+    def store(self, batch: pa.RecordBatch) -> list[Piece]:
+        """Make a table of a few rows that the task has, or of none."""
+        sent = Sent()
+        _write_streams(self.area.exchange, [(as_stream(batch), (0, len(batch), len(batch)))], sent)
+        return sent.pieces
+
+    def _sent(self, title: str, work: Any, items: Mapping[str, WorkItem], noun: str) -> Sent:
+        folder = self.area.exchange
+        receipts = Receipts(
+            folder, Sent, "prepare", lambda sent: all(f.is_intact_in(folder) for f in sent.files)
+        )
+        done = receipts.collect(self.engine, title, work, items, noun=noun, is_bookkeeping=True)
+        return Sent(
+            pieces=[piece for each in done for piece in each.pieces],
+            schemas=list(dict.fromkeys(schema for each in done for schema in each.schemas)),
+            set_aside=[record for each in done for record in each.set_aside],
+            left_out=sum(each.left_out for each in done),
+            counts=total_of(each.counts for each in done),
+        )
 
 
 def by_hash(hashes: NDArray[np.uint64], count: int) -> NDArray[np.uint64]:
@@ -154,51 +177,89 @@ def read_piece(folder: Location, piece: Piece) -> pa.RecordBatch:
     return pa.ipc.open_stream(data).read_next_batch()
 
 
-def _send(
-    folder: Location, readers: list[UnitReader], route: Route, item: tuple[int, int, list[Unit]]
-) -> Sent:
-    (source, first, units), sent, held, size = item, Sent(), list[Routed](), 0
-    for index, unit in enumerate(fetched(units, readers[source].spool), first):
-        unplaced = Unplaced()
-        for routed in route.rows(readers[source], unit, index, unplaced):
-            held.append(routed)
-            if (size := size + routed[0].nbytes) >= UNIT_BYTES:
-                _write(folder, route, held, sent)
-                held, size = [], 0
-        sent.set_aside += set_aside(unit, unplaced.bad)
-        sent.left_out += unplaced.left_out
-    _write(folder, route, held, sent)
+def read_pieces(folder: Location, pieces: Sequence[Piece]) -> Iterator[pa.RecordBatch]:
+    """Read some batches in order, and small ones ahead of their use."""
+    read = partial(read_piece, folder)
+    for is_small, some in groupby(pieces, lambda piece: piece.stop - piece.start < UNIT_BYTES // 64):
+        yield from (folder.ahead if is_small else map)(read, list(some))
+
+
+def answer(folder: Location, budget: Budget, title: str, sql: str, of: Partition) -> Iterator[pa.RecordBatch]:
+    """Run a query on a partition here."""
+    with workspace(budget, f"{title}: a partition") as space:
+        for name, pieces in of.tables.items():
+            first = next(batches := read_pieces(folder, pieces))
+            space.load(name, [first.schema], chain([first], batches))
+        yield from space.run(sql, of.parameters)
+
+
+def _work_items(sql: str, partitions: Sequence[Partition]) -> dict[str, WorkItem]:
+    return {
+        fingerprint(sql, number, each): WorkItem(
+            each, sum(16 * p.rows for t in each.tables.values() for p in t)
+        )
+        for number, each in enumerate(partitions)
+    }
+
+
+def _query(folder: Location, budget: Budget, title: str, sql: str, partition: Partition) -> bytes:
+    return as_stream(pa.concat_batches(list(answer(folder, budget, title, sql, partition))))
+
+
+def _resend(folder: Location, budget: Budget, title: str, sql: str, partition: Partition) -> Sent:
+    sent, batches = Sent(), answer(folder, budget, title, sql, partition)
+    _write(folder, ((b.drop_columns("partition"), b["partition"].to_numpy()) for b in batches), sent, len)
     return sent
 
 
-def _write(folder: Location, route: Route, held: list[Routed], sent: Sent) -> None:
-    streams, counts = [], []
-    for _, alike in groupby(held, lambda routed: routed[0].schema):
+def _send(area: Area, senders: list[Sender], item: tuple[int, int, list[Unit]]) -> Sent:
+    (number, first, units), sent, counts = item, Sent(), Counter[str]()
+
+    def routed() -> Iterator[Routed]:
+        for index, unit in enumerate(fetched(units, area.spool), first):
+            unplaced = Unplaced()
+            for batch, partitions in senders[number].rows(unit, index, unplaced):
+                counts.update(senders[number].counts(batch))
+                yield batch, partitions
+            sent.set_aside += set_aside(unit, unplaced.bad)
+            sent.left_out += unplaced.left_out
+
+    _write(area.exchange, routed(), sent, senders[number].count_items)
+    sent.counts = dict(counts)
+    return sent
+
+
+def _write(folder: Location, routed: Iterable[Routed], sent: Sent, count_items: Any) -> None:
+    held, size = list[Routed](), 0
+    for each in routed:
+        held.append(each)
+        if (size := size + each[0].nbytes) >= UNIT_BYTES:
+            _write_streams(folder, list(_streams(held, sent, count_items)), sent)
+            held, size = [], 0
+    _write_streams(folder, list(_streams(held, sent, count_items)), sent)
+
+
+def _streams(
+    held: list[Routed], sent: Sent, count_items: Any
+) -> Iterator[tuple[bytes, tuple[int, int, int]]]:
+    for schema, alike in groupby(held, lambda routed: routed[0].schema):
+        sent.schemas = list(dict.fromkeys([*sent.schemas, schema.serialize().to_pybytes()]))
         batches, partitions = zip(*alike, strict=True)
         order = np.argsort(own := np.concatenate(partitions), stable=True)
         batch = pa.concat_batches(batches).take(order)
         for partition, start, rows in zip(
             *np.unique(own[order], return_index=True, return_counts=True), strict=True
         ):
-            streams.append(as_stream(part := batch.slice(start, rows)))
-            counts.append((int(partition), len(part), route.count_items(part)))
+            part = batch.slice(start, rows)
+            yield as_stream(part), (int(partition), len(part), count_items(part))
+
+
+def _write_streams(folder: Location, streams: list[tuple[bytes, tuple[int, int, int]]], sent: Sent) -> None:
     if streams:
-        sent.files.append(file := write_checked(folder, f"{digest_of(streams)}.arrows", streams))
-        start = 0
-        for stream, own_counts in zip(streams, counts, strict=True):
+        chunks, start = [stream for stream, _ in streams], 0
+        sent.files.append(file := write_checked(folder, f"{digest_of(chunks)}.arrows", chunks))
+        for stream, counts in streams:
             sent.pieces.append(
-                Piece(*own_counts, file.name, start, start + len(stream), google_crc32c.value(stream))
+                Piece(*counts, file.name, start, start + len(stream), google_crc32c.value(stream))
             )
             start += len(stream)
-
-
-def _query(folder: Location, sql: str, item: tuple[list[Piece], Mapping[str, Any]]) -> bytes:
-    from airflow_tfrecord.steps.database import database
-
-    pieces, parameters = item
-    database().register("partition", pa.Table.from_batches(folder.each(partial(read_piece, folder), pieces)))
-    try:
-        result = database().sql(sql, params=dict(parameters) or None).to_arrow_table()
-    finally:
-        database().unregister("partition")
-    return as_stream(pa.record_batch([column.combine_chunks() for column in result.columns], result.schema))

@@ -15,7 +15,7 @@ from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.storage.checked import content_hash
 
 # Only with other values of these can two sources take other rows from one file.
-_CHOOSE_ROWS = ("steps", "map_batches", "field")
+_CHOOSE_ROWS = ("steps", "map_batches", "field", "query", "tables", "parameters")
 # Among more files that are each an example, a word such as "train" is about a file's content.
 _FEW_FILES = 20
 
@@ -26,6 +26,7 @@ class _Part(NamedTuple):
     source: Source
     units: list[Unit]
     choice: str
+    table: str = ""
 
 
 def check_overlap(plans: Iterable[Plan], accepted: Container[str], *, has_rule: bool) -> None:
@@ -33,7 +34,9 @@ def check_overlap(plans: Iterable[Plan], accepted: Container[str], *, has_rule: 
     parts = {plan.title: list(_parts_of(plan, "")) for plan in plans}
     _check_shared(parts, accepted)
     for own in () if has_rule else parts.values():
-        _check_names(own, accepted)
+        # A query may well join one split's table with another's.
+        for table in dict.fromkeys(part.table for part in own):
+            _check_names([part for part in own if part.table == table], accepted)
 
 
 def _parts_of(plan: Plan, around: str) -> Iterator[_Part]:
@@ -48,6 +51,9 @@ def _parts_of(plan: Plan, around: str) -> Iterator[_Part]:
         )
     for part in plan.parts:
         yield from _parts_of(part, choice)
+    for name, table in plan.tables.items():
+        inner = _parts_of(table, content_hash(choice, name))
+        yield from (each._replace(table=each.table or table.title) for each in inner)
 
 
 def _check_shared(parts: dict[str, list[_Part]], accepted: Container[str]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -10,22 +10,31 @@ import msgspec
 
 from airflow_tfrecord import sources, steps
 from airflow_tfrecord.pipeline.declarations import Declarations, columns_of, features_identity
+from airflow_tfrecord.pipeline.query.syntax import parse
+from airflow_tfrecord.pipeline.query.tables import AsTable
 from airflow_tfrecord.schema.columns import Columns
 from airflow_tfrecord.sources.base import Listing, ListingContext, Source
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS, TURNED_QUALITY
+from airflow_tfrecord.spec.parameters import plain_parameters
+from airflow_tfrecord.spec.templates import refuse_templates
 from airflow_tfrecord.staging.splits import splits_title
-from airflow_tfrecord.steps.base import Step
+from airflow_tfrecord.steps.base import Step, passed_on
+from airflow_tfrecord.steps.mix import Mix
+
+# Stands for the split of rows that have none yet. No split can have this name.
+UNDIVIDED = "all"
 
 
 @dataclass(frozen=True)
 class Plan:
     """
-    Read the units of a ``listing``, or else run the plans of some ``parts``, and then do the ``steps``.
+    Read the units of a ``listing``, or else run the plans of some ``parts`` or ``tables``, and then do the ``steps``.
 
     :param splits: Those that its rows go to.
     :param part: Tells its rows from those of the other inputs. The first has the keys that it has on its own.
+    :param lookups: The plan of each source that one of its steps reads, by that step's index.
     """
 
     title: str
@@ -35,26 +44,38 @@ class Plan:
     parts: tuple[Plan, ...]
     steps: tuple[Step, ...]
     part: str
+    tables: Mapping[str, Plan]
+    lookups: Mapping[int, Plan]
 
     def walk(self) -> Iterator[Plan]:
         """Yield this plan, and all within it."""
         yield self
-        for part in self.parts:
-            yield from part.walk()
+        for inner in (*self.parts, *self.tables.values(), *self.lookups.values()):
+            yield from inner.walk()
 
     @property
     def inputs(self) -> list[Plan]:
-        return [plan for plan in self.walk() if not plan.parts]
+        """The plans whose rows are its own, each with keys and columns of its own."""
+        return [plan for part in self.parts for plan in part.inputs] or [self]
 
     @property
     def segments(self) -> list[tuple[Step, ...]]:
         """The steps that run in one go. What a function or a regrouping gives is scanned before the next."""
         ends = [at for at, step in enumerate(self.steps, 1) if step.functions or step.regrouper]
+        ends += [edge for at, step in enumerate(self.steps) if step.chooses for edge in (at, at + 1)]
         edges = sorted({0, *ends, len(self.steps)})
         return [self.steps[start:stop] for start, stop in pairwise(edges)]
 
     @property
     def input_columns(self) -> Columns:
+        if isinstance(self.source, sources.Query):
+            # Only the columns' names are known so far, and the query may give any of them.
+            return {
+                path: info
+                for name, table in reversed(list(self.tables.items()))
+                for columns in table.output_columns
+                for path, info in passed_on([AsTable(self.source.query, name, None)], columns).items()
+            }
         features = {**self.source.default_features, **self.listing.features}
         return columns_of(features, [*self.source.default_features, *self.listing.encoded])
 
@@ -70,11 +91,11 @@ class Plan:
     def identity(self) -> object | None:
         """All that decides its rows, unless users' code or a database has a say."""
         plans = list(self.walk())
-        kinds = [(sources, type(p.source)) for p in plans] + [
-            (steps, type(s)) for p in plans for s in p.steps
-        ]
-        is_ours = all(kind is getattr(module, kind.__name__, None) for module, kind in kinds)
-        if self.source._functions or not is_ours or not all(unit.files for unit in self.listing.units):
+        kinds = [type(each) for plan in plans for each in (plan.source, *plan.steps)]
+        is_ours = all(
+            kind.__module__.startswith((f"{sources.__name__}.", f"{steps.__name__}.")) for kind in kinds
+        )
+        if self.source._functions or not is_ours or not all(u.files for p in plans for u in p.listing.units):
             return None
         return [
             [
@@ -88,10 +109,14 @@ class Plan:
 
     def with_units(self, change: Callable[[str, list[Unit]], list[Unit]]) -> Plan:
         """Replace the units of each input by what a function makes of its title and them."""
-        if self.parts:
-            return replace(self, parts=tuple(part.with_units(change) for part in self.parts))
-        units = change(self.title, self.listing.units)
-        return replace(self, listing=msgspec.structs.replace(self.listing, units=units))
+        units = [] if self.parts or self.tables else change(self.title, self.listing.units)
+        return replace(
+            self,
+            listing=msgspec.structs.replace(self.listing, units=units),
+            parts=tuple(part.with_units(change) for part in self.parts),
+            tables={name: table.with_units(change) for name, table in self.tables.items()},
+            lookups={index: lookup.with_units(change) for index, lookup in self.lookups.items()},
+        )
 
     def with_turning(self, declarations: Declarations) -> Plan:
         """Add the steps by which declared boxes and masks turn with an image that is stored upright."""
@@ -110,22 +135,50 @@ class Plan:
 
 def compile_source(source: Source, context: ListingContext) -> Plan:
     """List a source, and return its plan."""
+    _check(source)
+    title = splits_title(context.splits)
+    return _plan_of(source, source.listing(context), context, title, context.splits, ())
 
-    def plan_of(source: Source, listing: Listing, place: tuple[int, ...]) -> Plan:
-        title = ", source ".join([splits_title(context.splits), *map(str, place)])
-        parts = tuple(plan_of(*part, (*place, number)) for number, part in enumerate(listing.parts, 1))
-        leading = [steps.Map(function)] if (function := getattr(source, "map_batches", None)) else []
-        part = ".".join(map(str, place)) if set(place) - {1} else ""
-        return Plan(title, context.splits, source, listing, parts, (*leading, *source.steps), part)
 
-    for step in _steps_within(source):
+def _plan_of(
+    source: Source,
+    listing: Listing,
+    context: ListingContext,
+    title: str,
+    splits: tuple[str, ...],
+    place: tuple[int, ...],
+) -> Plan:
+    own: list[Step] = [steps.Map(function)] if (function := getattr(source, "map_batches", None)) else []
+    if weights := getattr(source, "weights", None):
+        own.append(Mix(weights, getattr(source, "total", None)))
+    own += source.steps
+    parts = tuple(
+        _plan_of(*part, context, f"{title}, source {number}", splits, (*place, number))
+        for number, part in enumerate(listing.parts, 1)
+    )
+    # Rows are divided only once they have come out of the query.
+    tables = {
+        name: _plan_of(*table, context, f"{title}, table {name}", (UNDIVIDED,) if splits[1:] else splits, ())
+        for name, table in listing.tables.items()
+    }
+    beside = msgspec.structs.replace(context, is_only=False)
+    lookups = {
+        index: _plan_of(
+            other, other.listing(beside), beside, f"{title}, input of step {index + 1}", (UNDIVIDED,), ()
+        )
+        for index, step in enumerate(own)
+        if (other := step.lookup)
+    }
+    part = ".".join(map(str, place)) if set(place) - {1} else ""
+    return Plan(title, splits, source, listing, parts, tuple(own), part, tables, lookups)
+
+
+def _check(source: Source) -> None:
+    """A wrong step or query is refused even while the input is yet to come."""
+    for inner in (*source._sources, *filter(None, (step.lookup for step in source.steps))):
+        _check(inner)
+    if isinstance(source, sources.Query):
+        parse(source.query).check(list(source.tables), plain_parameters(source.parameters))
+    refuse_templates("Concat", [getattr(source, name, None) for name in source._literal_fields])
+    for step in source.steps:
         step.check()
-    return plan_of(source, source.listing(context), ())
-
-
-def _steps_within(source: Source) -> list[Step]:
-    """A wrong step is refused even while the input is yet to come."""
-    return [
-        *(step for inner in getattr(source, "sources", ()) for step in _steps_within(inner)),
-        *source.steps,
-    ]

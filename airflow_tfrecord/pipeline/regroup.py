@@ -4,25 +4,22 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-import msgspec
 import pyarrow as pa
 
 from airflow_tfrecord.pipeline.divide import Divider
-from airflow_tfrecord.pipeline.exchange import Piece, Route, Routed, read_piece
+from airflow_tfrecord.pipeline.exchange import Piece, Routed, read_piece
+from airflow_tfrecord.pipeline.identities import divide_now
 from airflow_tfrecord.pipeline.plan import Plan
+from airflow_tfrecord.pipeline.routes import Route, send_by
 from airflow_tfrecord.pipeline.scan import Scanner
 from airflow_tfrecord.pipeline.scan_unit import UnitScanner
-from airflow_tfrecord.pipeline.scanned import ScannedSource, numbered_through, take_unstored
+from airflow_tfrecord.pipeline.scanned import ScannedSource, numbered_through
 from airflow_tfrecord.pipeline.unit_rows import UnitReader, Unplaced
-from airflow_tfrecord.schema.inference.infer import infer_layout
-from airflow_tfrecord.schema.inference.profile import total_profile
-from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.base import Encoders, Reader
 from airflow_tfrecord.sources.rows import Read
 from airflow_tfrecord.sources.units import Numbering, Unit
 from airflow_tfrecord.splitting.assignment import left_out_notes
 from airflow_tfrecord.splitting.balance import check_ratios
-from airflow_tfrecord.staging.prepared import Prepared
 from airflow_tfrecord.steps.base import Regrouper
 from airflow_tfrecord.storage.location import Location
 
@@ -70,15 +67,17 @@ def regroup(
     """Return the inputs with their new rows. A row belongs to the input in which it starts."""
     scans = numbered_through(scans)
     units = [(number, unit) for number, scan in enumerate(scans) for unit in scan.found.units]
-    regrouper.check([unit for _, unit in units])
-    before = divider.divide(_prepare_rows(plan, scans, divider), within_splits=True)
-    columns = list(before.layout.fields)
-    sent = divider.exchange.send(f"Dividing {plan.title}", [before], _BySplit(regrouper, columns), columns)
+    regrouper.check([unit for _, unit in units], is_regrouped=any(scan.origin for scan in scans))
+    columns = list(regrouper.columns)
+    before = divide_now(plan.splits, scans, divider, {}, columns)
+    sent = send_by(
+        _BySplit(regrouper, columns), divider.exchange, f"Dividing {plan.title}", [before], columns
+    )
     partitions = defaultdict[int, list[tuple[int, Unit, list[Piece]]]](list)
     for partition, pieces in sent.partitions.items():
         index, split = divmod(partition, len(plan.splits))
         partitions[split].append((*units[index], pieces))
-    if before.is_divided_by_content:
+    if before.may_miss_ratios:
         counts = Counter(dict.fromkeys(plan.splits, 0))
         for piece in sent.pieces:
             counts[plan.splits[piece.partition % len(plan.splits)]] += piece.rows
@@ -89,7 +88,7 @@ def regroup(
         sizes = [sum(piece.items for piece in pieces) for _, _, pieces in own]
         for index, slices in sorted(regrouper.group([unit for _, unit, _ in own], sizes).items()):
             number, unit, _ = own[index]
-            numbering = Numbering(part=unit.numbering.part, split=plan.splits[split], after_steps=True)
+            numbering = Numbering(0, 0, unit.numbering.part, plan.splits[split], unit.numbering.copy, True)
             size, detail = 8 * sum(b - a for _, a, b in slices), [(own[i][2], a, b) for i, a, b in slices]
             groups[number].append(Unit(unit.name, size, unit.root, detail=detail, numbering=numbering))
 
@@ -105,16 +104,3 @@ def regroup(
         found = replace(found, count=found.count or scan.found.count)
         results.append(replace(scan, found=found, columns={}, origin=(scan, before)))
     return results
-
-
-def _prepare_rows(plan: Plan, scans: list[ScannedSource], divider: Divider) -> Prepared:
-    """Describe the rows as if they were stored as they are, which is all that dividing them needs."""
-    settings, profile = divider.settings, total_profile(scan.found.profile for scan in scans)
-    unstored = take_unstored(profile, scans, settings.accept)
-    layout = infer_layout(profile, {}, {}, settings.accept, is_stored=False)[0]
-    for scan in scans:
-        scan.check_key()
-    # The new rows get their order from their places, whatever the keys of these are.
-    shuffled = msgspec.structs.replace(settings, shuffle=True)
-    pinned = [scan.pinned(plan.splits, shuffled, Group(unstored.fields | layout.fields)) for scan in scans]
-    return Prepared(settings, layout, {}, pinned, [], [], unstored=unstored, rule=divider.rule)

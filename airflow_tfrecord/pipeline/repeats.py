@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import InvalidSpecError
-from airflow_tfrecord.pipeline.exchange import Exchange, Route, Routed, by_hash
+from airflow_tfrecord.pipeline.exchange import Exchange, Partition, Routed, by_hash
+from airflow_tfrecord.pipeline.routes import Route, partitions_for, send_by
 from airflow_tfrecord.pipeline.unit_rows import UnitReader, Unplaced
 from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.invalid import show_key
@@ -101,7 +102,7 @@ def repeated_keys(exchange: Exchange, inputs: Sequence[Prepared], *, within_spli
     """Find the keys that are in two splits, and perhaps those that are twice in one."""
     # Only the rows of one input have one series of positions.
     splits, is_one = sorted({split for each in inputs for split in each.splits}), len(inputs) == 1
-    route = _Values(exchange.partitions_for(inputs), splits, (), needs_keys=False, has_positions=is_one)
+    route = _Values(partitions_for(exchange, inputs), splits, (), needs_keys=False, has_positions=is_one)
     lists = is_one and inputs[0].settings.on_duplicate == "first"
     return _find(exchange, inputs, route, lists=lists, within_splits=within_splits)
 
@@ -109,14 +110,16 @@ def repeated_keys(exchange: Exchange, inputs: Sequence[Prepared], *, within_spli
 def shared_values(exchange: Exchange, inputs: Sequence[Prepared], columns: tuple[str, ...]) -> Repeats:
     """Find the values of some columns, or else the keys, that are in two splits."""
     splits = sorted({split for each in inputs for split in each.splits})
-    route = _Values(exchange.partitions_for(inputs), splits, columns, needs_keys=True, has_positions=False)
+    route = _Values(partitions_for(exchange, inputs), splits, columns, needs_keys=True, has_positions=False)
     return _find(exchange, inputs, route, lists=False, within_splits=False)
 
 
 def _find(exchange: Exchange, inputs: Sequence[Prepared], route: _Values, **parameters: bool) -> Repeats:
     title = "Looking for repeats"
-    partitions = exchange.send(title, inputs, route, route.columns).partitions.values()
-    found = exchange.query(title, _FIND, [(pieces, parameters) for pieces in partitions])
+    partitions = send_by(route, exchange, title, inputs, route.columns).partitions.values()
+    found = exchange.query(
+        title, _FIND, [Partition({"partition": pieces}, parameters) for pieces in partitions]
+    )
     examples = sorted(
         tuple(each.values()) for some in found for each in some["examples"].flatten().to_pylist()
     )

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 from msgspec.structs import replace
 
+from airflow_tfrecord.records import binary
 from airflow_tfrecord.schema.encoder import conform_column
 from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node
-from airflow_tfrecord.shuffle.keys import joined
+from airflow_tfrecord.shuffle.keys import joined, key_bytes
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.units import Unit
 
@@ -30,6 +31,14 @@ def key_group(key: Sequence[str], layout: Group) -> Group:
 
 def keys_of(rows: Rows, unit: Unit, group: Group) -> pa.Array:
     """Return the keys as integers, text or bytes. Raise InvalidValueError if a row has none."""
+    keys = _own_keys(rows, unit, group)
+    if not unit.numbering.copy:
+        return keys
+    copies = binary.join(key_bytes(keys), f"\0{unit.numbering.copy}".encode())
+    return copies.cast(pa.string()) if pa.types.is_string(keys.type) else copies
+
+
+def _own_keys(rows: Rows, unit: Unit, group: Group) -> pa.Array:
     if rows.keys is not None:
         return rows.keys
     parts = []

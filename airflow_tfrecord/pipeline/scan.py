@@ -52,6 +52,14 @@ class ScanResult:
     counts: dict[str, int]
     headers: list[Header]
 
+    def beside(self, others: "Sequence[ScanResult]") -> "ScanResult":
+        """Add what the scans of other rows have set aside and noted."""
+        return dataclasses.replace(
+            self,
+            set_aside=[*(record for each in others for record in each.set_aside), *self.set_aside],
+            notes=[*(note for each in others for note in each.notes), *self.notes],
+        )
+
     def after(self, before: "ScanResult") -> "ScanResult":
         """Add what an earlier scan of the same rows has set aside, noted and counted."""
         counts = total_of([before.counts, self.counts])
@@ -165,7 +173,7 @@ def _add_up(scanning: UnitScanner, units: list[Unit], receipts: list[ScanReceipt
     placed, bad, file, in_file, in_all = [], [], None, 0, 0
     for unit, found in zip(units, scans, strict=True):
         own = unit.numbering
-        in_file, file = in_file * (file == (unit.name, own.split)), (unit.name, own.split)
+        in_file, file = in_file * (file == (name := (unit.name, own.split, own.copy))), name
         is_moved = own.after_steps or bool(segment and segment.runs_code)
         own = replace(
             own, first_row=own.first_row + in_file, position=own.position + in_all, after_steps=is_moved

@@ -1,6 +1,6 @@
 """What running a plan has found in each of its inputs, and what of that the later stages get."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -28,6 +28,7 @@ class ScannedSource:
     :param input_names: The columns of its input, before any step.
     :param columns: What the columns mean that it has now.
     :param origin: If a step has regrouped its rows: what it was before, and how those rows were divided.
+    :param tables: The inputs of each other source that was read to make its rows, with what that was used as.
     """
 
     source: Source
@@ -38,6 +39,7 @@ class ScannedSource:
     columns: Columns
     steps: list[dict[str, Any]] = field(default_factory=list)
     origin: "tuple[ScannedSource, Prepared] | None" = None
+    tables: "Sequence[tuple[str, list[ScannedSource]]]" = ()
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -47,6 +49,16 @@ class ScannedSource:
     def has_keys(self) -> bool:
         """Whether its rows have keys of their own, and not only their places."""
         return bool(self.key) or ((self.listing.reader or self.source).yields_objects and not self.origin)
+
+    def having_read(self, used_as: str, scans: "list[ScannedSource]") -> "ScannedSource":
+        """Add a source that was read for it, and what the user should know of that."""
+        found = self.found.beside([scan.found for scan in scans])
+        notes = [*(note for scan in scans for note in scan.listing.notes), *found.notes]
+        notes += [f"{used_as}: {note}" for note in count_notes(scans)]
+        within = [(f"{used_as}, {inner}", own) for scan in scans for inner, own in scan.tables]
+        return replace(
+            self, found=replace(found, notes=notes), tables=[*self.tables, (used_as, scans), *within]
+        )
 
     def class_names(self, paths: Iterable[str]) -> dict[str, tuple[str, ...]]:
         """Return the names for the ids in those of some columns that have any."""
@@ -76,19 +88,30 @@ class ScannedSource:
         by_name = self.class_names(self._labels_with_other_ids(layout, inferred))
         return PinnedSource(
             list(splits),
-            self.description | ({"steps": self.steps} if self.steps else {}),
+            self._described(),
             key,
-            [
-                Unit(unit.name, root=unit.root, files=unit.files, row_per_file=unit.row_per_file)
-                for unit in self.listing.units
-                if not unit.start
-            ],
+            self._files,
             units,
             describe_reader(self.found.reader) if self.found.reader else None,
             self.has_keys,
             {path.removesuffix(UNSTORED): names for path, names in by_name.items()},
-            is_divided=self.origin is not None,
+            is_divided=any(unit.numbering.split for unit in units),
+            is_regrouped=self.origin is not None,
+            cause_of_duplicates=self.source._cause_of_duplicates,
+            tables=[
+                PinnedSource(list(splits), scan._described(used_as=used_as), [], scan._files, [])
+                for used_as, scans in self.tables
+                for scan in scans
+            ],
         )
+
+    @property
+    def _files(self) -> list[Unit]:
+        firsts = (unit for unit in self.listing.units if not unit.start)
+        return [Unit(u.name, root=u.root, files=u.files, row_per_file=u.row_per_file) for u in firsts]
+
+    def _described(self, **more: str) -> dict[str, Any]:
+        return self.description | more | ({"steps": self.steps} if self.steps else {})
 
     def _labels_with_other_ids(self, layout: Group, inferred: Collection[str]) -> Iterable[str]:
         stored = self.found.profile.fields or {}
@@ -123,15 +146,28 @@ def count_notes(scans: Iterable[ScannedSource]) -> list[str]:
 
 def take_unstored(profile: Profile, scans: Sequence[ScannedSource], accepted: Collection[str]) -> Group:
     """Take out of a profile the columns that only identify or divide the rows, and return their layout."""
-    columns, declared = profile.fields or {}, dict[str, Declared]()
+    columns = profile.fields or {}
     names = {name.removesuffix(UNSTORED): name for name in columns if name.endswith(UNSTORED)}
-    for name in names.keys() - {name for scan in scans for name in scan.key}:
-        infos = [scan.columns.get(names[name]) for scan in scans if scan.found.units]
+    own = Profile(fields={name: columns.pop(marked) for name, marked in names.items()})
+    return layout_with_classes(own, scans, accepted, {}, UNSTORED)
+
+
+def layout_with_classes(
+    profile: Profile,
+    scans: Sequence[ScannedSource],
+    accepted: Collection[str],
+    types: Mapping[str, str],
+    mark: str = "",
+) -> Group:
+    """Infer a layout that is not stored, in which a label is known by the names of its classes."""
+    columns = profile.fields or {}
+    declared: dict[str, Declared] = {n: t for n, t in types.items() if n in columns and t != "label"}
+    for name in columns.keys() - {name for scan in scans for name in scan.key}:
+        infos = [scan.columns.get(name + mark) for scan in scans if scan.found.units]
         if any(info and info.class_names for info in infos):
             first, *others = {info.classes if info else None for info in infos}
             declared[name] = "text" if others or first is None else first
-    own = Profile(fields={name: columns.pop(marked) for name, marked in names.items()})
-    return infer_layout(own, declared, {}, accepted, is_stored=False)[0]
+    return infer_layout(profile, declared, {}, accepted, is_stored=False)[0]
 
 
 def _check_key(key: list[str], layout: Group, *, is_order: bool) -> None:

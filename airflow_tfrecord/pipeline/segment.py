@@ -17,7 +17,7 @@ from airflow_tfrecord.sources.base import Encoders, Needed, Reader
 from airflow_tfrecord.sources.rows import Count, Rows
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.steps.base import Step, needed_before, passed_on
-from airflow_tfrecord.steps.batch import ADDED_ROWS, Batch, ColumnType
+from airflow_tfrecord.steps.batch import ADDED_ROWS, Batch, ColumnType, Passing
 from airflow_tfrecord.storage.location import Location
 
 
@@ -78,19 +78,36 @@ class Segment(Reader):
         return unit.size or 0
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Rows | BadRecord | Count]:
-        added = 0
-        for rows in read_scanned(self.reader, unit, self.spool):
-            # Rows keep their numbers, unless a function has added or dropped some before them.
-            rows = replace(rows, numbers=rows.numbers + added) if added else rows
-            batch = Batch(rows, unit, self.types, {}, self.key, self.kept, self.keys_matter, self.attempt)
-            batch = yield from _applied(partial(_by_name, self.class_names), batch)
-            for step, columns in zip(self.steps, self.columns, strict=True):
-                if len(batch.rows):
-                    batch = yield from _applied(step.apply, replace(batch, columns=columns))
-            added += sum(count.amount for count in batch.counts if count.note == ADDED_ROWS)
-            yield from batch.counts
-            if len(batch.rows):
-                yield from batch.rows.in_parts() if self.runs_code else [batch.rows]
+        items: Iterator[Passing] = (
+            Batch(rows, unit, self.types, {}, self.key, self.kept, self.keys_matter, self.attempt)
+            for rows in read_scanned(self.reader, unit, self.spool)
+        )
+        items = _through(partial(_by_name, self.class_names), {}, items)
+        for step, columns in zip(self.steps, self.columns, strict=True):
+            items = step.run(partial(_through, step.apply, columns), items)
+        for item in items:
+            if isinstance(item, Batch):
+                yield from item.rows.in_parts() if self.runs_code else [item.rows]
+            else:
+                yield item
+
+
+def _through(
+    apply: Callable[[Batch], Batch], columns: Columns, items: Iterator[Passing]
+) -> Iterator[Passing]:
+    """Yield what a step makes of each batch, its counts, and the rows on which it fails."""
+    added = 0
+    for item in items:
+        if not isinstance(item, Batch):
+            yield item
+            continue
+        # Rows keep their numbers, unless a function has added or dropped some before them.
+        rows = replace(item.rows, numbers=item.rows.numbers + added) if added else item.rows
+        batch = yield from _applied(apply, replace(item, rows=rows, columns=columns, counts=()))
+        added += sum(count.amount for count in batch.counts if count.note == ADDED_ROWS)
+        yield from batch.counts
+        if len(batch.rows):
+            yield batch
 
 
 def _by_name(labels: ClassNames, batch: Batch) -> Batch:

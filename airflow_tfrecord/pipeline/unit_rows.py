@@ -1,6 +1,6 @@
 """Reading the rows of a unit with their keys and their splits, and fitting them to their layout."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -19,7 +19,7 @@ from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError, find_i
 from airflow_tfrecord.schema.layout import Group, leaves
 from airflow_tfrecord.sources.base import Reader
 from airflow_tfrecord.sources.fetching import fetched
-from airflow_tfrecord.sources.rows import UNSTORED, Rows
+from airflow_tfrecord.sources.rows import UNSTORED, Read, Rows
 from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit, input_changed
 from airflow_tfrecord.splitting.assignment import LEFT_OUT, Assigner, Indexes
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
@@ -41,6 +41,14 @@ class Unplaced:
 
     bad: list[BadRecord] = field(default_factory=list)
     left_out: int = 0
+
+    def rows_among(self, items: Iterable[Read]) -> Iterator[Rows]:
+        """Yield the rows that were read, and keep the bad records."""
+        for item in items:
+            if isinstance(item, Rows):
+                yield item
+            elif isinstance(item, BadRecord):
+                self.bad.append(item)
 
 
 @dataclass(frozen=True)
@@ -96,9 +104,9 @@ class UnitReader:
         division = self.staged.location and (self.staged.location.name, unit.numbering.position)
         return self.assigner, division, self.class_names
 
-    def keyed(self, unit: Unit, bad: list[BadRecord]) -> Iterator[Rows]:
-        """Yield the rows that have a key, with it."""
-        for rows in read_scanned(self.reader, unit, self.spool):
+    def keyed(self, unit: Unit, bad: list[BadRecord], given: Iterator[Rows] | None = None) -> Iterator[Rows]:
+        """Yield the rows that have a key, with it. They are read, unless they are ``given``."""
+        for rows in given or read_scanned(self.reader, unit, self.spool):
             names = rows.batch.schema.names
             if any(name.endswith(UNSTORED) for name in names):
                 rows = replace(
@@ -109,14 +117,16 @@ class UnitReader:
             rows, keys = self.passing(rows, unit, bad, lambda rows: keys_of(rows, unit, self.key), self.key)
             yield Rows(rows.batch, rows.numbers, keys)
 
-    def assigned(self, unit: Unit, unplaced: Unplaced) -> Iterator[tuple[Rows, Indexes]]:
+    def assigned(
+        self, unit: Unit, unplaced: Unplaced, given: Iterator[Rows] | None = None
+    ) -> Iterator[tuple[Rows, Indexes]]:
         """Yield the rows that are in a split, with the index of that split."""
         assigner, division, split = self.assigner, self.staged.division, unit.numbering.split
-        for rows in self.keyed(unit, unplaced.bad):
-            if split or (assigner is None and not division.repeats):
-                yield rows, np.full(len(rows), self.splits.index(split) if split else 0, np.intp)
+        for rows in self.keyed(unit, unplaced.bad, given):
+            indexes = np.full(len(rows), self.splits.index(split) if split else 0, np.intp)
+            if assigner is None and not division.repeats:
+                yield rows, indexes
                 continue
-            indexes = np.zeros(len(rows), np.intp)
             if assigner:
                 rows, indexes = self.drawing(
                     rows, unit, unplaced.bad, lambda r: assigner.assign(r, division.strata)

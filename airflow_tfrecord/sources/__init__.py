@@ -18,6 +18,7 @@ from airflow_tfrecord.sources.image_folder import ImageFolder
 from airflow_tfrecord.sources.json import JSONLines
 from airflow_tfrecord.sources.lakehouse import Delta, Iceberg
 from airflow_tfrecord.sources.parquet import Parquet
+from airflow_tfrecord.sources.query import Query
 from airflow_tfrecord.sources.sql import SQL
 from airflow_tfrecord.sources.text import Text
 from airflow_tfrecord.sources.tfds.builder import Builder
@@ -45,6 +46,7 @@ __all__ = [
     "ImageFolder",
     "JSONLines",
     "Parquet",
+    "Query",
     "TFDataset",
     "TFRecord",
     "Text",

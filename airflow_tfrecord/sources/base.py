@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import msgspec
 
-from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.arguments import as_names
 from airflow_tfrecord.spec.templates import Templated
@@ -67,6 +67,7 @@ class Listing(msgspec.Struct, frozen=True):
     :param snapshot: Which state of its input was pinned, for the manifest.
     :param dataset_info: What a builder says of its data, as the fields of ``dataset_info.json``.
     :param parts: Each source that it consists of, with its listing.
+    :param tables: Likewise for each source that it is a query over, by name.
     """
 
     units: list[Unit]
@@ -78,6 +79,7 @@ class Listing(msgspec.Struct, frozen=True):
     snapshot: dict[str, Any] = {}
     dataset_info: dict[str, Any] = {}
     parts: list[tuple[Source, Listing]] = []
+    tables: dict[str, tuple[Source, Listing]] = {}
 
 
 class Reader(ABC):
@@ -136,6 +138,8 @@ class Source(Templated, Reader):
     default_features: ClassVar[Mapping[str, str]] = {}
     # Whether a build can get its rows again, once the staging area is cleared.
     _is_repeatable: ClassVar[bool] = True
+    # Whether the first rows of a file show all of its columns, and can be read without running users' code.
+    _has_header: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.steps, list | tuple) or not all(hasattr(s, "bind") for s in self.steps):
@@ -156,7 +160,14 @@ class Source(Templated, Reader):
     def _functions(self) -> list[Callable[..., Any]]:
         """All of the user's own code that reading it runs."""
         own = filter(None, [self.user_function, getattr(self, "map_batches", None)])
-        return [*own, *(function for step in self.steps for function in step.functions)]
+        within = [*self._sources, *filter(None, (step.lookup for step in self.steps))]
+        inner = (function for source in within for function in source._functions)
+        return [*inner, *own, *(function for step in self.steps for function in step.functions)]
+
+    @property
+    def _sources(self) -> list[Source]:
+        """Those that its rows are made of."""
+        return []
 
     @abstractmethod
     def listing(self, context: ListingContext = ListingContext()) -> Listing:
@@ -164,6 +175,11 @@ class Source(Templated, Reader):
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
         raise NotImplementedError("Its listing says what reads it.")
+
+    @property
+    def _cause_of_duplicates(self) -> str:
+        """What to add to the error for a repeated key."""
+        return ""
 
     def _notes_on(self, listing: Listing, with_rows: Collection[str]) -> list[str]:
         """Say what the user should know of the scanned units, of which those of some names have rows."""
@@ -175,3 +191,18 @@ class Source(Templated, Reader):
 
     def _templated(self) -> tuple[str, ...]:
         return (*self.templated_fields, *["steps"] * bool(self.steps))
+
+
+def list_together(sources: Iterable[Source], context: ListingContext) -> list[tuple[Source, Listing]]:
+    """List the sources within one. That is absent only if all of them are, and otherwise incomplete."""
+    listed, absent = [], []
+    for source in sources:
+        try:
+            listed.append((source, source.listing(context)))
+        except MissingInputError as error:
+            if not error.is_absent:
+                raise
+            absent.append(error)
+    if absent:
+        raise MissingInputError(str(absent[0]), is_absent=not listed)
+    return listed

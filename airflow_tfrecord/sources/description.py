@@ -19,7 +19,7 @@ _UNPUBLISHED: tuple[str, ...] = (
     "catalog",
     "manual_dir",
 )
-_UNPUBLISHED += ("annotations", "images")
+_UNPUBLISHED += ("annotations", "images", "tables")
 
 
 def describe_source(source: Source) -> dict[str, Any]:

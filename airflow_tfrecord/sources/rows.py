@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.schema.arrays import can_join
 from airflow_tfrecord.schema.extensions import interpreted_batches
 from airflow_tfrecord.schema.invalid import BadRecord, show_key
 from airflow_tfrecord.schema.sizes import ranges_within
@@ -42,6 +43,20 @@ class Rows:
         rows = cls(_without_columns(len(numbers)), np.asarray(numbers, np.int64), keys)
         return rows.with_columns(columns, spelling)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Rows]) -> Rows:
+        """Make one of several that ``can_join``."""
+        if not parts[1:]:
+            return parts[0]
+        keys = None if parts[0].keys is None else pa.concat_arrays([rows.keys for rows in parts])
+        return cls(
+            pa.concat_batches([r.batch for r in parts]), np.concatenate([r.numbers for r in parts]), keys
+        )
+
+    def can_join(self, other: Rows) -> bool:
+        key_types = {None if rows.keys is None else rows.keys.type for rows in (self, other)}
+        return len(key_types) == 1 and can_join(self.batch, other.batch)
+
     def __len__(self) -> int:
         return len(self.numbers)
 
@@ -49,6 +64,11 @@ class Rows:
     def has_place_keys(self) -> bool:
         """Whether its keys were made from the rows' places, as no others have this type."""
         return self.keys is not None and pa.types.is_string(self.keys.type)
+
+    @property
+    def stored(self) -> pa.RecordBatch:
+        """Its columns, but for those that are there only to identify or divide the rows."""
+        return self.batch.select([name for name in self.batch.schema.names if not name.endswith(UNSTORED)])
 
     def place_keys(self, unit: Unit) -> pa.Array:
         """Make keys of the rows' places."""

@@ -37,7 +37,8 @@ class Numbering(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     :param first_row: What their numbers count from within their file or call.
     :param position: What they count from within the whole source.
     :param part: Which of several concatenated sources they belong to, unless that is the first.
-    :param split: Their split, if they were divided before a step made them.
+    :param split: Their split, if they were divided before a step made or chose them.
+    :param copy: What sets their keys apart, if they are repeats of other rows.
     :param after_steps: Whether a step may have moved them, so that their numbers are not the input's.
     """
 
@@ -45,6 +46,7 @@ class Numbering(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     position: int = 0
     part: str = ""
     split: str = ""
+    copy: str = ""
     after_steps: bool = False
 
 

@@ -7,10 +7,19 @@ from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
 
+# Text that a template may have made of a number.
+FRACTION = re.compile(r"\s*[-+]?(\d*\.\d+([eE][-+]?\d+)?|\d+[eE]-\d+)\s*")
+
 
 def plain_parameters(parameters: Mapping[str, Any] | None) -> dict[str, Any]:
     """Turn the values of NumPy, pandas and Pendulum into Python's own, which every driver takes."""
     return {name: _plain(value) for name, value in (parameters or {}).items()}
+
+
+def check_lists_after_in(sql: str, parameters: Mapping[str, Any]) -> None:
+    """Refuse, in DuckDB's SQL, a parameter after ``IN`` that a template has made text of."""
+    for bracket, name in re.findall(r"(?i)\bIN\s*(\(\s*)?\$(\w+)", sql):
+        check_not_a_rendered_list(f"${name}", parameters.get(name), takes_text=bool(bracket))
 
 
 def check_not_a_rendered_list(name: str, value: object, *, takes_text: bool) -> None:

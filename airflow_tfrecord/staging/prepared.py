@@ -35,6 +35,9 @@ class PinnedSource(msgspec.Struct, frozen=True):
     :param has_keys: Whether its rows have keys of their own, and not only their places.
     :param class_names: The labels whose ids are not those that are stored, with their names.
     :param is_divided: Whether each of its units says which split its rows are in.
+    :param is_regrouped: Whether a step has made its rows out of others, which had the keys.
+    :param cause_of_duplicates: What to add to the error for a repeated key.
+    :param tables: The other sources that were read to make its rows. Only their files count here.
     """
 
     splits: list[str]
@@ -46,6 +49,13 @@ class PinnedSource(msgspec.Struct, frozen=True):
     has_keys: bool = True
     class_names: dict[str, tuple[str, ...]] = {}
     is_divided: bool = False
+    is_regrouped: bool = False
+    cause_of_duplicates: str = ""
+    tables: "list[PinnedSource]" = []
+
+    @property
+    def with_tables(self) -> "list[PinnedSource]":
+        return [self, *self.tables]
 
 
 class Prepared(msgspec.Struct, frozen=True):
@@ -92,6 +102,11 @@ class Prepared(msgspec.Struct, frozen=True):
         return [source for source in self.sources if source.units and not source.is_divided]
 
     @property
+    def originals(self) -> "Prepared":
+        """It with only the sources whose rows have the keys and the columns of the input."""
+        return msgspec.structs.replace(self, sources=[s for s in self.sources if not s.is_regrouped])
+
+    @property
     def assigner(self) -> Assigner | None:
         if (self.rule is None and not self.settings.ratios) or not self.undivided:
             return None
@@ -106,6 +121,11 @@ class Prepared(msgspec.Struct, frozen=True):
         """Whether a row's split may come from its values, for want of a key."""
         draws_by_row = bool(self.settings.ratios) and (self.rule is None or self.rule.needs_strata)
         return draws_by_row and not all(source.has_keys for source in self.undivided)
+
+    @property
+    def may_miss_ratios(self) -> bool:
+        """Whether equal rows, and nothing else, may have pulled the splits away from their ratios."""
+        return self.is_divided_by_content and not any(source.is_divided for source in self.sources)
 
     @property
     def columns(self) -> Group:

@@ -1,9 +1,10 @@
 """
-What a source's ``steps`` can be. They run in order, on each batch of its rows.
+What a source's ``steps`` can be. They run in order.
 
 Naming a step imports nothing heavy, so it is safe at the top of a DAG file.
 """
 
+from airflow_tfrecord.steps.balance import Balance
 from airflow_tfrecord.steps.map import Map
 from airflow_tfrecord.steps.pack import Pack
 from airflow_tfrecord.steps.resize import Resize
@@ -12,4 +13,4 @@ from airflow_tfrecord.steps.select import Select
 from airflow_tfrecord.steps.tokenize import Tokenize
 from airflow_tfrecord.steps.where import Where
 
-__all__ = ["Map", "Pack", "Resize", "Sample", "Select", "Tokenize", "Where"]
+__all__ = ["Balance", "Map", "Pack", "Resize", "Sample", "Select", "Tokenize", "Where"]

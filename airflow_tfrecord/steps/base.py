@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.columns import LOST, ColumnInfo, Columns
-from airflow_tfrecord.sources.base import Needed
+from airflow_tfrecord.sources.base import Needed, Source
 from airflow_tfrecord.spec.templates import Templated, is_template
 from airflow_tfrecord.storage.location import Location
 
@@ -20,17 +20,23 @@ if TYPE_CHECKING:
 
     from airflow_tfrecord.sources.rows import Read
     from airflow_tfrecord.sources.units import Unit
-    from airflow_tfrecord.steps.batch import Batch, ColumnType
+    from airflow_tfrecord.steps.batch import Batch, ColumnType, Passing
 
 T = TypeVar("T")
 # The index of a unit, and a range of its items.
 Slice = tuple[int, int, int]
+# The column of structs that a step adds, which chooses among all rows.
+MARKS = "airflow_tfrecord_marks"
 
 
 class Regrouper(Protocol):
     """Makes new rows out of many. It gets those of one split at a time, without repeats, in input order."""
 
-    def check(self, units: Sequence[Unit]) -> None:
+    @property
+    def columns(self) -> Sequence[str]:
+        """Those that it needs."""
+
+    def check(self, units: Sequence[Unit], *, is_regrouped: bool) -> None:
         """Refuse input that it cannot work on."""
 
     def count_items(self, batch: pa.RecordBatch) -> int:
@@ -51,6 +57,8 @@ class Step(Templated, ABC):
     is_costly: ClassVar[bool] = False
     # Whether it has to have each row's own key.
     uses_keys: ClassVar[bool] = False
+    # Whether it chooses among all rows. Then ``apply`` only marks each with what the choice needs to know.
+    chooses: ClassVar[bool] = False
 
     @classmethod
     def of(cls, **fields: Any) -> Self:
@@ -66,6 +74,11 @@ class Step(Templated, ABC):
     def locations(self) -> list[Location]:
         """The files that it reads."""
         return []
+
+    @property
+    def lookup(self) -> Source | None:
+        """Another source that it reads."""
+        return None
 
     @property
     def content(self) -> str | None:
@@ -113,6 +126,12 @@ class Step(Templated, ABC):
     def is_repeatable(self, types: Mapping[str, ColumnType]) -> bool:
         """Tell whether the same rows, with columns of these types, always give the same result."""
         return not self.functions
+
+    def run(
+        self, apply_to_each: Callable[[Iterator[Passing]], Iterator[Passing]], items: Iterator[Passing]
+    ) -> Iterator[Passing]:
+        """Pass a unit's batches through ``apply``. A step may first cut them as it needs."""
+        return apply_to_each(items)
 
     @abstractmethod
     def apply(self, batch: Batch) -> Batch:

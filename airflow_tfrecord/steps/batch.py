@@ -14,13 +14,14 @@ from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.records import dictionary
 from airflow_tfrecord.schema.arrays import is_mixed, nan_as_null, plain, python_values
 from airflow_tfrecord.schema.columns import Columns
-from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason
+from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError, invalid_reason
 from airflow_tfrecord.schema.layout import Node
 from airflow_tfrecord.schema.spelling import Spelling
 from airflow_tfrecord.schema.typed import typed
 from airflow_tfrecord.shuffle.keys import joined
 from airflow_tfrecord.sources.rows import UNSTORED, Count, Rows
 from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.steps.base import MARKS
 
 # A column's type in all of the data, or why it has none. None stands for that of its Arrow array.
 ColumnType = Node | str | None
@@ -96,6 +97,10 @@ class Batch:
         """Add columns, in place of any that have their names."""
         return self.select({**{name: name for name in self.names}, **columns})
 
+    def marked(self, marks: Mapping[str, pa.Array]) -> Batch:
+        """Add what a step that chooses among all rows needs to know of each."""
+        return self.with_columns({MARKS: pa.StructArray.from_arrays(list(marks.values()), list(marks))})
+
     def counting(self, note: str, amount: int) -> Batch:
         return replace(self, counts=(*self.counts, Count(note, amount)))
 
@@ -144,3 +149,7 @@ class Batch:
             return typed(array, node, spelling)
         except InvalidValueError as error:
             raise InvalidValueError(invalid_reason(python_values(array[:1])[0], name, str(error))) from None
+
+
+# What one step hands to the next. Only the batches are for that step.
+Passing = Batch | BadRecord | Count

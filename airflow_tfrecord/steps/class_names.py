@@ -9,11 +9,10 @@ import pyarrow as pa
 from airflow_tfrecord.schema.class_names import with_class_names
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.steps.batch import Batch
-from airflow_tfrecord.steps.database import nodes_in
+from airflow_tfrecord.steps.database import Tree, nodes_in
 
 # These take a number beside text, and compare nothing.
 _JOIN_TEXT = ("||", "concat", "concat_ws", "format", "printf")
-Tree = dict[str, Any]
 
 
 def compared_by_name(

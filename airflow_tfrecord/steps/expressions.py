@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import copy
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import duckdb
@@ -18,7 +17,17 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.invalid import InvalidValueError
 from airflow_tfrecord.steps.batch import Batch
 from airflow_tfrecord.steps.class_names import compared_by_name
-from airflow_tfrecord.steps.database import database, nodes_in
+from airflow_tfrecord.steps.database import (
+    CLOCKS,
+    database,
+    functions,
+    is_unstable,
+    names_in,
+    nodes_in,
+    quoted,
+    reason_of,
+    syntax_of,
+)
 from airflow_tfrecord.steps.sql_values import as_literals, computable, with_nan_as_null
 
 _TABLE = "airflow_tfrecord_rows"
@@ -30,8 +39,6 @@ _REFUSED = {
     "STAR": "has a * or COLUMNS(...) that Select cannot take apart. Name the columns",
     "POSITIONAL_REFERENCE": "has a column's number. Write its name",
 }
-# SQL's functions that are written without parentheses.
-_CLOCKS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 _INTERVAL = np.dtype([("months", "<i4"), ("days", "<i4"), ("nanoseconds", "<i8")])
 
 
@@ -101,18 +108,15 @@ class Expression:
 
     def check(self, parameters: Mapping[str, Any]) -> None:
         """Refuse whatever would make a row's result depend on other rows, on the time or on chance."""
-        aggregates, unstable = _functions()
         for node in nodes_in(self.tree):
             function = node.get("function_name", "").lower()
             if node["class"] in _REFUSED:
                 raise InvalidSpecError(f"{self.name} {_REFUSED[node['class']]}.")
-            if function in aggregates:
+            if function in functions().of_many_rows:
                 raise InvalidSpecError(
                     f"{self.name} has {function}(), which is not of one row. {_OF_MANY_ROWS}."
                 )
-            # Given one time, age() counts up to today. In "born.age()", that one is in the name.
-            given = len(node.get("arguments", [])) + ("schema" in node)
-            if function in unstable or (function == "age" and given < 2):
+            if is_unstable(node):
                 raise self._unstable(f"{function}()")
         used = {node["identifier"] for node in nodes_in(self.tree) if node["class"] == "PARAMETER"}
         for name in sorted(used ^ parameters.keys()):
@@ -122,7 +126,7 @@ class Expression:
     def evaluate(self, batch: Batch, parameters: Mapping[str, Any] | None = None) -> pa.Array:
         """Return its value for each row, or raise InvalidValueError if it fails on some."""
         found = {name: batch.find(name) for name in self._identifiers}
-        for name in (name for name in found if name.lower() in _CLOCKS and not found[name]):
+        for name in (name for name in found if name.lower() in CLOCKS and not found[name]):
             raise self._unstable(name)
         typed = batch.typed(sorted(set(filter(None, found.values()))))
         tree, by_name = compared_by_name(self.tree, batch, parameters or {})
@@ -139,14 +143,14 @@ class Expression:
                 # Some functions take no BIGINT, such as the sum of a date and days.
                 values = _computed(text, columns, literals, pa.int32())
         except (duckdb.DataError, duckdb.InvalidInputException) as error:
-            raise InvalidValueError(f"{self.name} fails: {_reason(error)}") from None
+            raise InvalidValueError(f"{self.name} fails: {reason_of(error)}") from None
         except duckdb.Error as error:
-            for name in (name for name in found if not found[name] and f'"{name}"' in _reason(error)):
+            for name in (name for name in found if not found[name] and f'"{name}"' in reason_of(error)):
                 raise batch.no_such_column(self.name, name) from None
-            raise batch.refusal(self.name, f"{_reason(error)}.") from None
+            raise batch.refusal(self.name, f"{reason_of(error)}.") from None
         if len(values) != len(batch.rows):
             raise InvalidSpecError(f"{self.name} does not give one value for each row. {_OF_MANY_ROWS}.")
-        return _as_durations(values) if pa.types.is_interval(values.type) else values
+        return as_durations(values) if pa.types.is_interval(values.type) else values
 
     @cached_property
     def _text(self) -> str:
@@ -155,7 +159,7 @@ class Expression:
 
     @cached_property
     def _identifiers(self) -> list[str]:
-        return list(dict.fromkeys(path[0] for path in map(_path_in, nodes_in(self.tree)) if path))
+        return list(dict.fromkeys(path[0] for path in map(names_in, nodes_in(self.tree)) if path))
 
     def _unstable(self, what: str) -> InvalidSpecError:
         return InvalidSpecError(
@@ -167,10 +171,7 @@ class Expression:
 @lru_cache(maxsize=4096)
 def parse(step: str, text: str) -> Expression:
     """Read what has to be one expression, and nothing more."""
-    try:
-        parsed = _syntax(text)
-    except (duckdb.Error, RuntimeError, RecursionError) as error:
-        parsed = {"error": True, "error_message": _reason(error)}
+    parsed = syntax_of(_query(text))
     if parsed["error"]:
         raise InvalidSpecError(
             f"{_name(step, text)} is not a DuckDB expression: {parsed['error_message']}. "
@@ -189,8 +190,7 @@ def _computed(
     # DuckDB would divide whole decimals as floats.
     whole = [field.name for field in table.schema if getattr(field.type, "scale", None) == 0]
     if whole:
-        quoted = ('"' + name.replace('"', '""') + '"' for name in whole)
-        casts = ", ".join(f"{name}::HUGEINT AS {name}" for name in quoted)
+        casts = ", ".join(f"{name}::HUGEINT AS {name}" for name in map(quoted, whole))
         table = database().from_arrow(table).select(f"* REPLACE ({casts})")
     database().register(_TABLE, table)
     try:
@@ -206,15 +206,9 @@ def _told_apart(
     if len(set(map(str.lower, columns))) == len(columns):
         return tree, columns
     tree, numbered = copy.deepcopy(tree), {name: f"{name} ({n})" for n, name in enumerate(columns)}
-    for path in filter(None, map(_path_in, nodes_in(tree))):
+    for path in filter(None, map(names_in, nodes_in(tree))):
         path[0] = numbered.get(found.get(path[0]) or path[0], path[0])
     return tree, {numbered[name]: column for name, column in columns.items()}
-
-
-def _path_in(node: dict[str, Any]) -> list[str] | None:
-    """Return the names that may lead to a column. In ``city.lower()``, the column looks like a schema."""
-    path = node.get("qualified_name", {}).get("path", [])
-    return node.get("column_names") or (path if path[1:] else None)
 
 
 def _name(step: str, text: str) -> str:
@@ -226,43 +220,14 @@ def _query(text: str) -> str:
     return f"SELECT {text}\nFROM {_TABLE}"
 
 
-def _syntax(text: str) -> dict[str, Any]:
-    query = "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true, skip_default := true)"
-    return json.loads(database().execute(query, [_query(text)]).fetchall()[0][0])
-
-
 def _text_of(tree: dict[str, Any]) -> str:
-    statement = _syntax("1")
+    statement = syntax_of(_query("1"))
     statement["statements"][0]["node"]["select_list"] = [tree]
     [(query,)] = database().execute("SELECT json_deserialize_sql($1)", [json.dumps(statement)]).fetchall()
     return query.removeprefix("SELECT ").removesuffix(f" FROM {_TABLE}")
 
 
-@cache
-def _functions() -> tuple[set[str], set[str]]:
-    """Ask DuckDB for the functions that are not of one row, and for those that give changing results."""
-    found = (
-        database()
-        .execute(
-            "SELECT function_name, bool_and(function_type = 'aggregate'), "
-            "bool_and(stability != 'CONSISTENT'), "
-            "coalesce(string_agg(macro_definition), '') FROM duckdb_functions() GROUP BY function_name"
-        )
-        .fetchall()
-    )
-    unstable = {name for name, _, is_unstable, _ in found if is_unstable} - {"error"}
-    in_macro = re.compile(rf"\b({'|'.join(unstable | _CLOCKS)})\b")
-    return (
-        {"unnest", "unlist", *(name for name, is_aggregate, _, _ in found if is_aggregate)},
-        unstable | {name for name, _, _, macro in found if in_macro.search(macro)},
-    )
-
-
-def _reason(error: Exception) -> str:
-    return str(error).partition("\n")[0].partition("Error: ")[2].rstrip(".!") or type(error).__name__
-
-
-def _as_durations(intervals: pa.Array) -> pa.Array:
+def as_durations(intervals: pa.Array) -> pa.Array:
     """Count a month as 30 days, as DuckDB does when it compares intervals."""
     parts = np.frombuffer(
         intervals.buffers()[1], _INTERVAL, len(intervals), intervals.offset * _INTERVAL.itemsize

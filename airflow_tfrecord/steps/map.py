@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.columns import Columns
 from airflow_tfrecord.sources.base import Needed
+from airflow_tfrecord.spec.templates import is_template
 from airflow_tfrecord.steps.base import Step
 
 if TYPE_CHECKING:
-    from airflow_tfrecord.steps.batch import Batch
+    from airflow_tfrecord.steps.batch import Batch, Passing
 
 _lock = threading.Lock()
 
@@ -29,13 +30,18 @@ class Map(Step):
 
     :param function: ``function(batch)``, or with a ``setup``, ``function(batch, state)``.
     :param setup: Called once in each worker. What it returns, such as a model, is the ``state``.
+    :param batch_size: The number of rows in each batch. Only the last of each unit of input has fewer.
     """
 
     function: Callable[..., Any]
     _: KW_ONLY
     setup: Callable[[], Any] | None = None
+    batch_size: int | str | None = None
+
+    templated_fields: ClassVar[tuple[str, ...]] = ("batch_size",)
 
     def __post_init__(self) -> None:
+        self._require_whole(batch_size=1)
         for name, value in (("function", self.function), ("setup", self.setup or self.function)):
             if not callable(value):
                 raise InvalidSpecError(f"Map's {name} must be a function, not {value!r}.")
@@ -48,6 +54,15 @@ class Map(Step):
 
     def bind(self, columns: Columns) -> Columns:
         return {path: replace(info, size=None) for path, info in columns.items()}
+
+    def run(
+        self, apply_to_each: Callable[[Iterator[Passing]], Iterator[Passing]], items: Iterator[Passing]
+    ) -> Iterator[Passing]:
+        from airflow_tfrecord.steps.rebatching import enlarged, in_batches_of
+
+        if self.batch_size is None:
+            return apply_to_each(items)
+        return enlarged(apply_to_each(in_batches_of(int(self.batch_size), items)))
 
     def apply(self, batch: Batch) -> Batch:
         from airflow_tfrecord.steps.mapping import map_batch
@@ -68,7 +83,7 @@ class Map(Step):
             return [states[token]]
 
     def _rendered(self, render: Callable[[Any], Any]) -> Map:
-        return self
+        return super()._rendered(render) if is_template(self.batch_size) else self
 
 
 @lru_cache(maxsize=2)

@@ -24,7 +24,7 @@ _ROW_NUMBERS = re.compile(r"__index_level_\d+__")
 
 def map_batch(batch: Batch, function: Callable[[pa.RecordBatch], Any], name: str) -> Batch:
     """Go on with what a function makes of a batch."""
-    rows, given = batch.rows, {column: _as_given(batch, column) for column in batch.names}
+    rows, given = batch.rows, {column: as_given(batch, column) for column in batch.names}
     argument = pa.record_batch(given) if given else rows.batch.select([])
     table = as_table(function(with_pandas_types(argument, rows.batch.schema)), name)
     check_distinct(table.schema.names, batch.unit)
@@ -62,7 +62,7 @@ def map_batch(batch: Batch, function: Callable[[pa.RecordBatch], Any], name: str
     return replace(batch, rows=replace(rows, numbers=numbers)).select(made)
 
 
-def _as_given(batch: Batch, column: str) -> pa.Array:
+def as_given(batch: Batch, column: str) -> pa.Array:
     """Return a column with its NaN. One that no one type fits is text."""
     kind, read = batch.types[column], batch.rows.batch
     if isinstance(kind, str) and column in read.schema.names:

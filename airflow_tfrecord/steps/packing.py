@@ -30,13 +30,17 @@ class Packer:
     length: int
     pad: int | None
 
-    def check(self, units: Sequence[Unit]) -> None:
+    @property
+    def columns(self) -> list[str]:
+        return [self.column]
+
+    def check(self, units: Sequence[Unit], *, is_regrouped: bool) -> None:
         if any(unit.is_unordered for unit in units):
             raise InvalidSpecError(
                 "Pack joins rows in order, and a PCollection or a query has none. "
                 "Build a version of them first, and pack that with sources.Dataset."
             )
-        if any(unit.numbering.split for unit in units):
+        if is_regrouped:
             raise InvalidSpecError(
                 "A second Pack would take padding for tokens, and lose the segments. Keep one."
             )
@@ -48,7 +52,8 @@ class Packer:
         whole: list[Slice] = []
         ends: list[Slice] = []
         for _, file in groupby(
-            range(len(units)), lambda i: (units[i].root, units[i].name, units[i].numbering.part)
+            range(len(units)),
+            lambda i: (units[i].root, units[i].name, units[i].numbering.part, units[i].numbering.copy),
         ):
             indexes = list(file)
             left = sum(counts[index] for index in indexes) // self.length * self.length

@@ -9,9 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_tfrecord.schema import arrays
-from airflow_tfrecord.steps.database import NAN_AS_NULL, database, nodes_in
-
-Tree = dict[str, Any]
+from airflow_tfrecord.steps.database import NAN_AS_NULL, Tree, database, nodes_in
 
 _FLOATS = {"DOUBLE", "FLOAT", "REAL", "FLOAT4", "FLOAT8"}
 # DuckDB's decimals have 38 digits. These decimal places leave room for any BIGINT, and for a few products.
@@ -39,6 +37,12 @@ def computable(array: pa.Array, integer: pa.DataType) -> pa.Array:
         return pa.StructArray.from_arrays(fields, array.type.names, mask=pa.array(~present))
     lengths, fixed = arrays.list_lengths(array)[present], getattr(array.type, "list_size", None)
     return arrays.spread(arrays.as_lists(computable(array.flatten(), integer), lengths, fixed), present)
+
+
+def for_duckdb(array: pa.Array) -> pa.Array:
+    """Return a column with its own types, but for those that DuckDB does not take."""
+    array = array if pa.types.is_map(array.type) else arrays.plain(array)
+    return computable(array, pa.int8()) if pa.float16() in [array.type, *_types_within(array.type)] else array
 
 
 def as_literals(parameters: Mapping[str, Any], tree: Tree) -> dict[str, Any]:

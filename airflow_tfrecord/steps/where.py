@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
@@ -13,14 +12,12 @@ import msgspec
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.spec.arguments import PARAMETERS, TEXT, require
-from airflow_tfrecord.spec.parameters import check_not_a_rendered_list, plain_parameters
+from airflow_tfrecord.spec.parameters import FRACTION, check_lists_after_in, plain_parameters
 from airflow_tfrecord.steps.base import Step
 
 if TYPE_CHECKING:
     from airflow_tfrecord.steps.batch import Batch
     from airflow_tfrecord.steps.expressions import Expression
-
-_FRACTION = re.compile(r"\s*[-+]?(\d*\.\d+([eE][-+]?\d+)?|\d+[eE]-\d+)\s*")
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,8 +41,7 @@ class Where(Step):
     def check(self) -> None:
         parameters = plain_parameters(self.parameters)
         self._expression.check(parameters)
-        for bracket, name in re.findall(r"(?i)\bIN\s*(\(\s*)?\$(\w+)", self.condition):
-            check_not_a_rendered_list(f"${name}", parameters.get(name), takes_text=bool(bracket))
+        check_lists_after_in(self.condition, parameters)
         try:
             msgspec.json.encode(parameters)
         except TypeError as error:
@@ -65,7 +61,7 @@ class Where(Step):
         if flags.type != pa.bool_():
             raise InvalidSpecError(f"{self._expression.name} gives {flags.type}, and not true or false.")
         for name, value in parameters.items():
-            if isinstance(value, str) and _FRACTION.fullmatch(value):
+            if isinstance(value, str) and FRACTION.fullmatch(value):
                 self._check_as_number(batch, parameters, name, flags)
         return batch.where(mask_of(flags))
 

@@ -117,7 +117,12 @@ def _report_input(task: Task, build: Build) -> None:
         return
     prepared = load_prepared(build)
     for source in prepared.sources:
-        sizes = {(unit.root, file.name): file.size for unit in source.files for file in unit.files}
+        sizes = {
+            (unit.root, file.name): file.size
+            for each in source.with_tables
+            for unit in each.files
+            for file in unit.files
+        }
         roots = ", ".join(sorted({str(root) for root, _ in sizes}))
         files = f": {_some(len(sizes), 'file')}, {decimal(sum(sizes.values()))}, in {roots}" if sizes else ""
         rows, kind = sum(unit.num_rows for unit in source.units), source.description["kind"]

@@ -122,3 +122,27 @@ def test_function_may_add_or_drop_rows(project):
     assert "RecordBatch or Table, not dict" in project.refusal(
         project.parquet(table, steps=[Map(lambda b: {})])
     )
+
+
+def with_size(batch):
+    return batch.append_column("size", [len(batch)] * len(batch))
+
+
+def test_batch_size_holds_across_row_groups_and_after_a_filter(project):
+    own = [Where("id % 3 > 0"), Map(with_size, batch_size=32)]
+    rows = project.rows(project.parquet({"id": range(150)}, row_group_size=7, steps=own))
+    assert [row["id"] for row in rows] == [n for n in range(150) if n % 3]
+    assert [row["size"] for row in rows] == [32] * 96 + [4] * 4
+
+
+def test_batch_size_joins_batches_that_differ_in_their_columns(project):
+    class Uneven(sources.CustomSource):
+        def parts(self):
+            return ["all"]
+
+        def batches(self, part):
+            yield pa.record_batch({"id": [0, 1, 2], "x": [1, 2, 3]})
+            yield pa.record_batch({"id": [3, 4], "x": [0.5, 1.5], "y": ["a", "b"]})
+
+    rows = project.rows(Uneven(steps=[Map(with_size, batch_size=4)]))
+    assert [(row["x"], row["size"]) for row in rows] == [(1, 4), (2, 4), (3, 4), (0.5, 4), (1.5, 1)]

@@ -88,6 +88,18 @@ def every_spec(project):
             "source": parts[5],
             "split_by": splitting.ByTime("id", starts={"train": 505, "test": 530}),
         },
+        "queried": {
+            "source": sources.Query(
+                "SELECT id, user, sum(id / 7) OVER (PARTITION BY user ORDER BY r.kind) AS x, o.kind "
+                "FROM r JOIN (SELECT user, min(kind) AS kind FROM o GROUP BY user) o USING (user)",
+                tables={"r": parts[5], "o": parts[1]},
+                key="id",
+                partition_by="user",
+                steps=[steps.Balance("kind", at_most=5)],
+            ),
+            "ratios": halves,
+        },
+        "mixed": {"source": sources.Concat(parts[:2], weights=[1, 3], total=80), "ratios": halves},
         "builder": {"splits": {name: sources.Builder(Pets) for name in halves}},
         **text_and_images(project),
     }

@@ -33,6 +33,7 @@ class Arrow(TableSource):
     """Arrow or Feather files, or what Hugging Face's ``save_to_disk`` wrote. See ``TableSource``."""
 
     file_pattern: ClassVar[str] = r"\.(arrows?|feather|ipc)$"
+    _has_header: ClassVar[bool] = True
 
     def find_at(self, path: Any, hidden: Callable[[str], bool], output: Output | None) -> Found:
         """Of a saved dataset, read the files that it lists. Others in its folder are caches of its rows."""

@@ -20,6 +20,7 @@ class Avro(TableSource):
     """Avro files, with nested and logical types. See ``TableSource`` for the arguments."""
 
     file_pattern: ClassVar[str] = r"\.avro$"
+    _has_header: ClassVar[bool] = True
     _read_to_divide: ClassVar[float] = 1
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:

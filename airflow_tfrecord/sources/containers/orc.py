@@ -25,6 +25,7 @@ class ORC(TableSource):
     """ORC files, with nested types and partition folders. See ``TableSource`` for the arguments."""
 
     file_pattern: ClassVar[str] = r"\.orc$"
+    _has_header: ClassVar[bool] = True
 
     def check_files(self, root: Location, files: list[InputFile]) -> None:
         from airflow_tfrecord.sources.lakehouse.guard import check_not_stale

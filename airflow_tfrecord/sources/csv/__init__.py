@@ -54,6 +54,7 @@ class CSV(TableSource):
     )
     file_pattern: ClassVar[str] = rf"\.(csv|tsv|tab){COMPRESSED}"
     _read_to_divide: ClassVar[float] = 1
+    _has_header: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

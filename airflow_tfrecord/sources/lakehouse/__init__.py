@@ -39,6 +39,7 @@ class LakehouseTable(Source):
     conn_id: str | None = None
 
     templated_fields: ClassVar[tuple[str, ...]] = ("as_of", "key", "columns", "conn_id")
+    _has_header: ClassVar[bool] = True
 
     def _check(self, numbered_by: str) -> None:
         require(self, key=COLUMNS, columns=NAMES, conn_id=TEXT, **{numbered_by: _NUMBER})

@@ -47,6 +47,7 @@ class Parquet(TableSource):
     huggingface: bool = True
 
     rereadable: ClassVar[bool] = True
+    _has_header: ClassVar[bool] = True
     file_pattern: ClassVar[str] = r"\.(parquet|parq|pq)(\.\w+)?$"
 
     def __post_init__(self) -> None:

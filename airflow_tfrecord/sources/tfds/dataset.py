@@ -34,6 +34,7 @@ class Dataset(Source):
     conn_id: str | None = None
 
     templated_fields: ClassVar[tuple[str, ...]] = ("path", "split", "key", "conn_id")
+    _has_header: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -88,7 +88,9 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     clash = next((count.clash for count in counts if count.clash), None)
     if clash and ordering.repeats == "error":
         places = [divmod(row, ROWS_OF_A_UNIT) for row in clash]
-        raise duplicate_key(split, [(*units[unit], row) for unit, row in places], duplicates, differing)
+        causes = [source.cause_of_duplicates for source in sources for _ in source.units]
+        rows = [(*units[unit], row) for unit, row in places]
+        raise duplicate_key(split, rows, duplicates, differing, causes[places[0][0]])
 
     parts, layout = [each.accumulators for each in encoded if each.accumulators], prepared.stored_layout
     where = runs_folder

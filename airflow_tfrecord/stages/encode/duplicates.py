@@ -104,7 +104,7 @@ def _noted(folder: Location, rows: NDArray[np.int64]) -> DroppedRows:
 
 
 def duplicate_key(
-    split: str, rows: list[tuple[UnitReader, Unit, int]], count: int, differing: int
+    split: str, rows: list[tuple[UnitReader, Unit, int]], count: int, differing: int, cause: str
 ) -> BadInputError:
     """Describe two ``rows`` with one key, and what dropping the ``count`` such rows would lose."""
     (key, first), (_, second) = (reader.row_at(unit, row) for reader, unit, row in rows)
@@ -112,9 +112,8 @@ def duplicate_key(
     problem = f'Duplicate key {show(key)} in the split "{split}"'
     comparison = f"The two rows differ in {show(columns)[1:-1]}." if columns else "The two rows are equal."
     if any(unit.is_unordered for _, unit, _ in rows):
-        return BadInputError(
-            f"{problem}. {comparison} Make the keys unique, as with beam.CombinePerKey or DISTINCT ON."
-        )
+        advice = cause or " Make the keys unique, as with beam.CombinePerKey or DISTINCT ON."
+        return BadInputError(f"{problem}. {comparison}{advice}")
     loss = (
         f"and so loses the data of the {differing:,} that differ" if differing else "all of them exact copies"
     )

@@ -10,7 +10,11 @@ from airflow_tfrecord.storage.location import stat_all
 
 def check_unchanged(hasher: Hasher, source: PinnedSource) -> None:
     """Refuse a file that has changed. One that may be another machine's copy is told by its content."""
-    listed = list(dict.fromkeys((unit.root, unit.files) for unit in source.files if unit.root))
+    listed = list(
+        dict.fromkeys(
+            (unit.root, unit.files) for each in source.with_tables for unit in each.files if unit.root
+        )
+    )
     found = iter(stat_all([root / file.name for root, files in listed for file in files]))
     groups: list[Group] = []
     expected: list[str] = []

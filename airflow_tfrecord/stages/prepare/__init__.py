@@ -73,6 +73,7 @@ def _on_any_machine(prepared: Prepared) -> Prepared:
             source,
             files=list(map(on_any_machine, source.files)),
             units=list(map(on_any_machine, source.units)),
+            tables=[replace(each, files=list(map(on_any_machine, each.files))) for each in source.tables],
         )
         for source in prepared.sources
     ]

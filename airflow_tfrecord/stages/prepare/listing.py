@@ -73,7 +73,13 @@ class ListedInput:
 
     @property
     def units(self) -> list[Unit]:
-        return [unit for plan in self.plans for each in plan.inputs for unit in each.listing.units]
+        return [
+            unit
+            for plan in self.plans
+            for each in plan.walk()
+            if not each.parts
+            for unit in each.listing.units
+        ]
 
     @property
     def worker_context(self) -> WorkerContext:

@@ -45,9 +45,12 @@ def scan_input(listed: ListedInput, engine: Engine, divider: Divider, attempt: s
     declared = carried_kinds(listed) | declared_by_user(listed)
     takes_whole = settings.record_format.takes_whole
     declarations = Declarations.of(merge_features(inputs, declared), takes_payloads=takes_whole)
-    labels = list(input_classes(inputs, declared)) if inputs[1:] else []
+    may_differ = inputs[1:] or any(each.tables for plan in listed.plans for each in plan.walk())
+    labels = list(input_classes(inputs, declared)) if may_differ else []
     step_types = StepTypes(listed.earlier_record.read_as)
-    executor = Executor(scanner, divider, declarations, labels, step_types)
+    splits = sorted({split for plan in listed.plans for split in plan.splits})
+    stores_all = not (listed.recipe.transform or listed.fitted or settings.record_format.payload_column)
+    executor = Executor(scanner, divider, declarations, labels, step_types, splits, stores_all)
     by_splits = {}
     for plan in listed.plans:
         by_splits[plan.splits] = scans = executor.run(plan)

@@ -54,7 +54,8 @@ def infer_schema(
     layout, notes, kept = infer_layout(
         profile, declarations.layouts, settings.fill, settings.accept, earlier=earlier
     )
-    check_columns(scans, settings.accept)
+    for own in [scans, *(inputs for scan in scans for _, inputs in scan.tables)]:
+        check_columns(own, settings.accept)
     layout = layout if settings.export else _with_whole_keys(layout, scans)
     layout, images = keep_images(with_leaves(layout, partial(_with_size, scans)), earlier.layout)
     layout = with_leaves(layout, partial(_with_image_settings, recipe, declarations))

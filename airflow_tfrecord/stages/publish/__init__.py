@@ -125,7 +125,7 @@ def _version_files(
     staged = {name: load_runs(build, name) for name in shards}
     statistics = {name: runs.statistics for name, runs in staged.items() if runs.statistics}
     examples = {split.name: split.num_examples for split in splits}
-    if prepared.is_divided_by_content:
+    if prepared.may_miss_ratios:
         check_ratios(examples, prepared.settings.ratios, prepared.settings.accept)
     outline = Outline(prepared.settings.version, prepared.stored_layout, examples, statistics)
     checks = checks or prepared.checks

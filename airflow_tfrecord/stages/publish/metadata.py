@@ -93,7 +93,11 @@ def manifest_of(
         metadata=splits[0].build.metadata,
         settings=msgspec.structs.asdict(prepared.settings)
         | ({"split_by": prepared.rule} if prepared.rule else {}),
-        inputs=[_input(source, prepared.stored_inputs.fields) for source in prepared.sources],
+        inputs=[
+            _input(source, prepared.stored_inputs.fields)
+            for own in prepared.sources
+            for source in own.with_tables
+        ],
         splits={
             name: Split(
                 [Shard(s.file.name, s.count, s.file.size, s.file.crc32c) for s in shards[name]],
@@ -117,7 +121,7 @@ def _input(source: PinnedSource, stored: Container[str]) -> Input:
     """List a source's files. A folder named ``column=value`` shows its value only if that is published."""
     with_rows, sizes = {unit.name for unit in source.units}, Counter[str]()
     for unit in source.files:
-        is_filtered = "steps" in source.description and unit.name not in with_rows
+        is_filtered = bool({"steps", "used_as"} & source.description.keys()) and unit.name not in with_rows
         for file in unit.files:
             name = file.name
             for folder in () if unit.row_per_file else _PARTITION.finditer(name):

@@ -1,0 +1,1 @@
+"""The steps that choose among all rows of a source, and so have to go through the exchange."""
