@@ -47,6 +47,7 @@ _PATHS = (
     "cache_dir",
     "manual_dir",
     "tokenizer",
+    "template",
     "annotations",
     "images",
 )

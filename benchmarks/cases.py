@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import inputs, pairs, preparing, shapes, tables
+from benchmarks import across, inputs, pairs, preparing, shapes, tables
 from benchmarks.measure import FOLDER, OUTPUT, PROGRAM, REPEATS, Measurement, build_command, measure, middle
 from benchmarks.peers import Peer, fastest, timed
 
@@ -72,6 +72,13 @@ BESIDE_PEERS = {
         preparing.tokenized,
         [partial(preparing.tokenized_by, datasets_text="Hugging Face Datasets")],
     ),
+    "copies": _pair("Dropping near copies from 500 MB", "datatrove, scaled", across.deduplicated),
+    "chat": _pair("Tokenizing and packing 100,000 conversations", "TRL", across.packed_chat),
+    "join": Case(
+        "An as-of join of 30 million events",
+        partial(across.joined, across.EVENTS),
+        [lambda: ("DuckDB, and ours from its result", across.joined_by_duckdb())],
+    ),
     "transform": Case(
         "A transform of the flights",
         lambda: _median(*build_command(_flights(), "--key=id", "--transform=benchmarks.preprocessing:ours")),
@@ -95,6 +102,10 @@ BESIDE_THE_PLAIN_BUILD = {
     "generator": Case(
         "Flights, from a Python generator",
         lambda: _median(sys.executable, "-m", "benchmarks.with_generator", _flights(), OUTPUT),
+    ),
+    "join3": Case("An as-of join of 3 million events", partial(across.joined, across.EVENTS // 10)),
+    "skew": Case(
+        "30 million, a tenth of them one user's", partial(across.joined, across.EVENTS, is_skewed=True)
     ),
     "flights50": Case(
         "Flights x50, which make 7 GB", lambda: measure(build_command(_flights(50), "--key=id"), OUTPUT)

@@ -64,7 +64,8 @@ def mixed(folder: Path, rows: int, suffix: str) -> Path:
             "city": words.take(random.integers(0, 200, rows) * 100),
             "hash": random.integers(0, 2**60, rows),
             "count": random.integers(-1000, 100_000, rows),
-            "score": random.random(rows).round(4),
+            # One in a hundred is so small that it is written with an exponent.
+            "score": np.where(random.random(rows) < 0.01, 1.2e-05, random.random(rows).round(4)),
         }
     )
     draft = path.with_suffix(".draft")
@@ -79,18 +80,23 @@ def mixed(folder: Path, rows: int, suffix: str) -> Path:
     return draft.rename(path)
 
 
-def documents(folder: Path) -> Path:
-    """Write 500 MB of JSON Lines in 16 files. The text is random sentences of Python's manual."""
+def sentences() -> np.ndarray:
+    """Return those of Python's manual."""
     from pydoc_data.topics import topics
 
+    return np.array(re.split(r"(?<=\.) ", " ".join(" ".join(topics.values()).split())), object)
+
+
+def documents(folder: Path) -> Path:
+    """Write 500 MB of JSON Lines in 16 files. The text is random sentences of Python's manual."""
     root, random = folder / "documents", np.random.default_rng(0)
     if not root.exists():
-        sentences = np.array(re.split(r"(?<=\.) ", " ".join(" ".join(topics.values()).split())), object)
+        some = sentences()
         (draft := folder / "documents.draft").mkdir(exist_ok=True)
         for part in range(16):
             with (draft / f"{part:02}.jsonl").open("w") as file:
                 while file.tell() < 500e6 / 16:
-                    text = " ".join(random.choice(sentences, random.integers(2, 40)))
+                    text = " ".join(random.choice(some, random.integers(2, 40)))
                     file.write(json.dumps({"text": text}) + "\n")
         draft.rename(root)
     return root

@@ -16,9 +16,12 @@ _REQUIREMENTS = {
     "huggingface": [
         "datasets",
         "datatrove",
+        "jinja2",
         "orjson",
         "pillow",
         "regex",
+        "spacy",
+        "transformers",
         f"tokenizers=={version('tokenizers')}",
     ],
     "pytorch": ["./packages/slim[read]", "importlib-resources", "tensorflow-datasets"],
@@ -58,6 +61,11 @@ def python_for(peer: str) -> Path:
         subprocess.run([uv, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
         install = ["pip", "install", "--quiet", "--compile-bytecode", *_REQUIREMENTS[peer]]
         subprocess.run([uv, *install, "--python", python], check=True)
+        if peer == "huggingface":
+            # TRL's tools for data need none of what it trains with.
+            subprocess.run(
+                [uv, "pip", "install", "--quiet", "--no-deps", "trl", "--python", python], check=True
+            )
         if peer == "pytorch":
             # Unlike uv, pip takes a build for the CPU from where the machine's own settings have one.
             pip = [sys.executable, "-m", "pip", "--python", str(python)]

@@ -19,7 +19,7 @@ def _tokenizer() -> str:
     return hf_hub_download("openai-community/gpt2", "tokenizer.json")
 
 
-def _counted(*command: object) -> Measurement:
+def counted(*command: object) -> Measurement:
     """Run a command that prints how much it has done."""
     seconds, peak, log = run(command)
     print(f"{command[2:4]}: {seconds:.1f} s", file=sys.stderr)
@@ -30,7 +30,15 @@ def _counted(*command: object) -> Measurement:
 def tokenized() -> Measurement:
     """Tokenize and pack."""
     return measure(
-        [sys.executable, "-m", "benchmarks.with_steps", _tokenizer(), inputs.documents(FOLDER), OUTPUT],
+        [
+            sys.executable,
+            "-m",
+            "benchmarks.with_steps",
+            "tokenize",
+            OUTPUT,
+            inputs.documents(FOLDER),
+            _tokenizer(),
+        ],
         OUTPUT,
     )
 
@@ -41,7 +49,7 @@ def tokenized_by(**peers: str) -> Peer:
     for peer, name in peers.items():
         python = sys.executable if peer == "bare" else python_for("huggingface")
         arguments = peer, _tokenizer(), inputs.documents(FOLDER), OUTPUT
-        own = _counted(python, "-m", "benchmarks.with_huggingface", *arguments)
+        own = counted(python, "-m", "benchmarks.with_huggingface", *arguments)
         shutil.rmtree(OUTPUT, ignore_errors=True)
         if abs(own.examples / _LENGTH / tokenized().examples - 1) > 0.01:
             raise SystemExit(f"{name} made {own.examples:,} tokens, and we {tokenized().examples:,} rows.")
@@ -53,8 +61,8 @@ def tokenized_by(**peers: str) -> Peer:
 def resized() -> list[Measurement]:
     """Resize, and have Hugging Face Datasets do so."""
     images = inputs.images(FOLDER)
-    ours = measure([sys.executable, "-m", "benchmarks.with_steps", "resize", images, OUTPUT], OUTPUT)
-    peer = _counted(
+    ours = measure([sys.executable, "-m", "benchmarks.with_steps", "resize", OUTPUT, images], OUTPUT)
+    peer = counted(
         python_for("huggingface"), "-m", "benchmarks.with_huggingface", "datasets_images", "", images, OUTPUT
     )
     shutil.rmtree(OUTPUT, ignore_errors=True)
@@ -67,6 +75,6 @@ def read() -> list[Measurement]:
     flights = inputs.flights(FOLDER, 1, "parquet")
     measure(build_command(flights, "--key=id", "--file-format=array_record"), OUTPUT, keep=True)
     command = python_for("pytorch"), "-m", "benchmarks.with_pytorch"
-    found = [_counted(*command, reader, OUTPUT / "benchmark/1.0.0") for reader in ("ours", "tfds")]
+    found = [counted(*command, reader, OUTPUT / "benchmark/1.0.0") for reader in ("ours", "tfds")]
     shutil.rmtree(OUTPUT)
     return found

@@ -1,4 +1,4 @@
-"""The nearest job in DuckDB, which shuffles rows and encodes no Examples. Run as ``KEY INPUT OUTPUT``."""
+"""The nearest job in DuckDB, which encodes no Examples. Run as ``KEY|as_of INPUT OUTPUT``."""
 
 import sys
 from pathlib import Path
@@ -9,4 +9,10 @@ if __name__ == "__main__":
     key, source, output = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
     output.mkdir()
     files = source / "**/*.parquet" if source.is_dir() else source
-    duckdb.execute(f"COPY (FROM '{files}' ORDER BY md5_number('train' || {key})) TO '{output}/out.parquet'")
+    query = f"FROM '{files}' ORDER BY md5_number('train' || {key})"
+    if key == "as_of":
+        from benchmarks.with_steps import AS_OF
+
+        tables = (f"{name} AS (FROM '{source}/{name}.parquet')" for name in ("events", "users"))
+        query = f"WITH {', '.join(tables)} {AS_OF}"
+    duckdb.execute(f"COPY ({query}) TO '{output}/out.parquet'")

@@ -67,6 +67,59 @@ def datatrove(tokenizer: str, source: Path, output: Path) -> int:
     return sum(path.stat().st_size for path in output.glob("tokens/*.ds")) // 2
 
 
+def datatrove_minhash(tokenizer: str, source: Path, output: Path) -> int:
+    """Run its four stages with our bands, 16 of 8 hashes over word 5-grams, and count what is kept."""
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.dedup import minhash
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.writers import JsonlWriter
+
+    config = minhash.MinhashConfig(n_grams=5, num_buckets=16, hashes_per_bucket=8)
+    signatures, buckets, clusters, kept = (str(output / name) for name in ("a", "b", "c", "kept"))
+    stages = [
+        ([JsonlReader(str(source)), minhash.MinhashDedupSignature(signatures, config=config)], _PROCESSES),
+        ([minhash.MinhashDedupBuckets(signatures, buckets, config=config)], config.num_buckets),
+        ([minhash.MinhashDedupCluster(buckets, clusters, config=config)], 1),
+        (
+            [
+                JsonlReader(str(source)),
+                minhash.MinhashDedupFilter(clusters),
+                JsonlWriter(kept, compression=None),
+            ],
+            _PROCESSES,
+        ),
+    ]
+    for number, (pipeline, tasks) in enumerate(stages):
+        LocalPipelineExecutor(
+            pipeline, tasks=tasks, workers=_PROCESSES, logging_dir=f"{output}/logs{number}"
+        ).run()
+    return sum(path.read_bytes().count(b"\n") for path in Path(kept).iterdir())
+
+
+def trl(tokenizer: str, source: Path, output: Path) -> int:
+    """Prepare as its SFTTrainer does for a loss on the assistant alone. That needs a template with marks."""
+    import datasets
+    import transformers
+    from trl.data_utils import pack_dataset
+
+    model = transformers.AutoTokenizer.from_pretrained(tokenizer)
+    said = "{{ message.content + '<|im_end|>' }}"
+    model.chat_template = model.chat_template.replace(
+        "message['content'] + '<|im_end|>' + '\n'}}",
+        f"''}}}}{{% if message.role == 'assistant' %}}{{% generation %}}{said}{{% endgeneration %}}"
+        f"{{% else %}}{said}{{% endif %}}{{{{ '\n' }}}}",
+    )
+
+    def tokenize(messages: list[dict[str, str]]) -> dict[str, list[int]]:
+        found = model.apply_chat_template(messages, return_dict=True, return_assistant_tokens_mask=True)
+        return {name: found[name] for name in ("input_ids", "assistant_masks")}
+
+    files = sorted(map(str, source.iterdir()))
+    chats = datasets.load_dataset("json", data_files=files, split="train", cache_dir=str(output))
+    chats = chats.map(tokenize, input_columns="messages", remove_columns="messages", num_proc=_PROCESSES)
+    return len(pack_dataset(chats, _LENGTH, "bfd", {"num_proc": _PROCESSES}))
+
+
 def datasets_images(tokenizer: str, source: Path, output: Path) -> int:
     """Scale with the filter and the quality that we use. Left to itself, it would write PNG, more slowly."""
     import datasets

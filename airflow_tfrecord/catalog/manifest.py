@@ -13,6 +13,7 @@ from airflow_tfrecord.storage.store import NotFoundError
 MANIFEST = "manifest.json"
 DATASET_INFO = "dataset_info.json"
 MARKER = "_SUCCESS"
+DROPPED = "dropped.jsonl"
 BAD_RECORDS = "bad_records.jsonl"
 
 

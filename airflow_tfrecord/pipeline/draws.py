@@ -57,7 +57,7 @@ class Draws:
         return cls(exchange, title, partitions, found, dict(sorted(totals.items())))
 
     def at(self, ranks: NDArray[np.int64]) -> NDArray[np.uint64]:
-        """Return the draws at some ranks, of which each class has a row. One beyond all rows is the highest."""
+        """Return the draws at some ranks, which come in a row for each class. Past its end is the highest."""
         classes, ranks, picks = np.array(list(self.totals), np.uint64), ranks.copy(), []
         for pieces, counts in zip(self.partitions, self.counts, strict=True):
             sizes = np.zeros((len(ranks), 1), np.int64)

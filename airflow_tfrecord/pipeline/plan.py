@@ -30,7 +30,7 @@ UNDIVIDED = "all"
 @dataclass(frozen=True)
 class Plan:
     """
-    Read the units of a ``listing``, or else run the plans of some ``parts`` or ``tables``, and then do the ``steps``.
+    Read the units of a ``listing``, or run the plans of its ``parts`` or ``tables``. Then do the ``steps``.
 
     :param splits: Those that its rows go to.
     :param part: Tells its rows from those of the other inputs. The first has the keys that it has on its own.

@@ -15,6 +15,7 @@ from airflow_tfrecord.pipeline.scan import Scanner
 from airflow_tfrecord.pipeline.scan_unit import UnitScanner
 from airflow_tfrecord.pipeline.scanned import ScannedSource, numbered_through
 from airflow_tfrecord.pipeline.unit_rows import UnitReader, Unplaced
+from airflow_tfrecord.schema.findings import total_of
 from airflow_tfrecord.sources.base import Encoders, Reader
 from airflow_tfrecord.sources.rows import Read
 from airflow_tfrecord.sources.units import Numbering, Unit
@@ -67,7 +68,8 @@ def regroup(
     """Return the inputs with their new rows. A row belongs to the input in which it starts."""
     scans = numbered_through(scans)
     units = [(number, unit) for number, scan in enumerate(scans) for unit in scan.found.units]
-    regrouper.check([unit for _, unit in units], is_regrouped=any(scan.origin for scan in scans))
+    counted, is_regrouped = total_of(scan.found.counts for scan in scans), any(scan.origin for scan in scans)
+    regrouper.check([unit for _, unit in units], counted, divider.settings.accept, is_regrouped=is_regrouped)
     columns = list(regrouper.columns)
     before = divide_now(plan.splits, scans, divider, {}, columns)
     sent = send_by(

@@ -10,6 +10,7 @@ import numpy as np
 
 from airflow_tfrecord import steps
 from airflow_tfrecord.pipeline.spool import read_scanned
+from airflow_tfrecord.schema.arrays import is_list, list_lengths
 from airflow_tfrecord.schema.class_names import ClassNames, with_class_names
 from airflow_tfrecord.schema.columns import Columns
 from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError, find_invalid_rows
@@ -20,6 +21,9 @@ from airflow_tfrecord.steps.base import Step, needed_before, passed_on
 from airflow_tfrecord.steps.batch import ADDED_ROWS, Batch, ColumnType, Passing
 from airflow_tfrecord.storage.location import Location
 
+# Starts the name under which the rows and tokens that a step gives are counted.
+KEPT = "kept by step "
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Segment(Reader):
@@ -29,6 +33,7 @@ class Segment(Reader):
     :param reader: Reads the units, unless they are in the ``spool``.
     :param columns: For each step, what the columns of its input mean.
     :param class_names: The labels that the steps are to see by name.
+    :param tokens: For each step whose rows are to be counted, the column with their tokens, if there is one.
     """
 
     reader: Reader | None
@@ -41,6 +46,7 @@ class Segment(Reader):
     kept: tuple[str, ...]
     keys_matter: bool = False
     attempt: str = ""
+    tokens: Sequence[str | None] = ()
 
     @property
     def runs_code(self) -> bool:
@@ -83,8 +89,9 @@ class Segment(Reader):
             for rows in read_scanned(self.reader, unit, self.spool)
         )
         items = _through(partial(_by_name, self.class_names), {}, items)
-        for step, columns in zip(self.steps, self.columns, strict=True):
+        for index, (step, columns) in enumerate(zip(self.steps, self.columns, strict=True)):
             items = step.run(partial(_through, step.apply, columns), items)
+            items = _counted(f"{KEPT}{index}", self.tokens[index], items) if self.tokens else items
         for item in items:
             if isinstance(item, Batch):
                 yield from item.rows.in_parts() if self.runs_code else [item.rows]
@@ -108,6 +115,15 @@ def _through(
         yield from batch.counts
         if len(batch.rows):
             yield batch
+
+
+def _counted(name: str, tokens: str | None, items: Iterator[Passing]) -> Iterator[Passing]:
+    for item in items:
+        if isinstance(item, Batch):
+            yield Count(f"{name} rows", len(batch := item.rows.batch))
+            if tokens in batch.schema.names and is_list(batch[tokens].type):
+                yield Count(f"{name} tokens", int(list_lengths(batch[tokens]).sum()))
+        yield item
 
 
 def _by_name(labels: ClassNames, batch: Batch) -> Batch:

@@ -20,6 +20,7 @@ class ColumnInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     :param size: The height and the width of its images, if it ``is_resized`` so that all have one.
     :param classes: Those that its ids stand for.
     :param is_recoded: Whether a function may have put ids of its own in their place.
+    :param is_tokens: Whether it holds the ids that a tokenizer gave, which the summary counts.
     """
 
     feature: Any = None
@@ -29,6 +30,7 @@ class ColumnInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     size: tuple[int, int] | None = None
     classes: Classes | None = None
     is_recoded: bool = False
+    is_tokens: bool = False
 
     @property
     def class_names(self) -> tuple[str, ...]:

@@ -61,8 +61,8 @@ class Query(Source):
     def _cause_of_duplicates(self) -> str:
         joins = len(self.tables) > 1 or "join" in self.query.lower()
         return (
-            " The likely cause is a join that multiplies rows, as one row matches several. Join on columns that "
-            "are unique on the other side, or add one of that side's columns to the key."
+            " The likely cause is a join that multiplies rows, as one row matches several. Join on columns "
+            "that are unique on the other side, or add one of that side's columns to the key."
         ) * joins
 
     def listing(self, context: ListingContext = ListingContext()) -> Listing:

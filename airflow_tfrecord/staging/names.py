@@ -73,6 +73,10 @@ class Area:
     def fit(self, types: str) -> Location:
         return self.folder / f"fit/{types}"
 
+    def dropped(self, content: str) -> Location:
+        """Return the folder of the list of rows that steps have dropped."""
+        return self.exchange / content
+
     def division(self, content: str) -> Location:
         return self.exchange / f"{content}.division.json"
 

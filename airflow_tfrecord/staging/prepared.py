@@ -19,7 +19,7 @@ from airflow_tfrecord.splitting.values import leaf_for
 from airflow_tfrecord.staging.bad_records import SetAside
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.settings import Settings
-from airflow_tfrecord.storage.checked import read_sealed, seal
+from airflow_tfrecord.storage.checked import Stored, read_sealed, seal
 from airflow_tfrecord.storage.fingerprint import release
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.graph import Graph
@@ -73,6 +73,7 @@ class Prepared(msgspec.Struct, frozen=True):
         A fresh start has none of this, as it claims no ids.
     :param follows_previous: Whether its schema comes from the version before, and not from one that is named.
     :param stands_in_for_transform: Whether it fits a transform only for want of one in the version before.
+    :param dropped: Names the folder of the list of rows that steps have dropped, with that file.
     :param release: The code that settled all this.
     """
 
@@ -94,6 +95,7 @@ class Prepared(msgspec.Struct, frozen=True):
     settled_classes: dict[str, int] | None = None
     follows_previous: bool = False
     stands_in_for_transform: bool = False
+    dropped: tuple[str, Stored] | None = None
     release: str = ""
 
     @property

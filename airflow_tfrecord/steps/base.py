@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
@@ -36,8 +36,15 @@ class Regrouper(Protocol):
     def columns(self) -> Sequence[str]:
         """Those that it needs."""
 
-    def check(self, units: Sequence[Unit], *, is_regrouped: bool) -> None:
-        """Refuse input that it cannot work on."""
+    def check(
+        self,
+        units: Sequence[Unit],
+        counts: Mapping[str, int],
+        accepted: Container[str],
+        *,
+        is_regrouped: bool,
+    ) -> None:
+        """Refuse input that it cannot work on, also by what its step has counted."""
 
     def count_items(self, batch: pa.RecordBatch) -> int:
         """Say how many items some rows have."""

@@ -5,7 +5,7 @@ Each file is cut into whole rows, which so stay the same when other files are ad
 then joined, and cut too. A unit makes the rows that start in it, and takes their ends from those that follow.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -19,22 +19,31 @@ from airflow_tfrecord.schema.arrays import as_tensors, list_lengths
 from airflow_tfrecord.sources.rows import Count, Rows
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.steps.base import Slice
+from airflow_tfrecord.steps.packable import check_nothing_lost
 
 
 @dataclass(frozen=True)
 class Packer:
-    """The ``Regrouper`` of ``Pack``."""
+    """The ``Regrouper`` of ``Pack``. ``pads`` has its columns, the tokens first, and each one's padding."""
 
-    column: str
+    pads: dict[str, int]
     segments: str
     length: int
-    pad: int | None
+    fills_last_row: bool
 
     @property
     def columns(self) -> list[str]:
-        return [self.column]
+        return list(self.pads)
 
-    def check(self, units: Sequence[Unit], *, is_regrouped: bool) -> None:
+    def check(
+        self,
+        units: Sequence[Unit],
+        counts: Mapping[str, int],
+        accepted: Container[str],
+        *,
+        is_regrouped: bool,
+    ) -> None:
+        check_nothing_lost(counts, self.columns, accepted)
         if any(unit.is_unordered for unit in units):
             raise InvalidSpecError(
                 "Pack joins rows in order, and a PCollection or a query has none. "
@@ -46,7 +55,7 @@ class Packer:
             )
 
     def count_items(self, batch: pa.RecordBatch) -> int:
-        return int(list_lengths(batch[self.column]).sum())
+        return int(list_lengths(batch[self.columns[0]]).sum())
 
     def group(self, units: Sequence[Unit], counts: Sequence[int]) -> dict[int, list[Slice]]:
         whole: list[Slice] = []
@@ -72,51 +81,61 @@ class Packer:
         return groups
 
     def combine(self, slices: Iterable[tuple[Iterable[pa.RecordBatch], int, int]]) -> Iterator[Rows | Count]:
-        held: list[tuple[NDArray[Any], NDArray[np.bool_]]] = []
-        size = count = 0
+        held, size, count = list[list[NDArray[Any]]](), 0, 0
         for more in (more for each in slices for more in self._items(*each)):
             held.append(more)
             if whole := (size := size + len(more[0])) // self.length * self.length:
-                items, starts = map(np.concatenate, zip(*held, strict=True))
-                yield self._rows(items[:whole], starts[:whole], count)
+                joined = list(map(np.concatenate, zip(*held, strict=True)))
+                yield self._cut([each[:whole] for each in joined], count)
                 held, size, count = (
-                    [(items[whole:], starts[whole:])],
+                    [[each[whole:] for each in joined]],
                     size - whole,
                     count + whole // self.length,
                 )
-        kept = count * self.length + (size if self.pad is not None else 0)
-        yield Count(f"Pack put # tokens into rows of {self.length:,}.", kept)
-        if size and self.pad is None:
+        yield self.count_of(count * self.length + size * self.fills_last_row)
+        if size and not self.fills_last_row:
             yield Count(
                 "Pack dropped # tokens that did not fill the last row. Set its pad to keep them.", size
             )
         elif size:
-            items, starts = map(np.concatenate, zip(*held, strict=True))
-            yield self._rows(items, starts, count)
+            yield self._cut(list(map(np.concatenate, zip(*held, strict=True))), count)
             yield Count("Pack added # tokens of padding.", self.length - size)
+
+    def items_of(self, batch: pa.RecordBatch, column: str) -> NDArray[Any]:
+        return batch[column].flatten().to_numpy(zero_copy_only=False)
+
+    def count_of(self, tokens: int) -> Count:
+        return Count(f"Pack put # tokens into rows of {self.length:,}.", tokens)
+
+    def as_rows(self, columns: Sequence[NDArray[Any]], segments: NDArray[np.int32], first: int) -> Rows:
+        named = zip([*self.columns, self.segments], [*columns, segments], strict=True)
+        lists = {name: as_tensors(pa.array(each), [self.length]) for name, each in named}
+        return Rows.counted_from(first, pa.record_batch(lists))
 
     def _items(
         self, batches: Iterable[pa.RecordBatch], start: int, stop: int
-    ) -> Iterator[tuple[NDArray[Any], NDArray[np.bool_]]]:
-        """Yield a range of the items, and for each whether a segment starts with it."""
+    ) -> Iterator[list[NDArray[Any]]]:
+        """Yield a range of each column's items, and then for each item whether a segment starts with it."""
         position = 0
-        for lists in (batch[self.column] for batch in batches):
-            lengths = list_lengths(lists)
+        for batch in batches:
+            lengths = list_lengths(batch[self.columns[0]])
             starts = np.zeros(lengths.sum(), np.bool_)
             starts[(lengths.cumsum() - lengths)[lengths > 0]] = True
             own = slice(max(0, start - position), stop - position)
             starts[own][:1] = True
             if (position := position + len(starts)) > start:
-                yield lists.flatten().to_numpy()[own], starts[own]
+                yield [*(self.items_of(batch, name)[own] for name in self.columns), starts[own]]
             if position >= stop:
                 return
 
-    def _rows(self, items: NDArray[Any], starts: NDArray[np.bool_], first: int) -> Rows:
-        room = (0, -len(items) % self.length)
+    def _cut(self, items: list[NDArray[Any]], first: int) -> Rows:
+        *columns, starts = items
+        room = (0, -len(starts) % self.length)
         by_row = np.pad(starts, room).reshape(-1, self.length)
         by_row[:, 0] = True
         segments = by_row.cumsum(axis=1, dtype=np.int32).ravel()
-        segments[len(items) :] = 0
-        columns = {self.column: np.pad(items, room, constant_values=self.pad or 0), self.segments: segments}
-        lists = {name: as_tensors(pa.array(each), [self.length]) for name, each in columns.items()}
-        return Rows.counted_from(first, pa.record_batch(lists))
+        segments[len(starts) :] = 0
+        padded = [
+            np.pad(c, room, constant_values=pad) for c, pad in zip(columns, self.pads.values(), strict=True)
+        ]
+        return self.as_rows(padded, segments, first)

@@ -52,6 +52,20 @@ def resize_column(
     return batch
 
 
+def files_in(batch: Batch, column: str) -> pa.Array:
+    """Return the bytes of a column's images, which it may have as paths."""
+
+    def file_of(value: Any) -> bytes | None:
+        try:
+            return _bytes_of(value, batch.unit)
+        except InvalidValueError as error:
+            raise InvalidValueError(
+                invalid_reason(value if isinstance(value, str) else None, column, str(error))
+            ) from None
+
+    return pa.array(map(file_of, python_values(batch.as_read("A step", column))), BINARY)
+
+
 def _bytes_of(value: Any, unit: Unit) -> bytes | None:
     if not isinstance(value, bytes | None):
         from airflow_tfrecord.schema.media.objects import encode_object

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import xxhash
 
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
+from airflow_tfrecord.schema.columns import ColumnInfo, Columns
 from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.spec.arguments import PATH
 from airflow_tfrecord.spec.templates import is_template
@@ -58,11 +59,7 @@ class Tokenize(Step):
         self._require_whole(bos=0, eos=0)
         if self.special_tokens not in (None, "text", "parse") and not is_template(self.special_tokens):
             raise InvalidSpecError(f'special_tokens must be "text" or "parse", not {self.special_tokens!r}.')
-        if not (PATH.fits(self.tokenizer) and self.tokenizer):
-            raise InvalidSpecError(
-                "Tokenize's tokenizer must be the path of a tokenizer.json or a SentencePiece model, "
-                f"not a {type(self.tokenizer).__name__}. Save it to a file first."
-            )
+        check_tokenizer(self)
 
     @property
     def locations(self) -> list[Location]:
@@ -73,17 +70,14 @@ class Tokenize(Step):
         return vars(self).get("_content")
 
     def check(self) -> None:
-        [location] = self.locations
-        if location.stat() is None:
-            raise MissingInputError(
-                f"There is no tokenizer at {location}. Give the path of a tokenizer.json or a SentencePiece "
-                "model, and not a folder or a model's name."
-            )
-        object.__setattr__(self, "_content", xxhash.xxh3_128_hexdigest(location.read()))
+        object.__setattr__(self, "_content", content_of_tokenizer(self.locations[0]))
 
     def describe(self) -> dict[str, Any]:
         # Where it lay must not show in the result.
         return super().describe() | {"tokenizer": self.content}
+
+    def bind(self, columns: Columns) -> Columns:
+        return super().bind(columns) | {self.output: ColumnInfo(is_tokens=True)}
 
     def apply(self, batch: Batch) -> Batch:
         from airflow_tfrecord.steps.tokenizers import token_ids
@@ -93,8 +87,7 @@ class Tokenize(Step):
         ids = token_ids(
             self.locations[0], self.content, self._texts(batch), before, after, self.special_tokens
         )
-        note = f'Tokenize made # tokens of "{self.column}".'
-        return batch.with_columns({self.output: ids}).counting(note, len(ids.values))
+        return batch.with_columns({self.output: ids})
 
     def needs(self, column: str, afterwards: Needed) -> bool:
         return column == self.column or (column != self.output and afterwards(column))
@@ -121,3 +114,22 @@ class Tokenize(Step):
             return texts.cast(pa.large_string())
         except pa.ArrowInvalid:
             raise InvalidValueError(f'column "{self.column}" is not UTF-8 text') from None
+
+
+def check_tokenizer(step: Any) -> None:
+    """Refuse a step's tokenizer if it is no path."""
+    if not (PATH.fits(step.tokenizer) and step.tokenizer):
+        raise InvalidSpecError(
+            f"{type(step).__name__}'s tokenizer must be the path of a tokenizer.json or a SentencePiece "
+            f"model, not a {type(step.tokenizer).__name__}. Save it to a file first."
+        )
+
+
+def content_of_tokenizer(location: Location) -> str:
+    """Name what a tokenizer's file holds."""
+    if location.stat() is None:
+        raise MissingInputError(
+            f"There is no tokenizer at {location}. Give the path of a tokenizer.json or a SentencePiece "
+            "model, and not a folder or a model's name."
+        )
+    return xxhash.xxh3_128_hexdigest(location.read())

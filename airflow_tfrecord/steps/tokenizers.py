@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, pairwise, takewhile
 from typing import Any, NamedTuple
 
@@ -26,17 +26,22 @@ from airflow_tfrecord.storage.store import NotFoundError
 _Encode = Callable[[list[str]], Iterable[list[int]]]
 
 
-class _Tokenizer(NamedTuple):
-    """How to ``encode`` texts, how ``special`` tokens are spelled, and the ids that it puts around a text."""
+class Loaded(NamedTuple):
+    """
+    How to ``encode`` texts, how ``special`` tokens are spelled, and the ids that it puts around a text.
+
+    :param with_offsets: Gives the library's encodings, with nothing put around them, if it has such.
+    """
 
     encode: _Encode
     special: list[str]
     before: list[int]
     after: list[int]
+    with_offsets: Callable[[list[str]], Iterable[Any]] | None = None
 
 
 # A library holds some hundred bytes for each token until its call returns.
-_BYTES_AT_ONCE = 256 << 10
+BYTES_AT_ONCE = 256 << 10
 _lock = threading.Lock()
 
 
@@ -49,13 +54,12 @@ def token_ids(
     special_tokens: str | None,
 ) -> pa.Array:
     """Return a list of ids for each text, from the tokenizer that has this ``content``."""
-    with _lock:
-        tokenizer = _load(location, content, special_tokens == "parse")
+    tokenizer = load_tokenizer(location, content, parses=special_tokens == "parse")
     if special_tokens is None and tokenizer.special:
         _check_no_special_token(texts, tokenizer.special)
     before = [token for token in before if token not in tokenizer.before]
     after = [token for token in after if token not in tokenizer.after]
-    cuts = cuts_every(_BYTES_AT_ONCE, offsets_for(pc.binary_length(texts).to_numpy()))
+    cuts = cuts_every(BYTES_AT_ONCE, offsets_for(pc.binary_length(texts).to_numpy()))
     parts, lengths = [], []
     for start, stop in pairwise([0, *cuts.tolist(), len(texts)]):
         ids: list[int] = []
@@ -66,6 +70,12 @@ def token_ids(
             ids += after
         parts.append(pa.array(ids, pa.int32()))
     return as_lists(pa.concat_arrays(parts), np.array(lengths, np.int64))
+
+
+def load_tokenizer(location: Location, content: str, *, parses: bool) -> Loaded:
+    """Return the tokenizer that has this ``content``. If it ``parses``, text may spell special tokens."""
+    with _lock:
+        return _load(location, content, parses)
 
 
 def _check_no_special_token(texts: pa.Array, special: list[str]) -> None:
@@ -88,14 +98,14 @@ def _encoded(encode: _Encode, texts: list[str]) -> Iterable[list[int]]:
 
 
 @lru_cache(maxsize=4)
-def _load(location: Location, content: str, parses: bool) -> _Tokenizer:
+def _load(location: Location, content: str, parses: bool) -> Loaded:
     data = b""
     with suppress(NotFoundError):
         data = location.read()
     if xxhash.xxh3_128_hexdigest(data) != content:
         raise input_changed(location.url)
     is_json = data.lstrip().startswith(b"{")
-    require_extra("text", "tokenizers" if is_json else "sentencepiece", "Tokenize")
+    require_extra("text", "tokenizers" if is_json else "sentencepiece", "A tokenizer")
     try:
         return (_from_json if is_json else _from_model)(data, parses)
     except Exception as error:
@@ -105,7 +115,7 @@ def _load(location: Location, content: str, parses: bool) -> _Tokenizer:
         ) from None
 
 
-def _from_json(data: bytes, parses: bool) -> _Tokenizer:
+def _from_json(data: bytes, parses: bool) -> Loaded:
     from tokenizers import Tokenizer
 
     # These would lose tokens, or make a text's ids depend on its batch or on chance.
@@ -117,16 +127,19 @@ def _from_json(data: bytes, parses: bool) -> _Tokenizer:
     tokenizer = Tokenizer.from_str(json.dumps(settings))
     tokenizer.encode_special_tokens = not parses
     # From version 1 on, only a compiled tokenizer encodes.
-    encode = (
-        tokenizer.compile().encode_batch if hasattr(tokenizer, "compile") else tokenizer.encode_batch_fast
-    )
+    compiled = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    encode = compiled.encode_batch_fast if compiled is tokenizer else compiled.encode_batch
     # What it gives for no text is what it adds. A word shows how much of that comes first.
     added, word = encode([""])[0].ids, list[int]()
     with suppress(Exception):
         word = encode(["a"])[0].ids
     first = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(added, word, strict=False))))
-    return _Tokenizer(
-        lambda texts: (each.ids for each in encode(texts)), special, added[:first], added[first:]
+    return Loaded(
+        lambda texts: (each.ids for each in encode(texts)),
+        special,
+        added[:first],
+        added[first:],
+        partial(compiled.encode_batch, add_special_tokens=False),
     )
 
 
@@ -144,7 +157,7 @@ def _hide_from_model(settings: dict[str, Any], special: list[str]) -> None:
         token["content"] = hidden.get(token["content"], token["content"])
 
 
-def _from_model(data: bytes, parses: bool) -> _Tokenizer:
+def _from_model(data: bytes, parses: bool) -> Loaded:
     from sentencepiece import SentencePieceProcessor
 
     processor = SentencePieceProcessor()
@@ -160,6 +173,4 @@ def _from_model(data: bytes, parses: bool) -> _Tokenizer:
         )
         return list(chain.from_iterable(parts))
 
-    return _Tokenizer(
-        (lambda texts: map(parsed, texts)) if parses else processor.encode, list(special), [], []
-    )
+    return Loaded((lambda texts: map(parsed, texts)) if parses else processor.encode, list(special), [], [])

@@ -25,6 +25,7 @@ LIBRARIES = (
     "duckdb",
     "fastavro",
     "ijson",
+    "jinja2",
     "msgspec",
     "mysql-connector-python",
     "numpy",

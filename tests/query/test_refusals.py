@@ -81,7 +81,8 @@ def test_it_is_refused_before_a_table_is_read(project, tables, query, expected):
         "SELECT id, COLUMNS('^pl') FROM t, p",
         "PIVOT (SELECT id, plan, x FROM t, p) ON plan IN ('a') USING sum(x)",
         "SELECT id, value FROM t UNPIVOT (value FOR name IN (x)), p",
-        "WITH RECURSIVE r AS (SELECT 1 AS id UNION ALL SELECT id + 1 FROM r WHERE id < 2) SELECT id FROM r SEMI JOIN t USING (id), p",
+        "WITH RECURSIVE r AS (SELECT 1 AS id UNION ALL SELECT id + 1 FROM r WHERE id < 2) SELECT id FROM r "
+        "SEMI JOIN t USING (id), p",
     ],
 )
 def test_an_ordinary_query_is_not_refused(project, tables, query):

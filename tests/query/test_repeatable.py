@@ -1,4 +1,4 @@
-"""The same input gives the same bytes, also with ties and sums of floats, and finished partitions are kept."""
+"""The same input gives the same bytes, also with ties and sums of floats. A retry keeps its work."""
 
 import sqlite3
 from contextlib import closing

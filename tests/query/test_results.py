@@ -96,7 +96,8 @@ def test_each_table_is_read_once_with_the_columns_that_the_query_needs(project):
     orders = project.jsonl(
         '{"id": 1, "user_id": 2, "junk": [1]}\n{"id": 2, "user_id": 0, "junk": {"a": 1}}\n'
     )
-    query = "SELECT id, a.age + b.age AS ages FROM orders JOIN people a USING (user_id) JOIN people b USING (user_id)"
+    query = "SELECT id, a.age + b.age AS ages FROM orders JOIN people a USING (user_id) "
+    query += "JOIN people b USING (user_id)"
     built = project.build(
         sources.Query(query, tables={"orders": orders, "people": sources.Generator(people)}, key="id")
     )

@@ -13,7 +13,7 @@ from airflow_tfrecord import Checks, sources, splitting, steps
 from tests.support.builders import Pets
 from tests.support.images import picture
 from tests.support.lakehouse import delete_by_vector, iceberg_catalog, with_deletes
-from tests.support.tokenizer import TEXTS, tokenizer_json
+from tests.support.tokenizer import TEXTS, chat_model, tokenizer_json
 
 
 def rides(first):
@@ -53,10 +53,24 @@ def tables(project):
 def text_and_images(project):
     tokenizer_json(tokenizer := project.file("tokenizer.json", b""))
     packing = [steps.Tokenize("text", tokenizer=tokenizer), steps.Pack("tokens", length=32, pad=0)]
+    benchmark = sources.Text(project.file("quiz.txt", TEXTS[3]))
+    cleaning = [steps.Deduplicate("text", similarity=0.8), steps.Decontaminate("text", against=benchmark)]
+    chats = [
+        {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": t}]} for t in TEXTS
+    ]
+    chatting = [
+        steps.Chat("messages", tokenizer=chat_model(project.folder / "in/model")),
+        steps.Pack(["tokens", "loss_mask"], length=256, whole=True),
+    ]
     project.file("coco/a.png", picture("PNG"))
     coco = project.file("coco/a.json", json.dumps({"images": [{"id": 1, "file_name": "a.png"}]}))
     return {
         "packed": {"splits": {"train": sources.Text(project.file("a.txt", "\n".join(TEXTS)), steps=packing)}},
+        "cleaned": {
+            "source": sources.Text(project.file("b.txt", "\n".join(TEXTS * 2)), steps=cleaning),
+            "ratios": {"train": 3, "test": 1},
+        },
+        "chat": {"splits": {"train": project.jsonl("\n".join(map(json.dumps, chats)), steps=chatting)}},
         "resized": {"splits": {"train": sources.COCO(coco, steps=[steps.Resize("image", max_side=4)])}},
     }
 

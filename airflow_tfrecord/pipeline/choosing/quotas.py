@@ -30,9 +30,10 @@ _QUOTAS = pa.schema({"split": pa.int32(), "class": pa.uint64(), "whole": pa.int6
 
 
 def balance(step: Balance, roster: Roster, *, is_published: bool) -> Choice:
-    """Cap each value within each of the step's splits. The notes name values only if their column is stored."""
+    """Cap each value within each of the step's splits. The notes name only values that are published."""
     too_many = (
-        f'Balance finds more than the limit of # values in "{step.column}". To cap so many groups, use a Query '
+        f'Balance finds more than the limit of # values in "{step.column}". To cap so many groups, use a '
+        f"Query "
         "with QUALIFY row_number() OVER (PARTITION BY ...)."
     )
     quotas, notes = [], []
@@ -59,7 +60,8 @@ def balance(step: Balance, roster: Roster, *, is_published: bool) -> Choice:
             shares = ", ".join(sorted(f"{show(names[c])} {n:,} ({n / total:.1%})" for c, n in kept.items()))
         else:
             least, most = min(kept.values()), max(kept.values())
-            shares = f"{len(kept):,} values, each with {least:,} to {most:,} ({least / total:.1%} to {most / total:.1%})"
+            shares = f"{len(kept):,} values, each with {least:,} to {most:,}"
+            shares += f" ({least / total:.1%} to {most / total:.1%})"
         notes.append(f'Balance kept {total:,} of the {roster.counts[split]:,} rows of "{split}": {shares}.')
     return _choice(roster, "roster.class", quotas, notes)
 
@@ -94,7 +96,8 @@ def mix(step: Mix, roster: Roster, parts: Sequence[int], *, may_repeat: bool) ->
         quotas.set_column(0, "split", pa.repeat(np.int32(n), len(quotas))) for n in range(len(roster.splits))
     ]
     shown = (
-        f"{count:,} ({count / total:.1%}) from the {size:,} of source {number}{', with repeats' * (count > size)}"
+        f"{count:,} ({count / total:.1%}) from the {size:,} of source "
+        f"{number}{', with repeats' * (count > size)}"
         for number, (count, size) in enumerate(zip(wanted, sizes, strict=True), 1)
     )
     return _choice(roster, part, in_each, [f"Concat took {total:,} rows: {'; '.join(shown)}."])

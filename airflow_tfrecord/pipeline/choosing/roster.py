@@ -21,6 +21,8 @@ from airflow_tfrecord.steps.base import MARKS
 # No split can have this name, so a row's draw says nothing about its split or its place.
 _SALT = "choice:"
 _GROUP_ROWS = 1 << 16
+# SQL for the text of a key.
+NAME = "coalesce(try(decode(replace({0}::VARCHAR, '\\x00', '')::BLOB)), hex({0}))"
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Roster:
 
     - ``row``: tells it from all others, and ``home``: the number of its group.
     - ``input``: the number of its source within a ``Concat``, and ``split``: the index of its split.
-    - ``draw``: a hash of its key, and ``position``: its place in the input or, if that has no order, its draw.
+    - ``draw``: a hash of its key.
+    - ``position``: its place in the input or, if that has no order, its draw.
     - ``key``: what to call it, if the step lists the rows that it drops.
 
     :param counts: The number of rows of each split.
@@ -53,8 +56,8 @@ class Choice(NamedTuple):
     """
     What becomes of each row.
 
-    :param sql: Gives, for one of the ``partitions``, each entry's ``row``, ``split`` and ``position``, how many
-        ``copies`` of it to keep and, as a struct or NULL, what to say of it in the list of those ``dropped``.
+    :param sql: Gives, for one of the ``partitions``, each entry's ``row``, ``split`` and ``position``, how
+        many ``copies`` of it to keep and, as a struct or NULL, its line among those ``dropped``.
     """
 
     sql: str

@@ -98,9 +98,10 @@ def bind(query: Query, schemas: Schemas, *, has_types: bool = True) -> Binding:
             raise InvalidSpecError(str(missing))
         for crossing in lineage.crossings:
             raise InvalidSpecError(
-                f'The Query has {crossing} that may bring rows with different values of "{query.partition_by}" '
-                "together, and partition_by sends those to different workers. Have every join, group and window "
-                "go by that column as it is, with one type in all tables, or leave partition_by out."
+                f"The Query has {crossing} that may bring rows with different values of "
+                f'"{query.partition_by}" '
+                "together, and partition_by sends those to different workers. Have every join, group and "
+                "window go by that column as it is, with one type in all tables, or leave partition_by out."
             )
     return Binding(names, lineage, partitioned)
 
@@ -110,7 +111,8 @@ def _check_tables(statement: Statement, columns: Mapping[str, list[str]]) -> Non
         by_lower_case = {name.lower(): name for name in names}
         for name in (name for name in names if by_lower_case[name.lower()] != name):
             raise InvalidSpecError(
-                f'The Query cannot tell "{name}" from "{by_lower_case[name.lower()]}" in its table "{table}". '
+                f'The Query cannot tell "{name}" from "{by_lower_case[name.lower()]}" in its table '
+                f'"{table}". '
                 "Rename one with a Select in that table's steps."
             )
     there = {name.lower() for names in columns.values() for name in names}

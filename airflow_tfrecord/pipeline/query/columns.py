@@ -72,7 +72,7 @@ class Relation:
 
 
 def value_of(expression: Tree, columns: Sequence[Column], *, has_types: bool) -> Column:
-    """Follow an expression. Unless the plan ``has_types`` that are sure, any cast keeps a partition column."""
+    """Follow an expression. Unless the plan ``has_types`` for sure, any cast keeps a partition column."""
     if expression["type"] == "BOUND_REF":
         return columns[expression["index"]]
     children = expression.get("children", [])

@@ -1,14 +1,12 @@
 """Running a query's plan: scan its tables, send them to their partitions, and scan what DuckDB gives."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from airflow_tfrecord.pipeline.context import PlanContext, RunTable
 from airflow_tfrecord.pipeline.demand import Demand
 from airflow_tfrecord.pipeline.exchange import Sent
 from airflow_tfrecord.pipeline.plan import Plan
@@ -26,14 +24,11 @@ from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.sources.query import Query
 from airflow_tfrecord.sources.units import Unit
 
-if TYPE_CHECKING:
-    from airflow_tfrecord.pipeline.execute import Executor
-
 # The number of partitions follows from the input alone, as it may decide how ties are broken.
 _PARTITION_ROWS, _LEAST_PARTITIONS, _MOST_PARTITIONS = 500_000, 8, 1024
 
 
-def run_query(executor: Executor, plan: Plan, demand: Demand) -> ScannedSource:
+def run_query(context: PlanContext, run_table: RunTable, plan: Plan, demand: Demand) -> ScannedSource:
     """Return the rows of a ``Query``, before its steps."""
     query = plan.source
     assert isinstance(query, Query)
@@ -45,14 +40,14 @@ def run_query(executor: Executor, plan: Plan, demand: Demand) -> ScannedSource:
     for number, name in enumerate(dict.fromkeys([*unknown, *plan.tables])):
         if number <= len(unknown):
             check_names(query, samplers)
-        tables[name], segments[name] = executor.run_table(plan.tables[name], steps[name], demand.types)
+        tables[name], segments[name] = run_table(plan.tables[name], steps[name], demand.types)
         samplers[name] = samples_of(
             [(s, t.found.units) for s, t in zip(segments[name], tables[name], strict=True)]
         )
     tables = {name: tables[name] for name in plan.tables}
     binding = bind_to_samples(query, samplers)
 
-    files = {*executor.declarations.objects, *(name for step in demand.later for name in step.roles)}
+    files = {*context.declarations.objects, *(name for step in demand.later for name in step.roles)}
     folders = folders_of(binding, tables, files)
     outputs = zip(binding.names, binding.lineage.outputs, strict=True)
     paths = {origin for name, own in outputs for origin in own if name in files and folders[1:]}
@@ -67,21 +62,21 @@ def run_query(executor: Executor, plan: Plan, demand: Demand) -> ScannedSource:
             (TableSender(replace(segment, steps=[step])._narrowed(bool), by, count), scan.found.units)
             for segment, scan in zip(segments[name], scans, strict=True)
         ]
-        sent[name] = executor.divider.exchange.send(f"Sending {plan.tables[name].title}", senders)
+        sent[name] = context.divider.exchange.send(f"Sending {plan.tables[name].title}", senders)
 
     samples = with_stand_ins(parse(query.query), {name: sample(False) for name, sample in samplers.items()})
     schemas = {name: _schemas(own, samples[name]) for name, own in sent.items()}
     binding = bind(query, {name: [_without(each, ORDER) for each in own] for name, own in schemas.items()})
-    reader = _reader(executor, query, binding, tables, sent, schemas)
+    reader = _reader(context, query, binding, tables, sent, schemas)
     root = folders[0] if folders and (paths or not folders[1:]) else None
     units = [
         Unit("the query", size, root, detail=own, is_unordered=True) for size, own in _parts(binding, sent)
     ]
     columns = result_columns(binding, tables)
-    scanning = executor.scanning(reader, demand, columns)
-    found = executor.scanner.scan(f"Running the query of {plan.title}", scanning, units, runs_code=False)
+    scanning = context.scanning(reader, demand, columns)
+    found = context.scanner.scan(f"Running the query of {plan.title}", scanning, units, runs_code=False)
     found.set_aside[:0] = [record for own in sent.values() for record in own.set_aside]
-    columns = with_gaps(executor.with_encoded(columns, scanning, found), found.profile)
+    columns = with_gaps(context.with_encoded(columns, scanning, found), found.profile)
     result = ScannedSource(query, plan.listing, describe_source(query), binding.names, found, columns)
     for name, scans in tables.items():
         result = result.having_read(f"table {name}", scans)
@@ -116,7 +111,7 @@ def _without(schema: pa.Schema, name: str) -> pa.Schema:
 
 
 def _reader(
-    executor: Executor,
+    context: PlanContext,
     query: Query,
     binding: Binding,
     tables: Tables,
@@ -139,7 +134,7 @@ def _reader(
         loaded[name] = Table(
             serialized, [] if name in binding.partitioned else sent[name].pieces, is_unordered
         )
-    exchange = executor.divider.exchange
+    exchange = context.divider.exchange
     return QueryReader(
         query.query, parameters_of(query), loaded, bulky, exchange.area.exchange, exchange.budget
     )

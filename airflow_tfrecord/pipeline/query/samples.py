@@ -49,7 +49,7 @@ def bind_to_samples(query: Query, samplers: Mapping[str, Sampler]) -> Binding:
 
 
 def headers_of(plan: Plan, table: AsTable) -> Sampler:
-    """Sample a table that is yet to be scanned. That gives nothing unless its files' starts show its columns."""
+    """Sample a table that is yet to be scanned. That gives nothing unless its files have headers."""
 
     def sample(is_thorough: bool) -> list[pa.Schema]:
         with suppress(DatasetError, InvalidValueError, LookupError):

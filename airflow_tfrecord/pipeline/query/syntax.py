@@ -191,7 +191,7 @@ def _problems_of_call(call: Tree, name: str) -> Iterator[str]:
     elif "orders" not in call:
         counts_rows = any(call[end].endswith("_ROWS") for end in ("start", "end"))
         if counts_rows or (name in _ORDERED_WINDOWS | _ORDERED_AGGREGATES and "arg_orders" not in call):
-            yield f"{name}() over a window without an order, which could take any. Write OVER (... ORDER BY ...)"
+            yield f"{name}() over a window without an order. Write OVER (... ORDER BY ...)"
 
 
 def _is_table(node: Tree, name: str) -> bool:

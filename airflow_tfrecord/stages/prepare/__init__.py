@@ -2,7 +2,9 @@
 
 from msgspec.structs import replace
 
+from airflow_tfrecord.catalog.manifest import DROPPED
 from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.pipeline.choosing.dropped import write_dropped
 from airflow_tfrecord.pipeline.divide import Divider
 from airflow_tfrecord.pipeline.exchange import Exchange
 from airflow_tfrecord.shuffle.budget import Budget
@@ -49,7 +51,10 @@ def _prepare(listed: ListedInput, engine: Engine, attempt: str | None) -> Build:
 
     prepared, fitted = settle_schema(listed, scanned, engine)
     prepared = with_dataset_info(prepared, listed.dataset_info)
-    prepared = replace(divider.divide(prepared), release=release())
+    dropped = None if recipe.settings.export else write_dropped(divider.exchange, scanned.tally.dropped)
+    notes = [*scanned.tally.notes, *[f"{DROPPED} lists the dropped copies and quotes."] * bool(dropped)]
+    prepared = replace(prepared, notes=[*notes, *prepared.notes], dropped=dropped, release=release())
+    prepared = divider.divide(prepared)
     everything = [prepared]
     for splits, scans in scanned.by_splits.items():
         regrouped = list({id(scan.origin[1]): scan.origin[1] for scan in scans if scan.origin}.values())

@@ -9,13 +9,15 @@ from typing import NamedTuple
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.errors import BadInputError, EmptySplitError, InvalidSpecError
+from airflow_tfrecord.pipeline.context import PlanContext
 from airflow_tfrecord.pipeline.declarations import Declarations
 from airflow_tfrecord.pipeline.divide import Divider
-from airflow_tfrecord.pipeline.execute import Executor
+from airflow_tfrecord.pipeline.execute import run_plan
 from airflow_tfrecord.pipeline.features import input_classes, merge_features
 from airflow_tfrecord.pipeline.scan import Scanner
 from airflow_tfrecord.pipeline.scanned import ScannedSource, count_notes
 from airflow_tfrecord.pipeline.step_types import StepTypes
+from airflow_tfrecord.pipeline.tally import Tally
 from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.shuffle.shards import check_shardable
@@ -34,6 +36,7 @@ class ScannedInput(NamedTuple):
     by_splits: dict[tuple[str, ...], list[ScannedSource]]
     is_repeatable: bool
     read_as: dict[str, str]
+    tally: Tally
 
 
 def scan_input(listed: ListedInput, engine: Engine, divider: Divider, attempt: str | None) -> ScannedInput:
@@ -50,17 +53,19 @@ def scan_input(listed: ListedInput, engine: Engine, divider: Divider, attempt: s
     step_types = StepTypes(listed.earlier_record.read_as)
     splits = sorted({split for plan in listed.plans for split in plan.splits})
     stores_all = not (listed.recipe.transform or listed.fitted or settings.record_format.payload_column)
-    executor = Executor(scanner, divider, declarations, labels, step_types, splits, stores_all)
+    context = PlanContext(scanner, divider, declarations, labels, step_types, splits, stores_all, Tally())
     by_splits = {}
     for plan in listed.plans:
-        by_splits[plan.splits] = scans = executor.run(plan)
-        _check_rows(settings, plan.splits, scans)
+        by_splits[plan.splits] = scans = run_plan(context, plan)
+        _check_rows(settings, plan.splits, scans, context.tally)
         for name in divider.columns if listed.plans[1:] else ():
             _check_comparable(plan.title, [scan.origin[0] if scan.origin else scan for scan in scans], name)
-    return ScannedInput(by_splits, not scanner.unrepeatable, step_types.read_as)
+    return ScannedInput(by_splits, not scanner.unrepeatable, step_types.read_as, context.tally)
 
 
-def _check_rows(settings: Settings, splits: tuple[str, ...], scans: list[ScannedSource]) -> None:
+def _check_rows(
+    settings: Settings, splits: tuple[str, ...], scans: list[ScannedSource], tally: Tally
+) -> None:
     units = [unit for scan in scans for unit in scan.found.units]
     for first in (record for scan in scans for record in scan.found.set_aside if not units):
         raise BadInputError(
@@ -68,7 +73,9 @@ def _check_rows(settings: Settings, splits: tuple[str, ...], scans: list[Scanned
         )
     if not units and any(scan.found.count for scan in scans if scan.steps):
         raise EmptySplitError(
-            " ".join([f'The steps leave no row for the split "{splits[0]}".', *count_notes(scans)])
+            " ".join(
+                [f'The steps leave no row for the split "{splits[0]}".', *tally.notes, *count_notes(scans)]
+            )
         )
     check_shardable(
         splits[0], sum(unit.num_rows for unit in units), None if splits[1:] else settings.num_shards

@@ -135,6 +135,8 @@ def _version_files(
     before = _before(build.version_dir, is_needed=compares(checks))
     prepared = replace(prepared, schema=with_changes(build, prepared, content))
     files = staged_files(build, shards, metadata_files(prepared, splits, shards, staged, content))
+    if prepared.dropped:
+        files.update([_checked(build.area.dropped(prepared.dropped[0]), prepared.dropped[1], "prepare")])
     if failures := failures_of(checks, outline, before):
         reject(build.version_dir, failures, files, previous_of(build.version_dir) if before else None)
     confirm(build, prepared)
@@ -168,9 +170,9 @@ def staged_files(
     return checked
 
 
-def _checked(folder: Location, stored: Stored) -> tuple[str, FileInfo]:
+def _checked(folder: Location, stored: Stored, stage: str = "write") -> tuple[str, FileInfo]:
     file = (folder / stored.name).stat()
     # Finalize has checked the shards, so a file that nothing has touched since it was written is sound.
     if file is None or (file.identity != stored.identity and not stored.is_intact_in(folder)):
-        raise StagingError(f"The staged file {folder / stored.name} is gone or damaged.", "write")
+        raise StagingError(f"The staged file {folder / stored.name} is gone or damaged.", stage)
     return stored.name, file

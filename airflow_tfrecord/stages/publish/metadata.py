@@ -88,6 +88,7 @@ def manifest_of(
     ]
     dropped += left_out_notes(sum(runs.left_out for runs in staged.values()))
     indexes = [replace(s.index, identity=None) for name in staged for s in shards[name] if s.index]
+    dropped_rows = [prepared.dropped[1]] if prepared.dropped else []
     manifest = Manifest(
         content=content,
         metadata=splits[0].build.metadata,
@@ -105,7 +106,7 @@ def manifest_of(
             )
             for name, runs in staged.items()
         },
-        files=[*(checksum_of(name, [data]) for name, data in sorted(files.items())), *indexes],
+        files=[*(checksum_of(name, [data]) for name, data in sorted(files.items())), *indexes, *dropped_rows],
         bad_records=len(set_aside),
         release=__version__,
         schema=prepared.schema,
