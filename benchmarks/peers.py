@@ -22,6 +22,8 @@ _REQUIREMENTS = {
         "regex",
         "spacy",
         "transformers",
+        # datatrove passes text to it, which later releases refuse.
+        "xxhash<4",
         f"tokenizers=={version('tokenizers')}",
     ],
     "pytorch": ["./packages/slim[read]", "importlib-resources", "tensorflow-datasets"],

@@ -9,14 +9,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import soundfile
 from click.testing import CliRunner
 
 import airflow_tfrecord
 from airflow_tfrecord.cli import main
+from tests.support.building import types
 from tests.support.images import picture
-from tests.support.tokenizer import TEXTS, tokenizer_json
+from tests.support.tokenizer import TEXTS, chat_model, tokenizer_json
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,8 +40,17 @@ def run_commands(code):
 def write_text_and_media():
     tokenizer_json("tokenizer.json")
     Path("documents.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in TEXTS * 2))
-    for folder in ("photos", "clips/yes"):
+    for folder in ("photos", "clips/yes", "books"):
         Path(folder).mkdir(parents=True)
+    pages = [" ".join(f"w{page}x{word}" for word in range(40)) for page in range(200)]
+    Path("web.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in pages[:100] + pages[:20]))
+    for number, text in enumerate(pages[100:160]):
+        Path(f"books/{number}.txt").write_text(text)
+    pq.write_table(pa.table({"text": pages[160:]}), "code.parquet")
+    Path("benchmark.jsonl").write_text(json.dumps({"question": pages[100][:150]}))
+    chat_model(Path("model"))
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": TEXTS[0]}]
+    Path("conversations.jsonl").write_text(json.dumps({"messages": messages}))
     Path("photos/a.jpg").write_bytes(picture("JPEG"))
     Path("instances.json").write_text(json.dumps({"images": [{"id": 1, "file_name": "a.jpg"}]}))
     soundfile.write("clips/yes/a.flac", [0.0, 0.5], 8000)
@@ -64,6 +76,27 @@ def test_examples_run(page, tmp_path, monkeypatch):
             assert airflow_tfrecord.load_spec("specs/example.yaml").name in code
         elif kind == "bash":
             run_commands(code)
+
+
+def test_the_corpus_in_yaml_is_that_in_python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_text_and_media()
+    (_, python), (_, yaml), *_ = BLOCK.findall((ROOT / "docs/text.md").read_text())
+    Path("corpus.yaml").write_text(yaml)
+    exec(python, {})
+    built = airflow_tfrecord.build(airflow_tfrecord.load_spec("corpus.yaml"))
+    assert not built.changed
+    assert "test and train: step 1, Deduplicate, kept 180 of 200 rows." in built.notes
+    assert "test and train: step 2, Decontaminate, kept 179 of 180 rows." in built.notes
+
+
+@pytest.mark.engine("in_process")
+def test_the_example_dag_joins_each_flight_with_its_weather_and_its_plane(project):
+    spec = runpy.run_path(ROOT / "dags/flights_and_weather.py")["spec"]
+    built = project.run(dataclasses.replace(spec, version="1.0.0", data_dir=project.data_dir))
+    # That is the number of flights that arrived.
+    assert built.notes[0].endswith("of 327,346 rows.")
+    assert {"temp", "seats", "late"} <= types(built).keys()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -36,7 +36,9 @@ class ChildProcess(ProcessGroup):
 
     def __init__(self, workers: int, *, is_lean: bool) -> None:
         command = [sys.executable, "-c", _BOOT, str(Path(__file__).parents[3])]
-        super().__init__(command, os.environ | _ENVIRONMENT, 1 + workers)
+        # The workers have the cores between them, so a tokenizer's own threads would only be in their way.
+        threads = {"TOKENIZERS_PARALLELISM": "false"} if workers > 1 else {}
+        super().__init__(command, threads | dict(os.environ) | _ENVIRONMENT, 1 + workers)
         self.is_lean = is_lean
         self._runner, self._connections = self.connections[0], list(self.connections)
         is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
