@@ -14,7 +14,7 @@ ON_AIRFLOW30 := tests/system/test_airflow30.py
 ON_MYSQL := tests/system/test_mysql.py
 SYSTEM_TESTS := $(addprefix system-,airflow rest seaweedfs airflow30 installing airflow2 mysql)
 
-.PHONY: install demo test test-system $(SYSTEM_TESTS) lint format benchmark benchmark-scale benchmark-page constraints
+.PHONY: install demo test test-system $(SYSTEM_TESTS) lint manual format benchmark benchmark-scale benchmark-page constraints
 
 # Where Python is told to write no bytecode, every task and worker would compile the package again.
 install: $(INSTALLED)
@@ -90,6 +90,10 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(MAKE) --no-print-directory manual
+
+manual: install
+	$(BIN)/mkdocs build --strict
 
 format: install
 	$(BIN)/ruff format

@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from airflow_tfrecord.catalog.versions import latest_version
     from airflow_tfrecord.commit.aliases import promote
     from airflow_tfrecord.commit.withdrawal import withdraw
+    from airflow_tfrecord.erasing.erasure import erase
     from airflow_tfrecord.exporting.files import ExportInfo, export
     from airflow_tfrecord.exporting.single_file import write_tf_dataset
+    from airflow_tfrecord.previewing.running import preview
+    from airflow_tfrecord.querying.table import read_table
     from airflow_tfrecord.readers.indexed import RecordReader
     from airflow_tfrecord.readers.tf_data import load_tf_dataset
     from airflow_tfrecord.spec.checks import Checks
@@ -30,12 +33,15 @@ __all__ = [
     "RecordReader",
     "SplitInfo",
     "build",
+    "erase",
     "errors",
     "export",
     "latest_version",
     "load_spec",
     "load_tf_dataset",
+    "preview",
     "promote",
+    "read_table",
     "sources",
     "splitting",
     "steps",
@@ -53,11 +59,14 @@ _HOMES = {
     "RecordReader": "readers.indexed",
     "SplitInfo": "staging.results",
     "build": "stages.build",
+    "erase": "erasing.erasure",
     "export": "exporting.files",
     "latest_version": "catalog.versions",
     "load_spec": "yaml_spec",
     "load_tf_dataset": "readers.tf_data",
+    "preview": "previewing.running",
     "promote": "commit.aliases",
+    "read_table": "querying.table",
     "withdraw": "commit.withdrawal",
     "write_tf_dataset": "exporting.single_file",
 }

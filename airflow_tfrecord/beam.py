@@ -16,6 +16,7 @@ from airflow_tfrecord.exporting.files import ExportInfo, export_area, export_on,
 from airflow_tfrecord.pipeline.collecting import keep
 from airflow_tfrecord.pipeline.declarations import Declarations, declared_features
 from airflow_tfrecord.pipeline.scan_unit import UnitScanner
+from airflow_tfrecord.schema.privacy import KEY
 from airflow_tfrecord.sources.beam import Collected
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.export import SPLIT, ExportSpec
@@ -110,7 +111,13 @@ def _keep(elements: Any, split: str, recipe: Recipe, area: Area) -> Any:
     scanning = UnitScanner(
         source, declared.types, declared.objects_in(source), area.spool, recipe.spec.max_bad_records
     )
-    context = WorkerContext.of(recipe.destination, area.jobs, ()).for_job(split).open()
+    context = (
+        WorkerContext.of(
+            recipe.destination, area.jobs, (), private=[*own, KEY] if (own := recipe.settings.private) else ()
+        )
+        .for_job(split)
+        .open()
+    )
     receipt = area.collected(split)
     # That of an earlier pipeline must not stand for this one.
     receipt.delete()

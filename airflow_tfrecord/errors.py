@@ -11,6 +11,8 @@ __all__ = [
     "InputChangedError",
     "InvalidSpecError",
     "MissingInputError",
+    "NotErasedError",
+    "OverBudgetError",
     "StagingError",
     "StorageError",
     "StorageUnavailableError",
@@ -71,6 +73,10 @@ class VersionExistsError(DatasetError):
 
 class CorruptDatasetError(DatasetError):
     """A published version is incomplete or damaged."""
+
+
+class NotErasedError(DatasetError):
+    """Some of what is stored of a dataset could not be searched or cleaned, and may still hold the rows."""
 
 
 class StagingError(DatasetError):

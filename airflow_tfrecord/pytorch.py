@@ -33,7 +33,7 @@ class StreamingDataset(IterableDataset):
     Give it to a ``DataLoader`` with ``batch_size=None``. Every rank gets the same number of batches.
 
     :param path: The folder of a version, on disk or in a bucket.
-    :param split: By default ``train``, or the only one.
+    :param split: One, several as ``"a+b"``, or ``"all"``. By default ``train``, or the only one.
     :param batch_size: The examples in each of a rank's batches. Its last two may have fewer.
     :param shuffle: Whether the order follows from the ``seed`` and the epoch, or is the stored one.
     :param seed: The same on all ranks.

@@ -17,7 +17,7 @@ from airflow_tfrecord.schema.layout import FLOATS, Leaf
 
 def read_examples(version: Version, split: str | None) -> Iterator[Any]:
     """Yield the examples of a split in stored order."""
-    for shard in version.shard_names(version.split(split)):
+    for shard, _ in version.shards(split):
         for payload in version.records(shard):
             try:
                 if not version.has_features:

@@ -32,6 +32,12 @@ def note_identities(version_dir: Location, content: str) -> None:
     _note(version_dir, content, {name: file.identity for name, file in version_dir.files().items()})
 
 
+def noted_content(version_dir: Location) -> str | None:
+    """Name what a version held when its files were last known to be right."""
+    note = read_sealed(identities_file(version_dir), _Known)
+    return note.content if note else None
+
+
 def damaged_files(version_dir: Location, manifest: Manifest, *, notes: bool = True) -> Iterator[str]:
     """Yield a sentence for each file that is gone or has changed. If none is, it ``notes`` that."""
     files, note = version_dir.files(), read_sealed(identities_file(version_dir), _Known)

@@ -1,5 +1,5 @@
 """
-What has happened to a dataset's versions since they were published: aliases, holds, withdrawals and removals.
+What has happened to a dataset's versions since they were published: aliases, holds, withdrawals and the like.
 
 Each change is a numbered file under ``.lifecycle/history`` that also holds the whole state after it. Only one
 writer can create the next number, so a change is atomic, and the loser of a race decides again.
@@ -33,10 +33,11 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
 
     :param previous: The version that the ``alias`` pointed at before.
     :param until: When a hold ends.
-    :param content: Names what a withdrawn version held.
+    :param content: Names what a version held when it was withdrawn, or before rows were erased from it.
+    :param examples: How many those were.
     """
 
-    action: Literal["promote", "hold", "withdraw", "restore", "replace", "remove"]
+    action: Literal["promote", "hold", "release", "withdraw", "restore", "replace", "remove", "erase"]
     version: str
     by: str
     at: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
@@ -45,6 +46,7 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
     until: datetime | None = None
     reason: str | None = None
     content: str | None = None
+    examples: int | None = None
 
 
 class State(msgspec.Struct, frozen=True):
@@ -54,6 +56,7 @@ class State(msgspec.Struct, frozen=True):
     holds: list[Change] = []
     withdrawn: dict[str, Change] = {}
     removed: dict[str, Change] = {}
+    erased: dict[str, Change] = {}
 
     def aliases_of(self, version: str) -> list[str]:
         return sorted(alias for alias, change in self.aliases.items() if change.version == version)
@@ -68,6 +71,10 @@ class State(msgspec.Struct, frozen=True):
         return " and ".join(uses) or None
 
     def after(self, change: Change) -> "State":
+        if change.action == "erase":
+            return replace(self, erased=self.erased | {change.version: change})
+        if change.action == "release":
+            return replace(self, holds=[hold for hold in self.holds if hold.version != change.version])
         removed = {
             version: each
             for version, each in self.removed.items()
@@ -81,6 +88,8 @@ class State(msgspec.Struct, frozen=True):
         if change.action == "hold":
             others = [hold for hold in state.holds if (hold.version, hold.by) != (change.version, change.by)]
             return replace(state, holds=[*others, change])
+        if change.action == "replace":
+            state = replace(state, erased={v: each for v, each in self.erased.items() if v != change.version})
         withdrawn = {version: each for version, each in self.withdrawn.items() if version != change.version}
         return replace(
             state, withdrawn=withdrawn | ({change.version: change} if change.action == "withdraw" else {})

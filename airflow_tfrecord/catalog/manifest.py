@@ -94,6 +94,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     release: str = "0.1.0"
 
     @property
+    def private(self) -> list[str]:
+        """The columns whose values are not to be shown."""
+        return self.settings.get("private", [])
+
+    @property
     def all_files(self) -> list[Stored]:
         return [*self.files, *(shard.file for split in self.splits.values() for shard in split.shards)]
 
@@ -105,7 +110,9 @@ def read_manifest(folder: Location, name: str = MANIFEST) -> Manifest | None:
         if not data and name == MARKER:
             return None
         document = msgspec.json.decode(data, type=dict)
-        check_format(document.get("format"), str(folder / name))
+        if "format" not in document:
+            raise CorruptDatasetError(f"{folder / name} is damaged: it does not say which format it has.")
+        check_format(document["format"], str(folder / name))
         return msgspec.convert(document, Manifest)
     except NotFoundError:
         return None

@@ -1,5 +1,7 @@
 """What a published version says of its data: its statistics, and the outline by which it is compared."""
 
+from collections.abc import Collection
+
 import msgspec
 
 from airflow_tfrecord.catalog.version import Version
@@ -22,7 +24,12 @@ def statistics_of(version: Version) -> dict[str, SplitStatistics]:
         raise CorruptDatasetError(f"{location} is damaged: {error}.") from None
 
 
-def outline_of(version: Version) -> Outline:
-    """Return what is compared of a version."""
+def outline_of(version: Version, private: Collection[str] = ()) -> Outline:
+    """Return what is compared of a version, without the values of some ``private`` columns."""
     examples = {split.name: sum(split.shard_lengths) for split in version.info.splits}
-    return Outline(version.info.version, version.layout, examples, statistics_of(version))
+    return Outline(
+        version.info.version,
+        version.layout,
+        examples,
+        {n: s.hiding(private) for n, s in statistics_of(version).items()},
+    )

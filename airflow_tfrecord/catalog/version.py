@@ -196,9 +196,30 @@ class Version:
             return splits.get("train", self.info.splits[0])
         if name is None:
             raise InvalidSpecError(f'{self.folder} has no split "train". Name one of: {", ".join(splits)}.')
+        if not isinstance(name, str):
+            raise InvalidSpecError(
+                f'split must be text, such as "train", "train+test" or "all", not {name!r}.'
+            )
         if name not in splits:
             raise InvalidSpecError(f'{self.folder} has no split "{name}". It has: {", ".join(splits)}.')
         return splits[name]
+
+    def splits(self, asked: str | None) -> list[SplitEntry]:
+        """Return the splits that a reader asks for: one, several as ``"a+b"``, or ``"all"``."""
+        if not isinstance(asked, str):
+            return [self.split(asked)]
+        names = [name.strip() for name in asked.split("+")]
+        if len(set(names)) < len(names):
+            raise InvalidSpecError(f'The split "{asked}" names a split twice.')
+        return list(self.info.splits if names == ["all"] else map(self.split, names))
+
+    def shards(self, asked: str | None) -> list[tuple[str, int]]:
+        """Return the name and the length of each shard of some ``splits``."""
+        return [
+            shard
+            for split in self.splits(asked)
+            for shard in zip(self.shard_names(split), split.shard_lengths, strict=True)
+        ]
 
     @property
     def shown_split(self) -> str | None:

@@ -9,8 +9,10 @@ import click
 from airflow_tfrecord.cli.build import build
 from airflow_tfrecord.cli.clean import clean
 from airflow_tfrecord.cli.describe import diff, inspect
+from airflow_tfrecord.cli.erase import erase
 from airflow_tfrecord.cli.export import export
-from airflow_tfrecord.cli.lifecycle import list_, promote, withdraw
+from airflow_tfrecord.cli.lifecycle import list_, promote, release, withdraw
+from airflow_tfrecord.cli.query import query
 from airflow_tfrecord.cli.read import head, verify
 from airflow_tfrecord.cli.terminal import printable
 from airflow_tfrecord.engine.local.lean import make_lean
@@ -27,7 +29,22 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[build, clean, diff, export, head, inspect, list_, promote, verify, withdraw]
+    cls=_Commands,
+    commands=[
+        build,
+        clean,
+        diff,
+        erase,
+        export,
+        head,
+        inspect,
+        list_,
+        promote,
+        query,
+        release,
+        verify,
+        withdraw,
+    ],
 )
 @click.version_option(__version__)
 def main() -> None:

@@ -114,12 +114,16 @@ def _rule(context: click.Context, option: click.Parameter, value: str | None) ->
     "--on-duplicate", type=click.Choice(["error", "first"]), default="error", help="For a repeated key."
 )
 @click.option("--statistics/--no-statistics", default=True, help="Store the statistics of each feature.")
+@click.option(
+    "--private", metavar="COLUMN", multiple=True, help="Keep its values out of all but the examples."
+)
 @click.option("--decode-images", is_flag=True, help="Check every image by decoding it in full.")
 @click.option("--overwrite", is_flag=True, help="Replace the version if it has other content.")
 @click.option("--cache-dir", metavar="DIR", help="Keep encoded input here, for later versions.")
+@click.option("--dry-run", is_flag=True, help="Show what a sample of the input gives, and store nothing.")
 @click.option("--compression", hidden=True)
 @running_options
-def build(*, spec_file: str | None, compression: str | None, **given: Any) -> None:
+def build(*, spec_file: str | None, compression: str | None, dry_run: bool, **given: Any) -> None:
     """Build and publish a version of the dataset NAME. The last line printed is its folder."""
     if compression:
         raise only_for_export("compression")
@@ -131,6 +135,11 @@ def build(*, spec_file: str | None, compression: str | None, **given: Any) -> No
         builder = given.pop("builder")
         spec = _spec_from_builder(builder, **given) if builder else _spec_from_flags(**given)
 
+    if dry_run:
+        from airflow_tfrecord.previewing.running import preview
+
+        click.echo(printable(str(preview(spec))))
+        return
     with early_engine(spec) as engine:
         from airflow_tfrecord.stages.build import build_on
         from airflow_tfrecord.stages.publish.summary import summary_lines

@@ -46,7 +46,7 @@ def inspect(version: Version, split: str | None, as_json: bool) -> None:
         for s in info.splits
     ]
     print_table("", ["Split", ">Examples", ">Shards", ">Size"], rows)
-    chosen = [version.split(split)] if split else info.splits
+    chosen = version.splits(split or "all")
     print_table(
         "", ["Shard", ">Examples", ">Size"], [row for entry in chosen for row in _shards(version, entry)]
     )
@@ -70,16 +70,21 @@ def inspect(version: Version, split: str | None, as_json: bool) -> None:
 def diff(context: click.Context, before: str, after: str) -> None:
     """Compare the schemas, counts and distributions. Exit with 1 if they differ, or 2 on an error."""
     from airflow_tfrecord.catalog.outline import outline_of
+    from airflow_tfrecord.schema.privacy import hiding
     from airflow_tfrecord.statistics.compare import schema_changes
 
     try:
         versions = open_version(before), open_version(after)
-        old, new = map(outline_of, versions)
+        private = [name for version in versions if version.manifest for name in version.manifest.private]
+        old, new = (outline_of(version, private) for version in versions)
         has_other_records = _has_other_records(*(version.manifest for version in versions))
     except DatasetError as error:
         click.echo(f"Error: {printable(str(error))}", err=True)
         context.exit(2)
-    schema = [[c.feature, c.before or "-", c.after or "-"] for c in schema_changes(old.layout, new.layout)]
+    with hiding(private):
+        schema = [
+            [c.feature, c.before or "-", c.after or "-"] for c in schema_changes(old.layout, new.layout)
+        ]
     counts, distributions = list(_counts(old, new)), list(_distributions(old, new))
     print_table("Schema", ["Feature", "Before", "After"], schema)
     print_table("Counts", ["Split", ">Before", ">After", ">Change"], counts)

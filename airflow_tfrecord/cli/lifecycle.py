@@ -1,4 +1,4 @@
-"""The commands for a version's life after publishing: ``promote``, ``withdraw`` and ``list``."""
+"""The commands for a version's life after publishing: ``promote``, ``release``, ``withdraw`` and ``list``."""
 
 from __future__ import annotations
 
@@ -43,6 +43,18 @@ def withdraw(version_dir: str, reason: str, undo: bool) -> None:
     click.echo(printable(f"{folder} is published." if undo else f"Withdrawn. Its files are in {folder}."))
 
 
+@click.command()
+@click.argument("version_dir")
+def release(version_dir: str) -> None:
+    """End a version's holds. Whoever is reading it may then find it changed or gone."""
+    from airflow_tfrecord.catalog.lifecycle import this_user
+    from airflow_tfrecord.catalog.versions import version_at
+    from airflow_tfrecord.commit import holds
+
+    ended = holds.release(version_at(version_dir), this_user())
+    click.echo(printable("\n".join(f"Ended the hold by {hold.by}." for hold in ended) or "It has no hold."))
+
+
 @click.command("list")
 @click.argument("folder", metavar="DIR")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of tables.")
@@ -56,8 +68,7 @@ def list_(folder: str, as_json: bool) -> None:
     if not datasets:
         raise MissingInputError(f"{root} holds no dataset. Give a data dir, or the folder of a dataset.")
     if as_json:
-        listed = [{"path": d.url, "versions": versions_of(d), "history": history_of(d)} for d in datasets]
-        click.echo(msgspec.json.format(msgspec.json.encode({"format": FORMAT, "datasets": listed})))
+        _print_as_json(datasets)
     elif datasets == [root]:
         headers = ["=Version", "State", ">Examples", ">Size", "Aliases", "Held"]
         print_table("", headers, list(map(_version_row, versions_of(root))))
@@ -65,6 +76,25 @@ def list_(folder: str, as_json: bool) -> None:
         print_table("Latest changes", ["=When (UTC)", "What", "By"], list(map(_change_row, changes)))
     else:
         _print_datasets(root, datasets)
+
+
+def _print_as_json(datasets: list[Location]) -> None:
+    """Show all that can be read, and then fail for those that cannot."""
+    from airflow_tfrecord.catalog.lifecycle import history_of
+    from airflow_tfrecord.catalog.listing import versions_of
+
+    listed, unreadable = [], []
+    for dataset in datasets:
+        try:
+            listed.append(
+                {"path": dataset.url, "versions": versions_of(dataset), "history": history_of(dataset)}
+            )
+        except DatasetError as error:
+            unreadable.append({"path": dataset.url, "problem": str(error)})
+    document = {"format": FORMAT, "datasets": listed, "unreadable": unreadable}
+    click.echo(msgspec.json.format(msgspec.json.encode(document)))
+    if unreadable:
+        raise click.ClickException("\n".join(printable(each["problem"]) for each in unreadable))
 
 
 def _print_datasets(root: Location, datasets: list[Location]) -> None:
@@ -115,6 +145,7 @@ def _change_row(change: Change) -> list[str]:
     details = [
         change.alias and f"to {change.alias}",
         change.previous and f"in place of {change.previous}",
+        None if change.examples is None else f"of {change.examples:,} examples",
         change.reason and f"({change.reason})",
     ]
     return [

@@ -37,7 +37,7 @@ def head(version: Version, split: str | None, count: int, show_all: bool) -> Non
     """Print examples as JSON Lines, in stored order."""
     from airflow_tfrecord.catalog.examples import read_examples
 
-    name = version.split(split or version.shown_split).name
+    name = "+".join(each.name for each in version.splits(split or version.shown_split))
     if not split and name != "train" and version.info.splits[1:]:
         click.echo(f'These are of the split "{name}". Choose another with --split.', err=True)
     for example in islice(read_examples(version, name), None if show_all else count):

@@ -26,9 +26,12 @@ def check_keep(keep: object) -> None:
 
 
 def end_removal(version_dir: Location) -> None:
-    """If a version that was removed has been published anew, note that it is there again."""
+    """If a version that was removed, or had rows erased, has been published anew, note that."""
     change = Change("replace", version_dir.name, this_user())
-    record(version_dir.parent, lambda state: change if change.version in state.removed else None)
+    record(
+        version_dir.parent,
+        lambda state: change if change.version in {*state.removed, *state.erased} else None,
+    )
 
 
 @dataclass

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from airflow_tfrecord.catalog.integrity import damaged_files
-from airflow_tfrecord.catalog.lifecycle import Change, state_of
+from airflow_tfrecord.catalog.integrity import damaged_files, noted_content
+from airflow_tfrecord.catalog.lifecycle import Change, State, state_of
 from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST, Manifest, read_manifest
 from airflow_tfrecord.catalog.versions import is_complete
 from airflow_tfrecord.errors import CorruptDatasetError, VersionExistsError
@@ -15,7 +15,9 @@ _FIX = "Build a new version, or set overwrite to replace this one."
 
 def check_replaceable(version_dir: Location, metadata: str | None, *, overwrite: bool) -> None:
     """Refuse early a build that publishing would refuse, whatever its shards turn out to hold."""
-    if not overwrite and (withdrawal := state_of(version_dir.parent).withdrawn.get(version_dir.name)):
+    state = State() if overwrite else state_of(version_dir.parent)
+    _check_not_erased(version_dir, state)
+    if withdrawal := state.withdrawn.get(version_dir.name):
         raise _withdrawn(
             version_dir, withdrawal, "Build a new version, or set overwrite to publish other content"
         )
@@ -29,6 +31,8 @@ def check_replaceable(version_dir: Location, metadata: str | None, *, overwrite:
 def is_due(version_dir: Location, content: str, *, overwrite: bool) -> bool:
     """Tell whether this content has yet to be published. Raise if other content is there to stay."""
     state = state_of(version_dir.parent)
+    if not overwrite:
+        _check_not_erased(version_dir, state)
     if withdrawal := state.withdrawn.get(version_dir.name):
         check_replaceable(version_dir, None, overwrite=overwrite)
         if withdrawal.content == content:
@@ -53,11 +57,21 @@ def _withdrawn(version_dir: Location, withdrawal: Change, mend: str) -> VersionE
     )
 
 
+def _check_not_erased(version_dir: Location, state: State) -> None:
+    if erasure := state.erased.get(version_dir.name):
+        raise VersionExistsError(
+            f"Rows were erased from {version_dir} by {erasure.by} on {erasure.at:%Y-%m-%d} "
+            f"({erasure.reason}), and building it again could bring them back. Take them out of the input, "
+            f"and then set overwrite."
+        )
+
+
 def _has_content(version_dir: Location, content: str) -> bool:
+    """If its manifest is the file that is damaged, the note beside it still says what was published."""
     with suppress(CorruptDatasetError):
-        manifest = read_manifest(version_dir)
-        return manifest is not None and manifest.content == content
-    return False
+        if manifest := read_manifest(version_dir):
+            return manifest.content == content
+    return noted_content(version_dir) == content
 
 
 def _differs(version_dir: Location, content: str, *, overwrite: bool) -> bool:

@@ -19,3 +19,18 @@ def hold(version_dir: Location, duration: timedelta, by: str) -> bool:
 
     with alone_at(version_dir) as check:
         return record(version_dir.parent, decide) is not None
+
+
+def release(version_dir: Location, by: str) -> list[Change]:
+    """End a version's holds, and return them."""
+    ended: list[Change] = []
+
+    def decide(state: State) -> Change | None:
+        ended[:] = state.holds_on(version_dir.name)
+        return Change("release", version_dir.name, by) if ended else None
+
+    if not record(version_dir.parent, decide):
+        from airflow_tfrecord.catalog.version import Version
+
+        Version.open(version_dir)
+    return ended

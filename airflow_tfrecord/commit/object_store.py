@@ -33,14 +33,7 @@ def commit_in_object_store(build: Build, content: str, files: Callable[[], Files
         if existing.needs_only_mending(build.version_dir, content):
             folder.mend(staged)
             return True
-        try:
-            folder.back_up()
-            folder.fill(staged)
-        except BaseException:
-            with suppress(StorageError):
-                folder.settle()
-            raise
-        folder.settle()
+        folder.replace(staged)
         return True
 
 
@@ -63,6 +56,17 @@ class VersionFolder:
         if backup := self._listed(self._backup):
             self._backup_is_whole.delete()
             self._delete(backup)
+
+    def replace(self, files: Files) -> None:
+        """Make the folder hold these files, or else what it holds now."""
+        try:
+            self.back_up()
+            self.fill(files)
+        except BaseException:
+            with suppress(StorageError):
+                self.settle()
+            raise
+        self.settle()
 
     def back_up(self) -> None:
         if old := self._listed(self._target):

@@ -43,6 +43,13 @@ def end_if_replaced(version_dir: Location) -> Change | None:
         return _end_if_replaced(version_dir, check)
 
 
+def finish_withdrawal(version_dir: Location, check: Check) -> None:
+    """For one who is alone at a version: if it is withdrawn, leave its files nowhere but aside."""
+    _end_if_replaced(version_dir, check)
+    if version_dir.name in state_of(version_dir.parent).withdrawn and version_dir.has_files():
+        _move(version_dir, aside_of(version_dir), check)
+
+
 def _withdraw(version_dir: Location, reason: str, check: Check) -> None:
     def decide(state: State) -> Change | None:
         if version_dir.name in state.withdrawn:
@@ -50,7 +57,7 @@ def _withdraw(version_dir: Location, reason: str, check: Check) -> None:
         if use := state.use_of(version_dir.name):
             raise InvalidSpecError(
                 f"{version_dir} cannot be withdrawn, as it {use}. Promote another version first, "
-                "or wait for a hold to end."
+                "or end a hold with airflow-tfrecord release."
             )
         if version_dir.name in state.removed:
             raise InvalidSpecError(f"{version_dir} cannot be withdrawn, as retention has removed it.")

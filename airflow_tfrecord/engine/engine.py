@@ -6,7 +6,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -178,6 +178,7 @@ class Engine:
         most_workers: int,
         advance: Callable[[Advanced], None],
     ) -> None:
+        expand = partial(_hiding, self._context.private, expand)
         if self._child or self._wants_workers(sum(_weights(sizes))):
             self._start(has_own_code=None in sizes).run(
                 pickling.dumps(expand), self._runner.options, most_workers, advance
@@ -238,6 +239,10 @@ def _deal_out(
     from airflow_tfrecord.engine.pipeline import deal_out
 
     deal_out(root, context, title, work, items, on_dask=on_dask)
+
+
+def _hiding(private: Sequence[str], expand: Expand, root: Any, context: WorkerContext) -> None:
+    expand(root, replace(context, private=private))
 
 
 def _direct_workers(runner: Runner) -> int | None:

@@ -1,7 +1,7 @@
 """What a worker does around each piece of work. On a cluster, only the storage links it to its launcher."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +10,7 @@ import msgspec
 from airflow_tfrecord import errors
 from airflow_tfrecord.engine.reporting import Failed, report
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, StorageError, WorkerError
+from airflow_tfrecord.schema.privacy import hiding
 from airflow_tfrecord.storage import access, fingerprint
 from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.location import Location
@@ -34,6 +35,7 @@ class WorkerContext:
     :param places: Other folders that the workers need.
     :param release: This package in the launcher.
     :param libraries: Those of the launcher, if the workers fill a cache, whose entries are named by them.
+    :param private: The columns whose values no message may quote.
     """
 
     name: str = ""
@@ -41,6 +43,7 @@ class WorkerContext:
     places: tuple[Location, ...] = ()
     release: str = field(default_factory=fingerprint.release)
     libraries: dict[str, str] = field(default_factory=dict)
+    private: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -49,10 +52,11 @@ class WorkerContext:
         jobs: Location,
         places: Iterable[Location | None],
         cache: Location | None = None,
+        private: Sequence[str] = (),
     ) -> "WorkerContext":
         name = f"{version_dir.parent.name} {version_dir.name}"
         needed = tuple(dict.fromkeys(filter(None, [*places, cache])))
-        return cls(name, jobs, needed, libraries=fingerprint.libraries() if cache else {})
+        return cls(name, jobs, needed, libraries=fingerprint.libraries() if cache else {}, private=private)
 
     def for_job(self, key: str) -> "WorkerContext":
         """Give a job a folder of its own."""
@@ -100,7 +104,8 @@ class WorkerContext:
     def reporting(self) -> Iterator[None]:
         """In a worker, get an error to the launcher whole and at once, which Beam's runners do not."""
         try:
-            yield
+            with hiding(self.private):
+                yield
         except BaseException as error:
             # The text of other errors may hold secrets, so it goes only through the runner's report.
             if self.folder and isinstance(error, DatasetError):

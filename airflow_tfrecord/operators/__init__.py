@@ -2,6 +2,7 @@
 
 from airflow_tfrecord.operators.clean import CleanDatasetOperator
 from airflow_tfrecord.operators.dataset import AnalyzeOperator, PrepareDatasetOperator, PublishDatasetOperator
+from airflow_tfrecord.operators.erase import EraseRowsOperator
 from airflow_tfrecord.operators.export import ExportTFRecordOperator
 from airflow_tfrecord.operators.promote import PromoteDatasetOperator
 from airflow_tfrecord.operators.split import (
@@ -15,6 +16,7 @@ __all__ = [
     "AnalyzeOperator",
     "CleanDatasetOperator",
     "EncodeSplitOperator",
+    "EraseRowsOperator",
     "ExportTFRecordOperator",
     "FinalizeSplitOperator",
     "PrepareDatasetOperator",

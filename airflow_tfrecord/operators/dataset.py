@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_tfrecord.assets import asset_at
+from airflow_tfrecord.errors import CheckFailedError
 from airflow_tfrecord.operators.base import StageOperator
 from airflow_tfrecord.operators.events import add_own_alias, send_event
 from airflow_tfrecord.operators.jobs import BeamStageOperator
@@ -14,6 +15,7 @@ from airflow_tfrecord.provider.page_urls import page_of
 from airflow_tfrecord.provider.sdk import BaseOperatorLink
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.spec.publishing import Publishing
+from airflow_tfrecord.staging.names import REJECTED
 from airflow_tfrecord.staging.results import FinalizedSplit
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.tasks import building, publishing
@@ -70,7 +72,7 @@ class AnalyzeOperator(BeamStageOperator):
 
 
 class DatasetPageLink(BaseOperatorLink):
-    """Leads to the version's page. Airflow 3 asks for it as the task ends, and Airflow 2 has no such page."""
+    """Leads to the page of the version, or of its rejected build. Airflow 3 asks for it as the task ends."""
 
     name = "Dataset"
 
@@ -105,7 +107,14 @@ class PublishDatasetOperator(StageOperator):
         outputs: Any = [self.splits] if isinstance(self.splits, dict) else self.splits
         settings = self.render_template(self._declared_for(outputs), context)
         by = self.dag_id, context["ti"].run_id, self.task_id
-        version_dir, summary, event = self._run(context, publishing.publish, list(outputs), settings, by)
+        try:
+            version_dir, summary, event = self._run(context, publishing.publish, list(outputs), settings, by)
+        except CheckFailedError:
+            build = FinalizedSplit.from_xcom(next(iter(outputs))).build
+            dataset = build.version_dir.parent
+            has_config = dataset.name != build.dataset or dataset.parent.name == build.dataset
+            self._page = page_of(dataset / f"{build.version_dir.name}{REJECTED}", has_config=has_config)
+            raise
         self._version_dir = version_dir
         self._page = page_of(version_dir, has_config=summary["config"] is not None)
         if event:

@@ -10,7 +10,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.columns import ColumnInfo, Columns
 from airflow_tfrecord.schema.conform import fill_value
 from airflow_tfrecord.schema.inference.labels import pinned_classes
-from airflow_tfrecord.schema.invalid import InvalidValueError, show
+from airflow_tfrecord.schema.invalid import InvalidValueError, quote
 from airflow_tfrecord.schema.layout import Classes, Declared, Group, Leaf, Node, is_within, leaves
 from airflow_tfrecord.sources.base import Encoders, Reader
 from airflow_tfrecord.sources.payloads import RECORD
@@ -159,4 +159,4 @@ def check_fill(layout: Group) -> None:
             if leaf.fill is not None and (leaf.type == "image" or not fill_value(leaf).is_valid):
                 raise InvalidValueError(f"cannot stand for a missing {leaf.type}")
         except InvalidValueError as error:
-            raise InvalidSpecError(f'The fill value {show(leaf.fill)} of "{path}" {error}.') from None
+            raise InvalidSpecError(f'The fill value {quote(leaf.fill)} of "{path}" {error}.') from None

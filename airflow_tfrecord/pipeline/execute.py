@@ -20,7 +20,9 @@ from airflow_tfrecord.pipeline.tally import count_rows
 from airflow_tfrecord.schema.columns import ColumnInfo
 from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.spec.checks import Checks
+from airflow_tfrecord.steps.as_written import AsWritten
 from airflow_tfrecord.steps.base import Step
+from airflow_tfrecord.steps.chat import Chat
 
 
 def run_plan(context: PlanContext, plan: Plan) -> list[ScannedSource]:
@@ -65,7 +67,10 @@ def _run(context: PlanContext, plan: Plan, last: Demand) -> list[ScannedSource]:
 
 def _read(context: PlanContext, plan: Plan, demand: Demand) -> ScannedSource:
     source, listing, columns = plan.source, plan.listing, plan.input_columns
-    scanning = context.scanning(listing.reader or source._for_workers(), demand, columns)
+    reader = listing.reader or source._for_workers()
+    for at, chat in ((at, step) for at, step in enumerate(demand.later) if isinstance(step, Chat)):
+        reader = reader._changing(AsWritten(chat.column, demand.later[:at]))
+    scanning = context.scanning(reader, demand, columns)
     if scanning.reader.yields_objects and demand.later:
         # Objects have no columnar form, and so have to be encoded before any step.
         own = Declarations.of(listing.features).objects

@@ -117,8 +117,8 @@ def _among(known: KnownClasses, stated: Classes, path: str) -> Classes:
     if not stated.names:
         raise BadInputError(
             f'The input no longer names the classes of "{path}", so they cannot be matched with the earlier '
-            f'ones, {show(known.classes.names)}. Declare features={{"{path}": [...]}} with their names in '
-            "the order of the input's ids, or set schema_from=None to start afresh."
+            f'ones, {show(known.classes.names, path)}. Declare features={{"{path}": [...]}} with their names '
+            "in the order of the input's ids, or set schema_from=None to start afresh."
         )
     return known.including(stated.names)
 

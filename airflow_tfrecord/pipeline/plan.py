@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -100,12 +100,37 @@ class Plan:
         return [
             [
                 encoded([plan.source, plan.listing.snapshot, *(step.describe() for step in plan.steps)]),
-                [plan.listing.units, plan.listing.notes, plan.listing.empty],
+                [plan.listing.units, plan.listing.notes, plan.listing.empty, plan.listing.private],
                 plan.listing.reader and plan.listing.reader._describe(),
                 features_identity(plan.listing.features),
             ]
             for plan in plans
         ]
+
+    def private_outputs(self, named: Collection[str]) -> set[str]:
+        """Name the columns that are made of private ones, which an input marks or which are ``named``."""
+        inner = (*self.parts, *self.tables.values())
+        names = {*named, *self.listing.private}.union(*(plan.private_outputs(named) for plan in inner))
+        names = _closure(names, self._derivations)
+        for step in self.steps:
+            made = {new for name in names for new in step.gives_from(name.partition("/")[0])}
+            names = {
+                *passed_on([step], dict.fromkeys(names)),
+                *(new for new in made if "/" not in new and not any(n.startswith(f"{new}/") for n in names)),
+            }
+        return names
+
+    def origins_of(self, outputs: Collection[str]) -> set[str]:
+        """Name, at every point of the plan, the columns that some ``outputs`` are made of."""
+        names = set(outputs)
+        for step in reversed(self.steps):
+            names |= {old for name in names for old in step.made_of(name)}
+        names = _closure(names, [(new, old) for old, new in self._derivations])
+        return names.union(*(plan.origins_of(names) for plan in (*self.parts, *self.tables.values())))
+
+    @property
+    def _derivations(self) -> list[tuple[str, str]]:
+        return parse(self.source.query).derivations if isinstance(self.source, sources.Query) else []
 
     def with_units(self, change: Callable[[str, list[Unit]], list[Unit]]) -> Plan:
         """Replace the units of each input by what a function makes of its title and them."""
@@ -171,6 +196,11 @@ def _plan_of(
     }
     part = ".".join(map(str, place)) if set(place) - {1} else ""
     return Plan(title, splits, source, listing, parts, tuple(own), part, tables, lookups)
+
+
+def _closure(names: set[str], pairs: list[tuple[str, str]]) -> set[str]:
+    more = {second for first, second in pairs if first.lower() in map(str.lower, names)} - names
+    return _closure(names | more, pairs) if more else names
 
 
 def _check(source: Source) -> None:

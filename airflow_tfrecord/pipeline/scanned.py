@@ -1,5 +1,6 @@
 """What running a plan has found in each of its inputs, and what of that the later stages get."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,6 +19,8 @@ from airflow_tfrecord.sources.rows import UNSTORED
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.staging.prepared import PinnedSource, Prepared
 from airflow_tfrecord.staging.settings import Settings
+
+_PLURAL = re.compile(r"# (\w+?)(?:(?<=x)es|s)\b( that (?:repeat|hold))?")
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,14 @@ def numbered_through(scans: Sequence[ScannedSource]) -> list[ScannedSource]:
 def count_notes(scans: Iterable[ScannedSource]) -> list[str]:
     """Say what was counted in some inputs."""
     counts = total_of(scan.found.counts for scan in scans)
-    return [note.replace("#", f"{amount:,}", 1) for note, amount in counts.items() if "#" in note]
+    return [_counted(note, amount) for note, amount in counts.items() if "#" in note]
+
+
+def _counted(note: str, amount: int) -> str:
+    """Put a number into a note that is written in the plural."""
+    if amount == 1:
+        note = _PLURAL.sub(lambda found: f"# {found[1]}{found[2] + 's' if found[2] else ''}", note, count=1)
+    return note.replace("#", f"{amount:,}", 1)
 
 
 def take_unstored(profile: Profile, scans: Sequence[ScannedSource], accepted: Collection[str]) -> Group:

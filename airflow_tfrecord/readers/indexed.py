@@ -30,7 +30,7 @@ class RecordReader:
     The records of a split or an export that has indexes, by position. Grain and PyTorch take it as it is.
 
     :param path: The folder of a version or of an export.
-    :param split: By default ``train``, or the only one.
+    :param split: One, several as ``"a+b"``, or ``"all"``. By default ``train``, or the only one.
     :param decode: Return each example as a dict of NumPy values, instead of its bytes.
     """
 
@@ -38,10 +38,10 @@ class RecordReader:
         self, path: str | os.PathLike[str], *, split: str | None = None, decode: bool = False
     ) -> None:
         version = Version.open(Location.parse(path))
-        entry = version.split(split)
-        self._folder, self._split, self._decode = version.folder, entry.name, decode
-        self._starts = [0, *accumulate(entry.shard_lengths)]
-        self._shards = [version.file(name) for name in version.shard_names(entry)]
+        lengths, name = dict(version.shards(split)), "+".join(each.name for each in version.splits(split))
+        self._folder, self._split, self._decode = version.folder, name, decode
+        self._starts = [0, *accumulate(lengths.values())]
+        self._shards = list(map(version.file, lengths))
         if not all(
             self._folder.relative(shard.url) + INDEX_SUFFIX in version.files for shard in self._shards
         ):

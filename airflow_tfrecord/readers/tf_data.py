@@ -28,7 +28,7 @@ def load_tf_dataset(path: str | os.PathLike[str], *, split: str | None = None, d
     """
     Return a version's split, an export or one file as a ``tf.data.Dataset`` in stored order.
 
-    :param split: By default ``train``, or the only one.
+    :param split: One, several as ``"a+b"``, or ``"all"``. By default ``train``, or the only one.
     :param decode: Give dicts of tensors. Records that were not Examples made from rows stay strings.
     """
     import tensorflow as tf
@@ -40,14 +40,14 @@ def load_tf_dataset(path: str | os.PathLike[str], *, split: str | None = None, d
             return tf.data.TFRecordDataset(file.url, _READ_BY_TENSORFLOW[compression])
         return _generated(lambda: read_file(RangedReader(location, file.size), "tfrecord", compression))
     version = Version.open(location)
-    entry = version.split(split)
-    names = version.shard_names(entry)
+    lengths = dict(version.shards(split))
+    names = list(lengths)
     compression = version.compression if version.info.file_format == "tfrecord" else ""
     if _is_read_by_tensorflow(location, compression):
         records = _files_of_one_version(version, [version.file(name).url for name in names], compression)
     else:
         records = _generated(lambda: _payloads_of_one_version(version, names))
-    records = records.apply(tf.data.experimental.assert_cardinality(sum(entry.shard_lengths)))
+    records = records.apply(tf.data.experimental.assert_cardinality(sum(lengths.values())))
     if not decode or not version.has_features:
         return records
 

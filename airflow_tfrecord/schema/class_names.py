@@ -42,5 +42,5 @@ def _named(array: pa.Array, path: str, labels: ClassNames) -> pa.Array:
         ids = array.cast(pa.int64())
         return pa.array(labels[path]).take(pc.if_else(pc.equal(ids, UNLABELLED), None, ids))
     except (pa.ArrowInvalid, pa.ArrowIndexError):
-        problem = f"is not one of its classes: {show(labels[path])}"
+        problem = f"is not one of its classes: {show(labels[path], path)}"
         raise InvalidValueError(invalid_reason(array[0].as_py(), path, problem)) from None

@@ -5,6 +5,8 @@ import reprlib
 from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
+from airflow_tfrecord.schema.privacy import KEY, PRIVATE, is_hidden, without_private
+
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 80
 _OF_A_COLUMN = re.compile(r'.* in column "([^"]*)" (.*)', re.DOTALL)
@@ -40,7 +42,12 @@ def find_invalid_rows(
         yield from find_invalid_rows(attempt, middle, stop)
 
 
-def show(value: object) -> str:
+def show(value: object, column: str | None = None) -> str:
+    """Quote a value of the input, unless it may be private. Without its ``column``, it may be of any."""
+    return PRIVATE if is_hidden(column) else quote(value)
+
+
+def quote(value: object) -> str:
     """Quote a value briefly, with control characters escaped."""
     text = _SHORT.repr(value)
     return f'"{text[1:-1]}"' if isinstance(value, str) and '"' not in text else text
@@ -49,12 +56,13 @@ def show(value: object) -> str:
 def show_key(key: object) -> str:
     """Quote a key, the same whether it is held as text or as the bytes that are hashed."""
     text = key.decode(errors="backslashreplace") if isinstance(key, bytes) else str(key)
-    return show(text.replace("\\", "/"))
+    return show(text.replace("\\", "/"), KEY)
 
 
 def invalid_reason(value: object, column: str, problem: str) -> str:
     """Say which value of which column has the problem."""
-    return f'{"the value" if value is None else show(value)} in column "{column}" {problem}'
+    problem = without_private(problem, column)
+    return f'{"the value" if value is None else show(value, column)} in column "{column}" {problem}'
 
 
 def without_values(reason: str, but_in: Container[str] = ()) -> str:

@@ -15,7 +15,7 @@ from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.dates import parse_dates
 from airflow_tfrecord.schema.inference.evidence import Evidence, evidence_of_type
 from airflow_tfrecord.schema.inference.labels import UNLABELLED, Meaning, meanings
-from airflow_tfrecord.schema.invalid import InvalidValueError, show
+from airflow_tfrecord.schema.invalid import InvalidValueError, quote
 from airflow_tfrecord.schema.layout import FLOATS, TIME_UNITS, Leaf
 from airflow_tfrecord.schema.numbers import FLOAT64_EXACT, INTEGER, parse_numbers, without_currency
 from airflow_tfrecord.schema.spelling import Spelling
@@ -46,7 +46,7 @@ def convert(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array:
     if converted is not None:
         return converted
     if leaf.type == "label":
-        raise InvalidValueError(f"is not one of its classes: {show(leaf.names or range(leaf.num_classes))}")
+        raise InvalidValueError(f"is not one of its classes: {quote(leaf.names or range(leaf.num_classes))}")
     article = "" if leaf.type in ("text", "bytes") else "an " if leaf.type[0] == "i" else "a "
     raise InvalidValueError(f"is not {article}{leaf.type}")
 

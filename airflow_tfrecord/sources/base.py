@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -63,6 +64,7 @@ class Listing(msgspec.Struct, frozen=True):
 
     :param reader: Reads the units, if the source itself does not.
     :param features: The features that the input itself declares. The ``encoded`` ones come in stored form.
+    :param private: The columns that it marks as private.
     :param empty: The files that were found, but that have no rows and so no unit.
     :param snapshot: Which state of its input was pinned, for the manifest.
     :param dataset_info: What a builder says of its data, as the fields of ``dataset_info.json``.
@@ -75,6 +77,7 @@ class Listing(msgspec.Struct, frozen=True):
     reader: Reader | None = None
     features: dict[str, Any] = {}
     encoded: list[str] = []
+    private: list[str] = []
     empty: list[str] = []
     snapshot: dict[str, Any] = {}
     dataset_info: dict[str, Any] = {}
@@ -91,6 +94,8 @@ class Reader(ABC):
     yields_objects: ClassVar[bool] = False
     # Whether it has what cannot go to a worker, such as a password or an open connection.
     _stays_in_task: ClassVar[bool] = False
+    # No setting, but what a copy is ``_changing``.
+    _change: ClassVar[Any] = None
 
     @abstractmethod
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
@@ -119,6 +124,12 @@ class Reader(ABC):
     def _for_workers(self) -> Self:
         """Return it without what only the listing needs, and what would make a job's graph grow."""
         return self
+
+    def _changing(self, change: Callable[[Any], Any]) -> Self:
+        """Return a reader that changes each row while that is a dict, if it ever is."""
+        changing = copy.copy(self)
+        object.__setattr__(changing, "_change", change)
+        return changing
 
     def _narrowed(self, needed: Needed) -> Self:
         """Return a reader that may leave out the columns that are not needed."""

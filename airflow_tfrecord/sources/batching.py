@@ -1,8 +1,10 @@
 """From rows of Python values to Arrow batches, so that they take the same columnar path as tables."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from operator import length_hint
 from typing import Any
 
@@ -30,6 +32,7 @@ _VALUE_BYTES = BATCH_BYTES // 200_000
 _MOST_GAPS = 2_000_000
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 _KEYS = (int, str, bytes)
+_most: ContextVar[int | None] = ContextVar("most examples", default=None)
 
 
 class Batcher:
@@ -85,8 +88,19 @@ def batch_examples(
 ) -> Iterator[Rows | BadRecord]:
     """Pass all examples through a ``Batcher``."""
     batcher = Batcher(spelling, encoders, keyed=keyed)
-    yield from chain.from_iterable(map(batcher.add, examples))
+    yield from chain.from_iterable(map(batcher.add, islice(examples, _most.get())))
     yield from batcher.flush()
+
+
+@contextmanager
+def most_examples(count: int | None) -> Iterator[None]:
+    """For a while, take only so many examples of each series. The user's code may be slow to fill a batch."""
+    before = _most.get()
+    _most.set(count)
+    try:
+        yield
+    finally:
+        _most.set(before)
 
 
 def encode_columns(rows: Rows, encoders: Encoders) -> Iterator[Rows | BadRecord]:

@@ -70,6 +70,8 @@ class Generator(FunctionSource):
             raise BadInputError(
                 f"{unit.name} must yield (key, example), but returned {type(examples).__name__}."
             )
+        if self._change:
+            examples = (tuple(map(self._change, each)) if type(each) is tuple else each for each in examples)
         return batch_examples(examples, Spelling(), encoders, keyed=True)
 
 

@@ -1,10 +1,12 @@
 """The input as it was pinned: its files, and the units that workers read."""
 
+import re
 from typing import Any, NamedTuple
 
 import msgspec
 
 from airflow_tfrecord.errors import InputChangedError
+from airflow_tfrecord.schema.privacy import PRIVATE, is_hidden
 from airflow_tfrecord.storage.checked import Stored
 from airflow_tfrecord.storage.location import Location
 
@@ -12,6 +14,7 @@ from airflow_tfrecord.storage.location import Location
 ABSENT = "absent"
 # Among the rows of several units, a row's number is its unit's index times this, plus its number within it.
 ROWS_OF_A_UNIT = 1 << 36
+_PARTITION = re.compile(r"([^/=]+)=[^/]*/")
 
 
 class InputFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -94,6 +97,9 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
         """Say where one of its rows is."""
         is_file = self.row_per_file and not self.numbering.after_steps
         name = self.files[row].name if is_file else self.name
+        name = _PARTITION.sub(
+            lambda found: f"{found[1]}={PRIVATE}/" if is_hidden(found[1]) else found[0], name
+        )
         file = str(self.root / name) if self.root and not relative else name
         if is_file:
             return file

@@ -84,6 +84,8 @@ class DatasetSpec(Spec):
     :param transform_from: In place of ``transform``, the folder of a version whose fitted one is applied.
         ``"previous"`` applies that of the version before, and fits ``transform`` if there is none.
     :param statistics: Gather the statistics of each feature, and store them with the version.
+    :param private: Columns that are stored, but whose values stay out of statistics, notes, errors and the
+        page.
     :param checks: What the version has to satisfy in order to be published.
     """
 
@@ -109,6 +111,7 @@ class DatasetSpec(Spec):
     transform_from: str | os.PathLike[str] | None = None
     schema_from: str | os.PathLike[str] | None = PREVIOUS
     statistics: bool = True
+    private: Sequence[str] = ()
     checks: Checks | None = None
 
     templated_fields: ClassVar[tuple[str, ...]] = (
@@ -120,6 +123,7 @@ class DatasetSpec(Spec):
         "split_by",
         "fill",
         "accept",
+        "private",
         "config",
         "description",
         "filepath_template",
@@ -157,6 +161,7 @@ class DatasetSpec(Spec):
             cache_dir=PATH_OR_OFF,
             transform_from=PATH,
             analyze_splits=NAMES,
+            private=NAMES,
             description=TEXT,
         )
         self._check_splits()

@@ -1,5 +1,6 @@
 """Doubts: input that is probably a mistake, but may be meant. It stops the build unless it is accepted."""
 
+import re
 from collections.abc import Container
 
 from airflow_tfrecord.errors import BadInputError
@@ -32,3 +33,9 @@ def doubt(name: str, message: str) -> BadInputError:
     """Return the error for a doubt."""
     assert name in DOUBTS
     return BadInputError(f'{message} If it is meant, set accept=["{name}"], or give --accept {name}.')
+
+
+def doubt_in(message: str) -> str | None:
+    """Name the doubt that an error's message is about, if it is about one."""
+    found = re.search(r'set accept=\["(\w+)"\], or give --accept \1\.', message)
+    return found[1] if found and found[1] in DOUBTS else None

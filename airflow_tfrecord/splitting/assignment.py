@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.encoder import conform_batch
-from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason, show
+from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason, quote
 from airflow_tfrecord.schema.layout import Group, Leaf
 from airflow_tfrecord.shuffle.keys import Ranks, joined, shuffled_ranks, spelled
 from airflow_tfrecord.sources.rows import Rows
@@ -113,7 +113,7 @@ class Assigner:
                 ) != index:
                     other = self.splits[listed[value]]
                     raise InvalidSpecError(
-                        f'The value {show(text)} of "{name}" is listed for "{other}" and "{split}".'
+                        f'The value {quote(text)} of "{name}" is listed for "{other}" and "{split}".'
                     )
         return listed
 

@@ -13,7 +13,9 @@ BY_CONTENT = (
 )
 
 
-def check_ratios(counts: Mapping[str, int], ratios: Mapping[str, float], accepted: Container[str]) -> None:
+def check_ratios(
+    counts: Mapping[str, int], ratios: Mapping[str, float], accepted: Container[str], cause: str = BY_CONTENT
+) -> None:
     """Stop for a split whose share of the rows is far from its ratio."""
     total = sum(counts.values())
     for split, count in counts.items():
@@ -22,6 +24,6 @@ def check_ratios(counts: Mapping[str, int], ratios: Mapping[str, float], accepte
         if abs(count - total * share) > max(_DEVIATIONS * math.sqrt(spread), _SHARE * spread):
             raise_doubt(
                 "uneven_splits",
-                f'The split "{split}" has {count / total:.1%} of the rows, and not {share:.1%}. {BY_CONTENT}',
+                f'The split "{split}" has {count / total:.1%} of the rows, and not {share:.1%}. {cause}',
                 accepted,
             )

@@ -40,6 +40,7 @@ class Stages:
         self, build: Build, given: Sequence[Any] = (), first: str = "", last: str = "finalize"
     ) -> list[Any]:
         """Run from the ``first`` stage to the ``last``. The first takes the build, or what is ``given``."""
+        from airflow_tfrecord.schema.privacy import hiding
         from airflow_tfrecord.staging.unchanged import UNCHANGED, unchanged
 
         if earlier := unchanged(build):
@@ -47,7 +48,7 @@ class Stages:
             return earlier.results(last, build, self.splits)
         results, first = list(given) or [build], first or ("analyze" if self.transform else "encode")
         # Bad input shows in encoding, so no shard is written before all splits are through it.
-        with build.area.giving_up_on_failure():
+        with build.area.giving_up_on_failure(), hiding(build.private):
             for stage in STAGES[STAGES.index(first) : STAGES.index(last) + 1]:
                 results = getattr(self, f"_{stage}")(results)
         return results

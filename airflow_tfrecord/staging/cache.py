@@ -7,8 +7,9 @@ from typing import Literal
 
 import msgspec
 
+from airflow_tfrecord.catalog.lifecycle import LIFECYCLE
 from airflow_tfrecord.staging.names import receipt_in, work_of
-from airflow_tfrecord.storage.checked import read_sealed, seal
+from airflow_tfrecord.storage.checked import content_hash, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
 
@@ -33,6 +34,24 @@ class DatasetCache:
     ) -> "DatasetCache | None":
         """Find a dataset's cache, if it has one. On the same kind of store, it shares the Connection."""
         return cls(dataset.beside(cache_dir) / name) if cache_dir else None
+
+    @classmethod
+    def noted(cls, dataset: Location) -> "list[DatasetCache]":
+        """Return the caches that a dataset's builds have used."""
+        urls = (read_sealed(_notes_of(dataset) / name, str) for name in sorted(_notes_of(dataset).files()))
+        return [cls(dataset.beside(url)) for url in urls if url]
+
+    def note_beside(self, dataset: Location) -> None:
+        """Note that it holds rows of a dataset, so that erasing finds it."""
+        receipt_in(_notes_of(dataset), content_hash(self.folder.url)).create(seal(self.folder.url))
+
+    def clear(self) -> None:
+        """Delete every entry, the receipts first."""
+        files = self.entries.files()
+        self.entries.each(
+            lambda name: (self.entries / name).delete(), [n for n in files if n.endswith(".json")]
+        )
+        self.entries.delete_folder()
 
     @property
     def entries(self) -> Location:
@@ -75,3 +94,7 @@ class DatasetCache:
             elif use:
                 ended.append(file)
         return used, ended
+
+
+def _notes_of(dataset: Location) -> Location:
+    return dataset / f"{LIFECYCLE}/caches"

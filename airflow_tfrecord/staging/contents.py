@@ -33,6 +33,7 @@ def unit_contents(engine: Engine, build: Build, cache: DatasetCache, source: Pin
 def note_use(cache: DatasetCache, build: Build, purpose: object, keys: list[str]) -> None:
     """Note that a build uses these entries, so that cleaning leaves them."""
     use = CacheUse(build.version_dir.url, build.staging.url, keys)
+    cache.note_beside(build.version_dir.parent)
     cache.note_use(content_hash(build.files.folder.url, purpose), use)
 
 

@@ -36,6 +36,7 @@ from airflow_tfrecord.storage.location import Location
 
 # Longer than a task of a living build may wait in a queue, or for someone to clear it.
 ABANDONED_AFTER = timedelta(days=7)
+REJECTED = ".rejected"
 _EXPORT = "export"
 _ID_DIGITS = 16
 
@@ -224,7 +225,7 @@ class Staging:
 
     @property
     def rejected(self) -> Location:
-        return self._named("rejected")
+        return self.root / f"{self.name}{REJECTED}"
 
     @property
     def pending_event(self) -> Location:

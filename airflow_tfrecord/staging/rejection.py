@@ -8,6 +8,7 @@ from typing import NoReturn
 import msgspec
 
 from airflow_tfrecord.catalog.manifest import DATASET_INFO
+from airflow_tfrecord.catalog.origin import Origin
 from airflow_tfrecord.errors import CheckFailedError
 from airflow_tfrecord.staging.names import Staging
 from airflow_tfrecord.storage.checked import read_sealed, seal
@@ -19,10 +20,11 @@ _MOST_SHOWN = 30
 
 
 class Rejection(msgspec.Struct, frozen=True):
-    """How a version failed its checks, a sentence for each, and when."""
+    """How a version failed its checks, a sentence for each, when, and in which task."""
 
     failures: list[str]
     at: datetime
+    origin: Origin | None = None
 
 
 def reject(
@@ -47,6 +49,13 @@ def reject(
 def rejection_in(folder: Location) -> Rejection | None:
     """Return why the version in this folder was rejected, if that is on record."""
     return read_sealed(folder / _FAILURES, Rejection)
+
+
+def note_rejected_by(version_dir: Location, origin: Origin) -> None:
+    """Note which task has just had a build of this version rejected."""
+    folder = Staging.of_version(version_dir).rejected
+    if rejection := rejection_in(folder):
+        (folder / _FAILURES).write([seal(msgspec.structs.replace(rejection, origin=origin))])
 
 
 def _keep(folder: Location, files: Mapping[str, FileInfo], before: Location | None) -> str:

@@ -57,6 +57,7 @@ class Build(Result, frozen=True, tag="prepare"):
     :param dataset: The dataset's name, for the tags of metrics.
     :param as_declared: Which of ``overwrite`` and ``checks`` are the DAG's, which publish may read anew.
     :param declared_by: The task that has those, in its spec.
+    :param private: The columns whose values no message may quote.
     """
 
     version_dir: Location
@@ -73,6 +74,7 @@ class Build(Result, frozen=True, tag="prepare"):
     dataset: str = ""
     as_declared: list[str] = []
     declared_by: str = ""
+    private: list[str] = []
 
     @property
     def budget(self) -> Budget:
@@ -81,7 +83,7 @@ class Build(Result, frozen=True, tag="prepare"):
     def worker_context(self, *places: Location | None) -> WorkerContext:
         """Say where its jobs keep their notes, and what else their workers have to reach."""
         cache = DatasetCache(self.cache).uses if self.cache else None
-        return WorkerContext.of(self.version_dir, self.area.jobs, places, cache)
+        return WorkerContext.of(self.version_dir, self.area.jobs, places, cache, self.private)
 
     @property
     def area(self) -> Area:

@@ -82,6 +82,7 @@ class Settings(msgspec.Struct, frozen=True):
     export: PlainFiles | None = None
     statistics: bool = False
     accept: list[str] = []
+    private: list[str] = []
 
     @property
     def ordering(self) -> Ordering:

@@ -78,10 +78,10 @@ def schema_changes(before: Node, after: Node) -> list[SchemaChange]:
             continue
         first, second = old[name][0], new[name][0]
         is_renumbered = _has_other_ids(first, second)
-        added = "" if is_renumbered else _classes_beyond(second, first)
+        added = "" if is_renumbered else _classes_beyond(second, first, name)
         if is_renumbered:
             is_now += ", with other ids for its classes"
-        elif added or (removed := _classes_beyond(first, second)):
+        elif added or (removed := _classes_beyond(first, second, name)):
             is_now += f", with {added} added" if added else f", without {removed}"
         if first.type == second.type == "label" and bool(first.names) != bool(second.names):
             is_now += ", with names" if second.names else ", without names"
@@ -100,6 +100,8 @@ def is_comparable(before: Feature, after: Feature) -> bool:
 
 def why_no_drift(before: Feature, after: Feature) -> str | None:
     """Say what keeps the drift from being worked out in full, if anything does."""
+    if before.is_private or after.is_private:
+        return None
     if not is_comparable(before, after):
         return "its classes have names in only one of the two versions"
     if before.type == after.type == "text" and not (before.lists_every_value or before.sketch):
@@ -114,6 +116,8 @@ def drift(before: Feature, after: Feature) -> float:
     For numbers, sizes and lengths, that is the greatest difference in the share below any one point. For
     categories, it is the share of values that would have to change. The statistics give a lower bound.
     """
+    if before.is_private or after.is_private:
+        before, after = before.without_values(), after.without_values()
     has_values = [bool(feature.count - feature.not_finite) for feature in (before, after)]
     if has_values[0] != has_values[1] or bool(before.numbers) != bool(after.numbers):
         return 1.0
@@ -139,10 +143,10 @@ def _has_other_ids(one: Leaf, other: Leaf) -> bool:
     return any(name.lstrip("-").isdecimal() and int(name) != index for index, name in enumerate(names))
 
 
-def _classes_beyond(label: Leaf, other: Leaf) -> str:
+def _classes_beyond(label: Leaf, other: Leaf, path: str) -> str:
     """Name the classes of a label whose ids the other lacks."""
     ids = range(other.num_classes, label.num_classes) if label.type == other.type == "label" else range(0)
-    shown = [show(label.names[each]) if label.names else str(each) for each in ids[:_MOST_CLASSES]]
+    shown = [show(label.names[each], path) if label.names else str(each) for each in ids[:_MOST_CLASSES]]
     return ", ".join(shown) + f" and {len(ids) - _MOST_CLASSES:,} more" * (len(ids) > _MOST_CLASSES)
 
 

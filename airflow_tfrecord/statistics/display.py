@@ -59,9 +59,21 @@ def shortened(text: str, most: int = _LONGEST_VALUE) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
+def abridged(text: str, among: Sequence[str], most: int = _LONGEST_VALUE) -> str:
+    """Cut text to about a length, but keep the part that tells it from the others."""
+    if len(text) <= most:
+        return text
+    others = [other for other in among if other != text]
+    shared = next((at for at in range(len(text), 0, -1) if any(o.startswith(text[:at]) for o in others)), 0)
+    if shared < most - 1:
+        return shortened(text, most)
+    rest = text[min(shared - most // 4, len(text) - most // 2) :]
+    return f"{text[: most // 4]}…{shortened(rest, most * 3 // 4)}"
+
+
 def summary(feature: Feature) -> list[str]:
     """Say what a feature's values are like."""
-    lines = []
+    lines = ["private"] * feature.is_private
     if found := feature.numbers:
         low, high = numbers([found.min, found.max], feature.type)
         # As a float, the mean of large integers may lie outside them.
@@ -90,7 +102,8 @@ def has_common_values(feature: Feature) -> bool:
 def most_common(feature: Feature, most: int) -> list[tuple[str, str]]:
     """Return the most common values, each with its share."""
     common = feature.common[:most] if has_common_values(feature) else []
-    return [(shortened(category(value, feature)), share(count / feature.count)) for value, count in common]
+    texts = {category(value, feature): share(count / feature.count) for value, count in common}
+    return [(abridged(text, list(texts)), part) for text, part in texts.items()]
 
 
 def category(value: Value, feature: Feature) -> str:

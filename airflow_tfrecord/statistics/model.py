@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import msgspec
 
+from airflow_tfrecord.schema.layout import is_within
 from airflow_tfrecord.storage.checked import FORMAT
 
 STATISTICS = "statistics.json"
@@ -73,6 +76,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     :param sketch: Of text that has more values than are listed, enough to tell its drift.
     :param sizes: Of strings and images, their bytes.
     :param lengths: Of lists, their lengths.
+    :param is_private: Whether all that would tell of its values is left out.
     """
 
     type: str
@@ -86,6 +90,11 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     sizes: Numbers | None = None
     lengths: Numbers | None = None
     sketch: Sketch | None = None
+    is_private: bool = False
+
+    def without_values(self) -> Feature:
+        sizes, lengths = self.sizes, self.lengths
+        return Feature(self.type, self.count, self.missing, sizes=sizes, lengths=lengths, is_private=True)
 
     @property
     def counts(self) -> dict[Value, int]:
@@ -105,6 +114,11 @@ class SplitStatistics(msgspec.Struct, frozen=True):
 
     examples: int
     features: dict[str, Feature]
+
+    def hiding(self, private: Collection[str]) -> SplitStatistics:
+        """Return it without the values of some columns."""
+        features = {n: f.without_values() if is_within(n, private) else f for n, f in self.features.items()}
+        return SplitStatistics(self.examples, features)
 
     def missing_share(self, name: str) -> float:
         return self.features[name].missing / self.examples

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 # The index of a unit, and a range of its items.
 Slice = tuple[int, int, int]
-# The column of structs that a step adds, which chooses among all rows.
-MARKS = "airflow_tfrecord_marks"
 
 
 class Regrouper(Protocol):
@@ -151,6 +149,14 @@ class Step(Templated, ABC):
     def names_for(self, column: str) -> list[str]:
         """Return the names under which a column is passed on as it is."""
         return [column]
+
+    def made_of(self, column: str) -> list[str]:
+        """Return the columns whose values may show in the one that it gives under this name."""
+        return [column]
+
+    def gives_from(self, column: str) -> list[str]:
+        """Return the columns in which the values of one that it is given may show."""
+        return self.names_for(column)
 
     def _require_whole(self, **least: int) -> None:
         """Refuse fields that are given, and are no whole numbers from their ``least`` on."""

@@ -21,12 +21,13 @@ from airflow_tfrecord.schema.typed import typed
 from airflow_tfrecord.shuffle.keys import joined
 from airflow_tfrecord.sources.rows import UNSTORED, Count, Rows
 from airflow_tfrecord.sources.units import Unit
-from airflow_tfrecord.steps.base import MARKS
 
 # A column's type in all of the data, or why it has none. None stands for that of its Arrow array.
 ColumnType = Node | str | None
 # What steps count for the plan: how many more rows they give than they get, and the labels that they change.
 ADDED_ROWS, RECODED, RENAMED = "added rows", "recoded ", "renamed "
+# The column of structs that a step adds, which chooses among all rows.
+MARKS = "airflow_tfrecord_marks"
 _MOST_SHOWN = 50
 
 

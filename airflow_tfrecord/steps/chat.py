@@ -13,6 +13,7 @@ from airflow_tfrecord.schema.columns import ColumnInfo, Columns
 from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.spec.arguments import COLUMNS, PATH, as_names
 from airflow_tfrecord.spec.templates import is_template
+from airflow_tfrecord.steps.as_written import SYSTEM, TOOLS
 from airflow_tfrecord.steps.base import Step
 from airflow_tfrecord.steps.tokenize import check_tokenizer, content_of_tokenizer
 from airflow_tfrecord.storage.checked import content_hash
@@ -21,7 +22,7 @@ from airflow_tfrecord.storage.location import Location
 if TYPE_CHECKING:
     from airflow_tfrecord.steps.batch import Batch
 
-TOKENS, LOSS_MASK, TOOLS = "tokens", "loss_mask", "tools"
+TOKENS, LOSS_MASK = "tokens", "loss_mask"
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,17 +92,23 @@ class Chat(Step):
         from airflow_tfrecord.schema.arrays import python_values
         from airflow_tfrecord.steps.conversations import tokenize_conversations
 
-        template, rows = vars(self)["_template"], python_values(batch.as_read("Chat", self.column))
-        tools = python_values(batch.as_read("Chat", TOOLS)) if TOOLS in batch.types else [None] * len(rows)
-        tokenizer = self.locations[0], vars(self)["_content"]
-        ids, mask = tokenize_conversations(
-            rows, tools, self.column, template, tokenizer, as_names(self.train_on)
+        beside = (
+            python_values(batch.as_read("Chat", name)) if name in batch.types else [None] * len(batch.rows)
+            for name in (TOOLS, SYSTEM)
         )
+        rows = zip(python_values(batch.as_read("Chat", self.column)), *beside, strict=True)
+        template, tokenizer = vars(self)["_template"], (self.locations[0], vars(self)["_content"])
+        ids, mask = tokenize_conversations(rows, self.column, template, tokenizer, as_names(self.train_on))
         others = {name: name for name in batch.names if self.names_for(name)}
         return batch.select(others | {TOKENS: ids, LOSS_MASK: mask})
 
     def needs(self, column: str, afterwards: Needed) -> bool:
-        return column in (self.column, TOOLS) or (column not in (TOKENS, LOSS_MASK) and afterwards(column))
+        return column in (self.column, TOOLS, SYSTEM) or (
+            column not in (TOKENS, LOSS_MASK) and afterwards(column)
+        )
 
     def names_for(self, column: str) -> list[str]:
         return [] if column in (self.column, TOOLS, TOKENS, LOSS_MASK) else [column]
+
+    def gives_from(self, column: str) -> list[str]:
+        return [TOKENS] if column == self.column else self.names_for(column)

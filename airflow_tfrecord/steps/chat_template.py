@@ -15,6 +15,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from airflow_tfrecord.errors import InvalidSpecError, MissingInputError
 from airflow_tfrecord.schema.invalid import InvalidValueError
+from airflow_tfrecord.schema.privacy import without_private
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 
@@ -52,7 +53,9 @@ class ChatTemplate(msgspec.Struct, frozen=True):
                     "The chat template puts today's date into each conversation, so no two days would give "
                     "the same tokens. Give Chat a copy of it with a fixed date in place of strftime_now."
                 ) from None
-            raise InvalidValueError(f"the chat template refuses its messages ({error})") from None
+            raise InvalidValueError(
+                f"the chat template refuses its messages ({without_private(str(error))})"
+            ) from None
 
 
 def find_template(tokenizer: Location, given: Location | None = None) -> ChatTemplate:

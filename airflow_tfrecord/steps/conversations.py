@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +14,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.records.binary import offsets_for
 from airflow_tfrecord.schema.arrays import as_lists
 from airflow_tfrecord.schema.invalid import InvalidValueError
+from airflow_tfrecord.steps.as_written import SYSTEM, TOOL_CALLS
 from airflow_tfrecord.steps.chat_template import ChatTemplate, Message
 from airflow_tfrecord.steps.tokenizers import BYTES_AT_ONCE, load_tokenizer
 from airflow_tfrecord.steps.turns import ASSISTANT, Span, Turns
@@ -27,14 +28,13 @@ _SHAREGPT = {
 
 
 def tokenize_conversations(
-    rows: Sequence[Any],
-    tools: Sequence[Any],
+    rows: Iterable[tuple[Any, Any, Any]],
     column: str,
     template: ChatTemplate,
     tokenizer: tuple[Location, str],
     roles: tuple[str, ...],
 ) -> tuple[pa.Array, pa.Array]:
-    """Return the ids and the mask of each conversation. Raise InvalidValueError if one is unusable."""
+    """Return the ids and mask of each row's messages, tools and system prompt."""
     loaded = load_tokenizer(*tokenizer, parses=True)
     if loaded.with_offsets is None:
         raise InvalidSpecError(f"Chat needs the model's tokenizer.json, and {tokenizer[0]} is none.")
@@ -44,7 +44,7 @@ def tokenize_conversations(
         list[int](),
         list[tuple[int, int, int]](),
     )
-    for some in _in_parts(_rendered(turns, row, own, column) for row, own in zip(rows, tools, strict=True)):
+    for some in _in_parts(_rendered(turns, *row, column) for row in rows):
         ids = list[int]()
         for encoding, (_, spans) in zip(loaded.with_offsets([text for text, _ in some]), some, strict=True):
             own = [(start, stop) for start, stop in map(_Tokens(encoding).within, spans) if start < stop]
@@ -81,44 +81,59 @@ def _turns(template: ChatTemplate, roles: Collection[str], special: tuple[str, .
     return Turns(template, [_SHAREGPT.get(role.lower(), role.lower()) for role in roles], re.compile(pattern))
 
 
-def _rendered(turns: Turns, row: Any, tools: Any, column: str) -> tuple[str, list[Span]]:
-    messages = _messages(row, column)
-    for message in messages:
-        content = message["content"]
-        if found := turns.special.search(content if isinstance(content, str) else str(content or "")):
+def _rendered(turns: Turns, row: Any, tools: Any, system: Any, column: str) -> tuple[str, list[Span]]:
+    messages, tools = _messages(row, system, column), _parsed(tools) or None
+    for text in _texts([messages, tools]):
+        if found := turns.special.search(text):
             raise InvalidValueError(f"a message spells the special token {found[0]}, which would fake a turn")
-    if not any(message["role"] in turns.roles and _has_words(message) for message in messages):
+    if not any(turns.is_trained(message) and _has_words(message) for message in messages):
         raise InvalidValueError(
             f'column "{column}" has nothing to train on: no words of {" or ".join(turns.roles)}'
         )
-    return turns.find(messages, _without_nulls(_parsed(tools)) or None)
+    return turns.find(messages, tools)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(item)
 
 
 def _has_words(message: Message) -> bool:
     content = message["content"]
-    return bool(content.strip() if isinstance(content, str) else content) or bool(message.get("tool_calls"))
+    return bool(content.strip() if isinstance(content, str) else content) or bool(message.get(TOOL_CALLS))
 
 
-def _messages(row: Any, column: str) -> list[Message]:
-    """Arrow gives each message the fields of all others, as nulls, which a template must not see."""
+def _messages(row: Any, system: Any, column: str) -> list[Message]:
     if not isinstance(given := _parsed(row), list) or not all(isinstance(each, dict) for each in given):
         raise InvalidValueError(f'column "{column}" has no list of messages for Chat')
     messages: list[Message] = []
-    for message in map(_without_nulls, given):
+    for message in ({name: value for name, value in each.items() if value is not None} for each in given):
         role, content = message.pop("from", None), message.pop("value", None)
         role, content = message.get("role", role), message.get("content", content)
-        if not isinstance(role, str) or (content is None and "tool_calls" not in message):
+        if role == "function_call":
+            calls = calls if isinstance(calls := _parsed(content), list) else [calls]
+            role, content = ASSISTANT, ""
+            message[TOOL_CALLS] = [{"type": "function", "function": call} for call in calls]
+        elif isinstance(message.get(TOOL_CALLS), str):
+            message[TOOL_CALLS] = _parsed(message[TOOL_CALLS])
+        if not isinstance(role, str) or (content is None and TOOL_CALLS not in message):
             raise InvalidValueError(f'column "{column}" has a message without a role or without content')
         role = role.strip().lower()
         content = str(content) if isinstance(content, int | float) else content
         messages.append(message | {"role": _SHAREGPT.get(role, role), "content": content})
+    # ShareGPT has the system's message in a column of its own.
+    if system and given and given[0].get("from") and messages[0]["role"] != SYSTEM:
+        messages.insert(0, {"role": SYSTEM, "content": _without_nulls(system)})
     return messages
 
 
 def _parsed(value: Any) -> Any:
-    """A CSV file has its lists as JSON."""
+    """JSON text is as it was written. Arrow gives each struct the fields of all others, as nulls."""
     try:
-        return json.loads(value or "null") if isinstance(value, str) else value
+        return json.loads(value or "null") if isinstance(value, str | bytes) else _without_nulls(value)
     except ValueError:
         raise InvalidValueError("its messages or its tools are text that is not JSON") from None
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.schema.invalid import InvalidValueError
+from airflow_tfrecord.schema.privacy import without_private
 from airflow_tfrecord.steps.batch import Batch
 from airflow_tfrecord.steps.class_names import compared_by_name
 from airflow_tfrecord.steps.database import (
@@ -104,7 +105,7 @@ class Expression:
         )
 
     def uses(self, column: str) -> bool:
-        return column.lower() in map(str.lower, self._identifiers)
+        return column.lower() in map(str.lower, self.identifiers)
 
     def check(self, parameters: Mapping[str, Any]) -> None:
         """Refuse whatever would make a row's result depend on other rows, on the time or on chance."""
@@ -125,7 +126,7 @@ class Expression:
 
     def evaluate(self, batch: Batch, parameters: Mapping[str, Any] | None = None) -> pa.Array:
         """Return its value for each row, or raise InvalidValueError if it fails on some."""
-        found = {name: batch.find(name) for name in self._identifiers}
+        found = {name: batch.find(name) for name in self.identifiers}
         for name in (name for name in found if name.lower() in CLOCKS and not found[name]):
             raise self._unstable(name)
         typed = batch.typed(sorted(set(filter(None, found.values()))))
@@ -143,7 +144,7 @@ class Expression:
                 # Some functions take no BIGINT, such as the sum of a date and days.
                 values = _computed(text, columns, literals, pa.int32())
         except (duckdb.DataError, duckdb.InvalidInputException) as error:
-            raise InvalidValueError(f"{self.name} fails: {reason_of(error)}") from None
+            raise InvalidValueError(f"{self.name} fails: {without_private(reason_of(error))}") from None
         except duckdb.Error as error:
             for name in (name for name in found if not found[name] and f'"{name}"' in reason_of(error)):
                 raise batch.no_such_column(self.name, name) from None
@@ -158,7 +159,7 @@ class Expression:
         return self.text if tree == self.tree else _text_of(tree)
 
     @cached_property
-    def _identifiers(self) -> list[str]:
+    def identifiers(self) -> list[str]:
         return list(dict.fromkeys(path[0] for path in map(names_in, nodes_in(self.tree)) if path))
 
     def _unstable(self, what: str) -> InvalidSpecError:

@@ -94,6 +94,9 @@ class Pack(Step):
     def names_for(self, column: str) -> list[str]:
         return []
 
+    def gives_from(self, column: str) -> list[str]:
+        return [column] if column in self._columns else []
+
     @property
     def _columns(self) -> list[str]:
         """The tokens first."""

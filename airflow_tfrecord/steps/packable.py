@@ -15,6 +15,8 @@ from airflow_tfrecord.steps.chat import LOSS_MASK
 
 # What is counted: the rows with tokens, and for each other column those in which it is as long as they.
 _PACKED, _AS_LONG = "packed rows", "as long: "
+# The columns that say what is trained on, each with the value that stands for "not".
+_UNTRAINED = {LOSS_MASK: 0, "labels": -100}
 
 
 def lists_to_pack(batch: Batch, columns: Sequence[str]) -> Batch:
@@ -41,20 +43,18 @@ def within_length(batch: Batch, columns: Sequence[str], length: int, too_long: s
     if too_long == "error":
         raise InvalidValueError(
             f'column "{columns[0]}" has {lengths.max():,} tokens, and Pack\'s length is {length:,}. To go '
-            f"on, give "
-            "Pack too_long=drop or too_long=truncate"
+            "on, give Pack too_long=drop or too_long=truncate"
         )
     if too_long == "drop":
         batch = batch.counting(f"Pack dropped # lists of more than {length:,} tokens.", int(are_long.sum()))
         return batch.where(~are_long)
     batch = batch.counting(f"Pack cut # lists to {length:,} tokens.", int(are_long.sum()))
     batch = batch.select({name: pc.list_slice(batch.rows.batch[name], 0, length) for name in columns})
-    if LOSS_MASK not in columns:
+    if (name := next((name for name in _UNTRAINED if name in columns[1:]), None)) is None:
         return batch
-    mask, is_trained = batch.rows.batch[LOSS_MASK], ~are_long
-    is_trained[
-        pc.list_parent_indices(mask).to_numpy()[mask.flatten().to_numpy(zero_copy_only=False) != 0]
-    ] = True
+    mask, is_trained = batch.rows.batch[name], ~are_long
+    trained = mask.flatten().to_numpy(zero_copy_only=False) != _UNTRAINED[name]
+    is_trained[pc.list_parent_indices(mask).to_numpy()[trained]] = True
     note = "Pack dropped # of those, as nothing to train on was left of them."
     return batch.counting(note, int(np.count_nonzero(~is_trained))).where(is_trained)
 

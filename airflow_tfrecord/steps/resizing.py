@@ -10,7 +10,7 @@ from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.records.binary import BINARY
 from airflow_tfrecord.schema.arrays import python_values
 from airflow_tfrecord.schema.columns import LOST
-from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason
+from airflow_tfrecord.schema.invalid import InvalidValueError, invalid_reason, show
 from airflow_tfrecord.schema.media.orientation import turned_box
 from airflow_tfrecord.schema.media.resizing import Resized, Size, resized, turned_mask
 from airflow_tfrecord.sources.units import Unit
@@ -124,7 +124,7 @@ def _turned_boxes(image: Resized, value: Any) -> Any:
             )
         return turned_box(value, image.orientation)
     except (KeyError, TypeError, ValueError):
-        raise InvalidValueError(f"{value!r} is not a box that Resize can turn with its image") from None
+        raise InvalidValueError(f"{show(value)} is not a box that Resize can turn with its image") from None
 
 
 def _turned_masks(image: Resized | None, unit: Unit, value: Any) -> Any:

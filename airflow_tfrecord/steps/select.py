@@ -70,6 +70,16 @@ class Select(Step):
         starred = (star.name_for(column) for star in self._stars)
         return [*picked, *(name for name in starred if name is not None and name not in taken)]
 
+    def made_of(self, column: str) -> list[str]:
+        named = [name for each in self._named if each.output == column for name in each.identifiers]
+        return named or [
+            column,
+            *(old for star in self._stars for old, new in star.renamed.items() if new == column),
+        ]
+
+    def gives_from(self, column: str) -> list[str]:
+        return [*self.names_for(column), *(each.output for each in self._named if each.uses(column))]
+
     def _starred(self, batch: Batch) -> Iterator[tuple[str, str]]:
         for star in self._stars:
             for name in star.mentioned:

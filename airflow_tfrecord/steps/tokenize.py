@@ -95,6 +95,9 @@ class Tokenize(Step):
     def names_for(self, column: str) -> list[str]:
         return [] if column == self.output else [column]
 
+    def gives_from(self, column: str) -> list[str]:
+        return [*self.names_for(column), *[self.output] * (column == self.column)]
+
     def _texts(self, batch: Batch) -> pa.Array:
         import pyarrow as pa
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from airflow_tfrecord.errors import BadInputError
@@ -28,11 +29,14 @@ class Turns:
     roles: Collection[str]
     special: re.Pattern[str]
 
+    def is_trained(self, message: Message) -> bool:
+        return message["role"] in self.roles and message.get("weight") != 0
+
     def find(self, messages: Sequence[Message], tools: Any) -> tuple[str, list[Span]]:
         """Return a conversation's text, and where each such turn has its words and its end token."""
         text = self.template.render(messages, tools)
-        trained = [index for index, message in enumerate(messages) if message["role"] in self.roles]
-        for way in (self._by_marks, self._by_stand_ins, self._by_prefixes):
+        trained = [index for index, message in enumerate(messages) if self.is_trained(message)]
+        for way in (self._by_marks, self._by_stand_ins, self._by_prefixes, self._by_differences):
             with suppress(InvalidValueError):
                 if (spans := way(text, messages, trained, tools)) is not None:
                     return text, spans
@@ -56,7 +60,10 @@ class Turns:
             has_end = bool(last) and last[0].end() == len(within.rstrip())
             spans.append((start, stop if has_end else self._end_of_turn(text, stop)))
             start = stop
-        return spans if "".join(parts) == text else None
+        own = [index for index, message in enumerate(messages) if message["role"] == ASSISTANT]
+        if own != trained and len(own) == len(spans):
+            spans, own = [span for index, span in zip(own, spans, strict=True) if index in trained], trained
+        return spans if "".join(parts) == text and own == trained else None
 
     def _by_stand_ins(
         self, text: str, messages: Sequence[Message], trained: list[int], tools: Any
@@ -66,8 +73,7 @@ class Turns:
         if any(not isinstance(m["content"], str) or any(map(m.get, _MORE_WORDS)) for m in own):
             return None
         replaced = [
-            {**m, "content": f"{OPENS}{n}{CLOSES}"} if m["role"] in self.roles else m
-            for n, m in enumerate(messages)
+            {**m, "content": f"{OPENS}{n}{CLOSES}"} if n in trained else m for n, m in enumerate(messages)
         ]
         first, *parts = _STAND_IN.split(self.template.render(replaced, tools))
         if sorted(map(int, parts[::2])) != trained or not text.startswith(first):
@@ -96,6 +102,32 @@ class Turns:
             if not text.startswith(whole):
                 return None
             spans.append((len(before), len(whole.rstrip())))
+        return spans
+
+    def _by_differences(
+        self, text: str, messages: Sequence[Message], trained: list[int], tools: Any
+    ) -> list[Span] | None:
+        """A turn is what changes when a plain one takes its place. Some templates rewrite earlier turns."""
+        spans = []
+        for index in trained:
+            plain = {"role": messages[index]["role"], "content": OPENS}
+            other = self.template.render([*messages[:index], plain, *messages[index + 1 :]], tools)
+            before, stand_in, after = other.partition(OPENS)
+            shared = takewhile(lambda pair: pair[0] == pair[1], zip(before, text, strict=False))
+            start = len(before) if text.startswith(before) else sum(1 for _ in shared)
+            stop = len(text) - len(after)
+            if before[start:].strip():
+                # The template opens a plain turn with words of its own, such as empty thoughts.
+                earlier = [self.template.render(messages[:index], tools, prompt=p) for p in (False, True)]
+                opening = earlier[1].removeprefix(earlier[0])
+                found = before.rfind(opening) if opening else -1
+                start = found + len(opening) if 0 <= found <= start - len(opening) else len(text) + 1
+            if not stand_in or OPENS in after or not text.endswith(after) or start > stop:
+                return None
+            spans.append((start, self._end_of_turn(text, stop)))
+            # Without an end token, nothing confirms that the turn ends there.
+            if spans[-1][1] == stop:
+                return None
         return spans
 
     def _end_of_turn(self, text: str, stop: int) -> int:

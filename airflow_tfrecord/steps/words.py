@@ -82,8 +82,11 @@ def texts_in(values: pa.Array) -> Iterator[tuple[pa.Array, NDArray[np.intp]]]:
     if arrays.is_text(values.type):
         yield values.cast(pa.large_string()), np.arange(len(values))
     elif pa.types.is_struct(values.type):
-        for field in values.flatten():
-            yield from texts_in(field)
+        names = {field.name for field in values.type}
+        # Who speaks is no part of what a message says.
+        speaker = {role for role, words in (("role", "content"), ("from", "value")) if words in names}
+        for field, own in zip(values.type, values.flatten(), strict=True):
+            yield from () if field.name in speaker else texts_in(own)
     elif arrays.is_list(values.type):
         rows = np.repeat(np.arange(len(values)), arrays.list_lengths(values))
         yield from ((texts, rows[owners]) for texts, owners in texts_in(values.flatten()))

@@ -1,5 +1,6 @@
 """Files on a local or mounted disk."""
 
+import ctypes
 import errno
 import os
 import secrets
@@ -18,6 +19,8 @@ from airflow_tfrecord.storage.store import BROKEN_LINK, CHUNK_BYTES, FileInfo, N
 
 _PERMANENT = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP)
 _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV)
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 class LocalStore(Store):
@@ -128,6 +131,18 @@ class LocalStore(Store):
                 if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT):
                     return False
                 raise
+        return True
+
+    def swap_folders(self, one: str, other: str) -> bool:
+        """Swap two folders' names in one step, if the system can. Python has no call for it."""
+        rename = getattr(ctypes.CDLL(None), "renameat2", None)
+        with _named(other):
+            _sync(one)
+            if not rename or rename(
+                _AT_FDCWD, os.fsencode(one), _AT_FDCWD, os.fsencode(other), _RENAME_EXCHANGE
+            ):
+                return False
+            _sync(os.path.dirname(other))
         return True
 
 

@@ -1,6 +1,8 @@
-"""The tasks that promote and remove published versions."""
+"""The tasks that promote and remove published versions, and erase rows from them."""
 
 import logging
+from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 from airflow_tfrecord.commit.cleaning import Cleaning
@@ -57,3 +59,24 @@ def clean(
         "num_bytes": done.num_bytes,
         "in_use": list(done.in_use)[:_MOST_LISTED],
     }
+
+
+def erase(
+    task: Task,
+    name: str,
+    dataset: Location,
+    cache_dir: Any,
+    rows: tuple[str, Any],
+    why: tuple[str, str, timedelta, bool],
+) -> dict[str, Any]:
+    """Erase the ``rows`` with some values in a column. ``why`` has the reason, the task and the settings."""
+    from airflow_tfrecord.erasing.erasure import Eraser, Erasure
+    from airflow_tfrecord.erasing.matching import Target
+
+    task.tell(Subject(name))
+    reason, by, abandoned_after, dry_run = why
+    done = Eraser(Target.of(*rows), reason, by, abandoned_after, Erasure(dry_run)).run(dataset, cache_dir)
+    for line in done.lines():
+        log.info("%s", line)
+    versions = dict(islice(done.versions.items(), _MOST_LISTED))
+    return {"format": FORMAT, "num_examples": done.num_examples, "versions": versions}

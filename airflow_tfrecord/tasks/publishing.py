@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import Any, NamedTuple
 
+from airflow_tfrecord.errors import CheckFailedError
 from airflow_tfrecord.spec.export import ExportSpec
 from airflow_tfrecord.spec.publishing import Publishing
 from airflow_tfrecord.spec.runner import Runner
@@ -30,6 +31,7 @@ def publish(
     from airflow_tfrecord.catalog.origin import Origin, note_origin
     from airflow_tfrecord.stages.publish import content_of, publish_dataset
     from airflow_tfrecord.stages.publish.summary import summary_event, summary_lines, summary_xcom
+    from airflow_tfrecord.staging.rejection import note_rejected_by
 
     splits = [FinalizedSplit.from_xcom(output) for output in outputs]
     if splits:
@@ -37,7 +39,11 @@ def publish(
         task.tell(Subject(build.dataset))
         _warn_of_other_writer(build.version_dir, by[0])
         log.info("Reading the shards that are staged in %s", build.files.folder)
-    published = publish_dataset(splits, settings, sends_event=True)
+    try:
+        published = publish_dataset(splits, settings, sends_event=True)
+    except CheckFailedError:
+        note_rejected_by(build.version_dir, Origin(*by, content_of(splits)))
+        raise
     for line in summary_lines(published):
         log.info("%s", line)
     version_dir = splits[0].build.version_dir

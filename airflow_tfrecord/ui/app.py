@@ -1,6 +1,7 @@
 """The routes. All of them need Airflow's login and the permission to read assets."""
 
 from typing import Annotated
+from urllib.parse import quote
 
 from airflow.api_fastapi.core_api.security import requires_access_asset
 from fastapi import Depends, FastAPI, Query, Request
@@ -10,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.provider.hooks import use_connections
-from airflow_tfrecord.provider.page_urls import page_key
+from airflow_tfrecord.provider.page_urls import PAGE_PREFIX, airflow_path, page_key
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.ui.inventory import SLUG
 from airflow_tfrecord.ui.library import Dataset, NotShownError
@@ -116,6 +117,6 @@ def _not_understood(request: Request, error: RequestValidationError) -> HTMLResp
 @app.exception_handler(HTTPException)
 def _refused(request: Request, error: HTTPException) -> HTMLResponse:
     message = _REFUSALS.get(error.status_code, "There is no such page.")
-    return render(
-        request, "message", {"message": message, "log_in": error.status_code == 401}, error.status_code
-    )
+    here = f"{quote(request.url.path)}{'?' * bool(request.url.query)}{request.url.query}"
+    log_in = airflow_path() + here[here.find(PAGE_PREFIX) :] if error.status_code == 401 else ""
+    return render(request, "message", {"message": message, "log_in": log_in}, error.status_code)

@@ -11,6 +11,7 @@ from airflow_tfrecord.errors import DatasetError, InvalidSpecError, MissingInput
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.ui.inventory import Inventory, versions_among
 from airflow_tfrecord.ui.library import Dataset
+from airflow_tfrecord.ui.reaching import folders_in
 
 MOST_FOLDERS = 1000
 
@@ -34,7 +35,12 @@ class Search:
 
     def results(self) -> Iterator[Found]:
         """Yield them by title. Folders are listed only a little ahead of what is taken."""
-        named = sorted((each for root in self.roots for each in self._named_in(root)), key=lambda d: d.name)
+        named = [
+            dataset
+            for root, names in folders_in(self.roots, self.notices).items()
+            for dataset in _datasets(root, [(name, None) for name in names if name != DOWNLOADS])
+        ]
+        named.sort(key=lambda dataset: dataset.name)
         if len(named) > MOST_FOLDERS:
             named = list(filter(self._matches, named))
         # Any bucket makes it worth asking several things at once.
@@ -43,12 +49,6 @@ class Search:
         yield from filter(None, ahead(_with_versions, islice(candidates, MOST_FOLDERS)))
         if next(candidates, None):
             self.notices.append(f"Only the first {MOST_FOLDERS:,} folders were looked at. Search for a name.")
-
-    def _named_in(self, root: Location) -> Iterator[Dataset]:
-        try:
-            yield from _datasets(root, [(name, None) for name in root.folder_names() if name != DOWNLOADS])
-        except DatasetError as error:
-            self.notices.append(f"{root} cannot be read. {error}")
 
     def _with_configs(self, listed: Iterator[Found]) -> Iterator[Found | Dataset]:
         for found in listed:

@@ -12,11 +12,10 @@ from airflow_tfrecord.catalog.manifest import DATASET_INFO
 from airflow_tfrecord.catalog.version import Info
 from airflow_tfrecord.errors import DatasetError, MissingInputError
 from airflow_tfrecord.spec.dataset import VERSION
-from airflow_tfrecord.staging.names import Staging, root_in
+from airflow_tfrecord.staging.names import REJECTED, Staging, root_in
 from airflow_tfrecord.staging.rejection import rejection_in
 from airflow_tfrecord.ui.library import Dataset
 
-REJECTED = ".rejected"
 # How a URL names a version. One that is published may have been built again, and rejected.
 SLUG = re.compile(rf"{VERSION.pattern}({re.escape(REJECTED)})?")
 # Above the latest version, so many may be unfinished.
@@ -84,6 +83,12 @@ class Inventory:
             {*self.versions, *self.rejected, *self.state.withdrawn, *aliased}, key=rank, reverse=True
         )
 
+    @property
+    def proposed(self) -> list[str]:
+        """The versions to compare unless others are chosen, the highest first."""
+        published = [name for name in self.versions if name not in self.state.withdrawn]
+        return list(dict.fromkeys([*published, *self.slugs]))
+
     def has_before(self, version: str) -> bool:
         return any(rank(name) < rank(version) for name in [*self.versions[-1:], *self.state.withdrawn])
 
@@ -117,6 +122,9 @@ class Inventory:
 
     def _entry(self, slug: str, found: Condition, reasons: list[str]) -> Entry:
         withdrawal, info_file = self.state.withdrawn.get(slug), found.files.get(DATASET_INFO)
+        # Only a whole version can be promoted or held.
+        if found.health == "unfinished" and self.state.use_of(slug):
+            found = Condition("damaged", [f"{self.dataset.folder / slug / DATASET_INFO} is missing."])
         is_rejected = slug.endswith(REJECTED) and found.health != "missing"
         return Entry(
             slug,

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from PIL import Image, ImageOps
 
+from airflow_tfrecord.schema.media.pixels import on_white
 from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS
 
-_THUMBNAIL = (280, 280)
+_THUMBNAIL, _LEAST_SIDE = (280, 280), 64
 
 
 class Box(NamedTuple):
@@ -50,10 +51,14 @@ def thumbnail(data: bytes, *, is_mask: bool) -> Picture | None:
                 return None
             image.draft("RGB", _THUMBNAIL)
             is_deep = image.mode == "I;16" and not is_mask
-            small = (image.point(lambda value: value / 256) if is_deep else image).convert("RGB")
+            small = (
+                image.point(lambda value: value / 256) if is_deep else image if is_mask else on_white(image)
+            ).convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
     small.thumbnail(_THUMBNAIL)
+    if max(small.size) < _LEAST_SIDE:
+        small = ImageOps.contain(small, (_LEAST_SIDE, _LEAST_SIDE), Image.Resampling.NEAREST)
     # The ids of a few classes would all look black.
     (ImageOps.autocontrast(small) if is_mask else small).save(encoded := io.BytesIO(), "JPEG", quality=85)
     return Picture(f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}", width, height)

@@ -50,6 +50,7 @@ _templates.globals.update(style=Markup(_STYLE), display=display, link=_link, her
 _templates.filters.update(
     size=decimal,
     count="{:,}".format,
+    counted=lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
     change=lambda part: "+" * (part > 0) + "-" * (part < 0) + display.share(abs(part)),
     percent=lambda part: f"{100 * part:.2f}%",
     day="{:%Y-%m-%d %H:%M} UTC".format,

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from airflow_tfrecord.catalog.examples import read_examples
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.schema.connectors import box_format, parts_of
 from airflow_tfrecord.schema.layout import TIME_UNITS, Group, Leaf, Node, Repeated, leaves, nested
+from airflow_tfrecord.schema.privacy import PRIVATE, overlaps
 from airflow_tfrecord.statistics import display
 from airflow_tfrecord.ui.pictures import Box, Picture, thumbnail
 
@@ -38,7 +39,9 @@ class _Value(NamedTuple):
     label: str
 
 
-def sample_rows(version: Version, split: str, features: Sequence[str]) -> list[dict[str, Cell]]:
+def sample_rows(
+    version: Version, split: str, features: Sequence[str], private: Collection[str]
+) -> list[dict[str, Cell]]:
     """Read the first examples, and return the columns that hold some features."""
     layout = version.layout
     # An ArrayRecord file in a bucket would have to be fetched whole.
@@ -50,8 +53,10 @@ def sample_rows(version: Version, split: str, features: Sequence[str]) -> list[d
     columns = [c for c in layout.fields if any(f"{name}/".startswith(f"{c}/") for name in features)]
     # Pictures come first, so that they are seen without scrolling.
     columns.sort(key=lambda name: all(leaf.type != "image" for _, leaf, _ in leaves(layout.fields[name])))
+    shown = Group({name: node for name, node in layout.fields.items() if not overlaps(name, private)})
     examples = islice(read_examples(version, split), _EXAMPLES)
-    return [_row(example, layout, columns, formats) for example in examples]
+    rows = (_row(example, shown, [c for c in columns if c in shown.fields], formats) for example in examples)
+    return [{name: row.get(name, Cell(PRIVATE)) for name in columns} for row in rows]
 
 
 def _row(example: Any, layout: Group, columns: list[str], formats: Mapping[str, str]) -> dict[str, Cell]:

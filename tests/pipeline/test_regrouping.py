@@ -72,7 +72,7 @@ def test_ends_of_all_files_are_packed_together_also_in_a_concat(project):
         dataset = project.ordered(source)
         assert [row["tokens"] for row in head(dataset)] == [[0] * 4, [0, 0, 0, 1], [1, 1, 2, 2], [3] * 4]
         assert [row["segment_ids"] for row in head(dataset)][1:3] == [[1, 1, 1, 2], [1, 1, 2, 2]]
-        assert any("dropped 1 tokens" in note for note in dataset.notes)
+        assert any("dropped 1 token " in note for note in dataset.notes)
 
 
 def test_repeats_are_dropped_or_refused_first(project):

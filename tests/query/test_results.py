@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_tfrecord import load_spec, sources, steps
-from airflow_tfrecord.errors import EmptySplitError, InputChangedError, MissingInputError
+from airflow_tfrecord.errors import EmptySplitError, InputChangedError, InvalidSpecError, MissingInputError
 from airflow_tfrecord.stages.encode import encode_split
 from airflow_tfrecord.stages.prepare import prepare_dataset
 from tests.support.building import classes, content_of, head, load, types
@@ -298,3 +298,69 @@ def test_a_query_in_yaml_is_divided_like_any_source(project):
     )
     built = project.run(load_spec(spec))
     assert {name: split.num_examples for name, split in built.splits.items()} == {"train": 4, "test": 3}
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT a.id, a.x FROM a JOIN b USING (id) QUALIFY row_number() OVER (ORDER BY b.x DESC) = 1",
+        "WITH t AS (FROM a) SELECT t.* FROM t, (FROM b) u WHERE t.id = u.id ORDER BY u.x DESC LIMIT 1",
+        "SELECT * FROM a WHERE id = (SELECT arg_max(id, x) FROM b)",
+    ],
+)
+def test_a_declared_feature_holds_only_for_the_table_that_it_comes_from(project, query):
+    tables = {
+        "a": project.csv("id,x\n1,01\n2,02\n"),
+        "b": sources.CSV(project.file("b.csv", "id,x\n1,10\n2,2\n")),
+    }
+    built = project.build(sources.Query(query, tables=tables, key="id"), features={"x": "text"})
+    assert head(built) == [{"id": 1, "x": "01"}]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("FROM v UNION ALL BY NAME SELECT id + 5 AS id, pet FROM c", [0, 1, 3]),
+        ("SELECT id, coalesce(c.pet, v.pet) AS pet FROM v LEFT JOIN c USING (id)", [0, 3]),
+    ],
+)
+def test_a_label_that_is_joined_with_text_keeps_its_ids(project, query, expected):
+    first = project.build(
+        project.csv("id,pet\n1,dog\n2,cat\n"), name="v", features={"pet": ["dog", "cat", "fox"]}
+    )
+    tables = {"v": sources.Dataset(first.path), "c": sources.CSV(project.file("c.csv", "id,pet\n2,ant\n"))}
+    built = project.build(sources.Query(query, tables=tables, key="id"))
+    assert classes(built) == {"pet": ["dog", "cat", "fox", "ant"]}
+    assert [row["pet"] for row in sorted(load(built), key=lambda row: row["id"])] == expected
+
+
+def test_a_gap_of_an_outer_join_leaves_sequences_and_tensors_their_features(project):
+    import tensorflow_datasets as tfds
+
+    features = {
+        "parts": tfds.features.Sequence({"n": np.int32, "kind": tfds.features.ClassLabel(names=["b", "a"])}),
+        "grid": tfds.features.Tensor(shape=(2,), dtype=np.uint8),
+    }
+    row = {"id": 1, "parts": [{"n": 1, "kind": "a"}], "grid": [1, 2]}
+    first = project.build(sources.Generator(lambda: [(1, row)]), name="g", features=features)
+    tables = {"i": project.parquet({"id": [1, 2]}), "g": sources.Dataset(first.path)}
+    built = project.build(
+        sources.Query("SELECT id, parts FROM i LEFT JOIN g USING (id)", tables=tables, key="id")
+    )
+    assert types(built)["parts"] == types(first)["parts"]
+    whole = sources.Query("FROM i LEFT JOIN g USING (id)", tables=tables, key="id")
+    assert '"grid"' in project.refusal(whole, schema_from=None)
+
+
+def test_a_star_gives_the_fields_of_a_struct(project):
+    tables = {"a": project.parquet({"id": [1], "m": [{"p": 2}]})}
+    assert head(project.build(sources.Query("SELECT id, m.* FROM a", tables=tables, key="id"))) == [
+        {"id": 1, "p": 2}
+    ]
+
+
+def test_an_order_that_would_be_lost_is_refused(project):
+    tables = {"a": project.parquet({"id": [1, 2]})}
+    lost, kept = (sources.Query(f"FROM a ORDER BY id {way}", tables=tables, key="id") for way in ("DESC", ""))
+    assert "would be lost" in project.refusal(lost, InvalidSpecError, shuffle=False)
+    assert head(project.build(kept, shuffle=False)) == [{"id": 1}, {"id": 2}]

@@ -85,7 +85,7 @@ def test_broken_samples_are_bad_records_that_name_their_files(project):
     causes = ["does not exist", "not an image", "category_id", "not an x", "lies outside", "one of 6 by 8"]
     assert all(cause in record["reason"] for cause, record in zip(causes, records, strict=True))
     assert load(dataset)[0]["objects"]["bbox"] == [[0, 0, 0.5, 1]]
-    assert dataset.notes[0] == "train: Cut 1 boxes that reach past the edge of their image."
+    assert dataset.notes[0] == "train: Cut 1 box at the edge of the image."
 
 
 def test_file_that_cannot_be_right_is_refused(project):

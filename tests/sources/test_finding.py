@@ -129,7 +129,7 @@ def test_arrow_file_is_named_for_what_it_is(project):
     path, table = project.file("data-00000-of-00001.arrow", b""), pa.table({"x": [1]})
     with pa.ipc.new_stream(path, table.schema) as stream:
         stream.write(table)
-    assert "train: 1 examples in 1 shard" in from_command_line(project, path).output
+    assert "train: 1 example in 1 shard" in from_command_line(project, path).output
     feather.write_feather(table, path)
     for source in (sources.TFRecord, sources.Parquet, sources.JSONLines):
         assert "is an Arrow file" in project.refusal(source(path))

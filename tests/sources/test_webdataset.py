@@ -54,7 +54,7 @@ def test_name_is_the_key_and_nothing_is_written_to_disk(project):
     path = shard(project, members, "t/a.tgz")
     dataset = project.ordered(sources.WebDataset(path))
     assert head(dataset) == [{"txt": "up"}, {"txt": "root"}]
-    assert "Passed over 1 members" in dataset.notes[0]
+    assert "Passed over 1 member " in dataset.notes[0]
     assert not list(project.folder.parent.rglob("evil*"))
     shard(project, members[1:], "t/b.tar")
     assert 'Duplicate key "/etc/evil"' in project.refusal(sources.WebDataset(path.parent))

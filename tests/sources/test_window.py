@@ -89,6 +89,6 @@ def test_day_whose_files_have_no_rows_is_named_or_is_a_gap(project, kind, patter
         return kind(days, steps=[Where("x > 0")])
 
     note = f"The window has files but no rows at {pattern.replace('{date:%d}', '02')}."
-    assert project.build(source()).notes == [note]
-    assert project.build(source(empty_is_gap=True, allow_gaps=True)).notes == [note]
+    assert project.build(source()).notes[1:] == [note]
+    assert project.build(source(empty_is_gap=True, allow_gaps=True)).notes[1:] == [note]
     assert "have no rows" in project.refusal(source(empty_is_gap=True), MissingInputError)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airflow_tfrecord import Checks, sources, splitting, steps
+from airflow_tfrecord import Checks, export, sources, splitting, steps
 from airflow_tfrecord.errors import CheckFailedError, InvalidSpecError
 from airflow_tfrecord.pipeline.choosing.quotas import apportioned
 from airflow_tfrecord.shuffle.budget import Budget
@@ -190,3 +190,8 @@ def test_the_shares_add_up_and_none_is_off_by_a_row(total, weights):
     counts = apportioned(total, shares)
     assert sum(counts) == total
     assert all(abs(count - total * share) < 1 for count, share in zip(counts, shares, strict=True))
+
+
+def test_an_export_is_balanced_like_train(project):
+    source = project.parquet({"c": ["a", "a", "a", "b"]}, steps=[steps.Balance("c")])
+    assert export(source=source, output=project.folder / "out").num_examples == 2

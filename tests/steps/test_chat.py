@@ -264,3 +264,62 @@ def test_best_fit_overfills_no_row_and_leaves_no_two_that_would_make_one(lengths
     filled = np.sort(np.bincount(fitting.best_fit(np.array(lengths), 20), lengths))
     assert 0 < filled[0] <= filled[-1] <= 20
     assert len(filled) == 1 or filled[0] + filled[1] > 20
+
+
+CALLS = (
+    "{{ tools | tojson if tools }}{% for m in messages %}[{{ m.role }}]"
+    "{{ m.tool_calls | tojson if 'tool_calls' in m else m.content }}</s>{% endfor %}"
+)
+
+
+def calling(arguments):
+    return [*chat("q"), {"role": "assistant", "tool_calls": [{"arguments": arguments}]}]
+
+
+@pytest.mark.parametrize("before", [[], [steps.Where("len(messages) > 1"), steps.Deduplicate("messages")]])
+@pytest.mark.parametrize("kind", ["lines", "array", "generator"])
+def test_tools_and_their_calls_stay_as_each_row_has_them(project, before, kind):
+    own = [{"a": 1, "b": 2.5}, {"b": "x", "a": None}, {"a": [1]}, {"a": {"k": 1}}]
+    rows = [{"messages": calling(each), "tools": [each]} for each in own]
+    lines = source_of(project, rows, CALLS)
+    source = {
+        "lines": sources.JSONLines(lines.path, steps=[*before, *lines.steps]),
+        "array": sources.JSONLines(project.file("all.json", json.dumps(rows)), steps=[*before, *lines.steps]),
+        "generator": sources.Generator(lambda: enumerate(rows), steps=[*before, *lines.steps]),
+    }[kind]
+    tokenizer = Tokenizer.from_file(str(project.folder / "model/tokenizer.json"))
+    assert [tokenizer.decode(row["tokens"]) for row in project.rows(source)] == [
+        f"[{json.dumps(each)}][user]q[assistant]{json.dumps([{'arguments': each}])}" for each in own
+    ]
+
+
+def test_a_special_token_in_a_tool_call_is_a_bad_record(project):
+    assert "spells the special token" in project.refusal(source_of(project, [calling({"a": "</s>"})], CALLS))
+
+
+def test_sharegpts_system_and_function_call_and_a_weight_of_nothing_are_honoured(project):
+    shared = [{"from": "human", "value": "q"}, {"from": "function_call", "value": '{"name": "f"}'}]
+    weighed = chat("q", "a", "r", "b")
+    weighed[1]["weight"] = 0
+    assert shown(project, [{"messages": shared, "system": "s"}, weighed], CALLS) == [
+        '[system]s</s>[user]q</s>[assistant]{[{"type": "function", "function": {"name": "f"}}]</s>}',
+        "[user]q</s>[assistant]a</s>[user]r</s>[assistant]{b</s>}",
+    ]
+
+
+def test_turns_are_found_in_a_template_that_drops_earlier_thoughts(project):
+    template = (
+        "{% for m in messages %}[{{ m.role }}]{% set parts = m.content.split('</think>') %}"
+        "{% if loop.last and m.role == 'assistant' %}<think>"
+        "{{ parts[0].split('<think>')[-1] if parts[1:] }}</think>{% endif %}{{ parts[-1] }}</s>{% endfor %}"
+        "{{ '[assistant]' if add_generation_prompt }}"
+    )
+    assert shown(project, [chat("q", "<think>x</think>a", "r", "<think>y</think>b")], template) == [
+        "[user]q</s>[assistant]{a</s>}[user]r</s>[assistant]{<think>y</think>b</s>}"
+    ]
+
+
+def test_a_list_that_is_cut_to_ignored_labels_is_dropped(project):
+    table = {"tokens": [[1, 2, 3], [4, 5]], "labels": [[-100, -100, 3], [-100, 5]]}
+    pack = steps.Pack(["tokens", "labels"], length=2, pad=0, whole=True, too_long="truncate")
+    assert [row["tokens"] for row in project.rows(project.parquet(table, steps=[pack]))] == [[4, 5]]

@@ -267,3 +267,30 @@ def test_a_texts_shingles_do_not_depend_on_its_batch(texts, length):
         return [hashes[owners == row].tolist() for row in range(len(some))]
 
     assert shingles(texts) == [shingles([text])[0] for text in texts]
+
+
+def test_the_ratios_are_checked_in_what_is_left(project):
+    step, ratios = [steps.Deduplicate("text")], {"train": 4, "test": 1}
+    copied = project.parquet(
+        {"id": range(3000), "text": [f"t{n % 300}" for n in range(3000)]}, key="id", steps=step
+    )
+    assert "uneven_splits" in project.refusal(source=copied, ratios=ratios)
+    spam = project.parquet({"text": ["spam"] * 900 + [f"t{n}" for n in range(300)]}, steps=step)
+    assert (
+        sum(split.num_examples for split in project.build(source=spam, ratios=ratios).splits.values()) == 301
+    )
+
+
+def test_a_key_that_the_compared_text_is_made_of_is_not_listed(project):
+    own = [steps.Select("upper(text) AS norm"), steps.Deduplicate("norm"), steps.Select("len(norm) AS n")]
+    built = project.build(project.parquet({"text": ["secret", "Secret"]}, key="text", steps=own))
+    assert [line["key"] for line in dropped(built)] == ["table.parquet:2"]
+
+
+def test_the_roles_of_a_benchmarks_messages_are_no_passages(project):
+    def messages(text):
+        return [{"role": "user", "content": text}]
+
+    benchmark = project.jsonl(json.dumps({"messages": messages("what is the capital of France")}))
+    values = [messages("What is the capital of France?"), messages("hello")]
+    assert kept(project, values, [steps.Decontaminate("text", against=benchmark)]) == [1]

@@ -90,7 +90,7 @@ def test_boxes_and_masks_of_a_table_turn_with_the_images_that_it_names(project):
     )
     dataset = project.run(spec)
     assert types(dataset)["photo"] == "image[?, ?, 3]"
-    assert dataset.notes[0] == 'train: Turned 1 images of "photo" upright.'
+    assert 'train: Turned 1 image of "photo" upright.' in dataset.notes
     for row in load(dataset):
         np.testing.assert_allclose(
             [marked_box(row["photo"]), marked_box(row["mask"])], row["boxes"] * 2, atol=1e-6

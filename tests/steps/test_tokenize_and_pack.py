@@ -43,8 +43,10 @@ def test_ids_are_the_librarys_own_and_are_counted(project, path):
         for text in [*TEXTS, ""]
     ]
     assert head(dataset) == expected
-    total = sum(len(row["tokens"] + row["sp"]) for row in expected)
-    assert f'train: Tokenize made {total:,} tokens of "text".' in dataset.notes
+    assert dataset.notes[:2] == [
+        f"train: step {step}, Tokenize, kept 33 of 33 rows, with {total:,} tokens."
+        for step, total in enumerate((sum(len(row[n]) for row in expected) for n in ("tokens", "sp")), 1)
+    ]
     assert str(project.folder).encode() not in files_of(dataset)["manifest.json"]
 
 
@@ -118,7 +120,7 @@ BATCHES = st.lists(st.lists(st.lists(st.integers(0, 99), max_size=9), max_size=3
 @settings(max_examples=200)
 @given(st.lists(st.lists(BATCHES, max_size=4), max_size=3), st.integers(1, 7), st.sampled_from([None, -1]))
 def test_no_token_is_lost_or_repeated_however_files_are_cut(files, length, pad):
-    packer = Packer("tokens", "segment_ids", length, pad)
+    packer = Packer({"tokens": pad or 0}, "segment_ids", length, pad is not None)
     units = [Unit(str(name), detail=batches) for name, file in enumerate(files) for batches in file]
     batches = [
         [pa.record_batch({"tokens": pa.array(b, pa.list_(pa.int64()))}) for b in u.detail] for u in units
@@ -155,7 +157,7 @@ def test_packed_rows_are_tensors_whatever_the_units(project, monkeypatch, pad, n
     dataset = project.ordered(project.parquet(table, key="id", steps=[pack]))
     assert load(dataset) == packed_by_hand(LISTS, 8, pad)
     assert types(dataset) == {"tokens": "int64[8]", "segment_ids": "int64[8]"}
-    assert dataset.notes[:2] == [f"train: Pack {note}" for note in notes]
+    assert dataset.notes[1:3] == [f"train: Pack {note}" for note in notes]
     whole = content_of(project.build(project.parquet(table, steps=[pack])))
     monkeypatch.setattr(dividing, "UNIT_ROWS", 2)
     monkeypatch.setattr(spool, "UNIT_ROWS", 2)

@@ -1,6 +1,9 @@
 """The page in real Chromium, and deferring on Dataflow, against a real API server and triggerer."""
 
+import io
+
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from airflow_tfrecord import promote
@@ -57,7 +60,9 @@ def test_follow_the_tasks_link_and_see_the_version(airflow, run):
         expect(page.locator("article", has_text="label of 2 classes")).to_contain_text("dog")
         expect(page.locator("#features")).to_contain_text(HOSTILE)
         assert page.title() == "pets 1.0.0 · TFRecord"
-        assert page.locator("#samples img").evaluate_all("all => all.map(img => img.naturalWidth)") == [8] * 6
+        assert (
+            page.locator("#samples img").evaluate_all("all => all.map(img => img.naturalWidth)") == [64] * 6
+        )
         scope = {}
         exec(page.locator("#snippet").inner_text(), scope)
         assert len(scope["dataset"]) == counts["train"]
@@ -86,6 +91,31 @@ def test_long_names_fit_a_narrow_window(airflow, home_site, scheme):
             if link:
                 with page.expect_navigation():
                     page.get_by_role("link", name=link, exact=True).first.click()
+
+
+def test_a_shared_address_outlasts_the_login_and_its_pictures_fit_a_phone(airflow, home_site):
+    tall, wide = io.BytesIO(), io.BytesIO()
+    Image.new("RGB", (600, 400), "red").save(wide, "PNG")
+    Image.new("RGBA", (30, 900), (0, 0, 0, 0)).save(tall, "PNG")
+    table = {"image": [wide.getvalue(), tall.getvalue()], "kind": ["cat", "dog"]}
+    features = {"image": "image", "kind": "label"}
+    built = home_site.ordered(home_site.parquet(table, "tall.parquet"), name="tall", features=features)
+    with logged_in(airflow, "viewer", viewport={"width": 390, "height": 800}) as page:
+        page.goto(f"{airflow.url}/tfrecord/?q=tall")
+        page.get_by_role("link", name=built.version, exact=True).click()
+        expect(page.locator("#examples")).to_have_text("2")
+        shared = f"{page.url}?split=train"
+        page.context.clear_cookies()
+        page.goto(shared)
+        page.get_by_role("link", name="Log in").click()
+        for field in ("username", "password"):
+            page.fill(f"input[name={field}]", "viewer")
+        page.click("[type=submit]")
+        expect(page).to_have_url(shared)
+        for row, shape in zip(page.locator("#samples tr:has(img)").all(), (600 / 400, 30 / 900), strict=True):
+            image, label = row.locator("img").bounding_box(), row.locator("td").last.bounding_box()
+            assert image["width"] / image["height"] == pytest.approx(shape, rel=0.1)
+            assert max(box["x"] + box["width"] for box in (image, label)) <= 390
 
 
 def test_link_to_a_data_dir_that_is_not_shown_says_what_to_set(airflow, home_site):

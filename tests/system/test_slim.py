@@ -81,3 +81,7 @@ def test_extra_read_is_enough_to_read(project):
     )
     command = [project.folder / "venv/bin/python", "-P", "-c", program, project.data_dir]
     assert subprocess.check_output(command, text=True) == f"{dataset.splits['train'].num_examples}\n"
+    program = "import sys, airflow_tfrecord as a; print(a.read_table(sys.argv[1], where='x > 1').to_pylist())"
+    assert subprocess.check_output([*command[:3], program, dataset.path], text=True) == "[{'x': 7}]\n"
+    query = [project.folder / "venv/bin/airflow-tfrecord", "query", dataset.path, "FROM train", "--json"]
+    assert subprocess.check_output(query, text=True) == '{"x": 7}\n'

@@ -1,15 +1,20 @@
 """What has changed between two versions."""
 
+import base64
+import io
+
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from airflow_tfrecord import withdraw
 from airflow_tfrecord.schema.layout import Group, Leaf
 from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.ui.distributions import distributions_of
+from airflow_tfrecord.ui.pictures import thumbnail
 from tests.support.lifecycle import Shop
 
 pytestmark = pytest.mark.engine("in_process")
@@ -115,3 +120,20 @@ def test_version_before_is_the_last_finished_one_or_else_any(project, home):
     assert home().click("3.0.0", "What changed").texts("h1 .badge") == ["1.0.0", "3.0.0"]
     withdraw(first.url, reason="Wrong")
     assert home().click("3.0.0", "What changed").texts(".notice strong") == ["2.0.0: Unfinished."]
+
+
+def test_a_half_empty_column_ranks_first_and_long_classes_stay_apart(project, home):
+    kinds = [f"{'a long way down the same branch / ' * 3}{leaf}" for leaf in ("left", "right")]
+    for noise, gaps in ((0, 1.0), (3, None), (0, 1.0)):
+        table = {"noise": range(noise, 100 + noise), "gaps": [1.0, gaps] * 50, "kind": kinds * 50}
+        last = project.build(project.parquet(table), features={"kind": "label"})
+    withdraw(last.path, reason="wrong")
+    page = home().click("shop").submit()
+    assert (page.texts("h1 .badge"), page.texts("article h3")[:2]) == (["1.0.0", "2.0.0"], ["gaps", "noise"])
+    assert sorted(text.split()[-1] for text in page.texts(f"{page.card('kind')} th")) == ["left", "right"]
+
+
+def test_what_is_transparent_is_shown_on_white():
+    Image.new("RGBA", (4, 4), (0, 0, 0, 0)).save(file := io.BytesIO(), "PNG")
+    shown = base64.b64decode(thumbnail(file.getvalue(), is_mask=False).url.partition(",")[2])
+    assert Image.open(io.BytesIO(shown)).getpixel((0, 0)) == (255, 255, 255)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -108,3 +109,18 @@ def test_nothing_outside_the_data_dirs_is_read(project, home):
     paths += [f"values/{key}/shop/2.0.0?split=train&feature=x"]
     for path in paths:
         assert "secret_column" not in page.go(f"/tfrecord/{path}", 404).text()
+
+
+def test_a_store_that_hangs_and_a_mistyped_folder_get_a_notice_beside_the_rest(project, home, s3):
+    project.build(project.csv("x\n1\n"))
+    bucket, may_answer = new_bucket(s3), threading.Event()
+    s3.fault = lambda request: may_answer.wait(60) and None
+    try:
+        page = home(bucket, project.data_dir, project.folder / "dta")
+    finally:
+        may_answer.set()
+        s3.reset()
+    assert page.texts("#datasets .name") == ["shop"]
+    hanging, mistyped = page.texts(".notice")
+    assert hanging.startswith(f"{bucket} did not answer within 2 seconds")
+    assert mistyped.startswith(f"{project.folder / 'dta'} does not exist")

@@ -4,12 +4,15 @@ from datetime import timedelta
 
 import pyarrow as pa
 import pytest
+from airflow.providers.common.compat.sdk import AirflowFailException
 from deltalake import write_deltalake
 
 from airflow_tfrecord import Checks, promote, sources, splitting, steps, withdraw
 from airflow_tfrecord.commit.holds import hold
 from airflow_tfrecord.errors import CheckFailedError
+from airflow_tfrecord.storage.location import Location
 from tests.support.buckets import BUCKETS, new_bucket
+from tests.support.dag_run import Run, grouped
 from tests.support.lifecycle import Shop
 
 pytestmark = pytest.mark.engine("in_process")
@@ -151,3 +154,40 @@ def test_history_of_a_dataset_that_is_not_there_is_not_found(project, home):
     versions = home().click("shop")
     history = versions.go(versions.url.replace("/tfrecord/", "/tfrecord/history/"))
     assert "shoe has no versions here" in history.go(history.url.replace("shop", "shoe"), 404).text()
+
+
+def test_damage_that_only_reading_shows_and_a_promoted_version_without_its_info(project, home):
+    flipped, promoted, emptied = Shop(project, Location(str(project.data_dir))).published(3)
+    data = (flipped / SHARD).read()
+    (flipped / SHARD).write([data[:-5] + b"?" + data[-4:]])
+    promote(promoted.url, alias="production")
+    (promoted / "dataset_info.json").delete()
+    (emptied / "manifest.json").write([b"{}"])
+    versions = home().click("shop")
+    for name, cause in (
+        ("1.0.0", "checksum"),
+        ("2.0.0", "dataset_info.json is missing"),
+        ("3.0.0", "damaged"),
+    ):
+        page = versions.click(name)
+        assert cause in page.text(".notice.damaged")
+        assert "pgrade" not in page.text()
+        assert not page.texts("#snippet")
+
+
+def test_an_aliased_version_whose_manifest_is_damaged_is_mended_by_overwrite(shop):
+    version = shop.root.at(shop.build("1.0.0").path)
+    promote(version.url, alias="production")
+    whole = (version / "manifest.json").read()
+    (version / "manifest.json").write([b"{}"])
+    shop.build("1.0.0", overwrite=True)
+    assert (version / "manifest.json").read() == whole
+
+
+def test_a_failed_publish_task_and_its_rejected_build_link_to_each_other(project, home):
+    run = Run(grouped(project.spec(project.csv("x\n1\n"), config="eu", checks=Checks(min_examples=2))))
+    with pytest.raises(AirflowFailException):
+        run.all()
+    page = home().go(run.running.operator_extra_links[0].get_link(run.running, ti_key=None))
+    assert "Failed its checks" in page.text(".notice")
+    assert page.html.select_one(".facts a")["href"] == "/dags/grouped/runs/2026-01-02"

@@ -11,7 +11,7 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.pipeline.choosing.roster import Choice, Roster
 from airflow_tfrecord.pipeline.draws import Draws
 from airflow_tfrecord.pipeline.exchange import Partition
-from airflow_tfrecord.schema.invalid import show
+from airflow_tfrecord.schema.invalid import quote
 from airflow_tfrecord.spec.limits import MAX_COPIES
 from airflow_tfrecord.steps.balance import NO_VALUE, Balance
 from airflow_tfrecord.steps.mix import Mix
@@ -57,7 +57,7 @@ def balance(step: Balance, roster: Roster, *, is_published: bool) -> Choice:
                 for each in found
                 for c, n in zip(*(own.to_pylist() for own in each.columns), strict=True)
             }
-            shares = ", ".join(sorted(f"{show(names[c])} {n:,} ({n / total:.1%})" for c, n in kept.items()))
+            shares = ", ".join(sorted(f"{quote(names[c])} {n:,} ({n / total:.1%})" for c, n in kept.items()))
         else:
             least, most = min(kept.values()), max(kept.values())
             shares = f"{len(kept):,} values, each with {least:,} to {most:,}"

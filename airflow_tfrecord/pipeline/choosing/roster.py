@@ -16,7 +16,7 @@ from airflow_tfrecord.schema.arrays import fields_of
 from airflow_tfrecord.shuffle.keys import key_bytes, shuffled_ranks
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
-from airflow_tfrecord.steps.base import MARKS
+from airflow_tfrecord.steps.batch import MARKS
 
 # No split can have this name, so a row's draw says nothing about its split or its place.
 _SALT = "choice:"

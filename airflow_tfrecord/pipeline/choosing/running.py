@@ -22,6 +22,7 @@ from airflow_tfrecord.pipeline.tally import count_rows
 from airflow_tfrecord.pipeline.unit_rows import UnitReader
 from airflow_tfrecord.schema.columns import ColumnInfo
 from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.schema.privacy import KEY, is_hidden
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.splitting.assignment import left_out_notes
 from airflow_tfrecord.splitting.balance import check_ratios
@@ -31,6 +32,11 @@ from airflow_tfrecord.steps.decontaminate import Decontaminate
 from airflow_tfrecord.steps.deduplicate import Deduplicate
 from airflow_tfrecord.steps.mix import Mix
 from airflow_tfrecord.storage.checked import content_hash
+
+_KEPT_OUTSIDE = (
+    "Of the copies that Deduplicate finds, it keeps one outside train, and there are many. Remove them in a "
+    "build before this one, or keep them in one split with split_by."
+)
 
 
 def choose(
@@ -44,6 +50,8 @@ def choose(
 ) -> list[ScannedSource]:
     """Return the inputs with the rows that a step keeps, each of which now has its split for good."""
     if isinstance(step, Balance):
+        # An export has one split, whatever its name.
+        step = replace(step, splits=plan.splits) if context.divider.settings.export else step
         _check_splits(step, plan, context.splits)
         if set(step.splits).isdisjoint(plan.splits):
             return scans
@@ -64,16 +72,15 @@ def choose(
         segment = segment._narrowed(divided.columns.fields.__contains__)
         senders.append(
             (
-                Enroller(segment, reader, number, homes, is_unordered, _names(step, scans[number])),
+                Enroller(segment, reader, number, homes, is_unordered, _names(plan, step, scans[number])),
                 pinned.units,
             )
         )
     sent = divider.exchange.send(title, senders)
     roster = Roster(divider.exchange, title, plan.splits, sent.partitions, sent.counts)
-    if divided.may_miss_ratios:
-        check_ratios(
-            {s: sent.counts.get(s, 0) for s in plan.splits}, divider.settings.ratios, divider.settings.accept
-        )
+    given, accepted = {split: sent.counts.get(split, 0) for split in plan.splits}, divider.settings.accept
+    if divided.may_miss_ratios and not isinstance(step, Deduplicate):
+        check_ratios(given, divider.settings.ratios, accepted)
 
     choice = choice_of(roster)
     kept, dropped = sort_out(roster, choice, scans, len(list(plan.walk())))
@@ -81,6 +88,13 @@ def choose(
     for scan, own in zip(scans, kept, strict=True):
         raw = replace(scan, found=replace(scan.found, units=own.units, count=own.count))
         results.append(context.filtered(title, own.step, raw, after))
+    if isinstance(step, Deduplicate) and plan.splits[1:] and any(given.values()):
+        left = dict.fromkeys(plan.splits, 0)
+        for unit in (unit for scan in results for unit in scan.found.units):
+            left[unit.numbering.split] += unit.num_rows
+        check_ratios(
+            left, divider.settings.ratios if divided.may_miss_ratios else given, accepted, _KEPT_OUTSIDE
+        )
     context.tally.add(plan, [step], count_rows(scans), results)
     context.tally.notes.extend(f"{plan.title}: {note}" for note in choice.notes)
     context.tally.dropped.append(dropped)
@@ -111,7 +125,11 @@ def _for_step(
         )
         return (
             step,
-            partial(quotas.balance, step, is_published=context.stores_all and bool(is_passed_on)),
+            partial(
+                quotas.balance,
+                step,
+                is_published=context.stores_all and bool(is_passed_on) and not is_hidden(step.column),
+            ),
             scans,
         )
     if isinstance(step, Deduplicate):
@@ -137,11 +155,11 @@ def _with_roles(context: PlanContext, scan: ScannedSource, after: Demand) -> Sca
     return replace(scan, columns=scan.columns | {name: ColumnInfo(role="image") for name in images})
 
 
-def _names(step: Step, scan: ScannedSource) -> str | None:
-    """A key that is the very text must not be listed."""
+def _names(plan: Plan, step: Step, scan: ScannedSource) -> str | None:
+    """A key that the compared text is made of, or a private one, must not be listed."""
     if not isinstance(step, Deduplicate | Decontaminate):
         return None
-    return "place" if step.column in scan.key else "key"
+    return "place" if plan.origins_of([step.column]).intersection(scan.key) or is_hidden(KEY) else "key"
 
 
 def _check_splits(step: Balance, plan: Plan, splits: Sequence[str]) -> None:

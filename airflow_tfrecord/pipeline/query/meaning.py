@@ -1,6 +1,7 @@
 """What the columns of a query's result mean, as those of its tables pass through."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from airflow_tfrecord.pipeline.query.binding import Binding
 from airflow_tfrecord.pipeline.scanned import ScannedSource
 from airflow_tfrecord.schema.columns import LOST, ColumnInfo, Columns
 from airflow_tfrecord.schema.inference.profile import Profile
-from airflow_tfrecord.schema.layout import is_within
+from airflow_tfrecord.schema.layout import Classes, is_within
 from airflow_tfrecord.storage.location import Location
 
 Tables = Mapping[str, Sequence[ScannedSource]]
@@ -45,10 +46,17 @@ def with_gaps(columns: Columns, profile: Profile) -> Columns:
     return {
         path: replace(info, feature=None)
         if not (info.role or info.classes or isinstance(info.feature, str))
-        and any(p.missing for p in profile.at(path))
+        and any(own.missing and not _has_lists(own) for own in profile.at(path))
         else info
         for path, info in columns.items()
     }
+
+
+def with_found_classes(info: ColumnInfo, profiles: Iterable[Profile]) -> ColumnInfo:
+    """The classes of a label that was joined with other values keep their ids, and new ones follow."""
+    found = {name for own in profiles for name in own.distinct - own.blank_words if name}
+    classes = _classes([*info.class_names, *sorted(found)])
+    return ColumnInfo(classes, classes=classes)
 
 
 def folders_of(binding: Binding, tables: Tables, names: Collection[str]) -> list[Location]:
@@ -59,15 +67,23 @@ def folders_of(binding: Binding, tables: Tables, names: Collection[str]) -> list
     return list(dict.fromkeys(unit.folder for unit in units if unit.root))
 
 
+def _classes(names: Iterable[str]) -> Classes:
+    distinct = tuple(dict.fromkeys(names))
+    return Classes(count=len(distinct), names=distinct)
+
+
+def _has_lists(profile: Profile) -> bool:
+    return profile.item is not None or any(map(_has_lists, (profile.fields or {}).values()))
+
+
 def _shared(infos: list[ColumnInfo]) -> ColumnInfo:
     first = infos[0]
     if any(info.classes != first.classes for info in infos):
-        # A query sees the names of classes, so those can be matched.
-        return (
-            ColumnInfo("label")
-            if all(info.class_names or not info.classes for info in infos)
-            else ColumnInfo()
-        )
+        # A query sees the names of classes, so those can be matched. Its rows may add more.
+        if not all(info.class_names or not info.classes for info in infos):
+            return ColumnInfo()
+        longest_first = sorted((info.class_names for info in infos), key=len, reverse=True)
+        return ColumnInfo("label", classes=_classes(chain.from_iterable(longest_first)))
     agree = all(
         (info.role, info.is_encoded, info.size) == (first.role, first.is_encoded, first.size)
         for info in infos

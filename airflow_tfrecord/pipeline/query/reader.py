@@ -17,6 +17,7 @@ from airflow_tfrecord.pipeline.query.columns import Origin
 from airflow_tfrecord.pipeline.query.tables import ORDER
 from airflow_tfrecord.pipeline.workspace import Workspace, workspace
 from airflow_tfrecord.records.binary import cuts_every, offsets_for
+from airflow_tfrecord.schema.privacy import without_private
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.sources.base import Encoders, Reader
 from airflow_tfrecord.sources.rows import Rows
@@ -84,7 +85,7 @@ class QueryReader(Reader):
                         yield from Rows.counted_from(count, part).in_parts()
                         count += len(part)
             except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
-                raise BadInputError(f"The Query fails: {reason_of(error)}.") from None
+                raise BadInputError(f"The Query fails: {without_private(reason_of(error))}.") from None
 
     def _load(
         self, space: Workspace, name: str, table: Table, pieces: list[Piece], bulky: Mapping[str, BulkyColumn]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.pipeline.context import PlanContext, RunTable
 from airflow_tfrecord.pipeline.demand import Demand
 from airflow_tfrecord.pipeline.exchange import Sent
@@ -13,7 +14,13 @@ from airflow_tfrecord.pipeline.plan import Plan
 from airflow_tfrecord.pipeline.query.binding import Binding, bind, parameters_of, with_stand_ins
 from airflow_tfrecord.pipeline.query.bulky import BULKY_BYTES
 from airflow_tfrecord.pipeline.query.columns import Origin
-from airflow_tfrecord.pipeline.query.meaning import Tables, folders_of, result_columns, with_gaps
+from airflow_tfrecord.pipeline.query.meaning import (
+    Tables,
+    folders_of,
+    result_columns,
+    with_found_classes,
+    with_gaps,
+)
 from airflow_tfrecord.pipeline.query.reader import QueryReader, Table
 from airflow_tfrecord.pipeline.query.samples import bind_to_samples, check_names, headers_of, samples_of
 from airflow_tfrecord.pipeline.query.syntax import parse
@@ -32,6 +39,12 @@ def run_query(context: PlanContext, run_table: RunTable, plan: Plan, demand: Dem
     """Return the rows of a ``Query``, before its steps."""
     query = plan.source
     assert isinstance(query, Query)
+    order, settings = parse(query.query).order, context.divider.settings
+    if order and not settings.shuffle and order != [name.lower() for name in query._key_columns]:
+        raise InvalidSpecError(
+            "The Query ends in an ORDER BY, which would be lost: unshuffled rows are stored by their key. "
+            "Make the key a row_number() OVER (ORDER BY ...)."
+        )
     steps = {name: AsTable(query.query, name, query.partition_by) for name in plan.tables}
     samplers = {name: headers_of(table, steps[name]) for name, table in plan.tables.items()}
     tables, segments = dict[str, list[ScannedSource]](), dict[str, list[Segment]]()
@@ -73,10 +86,14 @@ def run_query(context: PlanContext, run_table: RunTable, plan: Plan, demand: Dem
         Unit("the query", size, root, detail=own, is_unordered=True) for size, own in _parts(binding, sent)
     ]
     columns = result_columns(binding, tables)
-    scanning = context.scanning(reader, demand, columns)
+    open_labels = {
+        path: "label" for path, info in columns.items() if info.feature == "label" and info.classes
+    }
+    scanning = context.scanning(reader, replace(demand, types={**open_labels, **demand.types}), columns)
     found = context.scanner.scan(f"Running the query of {plan.title}", scanning, units, runs_code=False)
     found.set_aside[:0] = [record for own in sent.values() for record in own.set_aside]
     columns = with_gaps(context.with_encoded(columns, scanning, found), found.profile)
+    columns |= {path: with_found_classes(columns[path], found.profile.at(path)) for path in open_labels}
     result = ScannedSource(query, plan.listing, describe_source(query), binding.names, found, columns)
     for name, scans in tables.items():
         result = result.having_read(f"table {name}", scans)

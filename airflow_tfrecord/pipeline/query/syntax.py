@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
@@ -44,6 +45,8 @@ class Statement:
             listed = ("using_columns", "exclude_list", "groups", "unpivot_names")
             paths += [[name] for field in listed for name in node.get(field, []) if isinstance(name, str)]
             paths += [[item["key"]] for item in node.get("replace_list", [])]
+            # The star of a struct.
+            paths += [[node["relation_name"], "*"]] if node.get("relation_name") else []
             renamed = [item["key"] for item in node.get("rename_list", [])]
             paths += [[item["column"]] for item in [*renamed, *node.get("qualified_exclude_list", [])]]
             # UNPIVOT lists its columns as values.
@@ -73,6 +76,18 @@ class Statement:
                 return number
         return None
 
+    @property
+    def order(self) -> list[str]:
+        """What a last ORDER BY that chooses no rows sorts by: a name, or nothing for anything else."""
+        [modifier, *others] = self.tree.get("modifiers") or [{}]
+        return [
+            ""
+            if each.get("type") == "DESCENDING"
+            else each["expression"].get("column_names", [""])[-1].lower()
+            for each in modifier.get("orders", [])
+            if not others
+        ]
+
     def aliases_of(self, table: str) -> set[str]:
         return {_alias(node) for node in dicts_in(self.tree) if _is_table(node, table)}
 
@@ -83,20 +98,18 @@ class Statement:
         """Tell, before the tables' columns are known, whether the result may depend on one."""
         return self.mentions(column) or table.lower() in self._tables_taken_whole
 
-    def may_name(self, column: str) -> list[str]:
+    def may_name(self, table: str, column: str) -> list[str]:
         """Return the names under which the result may have a table's column as it is."""
-        named = [
-            (n.get("column_names", [""])[-1].lower(), n["alias"]) for n in nodes_in(self.tree) if "alias" in n
-        ]
-        names = [column]
-        for name in names:
-            names += [
-                alias
-                for origin, alias in dict.fromkeys(named)
-                if origin == name.lower() and alias not in names
-            ]
-        made = {alias.lower() for origin, alias in named if origin not in map(str.lower, names)}
-        return [name for name in names if name.lower() not in made]
+        aliases = (node["alias"] for node in nodes_in(self.tree) if "alias" in node)
+        origin = (table.lower(), column.lower())
+        names = {name.lower(): name for name in [column, *aliases]}
+        return [name for own, name in names.items() if origin in _origins(self.tree, own, {})]
+
+    @cached_property
+    def derivations(self) -> list[tuple[str, str]]:
+        """Each name that an expression uses, with the name that the expression is given."""
+        named = (node for node in nodes_in(self.tree) if "alias" in node)
+        return [(n, each["alias"]) for each in named for node in nodes_in(each) for n in names_in(node) or ()]
 
     def check(self, tables: Collection[str], parameters: Mapping[str, Any]) -> None:
         """Refuse what reaches beyond the tables, or could give another result for the same rows."""
@@ -183,6 +196,8 @@ def _problems_in(node: Tree) -> Iterator[str]:
 def _problems_of_call(call: Tree, name: str) -> Iterator[str]:
     if is_unstable(call):
         yield f"{name}(), which would give another result each time. {FOR_CHANCE}"
+    if name == "typeof":
+        yield "typeof(), but the types of its tables' columns are not settled while it runs"
     if name in _INSTEAD:
         yield f"{name}(), which could give another result each time. Write {_INSTEAD[name]}"
     if call["class"] != "WINDOW":
@@ -192,6 +207,49 @@ def _problems_of_call(call: Tree, name: str) -> Iterator[str]:
         counts_rows = any(call[end].endswith("_ROWS") for end in ("start", "end"))
         if counts_rows or (name in _ORDERED_WINDOWS | _ORDERED_AGGREGATES and "arg_orders" not in call):
             yield f"{name}() over a window without an order. Write OVER (... ORDER BY ...)"
+
+
+def _origins(select: Tree, name: str, named: Mapping[str, Tree]) -> set[tuple[str, str]]:
+    """Return the tables' columns that a SELECT may give under a name. ``named`` has the queries of WITH."""
+    named = {**named, **{e["key"].lower(): e["value"] for e in select.get("cte_map", {}).get("map", [])}}
+    if "from_table" not in select:
+        return set().union(*(_origins(inner, name, named) for inner in _selects_in(select)))
+    wanted = []
+    for item in select["select_list"]:
+        path = [part.lower() for part in item.get("column_names", [])]
+        if item["class"] == "STAR":
+            changed = [*item.get("exclude_list", []), *(e["key"] for e in item.get("replace_list", []))]
+            wanted += [(item.get("relation_name", "").lower(), name)] * (name not in map(str.lower, changed))
+        elif path and not path[2:] and item.get("alias", path[-1]).lower() == name:
+            wanted.append((path[0] if path[1:] else "", path[-1]))
+    found = set[tuple[str, str]]()
+    for (relation, column), node in product(wanted, _giving(select["from_table"])):
+        table = node.get("table_name", "").lower()
+        if relation not in ("", node.get("alias", table).lower()):
+            continue
+        if table and table not in named:
+            found.add((table, column))
+        for inner in _selects_in(named.get(table, node)):
+            found |= _origins(inner, column, {key: own for key, own in named.items() if key != table})
+    return found
+
+
+def _giving(node: Tree) -> Iterator[Tree]:
+    """Yield the tables and subqueries whose columns a FROM gives."""
+    if node["type"] != "JOIN":
+        yield from _giving(node["source"]) if "source" in node else [node]
+        return
+    yield from _giving(node["left"])
+    yield from () if node.get("join_type") in ("SEMI", "ANTI") else _giving(node["right"])
+
+
+def _selects_in(tree: Any) -> Iterator[Tree]:
+    """Yield the outermost queries within a node, but for those of its WITH."""
+    own = [each for key, each in tree.items() if key != "cte_map"] if isinstance(tree, dict) else tree
+    for child in (each for each in own if isinstance(each, dict | list)):
+        yield from (
+            [child] if isinstance(child, dict) and child.get("type") in _SELECTS else _selects_in(child)
+        )
 
 
 def _is_table(node: Tree, name: str) -> bool:

@@ -50,7 +50,7 @@ class AsTable(Step):
         return is_divider or parse(self.query).may_need(self.table, column)
 
     def names_for(self, column: str) -> list[str]:
-        return parse(self.query).may_name(column) if self.needs(column, bool) else []
+        return parse(self.query).may_name(self.table, column) if self.needs(column, bool) else []
 
     def apply(self, batch: Batch) -> Batch:
         # A UNION goes by the order of the columns, which only the rows show.

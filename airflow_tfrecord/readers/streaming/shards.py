@@ -42,15 +42,15 @@ class Shards:
 
     @classmethod
     def of(cls, version: Version, split: str | None) -> Self:
-        entry = version.split(split)
+        lengths = dict(version.shards(split))
         if version.compression != "none":
             raise InvalidSpecError(f"{version.folder} is compressed, and so cannot be read from the middle.")
-        names = version.shard_names(entry)
+        names = list(lengths)
         are_indexed = version.manifest is not None and all(
             name + INDEX_SUFFIX in version.files for name in names
         )
         files = list(map(version.file, names))
-        return cls(version.folder, version.info.file_format, files, entry.shard_lengths, are_indexed)
+        return cls(version.folder, version.info.file_format, files, list(lengths.values()), are_indexed)
 
     @cached_property
     def example_bytes(self) -> int:

@@ -32,7 +32,7 @@ from airflow_tfrecord.schema.inference.scalar_types import (
     is_day_first,
     scalar_type,
 )
-from airflow_tfrecord.schema.invalid import show
+from airflow_tfrecord.schema.invalid import quote
 from airflow_tfrecord.schema.layout import (
     FLOATS,
     Classes,
@@ -145,7 +145,7 @@ def no_such_column(name: str, columns: Iterable[str], setting: str, file: str = 
     hint = (
         f'Did you mean "{by_lower_case[close[0]]}"?'
         if close
-        else f"It has {show([*by_lower_case.values()])}."
+        else f"It has {quote([*by_lower_case.values()])}."
     )
     return BadInputError(f'{file} has no column "{name}", which {setting} names. {hint}')
 

@@ -161,7 +161,7 @@ def label_notes(path: str, leaf: Leaf, profile: Profile) -> Iterator[str]:
     meant = meanings(leaf.names)
     if meant == list(range(len(meant))) or not all(isinstance(meaning, Decimal) for meaning in meant):
         return
-    pairs = _some(f"{show(name)} is {index}" for index, name in enumerate(leaf.names))
+    pairs = _some(f"{show(name, path)} is {index}" for index, name in enumerate(leaf.names))
     if leaf.numbers_are_names:
         yield f'The {len(meant):,} classes of "{path}" are numbers, but not their own ids: {pairs}.'
     elif profile.evidence.keys() & _TYPED_NUMBERS:
@@ -189,7 +189,8 @@ def _check_distinct(path: str, names: Sequence[str], accepted: Container[str], k
         if (other := first.setdefault(name.casefold(), name)) != name:
             raise_doubt(
                 "similar_classes",
-                f'"{path}" has the classes {show(other)} and {show(name)}, which differ only in letter case. '
+                f'"{path}" has the classes {show(other, path)} and {show(name, path)}, which differ only in '
+                f"letter case. "
                 "Spell them alike, as with lower() in steps.Select.",
                 accepted,
             )
@@ -229,7 +230,9 @@ def _is_id(meaning: Meaning) -> bool:
 def _named(path: str, names: Sequence[str]) -> Leaf:
     for name in names:
         if "\n" in name or "\r" in name:
-            raise BadInputError(f'The class {show(name)} of "{path}" has a line break, which TFDS loses.')
+            raise BadInputError(
+                f'The class {show(name, path)} of "{path}" has a line break, which TFDS loses.'
+            )
     return Leaf("label", num_classes=len(names), names=tuple(names), numbers_are_names=True)
 
 

@@ -212,7 +212,7 @@ class _Profiler:
     def _add_scalars(self, found: Profile, values: pa.Array, declared: str | None) -> None:
         is_read = declared not in (None, "text", "bytes", "image", "label")
         for sign, value in evidence_in(values, self._spelling, declared=is_read).items():
-            found.evidence[sign] = f"{show(value)} in {self._file}"
+            found.evidence[sign] = f"{show(value, self._column)} in {self._file}"
         if arrays.has_values(values):
             found.proven = set(found.evidence)
         if arrays.is_bytes(values.type) and any_deep_image(values):
@@ -247,4 +247,4 @@ class _Profiler:
             return
         found.looks, odd = count_looks(cells, repeats, self._spelling)
         if odd is not None:
-            found.evidence[Evidence.ODD_CELL] = f"{show(odd)} in {self._file}"
+            found.evidence[Evidence.ODD_CELL] = f"{show(odd, self._column)} in {self._file}"

@@ -25,7 +25,7 @@ _OBJECTS = pa.list_(
 )
 # An image that was scaled after it was annotated keeps its shape to within this.
 _SAME_SHAPE = 0.02
-_CUT = "Cut # boxes that reach past the edge of their image."
+_CUT = "Cut # boxes at the edge of the image."
 _UNCLEAR = (
     "An EXIF tag turns or mirrors {} without changing its shape, so its boxes may be drawn on the upright "
     "picture, or on the pixels as they are stored. They would be taken as the latter. "

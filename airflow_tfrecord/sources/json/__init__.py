@@ -136,6 +136,7 @@ class JSONLines(TableSource):
         return Spelling("json", date_format=self.date_format)
 
     def _chosen(self, value: Any) -> Any:
+        value = self._change(dict(value)) if self._change and isinstance(value, dict) else value
         if not self._chooses_columns or not isinstance(value, dict):
             return value
         return {name: item for name, item in value.items() if self.wants(name)}

@@ -9,7 +9,7 @@ from typing import IO, Any
 import ijson
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.schema.invalid import InvalidValueError, show
+from airflow_tfrecord.schema.invalid import InvalidValueError, quote, show
 from airflow_tfrecord.sources.files.lines import lines_of
 from airflow_tfrecord.sources.files.utf8 import ReadUtf8
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
@@ -31,7 +31,7 @@ def filled_lines(read: ReadUtf8, path: str) -> Iterator[list[bytes]]:
 
 
 def _two_values(key: str) -> str:
-    return f"an object has two values for {show(key)}"
+    return f"an object has two values for {quote(key)}"
 
 
 def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

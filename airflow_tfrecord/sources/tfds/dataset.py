@@ -69,6 +69,7 @@ class Dataset(Source):
             reader=ShardReader(version.layout, version.info.file_format, version.compression),
             features=features,
             encoded=list(version.layout.fields),
+            private=version.manifest.private if version.manifest else [],
             snapshot={"name": version.info.name, "version": version.info.version, "splits": names},
         )
 

@@ -110,7 +110,7 @@ def read_samples(unit: Unit, encoders: Encoders) -> Iterator[Read]:
         if suffixes.odd:
             yield Doubt("dotted_names", _DOTTED.format(unit.path, *suffixes.odd))
         yield item
-    yield Count("Passed over # members of the shards that are links, or have no suffix.", len(passed_over))
+    yield Count("Passed over # members of the shards: links, or files without a suffix.", len(passed_over))
 
 
 def _first_use(key: str, seen: set[str], unit: Unit) -> str:

@@ -100,6 +100,7 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
             recount(engine, area, where, list(zip(packs, parts, strict=True)), dropped),
         )
     statistics = total_statistics(engine, split, area, layout, where, parts) if settings.statistics else None
+    statistics = statistics and statistics.hiding(settings.private)
     findings, left_out = total_of(each.findings for each in encoded), sum(each.left_out for each in encoded)
     lengths = [count.length for count in counts]
     save(

@@ -11,7 +11,8 @@ from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.pipeline.unit_rows import UnitReader
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
-from airflow_tfrecord.schema.invalid import show
+from airflow_tfrecord.schema.invalid import quote, show
+from airflow_tfrecord.schema.privacy import KEY
 from airflow_tfrecord.shuffle.buckets import Buckets
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.shuffle.repeats import DifferenceCounter
@@ -109,8 +110,8 @@ def duplicate_key(
     """Describe two ``rows`` with one key, and what dropping the ``count`` such rows would lose."""
     (key, first), (_, second) = (reader.row_at(unit, row) for reader, unit, row in rows)
     columns = [name for name in first if first[name] != second[name]]
-    problem = f'Duplicate key {show(key)} in the split "{split}"'
-    comparison = f"The two rows differ in {show(columns)[1:-1]}." if columns else "The two rows are equal."
+    problem = f'Duplicate key {show(key, KEY)} in the split "{split}"'
+    comparison = f"The two rows differ in {quote(columns)[1:-1]}." if columns else "The two rows are equal."
     if any(unit.is_unordered for _, unit, _ in rows):
         advice = cause or " Make the keys unique, as with beam.CombinePerKey or DISTINCT ON."
         return BadInputError(f"{problem}. {comparison}{advice}")

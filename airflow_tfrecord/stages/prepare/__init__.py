@@ -7,11 +7,13 @@ from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.pipeline.choosing.dropped import write_dropped
 from airflow_tfrecord.pipeline.divide import Divider
 from airflow_tfrecord.pipeline.exchange import Exchange
+from airflow_tfrecord.schema.privacy import hiding
 from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.stages.prepare.carrying import settle_schema
 from airflow_tfrecord.stages.prepare.dataset_info import with_dataset_info
 from airflow_tfrecord.stages.prepare.listing import ListedInput, hash_local_files, list_input, recognize
+from airflow_tfrecord.stages.prepare.private import with_private_outputs
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.stages.prepare.scan import scan_input
 from airflow_tfrecord.staging.digests import on_any_machine
@@ -37,7 +39,7 @@ def prepare_dataset(spec: DatasetSpec, engine: Engine, *, run: str = "", attempt
 
 def prepare(listed: ListedInput, engine: Engine, attempt: str | None = None) -> Build:
     """Read all of the input once, and store what the later stages need to know of it."""
-    with listed.area.giving_up_on_failure():
+    with listed.area.giving_up_on_failure(), hiding(listed.private):
         return _prepare(listed, engine, attempt)
 
 
@@ -50,6 +52,8 @@ def _prepare(listed: ListedInput, engine: Engine, attempt: str | None) -> Build:
     scanned = scan_input(listed, engine, divider, attempt)
 
     prepared, fitted = settle_schema(listed, scanned, engine)
+    inputs = [scan for scans in scanned.by_splits.values() for scan in scans]
+    prepared = with_private_outputs(prepared, getattr(recipe.spec, "private", ()), inputs)
     prepared = with_dataset_info(prepared, listed.dataset_info)
     dropped = None if recipe.settings.export else write_dropped(divider.exchange, scanned.tally.dropped)
     notes = [*scanned.tally.notes, *[f"{DROPPED} lists the dropped copies and quotes."] * bool(dropped)]

@@ -67,8 +67,10 @@ def check_classes(
                     other, theirs = next(iter(others.items()))
                     raise_doubt(
                         "disjoint_classes",
-                        f'In "{path}", {title} and {other} share no class: one has {show(sorted(values))}, '
-                        f"and the other {show(sorted(theirs))}. Give the classes the same names in both.",
+                        f'In "{path}", {title} and {other} share no class: one has '
+                        f"{show(sorted(values), path)}, "
+                        f"and the other {show(sorted(theirs), path)}. Give the classes the same names in "
+                        f"both.",
                         accepted,
                     )
 

@@ -123,7 +123,7 @@ def _check_appended(listed: ListedInput, labels: Mapping[str, Classes], known: K
         if own.extends(given[path]) and not own.extends(taken) and not taken.extends(own):
             raise BadInputError(
                 f'The classes that are declared for "{path}" take ids that other versions have, or have '
-                f"claimed, for {show(taken.names[given[path].count :])}. List those first, or set "
+                f"claimed, for {show(taken.names[given[path].count :], path)}. List those first, or set "
                 "schema_from=None for one version."
             )
 

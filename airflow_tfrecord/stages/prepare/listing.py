@@ -22,11 +22,13 @@ from airflow_tfrecord.pipeline.plan import Plan, compile_source
 from airflow_tfrecord.pipeline.row_keys import key_layout
 from airflow_tfrecord.pipeline.scan_unit import changed_while_read
 from airflow_tfrecord.schema.layout import Group
+from airflow_tfrecord.schema.privacy import hiding
 from airflow_tfrecord.sources.base import ListingContext
 from airflow_tfrecord.sources.units import ABSENT, InputFile, Unit
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.spec.shared import PREVIOUS
 from airflow_tfrecord.stages.prepare.dataset_info import merge_dataset_info, with_defaults
+from airflow_tfrecord.stages.prepare.private import hidden_columns, private_columns
 from airflow_tfrecord.stages.prepare.recipe import NOT_IN_IDENTITY, Recipe
 from airflow_tfrecord.staging.digests import Hasher
 from airflow_tfrecord.staging.names import Area
@@ -71,6 +73,10 @@ class ListedInput:
         schema = self.baseline.schema if self.baseline else None
         return schema.record if schema and schema.record else SchemaRecord()
 
+    @cached_property
+    def private(self) -> list[str]:
+        return hidden_columns(self.recipe, self.plans)
+
     @property
     def units(self) -> list[Unit]:
         return [
@@ -86,7 +92,7 @@ class ListedInput:
         steps = (step for plan in self.plans for each in plan.walk() for step in each.steps)
         places = [*(unit.root for unit in self.units), *(place for step in steps for place in step.locations)]
         cache = self.recipe.cache.uses if self.recipe.cache else None
-        return WorkerContext.of(self.recipe.destination, self.area.jobs, places, cache)
+        return WorkerContext.of(self.recipe.destination, self.area.jobs, places, cache, self.private)
 
     def build(self, name: str, metadata: str) -> Build:
         recipe = self.recipe
@@ -102,6 +108,7 @@ class ListedInput:
             runner=recipe.spec._runner,
             worker_memory=recipe.spec.worker_memory,
             dataset=recipe.settings.name,
+            private=self.private,
         )
 
 
@@ -118,11 +125,17 @@ def list_input(recipe: Recipe, area: Area) -> ListedInput:
     context = ListingContext(
         recipe.output, (), recipe.settings.config, len(sources) == 1, typed, tuple(spec.accept)
     )
-    plans = [compile_source(source, replace(context, splits=splits)) for splits, source in sources.items()]
+    with hiding(recipe.settings.private):
+        plans = [
+            compile_source(source, replace(context, splits=splits)) for splits, source in sources.items()
+        ]
     check_overlap(plans, recipe.settings.accept, has_rule=recipe.rule is not None)
     info = merge_dataset_info([each.listing.dataset_info for plan in plans for each in plan.inputs])
     if recipe.settings.export is None:
         recipe = dataclasses.replace(recipe, settings=with_defaults(recipe.settings, info))
+    recipe = dataclasses.replace(
+        recipe, settings=replace(recipe.settings, private=private_columns(recipe, plans))
+    )
     return ListedInput(recipe, area, plans, baseline, fitted, info, _request(recipe, plans, baseline))
 
 

@@ -61,6 +61,7 @@ class Recipe:
         settings: dict[str, Any] = {name: getattr(spec, name, None) for name in Settings.__struct_fields__}
         settings["ratios"] = {name: float(spec.ratios[name]) for name in sorted(spec.ratios)}
         settings["accept"] = sorted(spec.accept)
+        settings["private"] = sorted(spec.private)
         settings["fill"] = fill_as_text(spec.fill)
         return cls(
             spec=spec,

@@ -19,7 +19,7 @@ from airflow_tfrecord.pipeline.scanned import ScannedSource, count_notes
 from airflow_tfrecord.pipeline.step_types import StepTypes
 from airflow_tfrecord.pipeline.tally import Tally
 from airflow_tfrecord.schema.inference.infer import no_such_column
-from airflow_tfrecord.schema.invalid import show
+from airflow_tfrecord.schema.invalid import quote
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.rows import UNSTORED
 from airflow_tfrecord.spec.dataset import UNORDERED_FIRST
@@ -97,7 +97,7 @@ def _check_comparable(split: str, scans: list[ScannedSource], name: str) -> None
     if name not in present:
         raise BadInputError(
             f'The input of "{split}" has no value in a column "{name}", so the check disjoint_splits has '
-            f"nothing to compare. It has values in {show(present)}."
+            f"nothing to compare. It has values in {quote(present)}."
         )
 
 

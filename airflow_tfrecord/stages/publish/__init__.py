@@ -17,6 +17,7 @@ from airflow_tfrecord.commit.object_store import commit_in_object_store
 from airflow_tfrecord.commit.withdrawal import end_if_replaced
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, StagingError
 from airflow_tfrecord.evolution.claims import confirm, enter_published
+from airflow_tfrecord.schema.privacy import hiding
 from airflow_tfrecord.spec.checks import Checks
 from airflow_tfrecord.spec.publishing import Publishing
 from airflow_tfrecord.splitting.balance import check_ratios
@@ -61,7 +62,7 @@ def publish_dataset(
             pending_event.expect(build.version_dir, content)
         return staged
 
-    with build.area.giving_up_on_failure():
+    with build.area.giving_up_on_failure(), hiding(build.private):
         is_new = commit(build, content, files)
     enter_published(build)
     end_removal(build.version_dir)

@@ -95,7 +95,7 @@ def manifest_of(
         settings=msgspec.structs.asdict(prepared.settings)
         | ({"split_by": prepared.rule} if prepared.rule else {}),
         inputs=[
-            _input(source, prepared.stored_inputs.fields)
+            _input(source, prepared.stored_inputs.fields.keys() - set(prepared.settings.private))
             for own in prepared.sources
             for source in own.with_tables
         ],

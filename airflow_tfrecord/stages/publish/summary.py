@@ -21,7 +21,8 @@ def counted(split: SplitInfo, noun: str) -> str:
     """Say how large a split is."""
     shards = len(split.shard_lengths)
     return (
-        f"{split.num_examples:,} {noun}s in {shards:,} shard{'s' * (shards > 1)}, {decimal(split.num_bytes)}"
+        f"{split.num_examples:,} {noun}{'s' * (split.num_examples != 1)} in {shards:,} "
+        f"shard{'s' * (shards > 1)}, {decimal(split.num_bytes)}"
     )
 
 

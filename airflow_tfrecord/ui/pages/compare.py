@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from airflow_tfrecord.errors import MissingInputError
+from airflow_tfrecord.schema.privacy import hiding
 from airflow_tfrecord.statistics.compare import drift, is_comparable, schema_changes
 from airflow_tfrecord.statistics.model import Feature, SplitStatistics
 from airflow_tfrecord.ui.charts import Chart
@@ -35,6 +36,7 @@ def compare_page(
             raise MissingInputError(f"{dataset.title} has no version before {new.entry.name}.")
         before = previous.slug
     old = Contents.of(inventory, before)
+    old.statistics = {name: each.hiding(new.private) for name, each in old.statistics.items()}
     splits = list(new.examples | old.examples) if old.version and new.version else []
     ranked = {
         name: _by_drift(old.statistics[name], new.statistics[name])
@@ -43,14 +45,18 @@ def compare_page(
     }
     chosen = split if split in ranked else "train" if "train" in ranked else next(iter(ranked), "")
     page = page_in(ranked.get(chosen, []), number, FEATURES_ON_A_PAGE)
+    with hiding([*old.private, *new.private]):
+        schema = schema_changes(old.layout, new.layout) if old.layout and new.layout else None
     return {
         "dataset": dataset,
         "inventory": inventory,
         "old": old.entry,
         "new": new.entry,
-        "schema": schema_changes(old.layout, new.layout) if old.layout and new.layout else None,
+        "schema": schema,
         "counts": [(name, old.examples.get(name), new.examples.get(name)) for name in splits],
-        "largest": {name: features[0] for name, features in ranked.items() if features},
+        "largest": {
+            name: max(features, key=lambda each: each[1]) for name, features in ranked.items() if features
+        },
         "missing": {name: _most_missing(old.statistics[name], new.statistics[name]) for name in ranked},
         "split": chosen,
         "page": page,
@@ -59,11 +65,11 @@ def compare_page(
 
 
 def _by_drift(old: SplitStatistics, new: SplitStatistics) -> list[tuple[str, float]]:
-    """Rank the features that both have. Among equals, a change in what is missing comes first."""
+    """Rank the features that both have, by their drift and the change in their share of missing values."""
     drifts = [
         (name, drift(old.features[name], f)) for name, f in new.features.items() if name in old.features
     ]
-    return sorted(drifts, key=lambda d: (-d[1], -abs(new.missing_share(d[0]) - old.missing_share(d[0]))))
+    return sorted(drifts, key=lambda d: -d[1] - abs(new.missing_share(d[0]) - old.missing_share(d[0])))
 
 
 def _most_missing(old: SplitStatistics, new: SplitStatistics) -> tuple[str, float, float] | None:

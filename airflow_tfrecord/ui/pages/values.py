@@ -54,7 +54,7 @@ def values_page(
 
 def _rows(feature: Feature, leaf: Leaf) -> Iterator[Row]:
     """Yield the values that were counted, and then the classes that were not."""
-    counts, is_label = feature.counts, feature.type == "label"
+    counts, is_label = feature.counts, feature.type == "label" and not feature.is_private
     ids: dict[Value, int] = {name: index for index, name in enumerate(leaf.names)} if is_label else {}
     for value, count in counts.items():
         yield Row(display.category(value, feature), ids.get(value), count)

@@ -8,7 +8,9 @@ from rich.filesize import decimal
 
 from airflow_tfrecord.catalog.origin import Origin, origin_file, origin_of
 from airflow_tfrecord.catalog.version import SplitEntry, Version
-from airflow_tfrecord.errors import DatasetError, InvalidSpecError
+from airflow_tfrecord.errors import CorruptDatasetError, DatasetError, InvalidSpecError
+from airflow_tfrecord.staging.names import Staging
+from airflow_tfrecord.staging.rejection import rejection_in
 from airflow_tfrecord.statistics.model import Feature
 from airflow_tfrecord.transform.fitted import GRAPH
 from airflow_tfrecord.ui import provenance
@@ -56,10 +58,17 @@ def version_page(dataset: Dataset, slug: str, split: str | None, number: int) ->
     page = page_in(contents.types(chosen).items(), number, FEATURES_ON_A_PAGE)
     samples, problem = [], ""
     try:
-        samples = sample_rows(version, chosen, [name for name, _ in page.items]) if contents.layout else []
+        samples = (
+            sample_rows(version, chosen, [name for name, _ in page.items], contents.private)
+            if contents.layout
+            else []
+        )
     except DatasetError as error:
         problem = str(error)
+        if isinstance(error, CorruptDatasetError):
+            contents.note(error)
     return values | {
+        "entry": contents.entry,
         "shards": {entry.name: _shards(version, entry) for entry in version.info.splits},
         "split": chosen,
         "page": page,
@@ -83,6 +92,9 @@ def _card(contents: Contents, split: str, name: str, kind: str) -> Card:
 def _origin(dataset: Dataset, contents: Contents) -> Origin | None:
     version_dir = dataset.folder / contents.entry.name
     with suppress(DatasetError):
+        if contents.entry.state == "rejected":
+            rejection = rejection_in(Staging.of_version(version_dir).rejected)
+            return rejection.origin if rejection else None
         dataset.inside(origin_file(version_dir))
         return origin_of(version_dir, contents.manifest.content) if contents.manifest else None
     return None

@@ -1,0 +1,1 @@
+"""Running a spec on a sample of its input, and storing nothing."""

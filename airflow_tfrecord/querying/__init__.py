@@ -1,0 +1,1 @@
+"""Looking at a published version as a table, with no TensorFlow."""
