@@ -192,6 +192,8 @@ class Version:
     def split(self, name: str | None) -> SplitEntry:
         """Return the split of this name. Without a name, ``train`` or the only one."""
         splits = {split.name: split for split in self.info.splits}
+        if not splits:
+            raise InvalidSpecError(f"{self.folder} has no examples, and so no split.")
         if name is None and ("train" in splits or len(splits) == 1):
             return splits.get("train", self.info.splits[0])
         if name is None:

@@ -35,7 +35,7 @@ def query(version: Version, sql: str, as_json: bool) -> None:
     names = first.schema.names
     if as_json and len(set(names)) < len(names):
         raise click.ClickException("The result has two columns of one name. Rename one with AS.")
-    rows = chain.from_iterable(zip(*(_plain(c.to_pylist()) for c in b.columns), strict=True) for b in batches)
+    rows = chain.from_iterable(zip(*(_values(c) for c in b.columns), strict=True) for b in batches)
     if as_json:
         for row in (dict(zip(names, values, strict=True)) for values in rows):
             line = json.dumps(row, ensure_ascii=False)
@@ -48,6 +48,15 @@ def query(version: Version, sql: str, as_json: bool) -> None:
         print_table("", [f" {name}" for name in names], some)
         count += len(some)
     click.echo(f"{count:,} row{'s' * (count != 1)}", err=True)
+
+
+def _values(column: Any) -> Any:
+    try:
+        return _plain(column.to_pylist())
+    except OverflowError:
+        raise click.ClickException(
+            "The result has a time outside the years 1 to 9999. Cast it to VARCHAR."
+        ) from None
 
 
 def _text(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -13,13 +13,14 @@ from airflow_tfrecord.catalog.condition import damage_of
 from airflow_tfrecord.catalog.integrity import note_identities
 from airflow_tfrecord.catalog.lifecycle import Change, State, record, state_of, this_user
 from airflow_tfrecord.catalog.listing import files_of
-from airflow_tfrecord.catalog.manifest import DATASET_INFO, MANIFEST
+from airflow_tfrecord.catalog.manifest import DATASET_INFO
 from airflow_tfrecord.catalog.origin import note_origin, origin_of, request_file
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import is_complete, rank_of, version_folders
 from airflow_tfrecord.commit.replacing import Replacement, replacing
 from airflow_tfrecord.erasing.matching import Target
 from airflow_tfrecord.erasing.rewriting import Found, Rewriter, search
+from airflow_tfrecord.erasing.traces import traces_beside, traces_in
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError, NotErasedError
 from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.staging.cache import DatasetCache
@@ -95,6 +96,8 @@ class Eraser:
     by: str
     abandoned_after: timedelta
     done: Erasure
+    # For each version that was searched, the values that its column could have held.
+    _readable: list[set[bytes]] = field(default_factory=list, repr=False)
 
     def run(self, dataset: Location, cache_dir: Any) -> Erasure:
         if not isinstance(self.reason, str) or not self.reason.strip() or self.target.is_in(self.reason):
@@ -110,8 +113,18 @@ class Eraser:
                 self._erase_version(version_dir)
             except (CorruptDatasetError, InvalidSpecError) as error:
                 self.done.problems.append(f"{version_dir} could not be searched. {error}")
+        unread = [
+            n for n, own in enumerate(self.target.values, 1) if not any(own in r for r in self._readable)
+        ]
+        if unread and self._readable:
+            self.done.problems.append(
+                f'Value number {unread[0]} does not fit the type of "{self.target.column}" in any version, '
+                f"or "
+                "can be read in two ways. Write it as the query command shows such values."
+            )
         for folder in folders:
             self._remove_work(folder)
+            self.done.problems += traces_beside(folder, self.target)
         caches = [
             DatasetCache.of(cache_dir, dataset.name, dataset),
             *(c for f in folders for c in DatasetCache.noted(f)),
@@ -149,7 +162,9 @@ class Eraser:
         if damage := damage_of(version, notes=False):
             raise CorruptDatasetError(f"{damage} Mend it first, or delete it.")
         found = search(version, self.target)
-        self.done.problems += self._traces_in(version)
+        self.done.problems += traces_in(version, self.target)
+        if leaf := self.target.leaf_in(version):
+            self._readable.append(self.target.readable_as(leaf))
         holds = list(_holds(version_dir, state_of(version_dir.parent), found))
         self.done.problems += holds
         if found.examples and (self.done.dry_run or not holds):
@@ -181,26 +196,6 @@ class Eraser:
                 note_identities(version_dir, new.content)
             if origin:
                 note_origin(version_dir, replace(origin, content=new.content))
-
-    def _traces_in(self, version: Version) -> Iterator[str]:
-        """Name what cannot be cleaned without changing what the other examples mean."""
-        column, leaf = self.target.column, self.target.leaf_in(version)
-        if leaf is None:
-            yield f'{version.folder} has no column "{column}" that can be searched.'
-        elif not set(leaf.names).isdisjoint(self.target.texts):
-            yield f'In {version.folder}, a class of "{column}" is named by one of the values.'
-        for name in sorted(name for name in version.files if name.endswith(".vocab.txt")):
-            if self.target.is_a_line_of((version.folder / name).read()):
-                yield f"The vocabulary {version.folder / name} has one of the values."
-        texts = [
-            version.info.description,
-            *_texts_of(version.manifest and [version.manifest.inputs, version.manifest.notes]),
-        ]
-        if any(map(self.target.is_in, texts)):
-            yield (
-                f"{version.folder} has one of the values in its description, or in a note, a step or a "
-                f"file's name in {MANIFEST}."
-            )
 
     def _remove_work(self, dataset: Location) -> None:
         root = root_in(dataset)
@@ -242,16 +237,3 @@ def _holds(version_dir: Location, state: State, found: Found) -> Iterator[str]:
             f"{version_dir} is held by {hold.by} until {hold.until:%Y-%m-%d %H:%M:%S} UTC. To end that, run "
             f"airflow-tfrecord release {version_dir}"
         )
-
-
-def _texts_of(value: Any) -> Iterator[str]:
-    value = (
-        [getattr(value, name) for name in value.__struct_fields__]
-        if hasattr(value, "__struct_fields__")
-        else value
-    )
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | Sequence):
-        for item in value.items() if isinstance(value, dict) else value:
-            yield from _texts_of(item)

@@ -55,9 +55,7 @@ def search(version: Version, target: Target) -> Found:
     names = [name for name, _ in version.shards("all")] if target.leaf_in(version) else []
     shards = {name: found for name in names if (found := in_shard(name))[0]}
     lists = (name for name in (BAD_RECORDS, DROPPED) if name in version.files)
-    return Found(
-        shards, [n for n in lists if any(target.blanked(line) != line for line in _lines(version, n))]
-    )
+    return Found(shards, [n for n in lists if any(old != new for old, new in _lines(version, target, n))])
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ class Rewriter:
         splits = {split.name: self._split(split) for split in version.info.splits}
         kept = {name: split for name, split in splits.items() if split.shard_lengths}
         for name in self.found.lists:
-            self._write(name, in_parts(map(self.target.blanked, _lines(version, name)), CHUNK_BYTES))
+            self._write(name, in_parts((new for _, new in _lines(version, self.target, name)), CHUNK_BYTES))
         self._write_info(kept)
         if STATISTICS in version.files:
             self._write_statistics(kept)
@@ -205,5 +203,9 @@ class Rewriter:
         self._written[name] = write_checked(self.draft, name, chunks, through=True)
 
 
-def _lines(version: Version, name: str) -> Iterator[bytes]:
-    return iter(io.BufferedReader(RangedReader(version.folder / name, version.files[name].size), CHUNK_BYTES))
+def _lines(version: Version, target: Target, name: str) -> Iterator[tuple[bytes, bytes]]:
+    """Yield each line of a list as it is, and as it is to be."""
+    keys = [each.source.get("key") for each in version.manifest.inputs] if version.manifest else []
+    is_key = all(key in (target.column, [target.column]) for key in keys if key) and any(keys)
+    file = io.BufferedReader(RangedReader(version.folder / name, version.files[name].size), CHUNK_BYTES)
+    return ((line, target.blanked(line, is_key=is_key)) for line in file)

@@ -13,6 +13,7 @@ from airflow_tfrecord.pipeline.declarations import Declarations, columns_of, fea
 from airflow_tfrecord.pipeline.query.syntax import parse
 from airflow_tfrecord.pipeline.query.tables import AsTable
 from airflow_tfrecord.schema.columns import Columns
+from airflow_tfrecord.schema.privacy import EVERYTHING
 from airflow_tfrecord.sources.base import Listing, ListingContext, Source
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.identity import encoded
@@ -112,6 +113,9 @@ class Plan:
         inner = (*self.parts, *self.tables.values())
         names = {*named, *self.listing.private}.union(*(plan.private_outputs(named) for plan in inner))
         names = _closure(names, self._derivations)
+        is_lost = bool(names and self.tables) and parse(getattr(self.source, "query", "")).loses_names
+        if is_lost or EVERYTHING in names:
+            return {EVERYTHING}
         for step in self.steps:
             made = {new for name in names for new in step.gives_from(name.partition("/")[0])}
             names = {
@@ -199,7 +203,8 @@ def _plan_of(
 
 
 def _closure(names: set[str], pairs: list[tuple[str, str]]) -> set[str]:
-    more = {second for first, second in pairs if first.lower() in map(str.lower, names)} - names
+    parts = {part for name in names for part in (name.lower(), *name.lower().split("/"))}
+    more = {second for first, second in pairs if first.lower() in parts} - names
     return _closure(names | more, pairs) if more else names
 
 

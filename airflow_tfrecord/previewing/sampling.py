@@ -21,6 +21,7 @@ from airflow_tfrecord.sources.files.opening import codec_of
 from airflow_tfrecord.sources.rows import Read, Rows
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
 from airflow_tfrecord.sources.units import Unit
+from airflow_tfrecord.steps.balance import Balance
 from airflow_tfrecord.steps.mix import Mix
 
 T = TypeVar("T")
@@ -45,14 +46,14 @@ class _Seen:
 @dataclass(frozen=True)
 class _Sampler(Reader):
     """
-    Takes ``quota`` rows of each unit, spread over its first batches.
+    Takes rows of each unit in proportion to its size, spread over its first batches.
 
     :param listed: All units of the input, and not only those that it is given.
     """
 
     inner: Reader
     listed: Sequence[Unit]
-    quota: int
+    rows_per_byte: float
     seen: dict[tuple[str, int], tuple[Unit, _Seen]] = field(default_factory=dict)
 
     @property
@@ -71,8 +72,9 @@ class _Sampler(Reader):
             not self.seen and not self.yields_objects and (unit.size or math.inf) <= _READ_WHOLE_BYTES
         )
         self.seen[unit.name, unit.start] = unit, (seen := _Seen())
-        for item in self._items(unit, encoders):
-            wanted = self.quota - seen.taken
+        quota = len(unit.files) if unit.row_per_file else max(1, round(self.rows_per_byte * (unit.size or 1)))
+        for item in self._items(unit, encoders, quota):
+            wanted = quota - seen.taken
             if not isinstance(item, Rows):
                 yield from [item] * (wanted > 0)
                 continue
@@ -81,11 +83,11 @@ class _Sampler(Reader):
             seen.size += 0 if counts_all else _size_in_file(item, unit)
             seen.rows, seen.taken = seen.rows + len(item), seen.taken + min(wanted, len(item))
             yield from [item.take(np.array(spread(range(len(item)), wanted), np.intp))] * (wanted > 0)
-        seen.is_all = not self.yields_objects or seen.rows <= self.quota
+        seen.is_all = not self.yields_objects or seen.rows <= quota
 
-    def _items(self, whole: Unit, encoders: Encoders) -> Iterator[Read]:
+    def _items(self, whole: Unit, encoders: Encoders, quota: int) -> Iterator[Read]:
         for unit in self.inner._divided(whole):
-            with most_examples(self.quota + 1 if self.yields_objects else None):
+            with most_examples(quota + 1 if self.yields_objects else None):
                 items = self.inner.read(unit, encoders)
                 with closing(item for item in items) as own:
                     yield from own
@@ -118,8 +120,8 @@ def sampled(plan: Plan, rows: int) -> Plan:
     listing, more = plan.listing, rows * _MORE_FOR_A_TABLE
     if not plan.parts and not plan.tables:
         units = _chosen(listing.units, rows)
-        quota = rows if units and units[0].row_per_file else math.ceil(rows / max(1, len(units)))
-        listing = replace(listing, units=units, reader=_Sampler(reader, listing.units, quota))
+        rows_per_byte = rows / max(1, sum(unit.size or 1 for unit in units))
+        listing = replace(listing, units=units, reader=_Sampler(reader, listing.units, rows_per_byte))
     return dataclasses.replace(
         plan,
         listing=listing,
@@ -139,7 +141,9 @@ def scale_of(plan: Plan) -> float | None:
     is_whole = all(own.total is not None and round(own.total) == own.taken for own in samplers)
     if any(getattr(each.source, "total", None) for each in plan.walk()):
         return None
-    if is_whole or any(each.tables or getattr(each.source, "weights", None) for each in plan.walk()):
+    if is_whole or any(
+        each.tables or any(isinstance(s, Mix | Balance) for s in each.steps) for each in plan.walk()
+    ):
         return 1 if is_whole else None
     own = [each.listing.reader for each in plan.inputs if isinstance(each.listing.reader, _Sampler)]
     totals = [total for sampler in own if (total := sampler.total) is not None]

@@ -46,6 +46,8 @@ class Condition:
     @classmethod
     def of(cls, where: str, layout: Group) -> Self:
         statement = parse(sql := f"SELECT ({where}\n)::BOOLEAN FROM {EXAMPLES}")
+        if any(node.get("class") in ("SUBQUERY", "WINDOW") for node in dicts_in(statement.tree)):
+            raise InvalidSpecError("where must be a condition on one row, with no subquery and no window.")
         columns = [name for name in layout.fields if statement.may_need(EXAMPLES, name)]
         return cls(sql, columns or list(layout.fields)[:1], list(layout.fields))
 
@@ -96,9 +98,9 @@ class _Table:
 
 
 def _may_need(statement: Statement, table: str, column: str) -> bool:
-    """``DESCRIBE`` and ``SUMMARIZE`` take every column."""
-    is_described = any(node.get("type") == "SHOW_REF" for node in dicts_in(statement.tree))
-    return is_described or statement.may_need(table, column)
+    """``DESCRIBE``, ``SUMMARIZE`` and a function such as ``query()`` may take every column."""
+    takes_all = any(node.get("type") in ("SHOW_REF", "TABLE_FUNCTION") for node in dicts_in(statement.tree))
+    return takes_all or statement.may_need(table, column)
 
 
 @contextmanager

@@ -30,11 +30,12 @@ def read_table(
         raise InvalidSpecError(f"columns must be {COLUMNS.name}, not {columns!r}.")
     version = Version.open(Location.parse(path))
     shards, layout = version.shards(split), table_layout(version)
-    names = as_names(columns) or tuple(version.stock_layout.fields)  # type: ignore[union-attr]
+    stored = getattr(version.stock_layout, "fields", {})
+    names = as_names(columns) or tuple(stored)
     for name in (name for name in names if name not in layout.fields):
+        why = " that can be read without its connector's class" * (name in stored)
         raise InvalidSpecError(
-            f'{version.folder} has no column "{name}" that can be read without its connector\'s class. '
-            f"Give columns from: {', '.join(layout.fields)}."
+            f'{version.folder} has no column "{name}"{why}. Give columns from: {", ".join(layout.fields)}.'
         )
     schema = as_batch(narrowed(layout, names), []).schema
     if where is None:

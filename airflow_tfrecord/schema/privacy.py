@@ -15,6 +15,8 @@ from airflow_tfrecord.schema.layout import is_within
 PRIVATE = "(private)"
 # Stands among the private columns if one of them identifies or compares the rows.
 KEY = "\0key"
+# Stands among them if nothing says which columns a query makes of them.
+EVERYTHING = "\0everything"
 # What a library's message may quote: text, a list, a path or a number.
 _VALUES = re.compile(r"""b?'.*'|".*"|[\[{].*[\]}]|\S*/\S*|(?<!\w)-?\d[\d.:e-]*""", re.DOTALL)
 _columns: ContextVar[frozenset[str]] = ContextVar("private", default=frozenset())
@@ -37,7 +39,9 @@ def is_hidden(column: str | None) -> bool:
 
 def overlaps(path: str, private: Collection[str]) -> bool:
     """Tell whether a column or a field is private, or holds one that is."""
-    return is_within(path, private) or any(is_within(each, [path]) for each in private)
+    return (
+        EVERYTHING in private or is_within(path, private) or any(is_within(each, [path]) for each in private)
+    )
 
 
 def without_private(message: str, column: str | None = None) -> str:

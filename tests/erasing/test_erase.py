@@ -4,12 +4,16 @@ import json
 import logging
 from datetime import timedelta
 from itertools import count
+from uuid import UUID
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from airflow.providers.common.compat.sdk import DAG
 from click.testing import CliRunner
 
 from airflow_tfrecord import Checks, RecordReader, erase, latest_version, promote, read_table, steps, withdraw
+from airflow_tfrecord import transform as tft
 from airflow_tfrecord.catalog.lifecycle import aside_of, history_of
 from airflow_tfrecord.catalog.outline import statistics_of
 from airflow_tfrecord.catalog.verify import find_problems
@@ -229,3 +233,69 @@ def test_list_gives_the_sound_datasets_beside_a_damaged_history(project):
     listed = command("list", project.data_dir, "--json")
     assert (listed.exit_code, "good" in listed.stdout, "bad" in listed.stderr) == (1, True, True)
     assert json.loads(listed.stdout)
+
+
+@pytest.mark.parametrize(
+    ("cells", "value"),
+    [
+        (["2024-01-31T10:00:00+01:00", "2024-01-31T10:00:00+00:00"], "2024-01-31T10:00:00+01:00"),
+        (["2024-01-31 10:00", "2024-01-30 10:00"], np.array(["2024-01-31T10:00"], "datetime64[ns]")),
+        (["31.01.1980", "30.01.1980"], "31.01.1980"),
+        (['"1,234,567"', "5"], "1,234,567"),
+        (["1", "5"], "1.0"),
+        (["1", "5"], pa.chunked_array([[1]])),
+        (["true", "false"], True),
+        ([str(UUID(int=1)), "x"], UUID(int=1)),
+    ],
+    ids=str,
+)
+def test_a_value_is_read_as_the_build_read_it(project, cells, value):
+    built = project.build(project.csv(f"n,x\n0,{cells[0]}\n1,{cells[1]}\n"))
+    erase(project.data_dir / "shop", column="x", values=value, reason="asked")
+    assert read_table(built.path)["n"].to_pylist() == [1]
+
+
+@pytest.mark.parametrize(("cell", "value"), [("7", "007"), ("7", "seven"), ("2024-02-01", "01/02/2024")])
+def test_a_value_that_the_column_cannot_hold_is_named(project, cell, value):
+    built = project.build(project.csv(f"n,x\n0,{cell}\n"))
+    with pytest.raises(NotErasedError, match="Value number 1 does not fit"):
+        erase(project.data_dir / "shop", column="x", values=[value], reason="asked")
+    assert len(records(built.path)) == 1
+
+
+def test_ids_that_a_transform_has_made_are_not_taken_for_the_values(project):
+    def numbered(row):
+        return {"user": tft.compute_and_apply_vocabulary(row["user"])}
+
+    built = project.build(project.csv("user\n1\n2\n2\n0\n0\n0\n"), transform=numbered)
+    with pytest.raises(NotErasedError, match=r"(?s)a transform has made.*a vocabulary"):
+        erase(project.data_dir / "shop", column="user", values=[1], reason="asked")
+    assert len(records(built.path)) == 6
+
+
+def test_keys_of_a_transform_files_other_labels_and_the_records_beside_are_searched(project):
+    def scaled(row):
+        return {**row, "z": tft.scale_to_z_score_per_key(row["n"], row["mail"])}
+
+    source = project.csv(f"n,mail,who\n1,{ANN},x\n2,b,{ANN}\n", f"{ANN}.csv")
+    withdraw(project.build(source, transform=scaled, features={"who": "label"}).path, reason=f"has {ANN}")
+    problems = " ".join(erase_ann(project.data_dir / "shop", dry_run=True).problems)
+    for part in (
+        "fitted transform",
+        "manifest.json",
+        'class of "who"',
+        ".lifecycle/history",
+        ".lifecycle/classes",
+    ):
+        assert part in problems
+
+
+def test_the_other_values_of_rows_that_were_set_aside_or_dropped_go_too(project):
+    table = f"id,mail,t,age\n1,{ANN},a,1\n2,b@x.org,a,1\n3,c@x.org,c,Elm St\n4,d@x.org,d,1\n"
+    source = project.csv(table, key="mail", steps=[steps.Deduplicate("t")])
+    built = project.build(source, features={"age": "int64"}, max_bad_records=1)
+    erase(project.data_dir / "shop", column="id", values=[1, 3], reason="asked")
+    assert (traces(project.data_dir), problems(built.path)) == ([], [])
+    assert b"Elm St" not in files_of(built)["bad_records.jsonl"]
+    erase(project.data_dir / "shop", column="id", values=[1, 3], reason="asked")
+    assert len(history_of(Location(built.path).parent)) == 1

@@ -5,7 +5,8 @@ import logging
 import pytest
 from click.testing import CliRunner
 
-from airflow_tfrecord import Checks, read_table, sources, splitting, steps
+from airflow_tfrecord import Checks, read_table, sources, splitting, steps, withdraw
+from airflow_tfrecord import transform as tft
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.errors import DatasetError
 from tests.support.building import files_of
@@ -110,3 +111,36 @@ def test_the_page_and_diff_hide_them_also_of_a_version_from_before(project, monk
         assert not leaks(shown.html.main), shown.url
     assert "(private)" in page.click("1.0.0").text("#samples")
     assert not leaks(CliRunner().invoke(main, ["diff", first.path, second.path]).output)
+
+
+def test_what_was_inherited_reaches_derived_columns_also_from_a_withdrawn_version(project):
+    withdraw(project.build(project.csv(PEOPLE), **PRIVATE).path, reason="wrong")
+    project.build(project.csv(PEOPLE, steps=[steps.Select("id", "mail AS contact", "pay + 0 AS more")]))
+    assert leaks_beside_shards(project) == {}
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id, to_json(t)::VARCHAR AS j FROM t",
+        "SELECT id, COLUMNS('ma.*') AS z FROM t",
+        "SELECT id, b, c FROM t x(id, b, c)",
+        "SELECT id, #2 AS z FROM t",
+        "SELECT 0 AS id, 'a' AS z UNION ALL SELECT id, mail FROM t",
+        "SELECT id, s.* FROM (SELECT id, {'z': mail} AS s FROM t)",
+        "SELECT id, s.z FROM (SELECT id, {'z': mail} AS s FROM t)",
+    ],
+)
+def test_no_way_of_renaming_in_a_query_loses_it(project, query):
+    tables = {"t": sources.Dataset(project.build(project.csv(PEOPLE), name="first", **PRIVATE).path)}
+    assert leaks(read_table(project.build(sources.Query(query, tables=tables, key="id")).path).to_pylist())
+    assert leaks_beside_shards(project) == {}
+
+
+def test_it_goes_through_an_analyzer_and_with_a_fitted_transform(project):
+    def highest(row):
+        return {"pay": row["pay"], "most": row["id"] * 0 + tft.max(row["pay"])}
+
+    first = project.build(project.csv(PEOPLE), transform=highest, **PRIVATE)
+    project.build(project.csv(PEOPLE), name="other", transform_from=first.path)
+    assert [name for name in leaks_beside_shards(project) if "transform" not in name] == []

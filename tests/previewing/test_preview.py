@@ -7,7 +7,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from airflow_tfrecord import preview, sources, steps
+from airflow_tfrecord import preview, sources, splitting, steps
 from airflow_tfrecord import transform as tft
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
@@ -111,3 +111,11 @@ def test_dry_run(project):
         "y text",
     ]
     assert "types come from a sample" in shown.stdout
+
+
+def test_a_large_file_counts_for_more_than_a_small_one(project):
+    for name, count in (("a", 19_000), ("b", 1000)):
+        project.csv("n,part\n" + f"1,{name}\n" * count, f"{name}.csv")
+    rule = splitting.ByColumn("part", values={"train": "a", "test": "b"})
+    seen = preview(project.spec(source=sources.CSV(project.folder / "in"), split_by=rule))
+    assert seen.splits["test"].num_examples == pytest.approx(1000, rel=0.05)

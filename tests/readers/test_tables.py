@@ -155,3 +155,9 @@ def test_the_decoder_agrees_with_protobuf(rows):
     columns = decode_examples(list(map(serialized, rows)), {kind: kind for kind in VALUES})
     for kind in VALUES:
         assert [own or [] for own in columns[kind].to_pylist()] == [row.get(kind, []) for row in rows]
+
+
+def test_sql_that_would_see_only_part_of_the_table_is_refused_or_sees_all(halves):
+    with pytest.raises(InvalidSpecError, match="no subquery"):
+        read_table(halves.path, where="n = (SELECT max(n) FROM examples)")
+    assert answer(halves, "FROM query('SELECT n FROM test')") == [{"n": 7}, {"n": 8}]

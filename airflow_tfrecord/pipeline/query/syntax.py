@@ -109,7 +109,32 @@ class Statement:
     def derivations(self) -> list[tuple[str, str]]:
         """Each name that an expression uses, with the name that the expression is given."""
         named = (node for node in nodes_in(self.tree) if "alias" in node)
-        return [(n, each["alias"]) for each in named for node in nodes_in(each) for n in names_in(node) or ()]
+        pairs = [
+            (n, each["alias"]) for each in named for node in nodes_in(each) for n in names_in(node) or ()
+        ]
+        return pairs + [(name, path[-1]) for path in self.paths for name in path[:-1] if path[-1] != "*"]
+
+    @cached_property
+    def loses_names(self) -> bool:
+        """Whether a column's values may get another name in a way that ``derivations`` does not show."""
+        nodes = list(dicts_in(self.tree))
+        tables = {
+            _alias(n) for n in nodes if n.get("type") in ("BASE_TABLE", "SUBQUERY") and "class" not in n
+        }
+        listed = [item for node in nodes for item in node.get("select_list", [])]
+        unions = (n["children"] for n in nodes if n.get("setop_type") == "UNION")
+        return (
+            any(not path[1:] and path[0].lower() in tables for path in self.paths)
+            or any(n.keys() & {"column_name_alias", "aliases", "rename_list", "pivots"} for n in nodes)
+            or any(n.get("class") == "POSITIONAL_REFERENCE" for n in nodes)
+            or any(n.get("function_name") == "unnest" and "alias" not in n for n in listed)
+            or any(
+                n.get("columns") or n not in listed or n.get("relation_name", "").lower() not in {"", *tables}
+                for n in nodes
+                if n.get("class") == "STAR"
+            )
+            or any(None in (own := list(map(_names_given, sides))) or len(set(own)) > 1 for sides in unions)
+        )
 
     def check(self, tables: Collection[str], parameters: Mapping[str, Any]) -> None:
         """Refuse what reaches beyond the tables, or could give another result for the same rows."""
@@ -234,6 +259,13 @@ def _origins(select: Tree, name: str, named: Mapping[str, Tree]) -> set[tuple[st
     return found
 
 
+def _names_given(select: Tree) -> tuple[str, ...] | None:
+    names = [
+        item.get("alias") or item.get("column_names", [""])[-1] for item in select.get("select_list", [{}])
+    ]
+    return tuple(names) if all(names) else None
+
+
 def _giving(node: Tree) -> Iterator[Tree]:
     """Yield the tables and subqueries whose columns a FROM gives."""
     if node["type"] != "JOIN":
@@ -257,7 +289,7 @@ def _is_table(node: Tree, name: str) -> bool:
 
 
 def _alias(table: Tree) -> str:
-    return (table.get("alias") or table["table_name"]).lower()
+    return (table.get("alias") or table.get("table_name", "")).lower()
 
 
 def _joined(node: Tree) -> Iterator[Tree]:

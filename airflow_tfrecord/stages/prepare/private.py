@@ -5,31 +5,32 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from airflow_tfrecord.catalog.lifecycle import aside_of, state_of
 from airflow_tfrecord.catalog.manifest import read_manifest
-from airflow_tfrecord.catalog.versions import latest_in, neighbour_of
+from airflow_tfrecord.catalog.versions import latest_in, neighbour_of, rank_of
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError
 from airflow_tfrecord.pipeline.plan import Plan
 from airflow_tfrecord.pipeline.scanned import ScannedSource
 from airflow_tfrecord.schema.inference.infer import no_such_column
 from airflow_tfrecord.schema.layout import leaves
-from airflow_tfrecord.schema.privacy import KEY, overlaps
+from airflow_tfrecord.schema.privacy import EVERYTHING, KEY, overlaps
 from airflow_tfrecord.stages.prepare.recipe import Recipe
 from airflow_tfrecord.staging.prepared import Prepared
 
 
 def private_columns(recipe: Recipe, plans: Sequence[Plan]) -> list[str]:
     """Name them as they are after the steps. What was private once stays so, also after a fresh start."""
-    names = {
-        *recipe.settings.private,
-        *(name for plan in plans for name in plan.private_outputs(recipe.settings.private)),
-    }
-    own = recipe.destination
-    for folder in (
-        () if recipe.settings.export else filter(None, {own, neighbour_of(own), latest_in(own.parent)})
-    ):
+    names, own = set(recipe.settings.private), recipe.destination
+    folders = [] if recipe.settings.export else [own, neighbour_of(own), latest_in(own.parent)]
+    with suppress(CorruptDatasetError):
+        withdrawn = [] if recipe.settings.export else [own.parent / n for n in state_of(own.parent).withdrawn]
+        folders += map(aside_of, sorted(withdrawn, key=rank_of)[-1:])
+    if recipe.takes_other_transform and recipe.transform_from:
+        folders.append(own.beside(recipe.transform_from))
+    for folder in filter(None, dict.fromkeys(folders)):
         with suppress(CorruptDatasetError, InvalidSpecError):
             names.update(manifest.private if (manifest := read_manifest(folder)) else ())
-    return sorted(names)
+    return sorted(names.union(*(plan.private_outputs(names) for plan in plans)))
 
 
 def hidden_columns(recipe: Recipe, plans: Sequence[Plan]) -> list[str]:
@@ -59,11 +60,12 @@ def with_private_outputs(
     ]
     for name in (name for name in named if not any(overlaps(path, [name]) for path in known)):
         raise no_such_column(name, known, "private")
-    if graph is None or not private:
-        return prepared
     made = [
-        n
-        for n, node in graph.outputs.items()
-        if any(overlaps(c, private) for c in graph.columns_for([node]).fields)
+        name
+        for name, node in (graph.outputs.items() if graph else ())
+        if graph and any(overlaps(c, private) for c in graph.columns_for([node], once_fitted=False).fields)
     ]
-    return replace(prepared, settings=replace(prepared.settings, private=sorted({*private, *made})))
+    made += prepared.stored_layout.fields if EVERYTHING in private else []
+    return replace(
+        prepared, settings=replace(prepared.settings, private=sorted({*private, *made} - {EVERYTHING}))
+    )
