@@ -60,7 +60,12 @@ BESIDE_PEERS = {
     "flights": Case(
         "Flights", lambda: _median(*build_command(_flights(), "--key=id")), [partial(_tfds, _flights)]
     ),
-    "flights10": _duckdb("Flights x10", partial(_flights, 10), partial(_tfds, _flights, 10)),
+    "flights10": _duckdb(
+        "Flights x10",
+        partial(_flights, 10),
+        partial(_tfds, _flights, 10),
+        lambda: ("DuckDB, and writing our bytes", pairs.floor(_flights(10))),
+    ),
     "mixed": _duckdb("3 million mixed rows, as Parquet", partial(inputs.mixed, FOLDER, 3_000_000, "parquet")),
     "csv": _duckdb("2 million mixed rows, as CSV", partial(inputs.mixed, FOLDER, 2_000_000, "csv")),
     "jsonl": _duckdb("The same as JSON Lines", partial(inputs.mixed, FOLDER, 2_000_000, "jsonl")),
@@ -90,8 +95,16 @@ BESIDE_PEERS = {
         [lambda: ("A `TFRecordWriter` loop", timed("loop", "none", _flights()))],
     ),
     "reading": _pair("Reading the flights in PyTorch", "`tfds.data_source`", preparing.read),
+    "table": _pair("Flights x10 as a data frame", "`tfds.as_dataframe`, scaled", preparing.as_a_table),
     "cache": _pair(
-        "One day added to 10, with the cache", "Ours, without", lambda: pairs.one_more_day(_flights(), 10)
+        "One day of CSV added to 20, with the cache",
+        "Ours, without",
+        lambda: pairs.one_more_day(inputs.flights(FOLDER, 1, "csv"), repeats=1),
+    ),
+    "cache_text": _pair("The same, tokenized and packed", "Ours, without", preparing.one_more_day_of_text),
+    "cache_images": _pair("The same, resized", "Ours, without", preparing.one_more_day_of_images),
+    "one_key": _pair(
+        "12 million rows of one key", "Ours, with a key each", lambda: pairs.one_key(12_000_000)
     ),
 }
 # These are compared with the plain build of flights x10.

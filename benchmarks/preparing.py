@@ -5,7 +5,7 @@ import shutil
 import sys
 from functools import cache
 
-from benchmarks import inputs
+from benchmarks import inputs, pairs
 from benchmarks.measure import FOLDER, OUTPUT, Measurement, build_command, measure, run
 from benchmarks.peers import Peer, python_for
 
@@ -78,3 +78,33 @@ def read() -> list[Measurement]:
     found = [counted(*command, reader, OUTPUT / "benchmark/1.0.0") for reader in ("ours", "tfds")]
     shutil.rmtree(OUTPUT)
     return found
+
+
+@cache
+def as_a_table() -> list[Measurement]:
+    """Read flights x10 into pandas. TFDS is timed on one row and on some, and scaled."""
+    measure(build_command(inputs.flights(FOLDER, 10, "parquet"), "--key=id"), OUTPUT, keep=True)
+    command, path = (sys.executable, "-m", "benchmarks.with_tables"), OUTPUT / "benchmark/1.0.0"
+    ours, start, some = (
+        counted(*command, *each) for each in (["ours", path], ["tfds", path, 1], ["tfds", path, 50_000])
+    )
+    shutil.rmtree(OUTPUT)
+    seconds = start.seconds + (some.seconds - start.seconds) * ours.examples / some.examples
+    return [ours, ours._replace(seconds=seconds)]
+
+
+def one_more_day_of_text() -> list[Measurement]:
+    """Tokenize and pack days of 10 MB."""
+    day = FOLDER / "day.jsonl"
+    with min(inputs.documents(FOLDER).iterdir()).open("rb") as file:
+        day.write_bytes(b"".join(file.readlines(10**7)))
+    return pairs.one_more_day(day, "tokenize", _tokenizer(), repeats=1)
+
+
+def one_more_day_of_images() -> list[Measurement]:
+    """Resize days of 500 images."""
+    day = FOLDER / "day-of-images"
+    day.mkdir(exist_ok=True)
+    for number, path in enumerate(sorted(inputs.images(FOLDER).rglob("*.jpg"))[:500]):
+        shutil.copy(path, day / f"{number}.jpg")
+    return pairs.one_more_day(day, "resize", repeats=1)

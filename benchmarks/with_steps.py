@@ -1,4 +1,4 @@
-"""Our side of the work that has steps or a query. Run as ``JOB OUTPUT INPUT [TOKENIZER]``."""
+"""Our side of work with steps or a query. Run as ``JOB OUTPUT INPUT [TOKENIZER] [--cache-dir=DIR]``."""
 
 import sys
 
@@ -40,5 +40,6 @@ def as_of(path: str) -> Source:
 
 if __name__ == "__main__":
     job, output, *arguments = sys.argv[1:]
+    cache_dir = arguments.pop().partition("=")[2] if arguments[-1].startswith("--cache-dir=") else None
     splits = {"train": globals()[job](*arguments)}
-    build(DatasetSpec(name="benchmark", version="1.0.0", data_dir=output, splits=splits))
+    build(DatasetSpec(name="benchmark", version="1.0.0", data_dir=output, splits=splits, cache_dir=cache_dir))

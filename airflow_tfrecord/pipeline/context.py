@@ -147,7 +147,7 @@ class PlanContext:
         scanning, raw = self.scanning(segment, demand, columns), scan.found
         known = {} if scanning.keeps_rows else self._known_profiles(raw.profile, segment.steps)
         scanning = replace(scanning, needed=lambda name: name not in known and (demand.needed or bool)(name))
-        found = self.scanner.scan(title, scanning, raw.units, not segment.is_repeatable)
+        found = self.scanner.scan(title, scanning, raw.units, not segment.is_repeatable, known)
         if found.profile.fields is not None:
             found.profile.fields |= known
         unread = set(passed_on(segment.steps, dict.fromkeys(raw.unread)))

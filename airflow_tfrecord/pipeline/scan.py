@@ -1,7 +1,7 @@
 """One pass over some units, to profile them, count their rows and keep what cannot be read again."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.pipeline.scan_cache import ScanCache
 from airflow_tfrecord.pipeline.scan_unit import Header, ScanReceipt, UnitScanner, changed_while_read
 from airflow_tfrecord.pipeline.segment import Segment
 from airflow_tfrecord.schema.findings import total_of
@@ -81,13 +82,13 @@ class Scanner:
     engine: Engine
     area: Area
     attempt: str
+    cache: ScanCache | None = None
     unrepeatable: list[str] = field(default_factory=list)
 
     @property
     def _receipts(self) -> Receipts[ScanReceipt]:
         def are_intact(found: ScanReceipt) -> bool:
-            files = [unit.spool for part in found.parts for unit in part.units if unit.spool]
-            return all(file.is_intact_in(self.area.spool) for file in files)
+            return all(file.is_intact_in(self.area.spool) for file in found.spooled)
 
         return Receipts(self.area.scan, ScanReceipt, "prepare", are_intact)
 
@@ -107,32 +108,50 @@ class Scanner:
             units = [part for unit in units for part in (next(parts) if unit.dividing_cost else [unit])]
         return self.scan(f"Reading {title}", scanning, units, runs_code)
 
-    def scan(self, title: str, scanning: UnitScanner, units: list[Unit], runs_code: bool) -> ScanResult:
-        """Scan some units. If that ``runs_code``, another series of retries does it again."""
+    def scan(
+        self,
+        title: str,
+        scanning: UnitScanner,
+        units: list[Unit],
+        runs_code: bool,
+        known: Collection[str] = (),
+    ) -> ScanResult:
+        """
+        Scan some units. If that ``runs_code``, another series of retries does it again.
+
+        :param known: The columns that it leaves out because an earlier scan has settled their types.
+        """
         reader = scanning.reader
         attempt = self.attempt if runs_code or scanning.objects or reader._stays_in_task else None
         self.unrepeatable.extend([title] if attempt else [])
+        has_code = isinstance(reader, Segment) and reader.runs_code
 
         def work_item(pack: range) -> WorkItem:
             own = [(units[index], index == 0 or units[index - 1].name != units[index].name) for index in pack]
             if reader._stays_in_task:
                 return WorkItem(own, 0)
             # Nothing says how long the user's code takes.
-            if attempt or own[0][0].size is None:
+            if attempt or has_code or own[0][0].size is None:
                 return WorkItem(own, None)
             # Parsing is slower than encoding as many bytes.
             sizes = ((u.size or 0) * 4 if scanning.keeps_rows else reader.scan_cost(u) for u, _ in own)
             return WorkItem(own, sum(sizes) + len(own) * _OPENING_BYTES)
 
-        packs = packs_of([unit.size for unit in units], 0 if attempt else WORTH_A_TASK // 2)
-        settings = fingerprint(title, reader._describe(), scanning.types, attempt)
-        items = {
-            fingerprint(settings, pack.start, [on_any_machine(units[index]) for index in pack]): work_item(
-                pack
-            )
-            for pack in packs
-        }
+        settings = fingerprint(title, reader._describe(), scanning.types, attempt, sorted(known))
+        cached = self.cache.names(settings, reader, units) if self.cache and not attempt else None
+        if self.cache and cached:
+            # An entry for several units would be lost whenever one of them changed.
+            packs, names = [range(at, at + 1) for at in range(len(units))], cached
+            hits = self.cache.restore(self._receipts, names)
+        else:
+            packs = packs_of([unit.size for unit in units], 0 if attempt or has_code else WORTH_A_TASK // 2)
+            names = [fingerprint(settings, p.start, [on_any_machine(units[at]) for at in p]) for p in packs]
+        items = dict(zip(names, map(work_item, packs), strict=True))
         receipts = self._receipts.collect(self.engine, title, scanning, items, is_bookkeeping=True)
+        if self.cache and cached:
+            self.cache.keep(
+                {name: own for name, own in zip(names, receipts, strict=True) if name not in hits}
+            )
         divided = [
             unit
             for pack, receipt in zip(packs, receipts, strict=True)

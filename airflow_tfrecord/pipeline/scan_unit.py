@@ -27,6 +27,7 @@ from airflow_tfrecord.sources.sizes import TINY_ROWS
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.doubts import raise_doubt
 from airflow_tfrecord.staging.bad_records import MOST_SHOWN, check_limit, set_aside
+from airflow_tfrecord.storage.checked import Stored
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 
@@ -57,6 +58,10 @@ class ScanReceipt(msgspec.Struct):
     unread: set[str] = set()
     divided: list[Unit] | None = None
     headers: list[Header] = []
+
+    @property
+    def spooled(self) -> list[Stored]:
+        return [unit.spool for part in self.parts for unit in part.units if unit.spool]
 
     def note_header(self, names: Iterable[str], unit: Unit) -> None:
         header = sorted(names)

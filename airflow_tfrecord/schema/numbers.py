@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from airflow_tfrecord.records import binary
 
 INTEGER = r"^[+-]?\d+$"
+_PLAIN = r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"
 # Up to these, a float holds every whole number. Below the last, a float32 loses digits, and then all of them.
 FLOAT32_EXACT, FLOAT64_EXACT, FLOAT32_LEAST = 2**24, 2**53, 2.0**-126
 # Such as $, € or R$.
@@ -52,8 +53,15 @@ def without_currency(words: pa.Array) -> pa.Array:
 
 def standardize(words: pa.Array, decimal: str) -> pa.Array:
     """Respell the words that are numbers with this decimal mark as Arrow reads them, and null the rest."""
-    if decimal == "." and pc.match_substring_regex(words, r"^-?\d+(\.\d+)?$").false_count == 0:
+    if decimal != ".":
+        return _respelled(words, decimal)
+    is_odd = pc.invert(pc.match_substring_regex(words, _PLAIN)).fill_null(False)
+    if not is_odd.true_count:
         return words
+    return pc.replace_with_mask(words, is_odd, _respelled(words.filter(is_odd), decimal).cast(words.type))
+
+
+def _respelled(words: pa.Array, decimal: str) -> pa.Array:
     if pc.string_is_ascii(words).false_count:
         # Full-width digits, a typeset minus, and typographers' ways to group thousands.
         words = pc.replace_substring_regex(words, r"[\x{a0}\x{202f}\x{2019}]", "'")

@@ -40,14 +40,9 @@ class Merger:
     def __iter__(self) -> Iterator[Merged]:
         cursors = self.folder.each(lambda reader: _Cursor(reader, self.first, self.last), self.readers)
         total, previous = sum(cursor.size for cursor in cursors), None
-        while waiting := [cursor for cursor in cursors if cursor.has_more or len(cursor.held)]:
-            self.folder.each(lambda c: c.fill(-(-self.budget.entries * c.size // total)), waiting)
-            # Whatever is still unread in any run comes after this.
-            cutoff = min((_order_of(c.held[-1]) for c in waiting if c.has_more), default=None)
-            parts = [cursor.take(cutoff) for cursor in cursors]
+        while taken := self._next(cursors, total):
+            runs, parts = zip(*taken, strict=True)
             entries = np.frombuffer(b"".join(part.data for part in parts), ENTRY)
-            if len(entries) == 0:
-                return
             order = sort_order(entries["high"], entries["low"], entries["row"], in_runs=True)
             entries = entries.take(order)
             repeats = np.empty(len(entries), np.bool_)
@@ -55,7 +50,20 @@ class Merger:
             repeats[1:] = (np.diff(entries["high"]) == 0) & (np.diff(entries["low"]) == 0)
             repeats &= not self.keeps_repeats
             previous = _order_of(entries[-1])[:2]
-            yield Merged(entries, np.repeat(np.arange(len(parts)), list(map(len, parts)))[order], repeats)
+            yield Merged(entries, np.repeat(runs, list(map(len, parts)))[order], repeats)
+
+    def _next(self, cursors: "list[_Cursor]", total: int) -> list[tuple[int, Entries]]:
+        """Take the lowest entries, by their runs. Where those hardly overlap, each round gives only a few."""
+        taken, count = list[tuple[int, Entries]](), 0
+        while count <= self.budget.entries // 4 and (
+            waiting := [c for c in cursors if c.has_more or len(c.held)]
+        ):
+            self.folder.each(lambda c: c.fill(-(-self.budget.entries * c.size // total)), waiting)
+            # Whatever is still unread in any run comes after this.
+            cutoff = min((_order_of(c.held[-1]) for c in waiting if c.has_more), default=None)
+            parts = [(run, part) for run, cursor in enumerate(cursors) if len(part := cursor.take(cutoff))]
+            taken, count = taken + parts, count + sum(len(part) for _, part in parts)
+        return taken
 
     def chunks(self, merged: Merged, picks: NDArray[np.intp]) -> Iterator[Chunk]:
         """Fetch the records of these entries, a chunk at a time."""
@@ -107,6 +115,8 @@ class _Cursor:
             self.held = np.concatenate([self.held, within]) if len(self.held) else within
 
     def take(self, cutoff: tuple[int, ...] | None) -> Entries:
+        if cutoff is not None and len(self.held) and _order_of(self.held[0]) > cutoff:
+            return self.held[:0]
         count = len(self.held) if cutoff is None else bisect_right(self.held, cutoff, key=_order_of)
         taken, self.held = self.held[:count], self.held[count:]
         return taken

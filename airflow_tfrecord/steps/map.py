@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -18,7 +18,7 @@ from airflow_tfrecord.spec.templates import is_template
 from airflow_tfrecord.steps.base import Step
 
 if TYPE_CHECKING:
-    from airflow_tfrecord.steps.batch import Batch, Passing
+    from airflow_tfrecord.steps.batch import Batch, ColumnType, Passing
 
 _lock = threading.Lock()
 
@@ -31,17 +31,22 @@ class Map(Step):
     :param function: ``function(batch)``, or with a ``setup``, ``function(batch, state)``.
     :param setup: Called once in each worker. What it returns, such as a model, is the ``state``.
     :param batch_size: The number of rows in each batch. Only the last of each unit of input has fewer.
+    :param version: Your promise that the same rows give the same result until you change this. The cache then
+        keeps the result, and the function does not see those rows again.
     """
 
     function: Callable[..., Any]
     _: KW_ONLY
     setup: Callable[[], Any] | None = None
     batch_size: int | str | None = None
+    version: str | int | None = None
 
-    templated_fields: ClassVar[tuple[str, ...]] = ("batch_size",)
+    templated_fields: ClassVar[tuple[str, ...]] = ("batch_size", "version")
 
     def __post_init__(self) -> None:
         self._require_whole(batch_size=1)
+        if self.version is not None and (type(self.version) not in (str, int) or self.version == ""):
+            raise InvalidSpecError(f"Map's version must be text or a whole number, not {self.version!r}.")
         for name, value in (("function", self.function), ("setup", self.setup or self.function)):
             if not callable(value):
                 raise InvalidSpecError(f"Map's {name} must be a function, not {value!r}.")
@@ -51,6 +56,9 @@ class Map(Step):
     @property
     def functions(self) -> list[Callable[..., Any]]:
         return [self.function, *filter(None, [self.setup])]
+
+    def is_repeatable(self, types: Mapping[str, ColumnType]) -> bool:
+        return self.version is not None
 
     def bind(self, columns: Columns) -> Columns:
         return {path: replace(info, size=None) for path, info in columns.items()}
@@ -83,7 +91,9 @@ class Map(Step):
             return [states[token]]
 
     def _rendered(self, render: Callable[[Any], Any]) -> Map:
-        return super()._rendered(render) if is_template(self.batch_size) else self
+        return (
+            super()._rendered(render) if is_template(self.batch_size) or is_template(self.version) else self
+        )
 
 
 @lru_cache(maxsize=2)

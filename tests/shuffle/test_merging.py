@@ -63,7 +63,8 @@ def test_bucket_of_one_repeated_key_is_merged_in_bounded_pieces(tmp_path):
     buckets = Buckets(
         store_buckets(folder, folder, stored(folder, [[5] * 30_000] * 3 + [[4, 6]]), [0]), budget
     )
-    assert max(len(merged.entries) for merged in buckets.merger(0)) <= 1.5 * budget.entries
+    lengths = [len(merged.entries) for merged in buckets.merger(0)]
+    assert budget.entries / 4 < min(lengths[:-1]) <= max(lengths) <= 1.5 * budget.entries
     assert rows_in(buckets, 1) == [90_000, 0, 90_001]
 
 

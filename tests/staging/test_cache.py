@@ -85,5 +85,6 @@ def test_equal_files_are_not_taken_for_one(project, cached):
 def test_damaged_entry_on_any_store_is_made_again(site, project, cached):
     source = days(project, "csv", 4)
     cached(source, site.root.url)
-    flip_a_byte(site.root / next(name for name in everything_in(site.root) if name.endswith(".run")))
-    assert cached(source, site.root.url) == 3
+    for name in (name for name in everything_in(site.root) if name.endswith(".run")):
+        flip_a_byte(site.root / name)
+    assert [cached(source, site.root.url) for _ in range(2)] == [0, 4]

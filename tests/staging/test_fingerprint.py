@@ -73,7 +73,7 @@ def test_upgrade_misses_the_cache(project, monkeypatch, caplog, what):
 
     caplog.set_level("INFO", "airflow_tfrecord")
     source = project.parquet({"x": [1, 2]})
-    assert [hits(), hits()] == [[0], [1, 1]]
+    assert [hits(), hits()] == [[0], [1, 1, 1]]
     upgrade(monkeypatch, what)
     assert hits() == [0]
 

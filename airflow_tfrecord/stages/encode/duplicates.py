@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.pipeline.unit_rows import UnitReader
 from airflow_tfrecord.records.tfrecord import FRAMING_BYTES
@@ -92,6 +93,7 @@ def _count_bucket(buckets: Buckets, notes_in: Location | None, index: int) -> Bu
             first = int(merged.repeats.argmax())
             clash = [int(rows[first - 1]) if first else last_row, int(rows[first])]
         last_row = int(rows[-1])
+        report(Advanced(len(rows)))
         if notes_in and len(sizes) < len(rows):
             dropped.append(_noted(notes_in, np.sort(rows[merged.repeats]).astype(np.int64)))
     return BucketCount(length, size - length * FRAMING_BYTES, duplicates, clash, differing.count, dropped)

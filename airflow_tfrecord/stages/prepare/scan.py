@@ -6,15 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.engine.pickling import own_code
 from airflow_tfrecord.errors import BadInputError, EmptySplitError, InvalidSpecError
 from airflow_tfrecord.pipeline.context import PlanContext
-from airflow_tfrecord.pipeline.declarations import Declarations
+from airflow_tfrecord.pipeline.declarations import Declarations, features_identity
 from airflow_tfrecord.pipeline.divide import Divider
 from airflow_tfrecord.pipeline.execute import run_plan
 from airflow_tfrecord.pipeline.features import input_classes, merge_features
 from airflow_tfrecord.pipeline.scan import Scanner
+from airflow_tfrecord.pipeline.scan_cache import ScanCache
 from airflow_tfrecord.pipeline.scanned import ScannedSource, count_notes
 from airflow_tfrecord.pipeline.step_types import StepTypes
 from airflow_tfrecord.pipeline.tally import Tally
@@ -43,7 +46,9 @@ def scan_input(listed: ListedInput, engine: Engine, divider: Divider, attempt: s
     """Read all of the input once."""
     settings = listed.recipe.settings
     code = [(list(map(_code_of, p.source._functions)), encoded(p.source, secrets=True)) for p in listed.plans]
-    scanner = Scanner(engine, listed.area, content_hash(attempt or secrets.token_hex(), code))
+    scanner = Scanner(
+        engine, listed.area, content_hash(attempt or secrets.token_hex(), code), _cache_of(listed)
+    )
     inputs = [columns for plan in listed.plans for columns in plan.output_columns]
     declared = carried_kinds(listed) | declared_by_user(listed)
     takes_whole = settings.record_format.takes_whole
@@ -61,6 +66,18 @@ def scan_input(listed: ListedInput, engine: Engine, divider: Divider, attempt: s
         for name in divider.columns if listed.plans[1:] else ():
             _check_comparable(plan.title, [scan.origin[0] if scan.origin else scan for scan in scans], name)
     return ScannedInput(by_splits, not scanner.unrepeatable, step_types.read_as, context.tally)
+
+
+def _cache_of(listed: ListedInput) -> ScanCache | None:
+    recipe = listed.recipe
+    if recipe.cache is None:
+        return None
+    settings = [
+        replace(recipe.settings, version="", description=""),
+        [recipe.rule, recipe.checks.disjoint_splits, listed.private],
+        features_identity(recipe.spec.features),
+    ]
+    return ScanCache.of(recipe.cache, recipe.destination, listed.area, listed.plans, settings)
 
 
 def _check_rows(
