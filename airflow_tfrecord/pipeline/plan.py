@@ -10,6 +10,7 @@ import msgspec
 
 from airflow_tfrecord import sources, steps
 from airflow_tfrecord.pipeline.declarations import Declarations, columns_of, features_identity
+from airflow_tfrecord.pipeline.query.naming import derivations, loses_names
 from airflow_tfrecord.pipeline.query.syntax import parse
 from airflow_tfrecord.pipeline.query.tables import AsTable
 from airflow_tfrecord.schema.columns import Columns
@@ -113,7 +114,7 @@ class Plan:
         inner = (*self.parts, *self.tables.values())
         names = {*named, *self.listing.private}.union(*(plan.private_outputs(named) for plan in inner))
         names = _closure(names, self._derivations)
-        is_lost = bool(names and self.tables) and parse(getattr(self.source, "query", "")).loses_names
+        is_lost = bool(names and self.tables) and loses_names(parse(getattr(self.source, "query", "")))
         if is_lost or EVERYTHING in names:
             return {EVERYTHING}
         for step in self.steps:
@@ -134,7 +135,7 @@ class Plan:
 
     @property
     def _derivations(self) -> list[tuple[str, str]]:
-        return parse(self.source.query).derivations if isinstance(self.source, sources.Query) else []
+        return derivations(parse(self.source.query)) if isinstance(self.source, sources.Query) else []
 
     def with_units(self, change: Callable[[str, list[Unit]], list[Unit]]) -> Plan:
         """Replace the units of each input by what a function makes of its title and them."""

@@ -55,7 +55,8 @@ def test_highest_versions_are_kept_whatever_order_they_were_built_in(site, spec)
     assert dataset.files().keys() == {
         f".{v}.{note}.json" for v in ("1.9.0", "1.10.0") for note in ("request", "files")
     }
-    assert sum(name.endswith(".run") for name in everything_in(site.root / "cache")) == 2
+    # Each of the two versions has its rows there as they were read, and encoded.
+    assert sum(name.endswith(".run") for name in everything_in(site.root / "cache")) == 4
     assert clean(dataset, *options) == "Nothing to remove.\n"
 
 
@@ -84,7 +85,8 @@ def test_running_build_keeps_its_staging_and_cache_until_it_is_abandoned(site, s
 
     assert "abandoned" in clean(dataset, "--abandoned-after", 0, "--cache-dir", site.root / "cache")
     assert versions(dataset) == {"1.0.0", "3.0.0"}
-    assert sum(name.endswith(".run") for name in everything_in(site.root / "cache")) == 2
+    # Each of the two versions has its rows there as they were read, and encoded.
+    assert sum(name.endswith(".run") for name in everything_in(site.root / "cache")) == 4
 
 
 def test_version_that_is_being_overwritten_is_left_alone(site, spec, project):

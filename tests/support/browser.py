@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import contextmanager
+from urllib.parse import quote_plus
 
 import httpx
 import pytest
@@ -41,6 +42,11 @@ def client_of(airflow, user=None):
         token = client.post("/auth/token", json={"username": user, "password": user}).json()["access_token"]
         client.headers["Authorization"] = f"Bearer {token}"
     return client
+
+
+def told_by(response):
+    """Return a page without the address that was asked for, which its link to the login repeats."""
+    return response.text.replace(quote_plus(response.request.url.raw_path.decode()), "")
 
 
 def routes_of(version, feature):

@@ -7,7 +7,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from airflow_tfrecord import promote
-from tests.support.browser import client_of, logged_in, routes_of
+from tests.support.browser import client_of, logged_in, routes_of, told_by
 from tests.support.buckets import wait_until
 from tests.support.images import picture
 
@@ -131,7 +131,7 @@ def test_no_route_gives_data_without_login_and_permission(airflow, run):
     for path in routes_of(run.links("build.publish")["Dataset"], "kind"):
         for user, status in ((None, 401), ("nobody", 403), ("viewer", 200)):
             response = client_of(airflow, user).get(path)
-            assert (response.status_code, "pets" in response.text) == (status, status == 200)
+            assert (response.status_code, "pets" in told_by(response)) == (status, status == 200)
     for path in ("/tfrecord/docs", "/tfrecord/openapi.json"):
         assert client_of(airflow).get(path).status_code == 404
 

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from airflow_tfrecord.provider.page_urls import page_key
 from tests.support.airflow import running_airflow
-from tests.support.browser import client_of, logged_in, routes_of
+from tests.support.browser import client_of, logged_in, routes_of, told_by
 from tests.support.buckets import new_bucket
 from tests.support.building import Project
 
@@ -53,7 +53,7 @@ def test_every_route_needs_the_permission_to_read_assets(airflow, roots, store):
         client = client_of(airflow, user)
         for path in routes_of(f"/tfrecord/{page_key(roots[store])}/pets_{store}/1.0.0", "kind"):
             response = client.get(path)
-            assert (response.status_code, "pets" in response.text) == (status, status == 200), path
+            assert (response.status_code, "pets" in told_by(response)) == (status, status == 200), path
 
 
 def test_both_buckets_show_in_the_frame(airflow):

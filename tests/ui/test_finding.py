@@ -113,6 +113,7 @@ def test_nothing_outside_the_data_dirs_is_read(project, home):
 
 def test_a_store_that_hangs_and_a_mistyped_folder_get_a_notice_beside_the_rest(project, home, s3):
     project.build(project.csv("x\n1\n"))
+    s3.reset()
     bucket, may_answer = new_bucket(s3), threading.Event()
     s3.fault = lambda request: may_answer.wait(60) and None
     try:

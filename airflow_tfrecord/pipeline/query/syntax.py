@@ -5,14 +5,13 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import product
 from typing import Any
 
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.spec.parameters import FRACTION, check_lists_after_in
 from airflow_tfrecord.steps.database import Tree, dicts_in, is_unstable, names_in, nodes_in, syntax_of
 
-_SELECTS = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE")
+SELECTS = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE")
 _TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
 _ORDERED_AGGREGATES = {
     *("list", "array_agg", "string_agg", "group_concat", "listagg", "variant_group_object"),
@@ -89,7 +88,7 @@ class Statement:
         ]
 
     def aliases_of(self, table: str) -> set[str]:
-        return {_alias(node) for node in dicts_in(self.tree) if _is_table(node, table)}
+        return {alias_of(node) for node in dicts_in(self.tree) if _is_table(node, table)}
 
     def mentions(self, name: str) -> bool:
         return name.lower() in self._mentioned
@@ -97,44 +96,6 @@ class Statement:
     def may_need(self, table: str, column: str) -> bool:
         """Tell, before the tables' columns are known, whether the result may depend on one."""
         return self.mentions(column) or table.lower() in self._tables_taken_whole
-
-    def may_name(self, table: str, column: str) -> list[str]:
-        """Return the names under which the result may have a table's column as it is."""
-        aliases = (node["alias"] for node in nodes_in(self.tree) if "alias" in node)
-        origin = (table.lower(), column.lower())
-        names = {name.lower(): name for name in [column, *aliases]}
-        return [name for own, name in names.items() if origin in _origins(self.tree, own, {})]
-
-    @cached_property
-    def derivations(self) -> list[tuple[str, str]]:
-        """Each name that an expression uses, with the name that the expression is given."""
-        named = (node for node in nodes_in(self.tree) if "alias" in node)
-        pairs = [
-            (n, each["alias"]) for each in named for node in nodes_in(each) for n in names_in(node) or ()
-        ]
-        return pairs + [(name, path[-1]) for path in self.paths for name in path[:-1] if path[-1] != "*"]
-
-    @cached_property
-    def loses_names(self) -> bool:
-        """Whether a column's values may get another name in a way that ``derivations`` does not show."""
-        nodes = list(dicts_in(self.tree))
-        tables = {
-            _alias(n) for n in nodes if n.get("type") in ("BASE_TABLE", "SUBQUERY") and "class" not in n
-        }
-        listed = [item for node in nodes for item in node.get("select_list", [])]
-        unions = (n["children"] for n in nodes if n.get("setop_type") == "UNION")
-        return (
-            any(not path[1:] and path[0].lower() in tables for path in self.paths)
-            or any(n.keys() & {"column_name_alias", "aliases", "rename_list", "pivots"} for n in nodes)
-            or any(n.get("class") == "POSITIONAL_REFERENCE" for n in nodes)
-            or any(n.get("function_name") == "unnest" and "alias" not in n for n in listed)
-            or any(
-                n.get("columns") or n not in listed or n.get("relation_name", "").lower() not in {"", *tables}
-                for n in nodes
-                if n.get("class") == "STAR"
-            )
-            or any(None in (own := list(map(_names_given, sides))) or len(set(own)) > 1 for sides in unions)
-        )
 
     def check(self, tables: Collection[str], parameters: Mapping[str, Any]) -> None:
         """Refuse what reaches beyond the tables, or could give another result for the same rows."""
@@ -182,7 +143,11 @@ class Statement:
             if any(node.get("ref_type") == "NATURAL" or node["type"] == "PIVOT" for node in joined):
                 starred.add("")
             for table in (node for node in joined if node["type"] == "BASE_TABLE"):
-                if {"", _alias(table)} & starred or _alias(table) in alone or "column_name_alias" in table:
+                if (
+                    {"", alias_of(table)} & starred
+                    or alias_of(table) in alone
+                    or "column_name_alias" in table
+                ):
                     found.add(table["table_name"].lower())
         return found
 
@@ -201,7 +166,7 @@ def parse(text: str) -> Statement:
 
 def _problems_in(node: Tree) -> Iterator[str]:
     kind, modifiers = str(node.get("type")), {each["type"]: each for each in node.get("modifiers", [])}
-    if (kind.endswith("_NODE") and kind not in _SELECTS) or kind == "SHOW_REF":
+    if (kind.endswith("_NODE") and kind not in SELECTS) or kind == "SHOW_REF":
         yield "a statement that is no SELECT"
     if kind == "TABLE_FUNCTION" and (name := node["function"]["function_name"]) not in _TABLE_FUNCTIONS:
         yield f"{name}(), but it sees only its tables. Give any other input as a source in tables"
@@ -234,61 +199,12 @@ def _problems_of_call(call: Tree, name: str) -> Iterator[str]:
             yield f"{name}() over a window without an order. Write OVER (... ORDER BY ...)"
 
 
-def _origins(select: Tree, name: str, named: Mapping[str, Tree]) -> set[tuple[str, str]]:
-    """Return the tables' columns that a SELECT may give under a name. ``named`` has the queries of WITH."""
-    named = {**named, **{e["key"].lower(): e["value"] for e in select.get("cte_map", {}).get("map", [])}}
-    if "from_table" not in select:
-        return set().union(*(_origins(inner, name, named) for inner in _selects_in(select)))
-    wanted = []
-    for item in select["select_list"]:
-        path = [part.lower() for part in item.get("column_names", [])]
-        if item["class"] == "STAR":
-            changed = [*item.get("exclude_list", []), *(e["key"] for e in item.get("replace_list", []))]
-            wanted += [(item.get("relation_name", "").lower(), name)] * (name not in map(str.lower, changed))
-        elif path and not path[2:] and item.get("alias", path[-1]).lower() == name:
-            wanted.append((path[0] if path[1:] else "", path[-1]))
-    found = set[tuple[str, str]]()
-    for (relation, column), node in product(wanted, _giving(select["from_table"])):
-        table = node.get("table_name", "").lower()
-        if relation not in ("", node.get("alias", table).lower()):
-            continue
-        if table and table not in named:
-            found.add((table, column))
-        for inner in _selects_in(named.get(table, node)):
-            found |= _origins(inner, column, {key: own for key, own in named.items() if key != table})
-    return found
-
-
-def _names_given(select: Tree) -> tuple[str, ...] | None:
-    names = [
-        item.get("alias") or item.get("column_names", [""])[-1] for item in select.get("select_list", [{}])
-    ]
-    return tuple(names) if all(names) else None
-
-
-def _giving(node: Tree) -> Iterator[Tree]:
-    """Yield the tables and subqueries whose columns a FROM gives."""
-    if node["type"] != "JOIN":
-        yield from _giving(node["source"]) if "source" in node else [node]
-        return
-    yield from _giving(node["left"])
-    yield from () if node.get("join_type") in ("SEMI", "ANTI") else _giving(node["right"])
-
-
-def _selects_in(tree: Any) -> Iterator[Tree]:
-    """Yield the outermost queries within a node, but for those of its WITH."""
-    own = [each for key, each in tree.items() if key != "cte_map"] if isinstance(tree, dict) else tree
-    for child in (each for each in own if isinstance(each, dict | list)):
-        yield from (
-            [child] if isinstance(child, dict) and child.get("type") in _SELECTS else _selects_in(child)
-        )
-
-
 def _is_table(node: Tree, name: str) -> bool:
     return node.get("type") == "BASE_TABLE" and node["table_name"].lower() == name.lower()
 
 
-def _alias(table: Tree) -> str:
+def alias_of(table: Tree) -> str:
+    """Return the name by which a query refers to a table."""
     return (table.get("alias") or table.get("table_name", "")).lower()
 
 
@@ -301,6 +217,6 @@ def _joined(node: Tree) -> Iterator[Tree]:
 def _own_nodes(tree: Any) -> Iterator[Tree]:
     """Yield the expressions of a SELECT, but not those of the queries within it."""
     children = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
-    for child in (each for each in children if not (isinstance(each, dict) and each.get("type") in _SELECTS)):
+    for child in (each for each in children if not (isinstance(each, dict) and each.get("type") in SELECTS)):
         yield from [child] * (isinstance(child, dict) and "class" in child)
         yield from _own_nodes(child)

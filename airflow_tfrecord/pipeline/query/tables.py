@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.pipeline.exchange import Routed, Sender, by_hash
+from airflow_tfrecord.pipeline.query.naming import names_in_result
 from airflow_tfrecord.pipeline.query.syntax import parse
 from airflow_tfrecord.pipeline.segment import Segment
 from airflow_tfrecord.pipeline.unit_rows import Unplaced
@@ -50,7 +51,7 @@ class AsTable(Step):
         return is_divider or parse(self.query).may_need(self.table, column)
 
     def names_for(self, column: str) -> list[str]:
-        return parse(self.query).may_name(self.table, column) if self.needs(column, bool) else []
+        return names_in_result(parse(self.query), self.table, column) if self.needs(column, bool) else []
 
     def apply(self, batch: Batch) -> Batch:
         # A UNION goes by the order of the columns, which only the rows show.
