@@ -17,10 +17,10 @@ model = "HuggingFaceTB/SmolLM2-135M-Instruct"
 print(huggingface_hub.snapshot_download(model, allow_patterns=["tokenizer*", "special*"]))
 """
 # Prints the ids with the model's own template, and the mask that the same template gives once it has marks.
-REFERENCE = """
+REFERENCE = r"""
 import json, sys, transformers
 tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1])
-said = "message['content'] + '<|im_end|>' + '\\n'}}"
+said = "message['content'] + '<|im_end|>' + '\n'}}"
 marked = tokenizer.chat_template.replace(said, "''}}{% if message.role == 'assistant' %}{% generation %}"
     "{{ message.content + '<|im_end|>' }}{% endgeneration %}"
     "{% else %}{{ message.content + '<|im_end|>' }}{% endif %}{{ '\n' }}")
