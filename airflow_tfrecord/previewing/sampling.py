@@ -4,7 +4,6 @@ import dataclasses
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
@@ -88,9 +87,7 @@ class _Sampler(Reader):
     def _items(self, whole: Unit, encoders: Encoders, quota: int) -> Iterator[Read]:
         for unit in self.inner._divided(whole):
             with most_examples(quota + 1 if self.yields_objects else None):
-                items = self.inner.read(unit, encoders)
-                with closing(item for item in items) as own:
-                    yield from own
+                yield from self.inner.read(unit, encoders)
 
     @property
     def taken(self) -> int:
