@@ -5,8 +5,8 @@ from typing import TextIO
 
 import click
 
+from airflow_tfrecord.cli.clean import abandoned_after_option
 from airflow_tfrecord.cli.terminal import printable
-from airflow_tfrecord.staging.names import ABANDONED_AFTER
 
 
 @click.command()
@@ -21,14 +21,7 @@ from airflow_tfrecord.staging.names import ABANDONED_AFTER
 )
 @click.option("--reason", required=True, metavar="TEXT", help="Why, for the history.")
 @click.option("--cache-dir", metavar="DIR", help="A cache to clear, beside those that builds have noted.")
-@click.option(
-    "--abandoned-after",
-    type=click.FloatRange(min=0, max=1e6),
-    default=ABANDONED_AFTER / timedelta(hours=1),
-    show_default=True,
-    metavar="HOURS",
-    help="Take a staging area that nothing has written to for this long for no running build.",
-)
+@abandoned_after_option("Take a staging area that nothing has written to for this long for no running build.")
 @click.option("--dry-run", is_flag=True, help="Only count.")
 def erase(
     dataset_dir: str,

@@ -1,6 +1,7 @@
 """Cleaning: removing old versions, abandoned staging areas and unused cache entries, and nothing else."""
 
 import time
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -23,6 +24,13 @@ def check_keep(keep: object) -> None:
     """Refuse what is no number of versions to keep."""
     if keep is not None and (type(keep) is not int or keep < 1):
         raise InvalidSpecError(f"keep must be a whole number of at least 1, not {keep!r}.")
+
+
+def work_in(root: Location) -> Iterator[tuple[Location, list[FileInfo], timedelta]]:
+    """Yield each area or rejected build of a staging root that has files, with those and the newest's age."""
+    for area in map(root.at, root.store.children(root.url)[1]):
+        if (version_at_work_in(area) or is_rejected(area)) and (files := list(area.store.walk(area.url))):
+            yield area, files, timedelta(seconds=time.time() - max(file.modified for file in files))
 
 
 def end_removal(version_dir: Location) -> None:
@@ -75,9 +83,8 @@ class Cleaning:
         return [*kept, *lines, f"{self.num_bytes:,} bytes in all." if lines else "Nothing to remove."]
 
     def _clean_staging(self, root: Location) -> None:
-        for area in map(root.at, root.store.children(root.url)[1]):
-            files = list(area.store.walk(area.url)) if version_at_work_in(area) or is_rejected(area) else []
-            if files and time.time() - max(f.modified for f in files) >= self.abandoned_after.total_seconds():
+        for area, files, age in work_in(root):
+            if age >= self.abandoned_after:
                 self.staging.append(area.url)
                 self.num_bytes += sum(file.size for file in files)
                 if not self.dry_run:

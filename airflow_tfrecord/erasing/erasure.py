@@ -1,7 +1,6 @@
 """One erasure: every version of a dataset and of its configs, and then all else that may hold the rows."""
 
 import os
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -17,6 +16,7 @@ from airflow_tfrecord.catalog.manifest import DATASET_INFO
 from airflow_tfrecord.catalog.origin import note_origin, origin_of, request_file
 from airflow_tfrecord.catalog.version import Version
 from airflow_tfrecord.catalog.versions import is_complete, rank_of, version_folders
+from airflow_tfrecord.commit.cleaning import work_in
 from airflow_tfrecord.commit.replacing import Replacement, replacing
 from airflow_tfrecord.erasing.matching import Target
 from airflow_tfrecord.erasing.rewriting import Found, Rewriter, search
@@ -24,7 +24,7 @@ from airflow_tfrecord.erasing.traces import traces_beside, traces_in
 from airflow_tfrecord.errors import CorruptDatasetError, InvalidSpecError, MissingInputError, NotErasedError
 from airflow_tfrecord.spec.dataset import VERSION
 from airflow_tfrecord.staging.cache import DatasetCache
-from airflow_tfrecord.staging.names import ABANDONED_AFTER, is_rejected, root_in, version_at_work_in
+from airflow_tfrecord.staging.names import ABANDONED_AFTER, is_rejected, root_in
 from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.storage.location import Location
 
@@ -119,8 +119,7 @@ class Eraser:
         if unread and self._readable:
             self.done.problems.append(
                 f'Value number {unread[0]} does not fit the type of "{self.target.column}" in any version, '
-                f"or "
-                "can be read in two ways. Write it as the query command shows such values."
+                "or can be read in two ways. Write it as the query command shows such values."
             )
         for folder in folders:
             self._remove_work(folder)
@@ -198,16 +197,13 @@ class Eraser:
                 note_origin(version_dir, replace(origin, content=new.content))
 
     def _remove_work(self, dataset: Location) -> None:
-        root = root_in(dataset)
-        for area in map(root.at, root.store.children(root.url)[1]):
-            files = list(area.store.walk(area.url)) if version_at_work_in(area) or is_rejected(area) else []
-            age = timedelta(seconds=time.time() - max((file.modified for file in files), default=0))
-            if files and not is_rejected(area) and age < self.abandoned_after:
+        for area, _, age in work_in(root_in(dataset)):
+            if not is_rejected(area) and age < self.abandoned_after:
                 self.done.problems.append(
                     f"A build may be running in {area}. Erase again once it has ended or, if it has failed "
                     f"for good, with abandoned_after set to 0."
                 )
-            elif files:
+            else:
                 self.done.removed.append(area.url)
                 if not self.done.dry_run:
                     area.delete_folder()

@@ -148,14 +148,11 @@ class Target:
 
 def _plain(value: Any) -> Any:
     """Unwrap a value of Arrow or NumPy."""
-    value = value.astype("datetime64[us]") if isinstance(value, np.datetime64) else value
-    return (
-        value.as_py()
-        if isinstance(value, pa.Scalar)
-        else value.item()
-        if isinstance(value, np.generic)
-        else value
-    )
+    if isinstance(value, pa.Scalar):
+        return value.as_py()
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]")
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _spelled(value: object) -> str:

@@ -93,10 +93,7 @@ class Plan:
     def identity(self) -> object | None:
         """All that decides its rows, unless users' code or a database has a say."""
         plans = list(self.walk())
-        kinds = [type(each) for plan in plans for each in (plan.source, *plan.steps)]
-        is_ours = all(
-            kind.__module__.startswith((f"{sources.__name__}.", f"{steps.__name__}.")) for kind in kinds
-        )
+        is_ours = all(is_built_in(each) for plan in plans for each in (plan.source, *plan.steps))
         if self.source._functions or not is_ours or not all(u.files for p in plans for u in p.listing.units):
             return None
         return [
@@ -161,6 +158,11 @@ class Plan:
             if layout == "image" and "/" not in name and name not in resized
         ]
         return replace(self, steps=(*self.steps, *turning))
+
+
+def is_built_in(given: object) -> bool:
+    """Tell whether a source or a step is of a class of this package, and not of one of the user's."""
+    return type(given).__module__.startswith((f"{sources.__name__}.", f"{steps.__name__}."))
 
 
 def compile_source(source: Source, context: ListingContext) -> Plan:

@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
 
-from airflow_tfrecord import sources, steps
+from airflow_tfrecord import steps
 from airflow_tfrecord.pipeline.declarations import features_identity
-from airflow_tfrecord.pipeline.plan import Plan
+from airflow_tfrecord.pipeline.plan import Plan, is_built_in
 from airflow_tfrecord.pipeline.scan_unit import ScanReceipt
 from airflow_tfrecord.pipeline.segment import Segment
 from airflow_tfrecord.sources.base import Reader
@@ -45,8 +45,7 @@ class ScanCache:
         """Nothing says what a subclass of the user's goes by, so a build with one keeps no scans."""
         inner = [each for plan in plans for each in plan.walk()]
         read = (plan.source for plan in inner if plan.source.user_function is None)
-        kinds = [type(each) for each in (*read, *(step for plan in inner for step in plan.steps))]
-        if not all(kind.__module__.startswith((sources.__name__, steps.__name__)) for kind in kinds):
+        if not all(map(is_built_in, [*read, *(step for plan in inner for step in plan.steps)])):
             return None
         # Of another segment's steps, it only matters which columns they need.
         described = [
