@@ -104,6 +104,7 @@ def running_airflow(home, dags, environment, *services, programs=BIN, first=()):
     port = free_port()
     settings = {
         "CORE__DAGS_FOLDER": dags,
+        "CORE__LOAD_EXAMPLES": False,
         "CORE__EXECUTOR": "LocalExecutor",
         "CORE__PARALLELISM": 3,
         "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
