@@ -22,8 +22,13 @@ _ERRORS = 3
 
 def sketch_of(values: pa.Array, counts: NDArray[np.int64]) -> Sketch:
     """Sketch some bytes, each with how often it occurs."""
-    hashes = (quick_hashes(values) >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
-    return _lowest(hashes, counts, np.bincount(hashes % _BINS, counts, _BINS))
+    return sketch_and_distinct([values], counts)[0]
+
+
+def sketch_and_distinct(parts: Sequence[pa.Array], counts: NDArray[np.int64]) -> tuple[Sketch, int]:
+    """Sketch bytes that may be listed twice, and say how many of them differ at the least."""
+    hashes = (np.concatenate(list(map(quick_hashes, parts))) >> np.uint64(64 - _HASH_BITS)).view(np.int64)
+    return _lowest(hashes, counts, np.bincount(hashes & (_BINS - 1), counts, _BINS))
 
 
 def merged(sketches: Sequence[Sketch]) -> Sketch:
@@ -31,7 +36,7 @@ def merged(sketches: Sequence[Sketch]) -> Sketch:
     hashes, counts = (
         np.concatenate(each) for each in zip(*((s.hashes, s.counts) for s in sketches), strict=True)
     )
-    return _lowest(hashes, counts, np.sum([sketch.bins for sketch in sketches], axis=0))
+    return _lowest(hashes, counts, np.sum([sketch.bins for sketch in sketches], axis=0))[0]
 
 
 def distance(old: Sketch, new: Sketch) -> float:
@@ -39,10 +44,15 @@ def distance(old: Sketch, new: Sketch) -> float:
     return max(0.0, _sampled_distance(old, new), _binned_distance(old, new))
 
 
-def _lowest(hashes: NDArray[np.int64], counts: NDArray[np.int64], bins: NDArray[np.number]) -> Sketch:
-    distinct, places = np.unique(hashes, return_inverse=True)
-    sums = np.bincount(places, counts).astype(np.int64)
-    return Sketch(distinct[:_SAMPLE].tolist(), sums[:_SAMPLE].tolist(), bins.astype(np.int64).tolist())
+def _lowest(
+    hashes: NDArray[np.int64], counts: NDArray[np.int64], bins: NDArray[np.number]
+) -> tuple[Sketch, int]:
+    ordered = np.sort(hashes)
+    distinct = ordered[np.diff(ordered, prepend=-1) != 0]
+    sample = distinct[:_SAMPLE]
+    is_sampled = hashes <= sample.max(initial=0)
+    sums = np.bincount(sample.searchsorted(hashes[is_sampled]), counts[is_sampled]).astype(np.int64)
+    return Sketch(sample.tolist(), sums.tolist(), bins.astype(np.int64).tolist()), len(distinct)
 
 
 def _sampled_distance(old: Sketch, new: Sketch) -> float:

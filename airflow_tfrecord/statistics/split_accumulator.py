@@ -79,7 +79,7 @@ class SplitAccumulator:
             )
             for path, f in self._features.items()
         }
-        return msgspec.json.encode((self._examples, features))
+        return msgspec.msgpack.encode((self._examples, features))
 
     def total(self, parts: Iterable[bytes]) -> SplitStatistics:
         """Describe what other accumulators have saved."""
@@ -87,7 +87,7 @@ class SplitAccumulator:
         return SplitStatistics(self._examples, {path: _described(f) for path, f in self._features.items()})
 
     def take_in(self, parts: Iterable[bytes]) -> None:
-        rest = (msgspec.json.decode(part, type=tuple[int, dict[str, _SavedFeature]]) for part in parts)
+        rest = (msgspec.msgpack.decode(part, type=tuple[int, dict[str, _SavedFeature]]) for part in parts)
         while some := list(islice(rest, _PARTS_AT_ONCE)):
             self._examples += sum(examples for examples, _ in some)
             for path, feature in self._features.items():

@@ -25,7 +25,7 @@ _BINS = 256
 # Of a float32, this leaves the sign, the exponent and five more bits: 32 bins for each doubling.
 _MAGNITUDE_SHIFT, _MAGNITUDES = 18, 1 << 14
 _CHUNK = 1 << 18
-_MOST_PARTS, _PROBE = 16, 64
+_MOST_PARTS, _PROBE, _STRINGS_PROBE = 16, 64, 1024
 # Every float32 is a whole number once it is multiplied by two to this power.
 _FLOAT32_SCALE = 149
 
@@ -55,11 +55,17 @@ class Saved(msgspec.Struct, frozen=True):
 
 @dataclass
 class ValueAccumulator:
-    """Counts each distinct value until there are more than ``most``, and then only bins or sketches them."""
+    """
+    Counts each distinct value until there are more than ``most``, and then only bins or sketches them.
+
+    Ids and free text seldom repeat, and nearly always end in a sketch. So they are only listed, until their
+    hashes have shown whether they are few enough to count.
+    """
 
     most: int
     is_full: bool = False
     _counts: list[pa.Table] = field(default_factory=list)
+    _is_settled: bool = True
     _binned: list[Binned] = field(default_factory=list)
     _sketches: list[Sketch] = field(default_factory=list)
 
@@ -67,26 +73,18 @@ class ValueAccumulator:
         """Take in finite numbers from NumPy, or strings from Arrow, which may be dictionary-encoded."""
         if len(values) == 0:
             return
-        is_strings = isinstance(values, pa.Array | pa.ChunkedArray)
-        # A look at the first few spares counting a column in which all values differ.
-        enough = self.most + self.most // 8 + 1
-        may_fill = not self.is_full and len(values) > 2 * enough and _all_differ(values[:_PROBE])
-        if may_fill and len(_counted(values[:enough])) > self.most:
-            self._fill()
-        if not self.is_full:
+        self._is_settled = False
+        if isinstance(values, np.ndarray):
+            self._add_numbers(values)
+        elif dictionary.is_encoded(values) or _repeats(values):
             self._counts.append(_counted(values))
-            if len(self._counts[-1]) > self.most:
-                self._fill()
-        elif is_strings:
-            self._sketches.append(_sketched(_counted(values)))
         else:
-            self._binned += [_binned(values[at : at + _CHUNK]) for at in range(0, len(values), _CHUNK)]
+            self._counts.append(pa.table({"x": values, "count": np.ones(len(values), np.int64)}))
         # Bins are merged at once, as a part is hundreds of objects in each of maybe thousands of columns.
         if (
-            self._binned[1:]
-            or self._sketches[1:]
+            self.is_full
             or len(self._counts) > _MOST_PARTS
-            or sum(map(len, self._counts)) > 4 * self.most
+            or self._listed > self.most * len(self._counts[:4])
         ):
             self._settle()
 
@@ -95,11 +93,13 @@ class ValueAccumulator:
         self._binned += [other.binned for other in others if other.binned]
         self._sketches += [other.sketch for other in others if other.sketch]
         self.is_full |= any(other.is_full for other in others)
+        self._is_settled = False
         self._settle()
 
     def saved(self) -> Saved:
-        self._settle()
-        counts = accumulators.to_bytes(accumulators.in_order(self._counts[0])) if self._counts else None
+        if self.is_full or self._listed > self.most or not self._has_rare_strings:
+            self._settle()
+        counts = accumulators.to_bytes(pa.concat_tables(self._counts)) if self._counts else None
         return Saved(counts, next(iter(self._binned), None), self.is_full, next(iter(self._sketches), None))
 
     @property
@@ -121,25 +121,56 @@ class ValueAccumulator:
 
     def sketch(self) -> Sketch | None:
         self._settle()
-        return next(iter(self._sketches or map(_sketched, self._counts)), None)
+        return _sketched(self._counts)[0] if self._counts else next(iter(self._sketches), None)
+
+    @property
+    def _listed(self) -> int:
+        return sum(map(len, self._counts))
+
+    @property
+    def _has_strings(self) -> bool:
+        return bool(self._counts) and pa.types.is_large_binary(self._counts[0]["x"].type)
+
+    @property
+    def _has_rare_strings(self) -> bool:
+        return self._has_strings and sum(t["count"].to_numpy().sum() for t in self._counts) < 2 * self._listed
+
+    def _add_numbers(self, values: NDArray[Any]) -> None:
+        # A look at the first few spares counting a column in which all values differ.
+        enough = self.most + self.most // 8 + 1
+        if not self.is_full and len(values) > 2 * enough and _all_differ(values[:_PROBE]):
+            self.is_full = len(_counted(values[:enough])) > self.most
+        if self.is_full:
+            self._binned += [_binned(values[at : at + _CHUNK]) for at in range(0, len(values), _CHUNK)]
+        else:
+            self._counts.append(_counted(values))
 
     def _settle(self) -> None:
-        if self._counts[1:] and not self.is_full and max(map(len, self._counts)) <= self.most:
+        """Leave one table in which no value repeats or, if it is full, one set of bins or one sketch."""
+        if self._is_settled:
+            return
+        if not self.is_full and self._listed > self.most and self._has_rare_strings:
+            found, distinct = _sketched(self._counts)
+            if distinct > self.most:
+                self._sketches, self._counts, self.is_full = [found], [], True
+        if not self.is_full and (self._counts[1:] or self._has_strings):
             self._counts = [accumulators.merge(self._counts)]
-        if self._counts and (self.is_full or max(map(len, self._counts)) > self.most):
-            self._fill()
+        if self._counts and (self.is_full or self._listed > self.most):
+            if self._has_strings:
+                self._sketches.append(_sketched(self._counts)[0])
+            else:
+                self._binned += map(_binned_counts, self._counts)
+            self._counts, self.is_full = [], True
         if self._binned[1:]:
             self._binned = [_merged(self._binned)]
         if self._sketches[1:]:
             self._sketches = [sketch.merged(self._sketches)]
+        self._is_settled = True
 
-    def _fill(self) -> None:
-        for table in self._counts:
-            if pa.types.is_large_binary(table["x"].type):
-                self._sketches.append(_sketched(table))
-            else:
-                self._binned.append(_binned_counts(table))
-        self._counts, self.is_full = [], True
+
+def _repeats(strings: Any) -> bool:
+    some = strings[:_STRINGS_PROBE]
+    return len(_counted(some)) < 0.95 * len(some)
 
 
 def _all_differ(values: Any) -> bool:
@@ -157,8 +188,9 @@ def _counted(values: Any) -> pa.Table:
     return pa.table(dictionary.counted(values), ["x", "count"])
 
 
-def _sketched(table: pa.Table) -> Sketch:
-    return sketch.sketch_of(table["x"].combine_chunks(), table["count"].to_numpy())
+def _sketched(tables: Sequence[pa.Table]) -> tuple[Sketch, int]:
+    table = pa.concat_tables(tables)
+    return sketch.sketch_and_distinct(table["x"].chunks, table["count"].to_numpy())
 
 
 def _binned_counts(table: pa.Table) -> Binned:

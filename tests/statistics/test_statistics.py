@@ -1,10 +1,12 @@
 import json
+from collections import Counter
 from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+import xxhash
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_tfrecord import sources
@@ -49,6 +51,27 @@ def test_accumulator_is_exact_and_the_same_however_the_values_are_cut(values, pa
         assert found.histogram.by_index == {
             index: bins.count(index) for index in range(min(bins), max(bins) + 1)
         }
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.lists(st.lists(st.integers(0, 30), max_size=9), max_size=4), max_size=4), st.integers(1, 20)
+)
+def test_strings_are_counted_or_sketched_alike_however_they_are_cut(units, most):
+    total = ValueAccumulator(most)
+    for batches in units:
+        part = ValueAccumulator(most)
+        for index, numbers in enumerate(batches):
+            strings = pa.array([b"%d" % number for number in numbers], pa.large_binary())
+            part.add(strings.dictionary_encode() if index == 2 else strings)
+        total.take_in([part.saved()])
+    counts = Counter(b"%d" % number for batches in units for numbers in batches for number in numbers)
+    is_counted = len(counts) <= most
+    assert total.distinct == (len(counts) if is_counted else None)
+    assert dict(total.most_common(99)) == (counts if is_counted else {})
+    hashes = sorted((xxhash.xxh3_64_intdigest(value) >> 16, count) for value, count in counts.items())
+    found = total.sketch()
+    assert (list(zip(found.hashes, found.counts, strict=True)) if found else []) == hashes
 
 
 def test_each_kind_of_feature_is_described(project):

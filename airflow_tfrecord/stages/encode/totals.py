@@ -24,17 +24,20 @@ def total_statistics(
     while len(parts) > FAN_IN:
         groups = [parts[start : start + FAN_IN] for start in range(0, len(parts), FAN_IN)]
         work = partial(_merged, layout, folder, own)
-        sizes = list(map(_size_of, groups))
+        sizes = [_size_of(folder, group) for group in groups]
         folder, parts = (
             own,
             map_over(engine, f"{title}, from {len(parts):,} parts", merged, work, groups, sizes),
         )
     receipts = Receipts(own, list[SplitStatistics], "encode")
-    return map_over(engine, title, receipts, partial(_totals, layout, folder), [parts], [_size_of(parts)])[0]
+    return map_over(
+        engine, title, receipts, partial(_totals, layout, folder), [parts], [_size_of(folder, parts)]
+    )[0]
 
 
-def _size_of(parts: list[Stored]) -> int:
-    return sum(part.size for part in parts)
+def _size_of(folder: Location, parts: list[Stored]) -> int:
+    """From a disk, adding them up is far quicker than encoding as many bytes."""
+    return sum(part.size for part in parts) // (8 if folder.is_local else 1)
 
 
 def _merged(layout: Group, folder: Location, to: Location, groups: Sequence[list[Stored]]) -> list[Stored]:
