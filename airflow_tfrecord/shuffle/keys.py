@@ -20,7 +20,9 @@ def key_bytes(keys: pa.Array) -> pa.Array:
     if pa.types.is_integer(keys.type):
         keys = keys.cast(pa.large_string())
     elif pa.types.is_string(keys.type) or pa.types.is_large_string(keys.type):
-        keys = pc.replace_substring(keys, "\\", "/")
+        keys = keys.cast(binary.BINARY)
+        if (np.frombuffer(binary.content_of(keys), np.uint8) == ord("\\")).any():
+            keys = pc.replace_substring(keys, "\\", "/")
     return keys.cast(binary.BINARY)
 
 
@@ -53,9 +55,7 @@ def spelled(values: pa.Array) -> pa.Array:
 
 def quick_hashes(values: pa.Array) -> NDArray[np.uint64]:
     """Hash bytes where TFDS's order does not call for MD5. Stored data depends on these, too."""
-    return np.fromiter(
-        map(xxhash.xxh3_64_intdigest, values.to_numpy(zero_copy_only=False)), np.uint64, len(values)
-    )
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, binary.views_of(values)), np.uint64, len(values))
 
 
 def shuffled_ranks(keys: pa.Array, split: str) -> Ranks:
@@ -74,15 +74,15 @@ def ascending_ranks(keys: pa.Array) -> Ranks:
     return ranks
 
 
-def sort_order(
-    high: Ranks, low: Ranks, rows: NDArray[np.int64], *, in_runs: bool = False
-) -> NDArray[np.intp]:
-    """
-    Return the order of ascending rank and, among equal ranks, of ascending row.
-
-    :param in_runs: Whether the ranks are a series of sorted runs, which the stable sort only has to merge.
-    """
-    order = np.argsort(high, stable=in_runs)
+def sort_order(high: Ranks, low: Ranks, rows: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Return the order of ascending rank and, among equal ranks, of ascending row."""
+    order = np.argsort(high)
     ordered = high[order]
-    # Hashes all but never tie in their high half, which spares the slower sort on both halves.
-    return np.lexsort((rows, low, high)) if (ordered[1:] == ordered[:-1]).any() else order
+    # Hashes all but never tie in their high half, which spares the slower sorts.
+    if not (ties := ordered[1:] == ordered[:-1]).any():
+        return order
+    # Where a key repeats, its rows have nearly always come in order.
+    order = np.argsort(high, stable=True)
+    lows, places = low[order], rows[order]
+    is_misplaced = ties & ((lows[1:] != lows[:-1]) | (places[1:] < places[:-1]))
+    return np.lexsort((rows, low, high)) if is_misplaced.any() else order

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from airflow_tfrecord.records import binary
 from airflow_tfrecord.shuffle.merging import Merged, Merger
 
 
@@ -21,21 +20,10 @@ class DifferenceCounter:
         repeats = merged.repeats
         if repeats.any():
             picks = np.flatnonzero(repeats | np.append(repeats[1:], False))
-            checksums, is_kept = self._checksums(merged, picks), ~repeats[picks]
+            checksums, is_kept = self.merger.checksums(merged, picks), ~repeats[picks]
             if repeats[0] and self._last_kept:
-                checksums = np.append(self._checksums(*self._last_kept), checksums)
+                checksums = np.append(self.merger.checksums(*self._last_kept), checksums)
                 is_kept = np.append(True, is_kept)
             self.count += int((checksums != checksums[is_kept][np.cumsum(is_kept) - 1]).sum())
         if not repeats.all():
             self._last_kept = merged, np.flatnonzero(~repeats)[-1:]
-
-    def _checksums(self, merged: Merged, picks: NDArray[np.intp]) -> NDArray[np.uint32]:
-        """Return the checksum of each record's payload, which its last four bytes are."""
-        parts = []
-        for chunk in self.merger.chunks(merged, picks):
-            data, ends = (
-                np.frombuffer(b"".join(chunk.buffers), np.uint8),
-                binary.offsets_for(chunk.sizes)[1:],
-            )
-            parts.append(data[ends[:, None] + np.arange(-4, 0)].view(np.uint32)[:, 0])
-        return np.concatenate(parts)

@@ -8,6 +8,7 @@ from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.shuffle import merging, runs
 from airflow_tfrecord.shuffle.buckets import Buckets, bucket_starts, depth_of, store_buckets
 from airflow_tfrecord.shuffle.budget import Budget
+from airflow_tfrecord.shuffle.keys import sort_order
 from airflow_tfrecord.shuffle.shards import TO_THE_END, BucketSlice
 from airflow_tfrecord.staging.merge import merge_runs
 from airflow_tfrecord.staging.names import SplitFolder
@@ -66,6 +67,46 @@ def test_bucket_of_one_repeated_key_is_merged_in_bounded_pieces(tmp_path):
     lengths = [len(merged.entries) for merged in buckets.merger(0)]
     assert budget.entries / 4 < min(lengths[:-1]) <= max(lengths) <= 1.5 * budget.entries
     assert rows_in(buckets, 1) == [90_000, 0, 90_001]
+
+
+def test_runs_of_one_key_are_each_visited_a_few_times_and_hold_little(tmp_path, monkeypatch):
+    folder, visits, held = Location(str(tmp_path)), [], {}
+    take = merging._Cursor.take
+
+    def counting(cursor, cutoff):
+        held[cursor] = None
+        visits.append(sum(len(each.held) for each in held))
+        return take(cursor, cutoff)
+
+    monkeypatch.setattr(merging._Cursor, "take", counting)
+    budget = Budget(run_bytes=0, chunk_bytes=1000, entries=8000, fan_in=99)
+    buckets = Buckets(store_buckets(folder, folder, stored(folder, [[5] * 8000] * 50), [0]), budget)
+    rows = np.concatenate([merged.entries["row"] for merged in buckets.merger(0)])
+    assert np.array_equal(rows, np.arange(400_000))
+    assert len(visits) <= 6 * 50
+    assert max(visits) <= 2 * budget.entries
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(1, 60)), min_size=1, max_size=12), st.integers(1, 3))
+def test_runs_that_take_turns_in_stretches_are_merged_in_order(tmp_path_factory, stretches, count):
+    folder, owners = Location(str(tmp_path_factory.mktemp("runs"))), np.repeat(*zip(*stretches, strict=True))
+    key_lists = [np.flatnonzero(owners == run).tolist() for run in np.unique(owners)]
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (runs, merging):
+            patch.setattr(module, "FENCE_STEP", 2)
+        made, budget = stored(folder, key_lists), Budget(run_bytes=0, chunk_bytes=400, entries=24, fan_in=9)
+        starts = bucket_starts(made, count, shuffled=False)
+        found = rows_in(Buckets(store_buckets(folder, folder, made, starts), budget), len(starts))
+    assert found == np.argsort(np.concatenate(key_lists)).tolist()
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 1)), min_size=1), st.randoms())
+def test_equal_ranks_are_sorted_by_row(ranks, random):
+    entries = [(*rank, row) for row, rank in enumerate(ranks)]
+    entries.sort(key=lambda entry: random.random() < 0.1)
+    high, low, rows = map(np.array, zip(*entries, strict=True))
+    assert [entries[at] for at in sort_order(high, low, rows)] == sorted(entries)
 
 
 def test_runs_of_sequential_keys_do_not_overlap(tmp_path):
