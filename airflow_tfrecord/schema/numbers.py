@@ -10,11 +10,22 @@ INTEGER = r"^[+-]?\d+$"
 _PLAIN = r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"
 # Up to these, a float holds every whole number. Below the last, a float32 loses digits, and then all of them.
 FLOAT32_EXACT, FLOAT64_EXACT, FLOAT32_LEAST = 2**24, 2**53, 2.0**-126
+_PROBE = 32
 # Such as $, € or R$.
 _SIGN = r"[A-Z]{0,2}\p{Sc}"
 _SPACE = r"[ \x{a0}\x{202f}]*"
 _DIGITS = r"[+-]?\.?\d[\d.,' \x{a0}\x{202f}]*?"
 _AMOUNT = rf"^[(+-]?({_SIGN}{_SPACE}(\(?{_DIGITS}|-)|{_DIGITS}{_SPACE}{_SIGN})\)?$"
+
+
+def as_arrow_reads(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Return the numbers, if Arrow's own cast takes every cell. That is far quicker than any pattern."""
+    try:
+        # The cast goes on after a cell that it refuses, and is then slow.
+        cells[:_PROBE].cast(kind)
+        return cells.cast(kind)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _may_have_a_sign(words: pa.Array) -> bool:

@@ -17,7 +17,13 @@ from airflow_tfrecord.schema.inference.evidence import Evidence, evidence_of_typ
 from airflow_tfrecord.schema.inference.labels import UNLABELLED, Meaning, meanings
 from airflow_tfrecord.schema.invalid import InvalidValueError, quote
 from airflow_tfrecord.schema.layout import FLOATS, TIME_UNITS, Leaf
-from airflow_tfrecord.schema.numbers import FLOAT64_EXACT, INTEGER, parse_numbers, without_currency
+from airflow_tfrecord.schema.numbers import (
+    FLOAT64_EXACT,
+    INTEGER,
+    as_arrow_reads,
+    parse_numbers,
+    without_currency,
+)
 from airflow_tfrecord.schema.spelling import Spelling
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
@@ -81,24 +87,36 @@ def _to_floats(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | N
     if values.type == arrow_type(leaf):
         return values
     if arrays.is_text(values.type):
-        words = spelling.words(values)
-        try:
-            values = _numbers(words, leaf, spelling)
-        except pa.ArrowInvalid:
-            # Booleans with gaps are stored as floats, so they have to fit that type.
-            found = pc.index_in(pc.ascii_lower(words), pa.array(["false", "true"]))
-            values = _numbers(pc.coalesce(found.cast(words.type), words), leaf, spelling)
+        values, wide = _floats_in(values, leaf, spelling)
     elif pa.types.is_decimal(values.type):
         # Through text, as only that cast gives the nearest float.
         values = values.cast(pa.string())
-    elif evidence_of_type(values.type) not in _NUMBERS:
+        wide = values.cast(pa.float64())
+    elif evidence_of_type(values.type) in _NUMBERS:
+        wide = values.cast(pa.float64(), safe=leaf.type == "float64")
+    else:
         return None
-    wide = values.cast(pa.float64(), safe=leaf.type == "float64")
     if arrays.is_text(values.type) and not _are_kept(values, wide, exactly=leaf.type == "float64"):
         return None
     narrow = wide.cast(arrow_type(leaf), safe=False)
     overflows = pc.and_(pc.is_finite(wide), pc.is_inf(narrow.cast(pa.float64())))
     return None if overflows.true_count else narrow
+
+
+def _floats_in(cells: pa.Array, leaf: Leaf, spelling: Spelling) -> tuple[pa.Array, pa.Array]:
+    """Return the numbers as Arrow spells them, and their values."""
+    floats = as_arrow_reads(cells, pa.float64()) if (spelling.decimal or leaf.decimal) == "." else None
+    # Arrow has words of its own for what is not finite.
+    if floats is not None and pc.is_finite(floats).false_count == 0:
+        return cells, floats
+    words = spelling.words(cells)
+    try:
+        numbers = _numbers(words, leaf, spelling)
+    except pa.ArrowInvalid:
+        # Booleans with gaps are stored as floats, so they have to fit that type.
+        found = pc.index_in(pc.ascii_lower(words), pa.array(["false", "true"]))
+        numbers = _numbers(pc.coalesce(found.cast(words.type), words), leaf, spelling)
+    return numbers, numbers.cast(pa.float64())
 
 
 def _are_kept(numbers: pa.Array, floats: pa.Array, *, exactly: bool) -> bool:

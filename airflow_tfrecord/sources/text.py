@@ -55,12 +55,14 @@ class Text(TableSource):
         return b"\0" not in start and not start.lstrip().startswith((b"{", b"[", b"<"))
 
     def read_file(self, unit: Unit) -> Iterator[Rows]:
-        from airflow_tfrecord.sources.files.lines import lines_of
+        from airflow_tfrecord.sources.files.lines import line_blocks
         from airflow_tfrecord.sources.files.opening import not_text
         from airflow_tfrecord.sources.files.utf8 import open_utf8
 
         with open_utf8(unit, self.encoding) as read:
-            lines = chain.from_iterable(lines_of(read, unit.path))
+            lines = chain.from_iterable(
+                block.splitlines(keepends=True) for block in line_blocks(read, unit.path)
+            )
             first = list(islice(lines, 1))
             # UTF-16 without its mark is often valid UTF-8.
             if unit.start == 0 and first and b"\0" in first[0][:2]:

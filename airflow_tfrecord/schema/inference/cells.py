@@ -23,15 +23,16 @@ _LOOKS = {
 _MOST_ODD, _FEWEST_USUAL, _LONGEST_WORD = 0.2, 3, 7
 # The first bytes of accented, Greek, Cyrillic and East Asian letters, which no digit or currency sign has.
 _STARTS_A_LETTER = np.isin(np.arange(256), [*range(0xC3, 0xD6), *range(0xE4, 0xEA), 0xEB, 0xEC])
+_MAY_START_A_SIGN = np.isin(np.arange(256), [ord("$"), *range(0x80, 0x100)]) & ~_STARTS_A_LETTER
 
 
 def count_looks(
-    cells: pa.Array, repeats: pa.Array | None, spelling: Spelling
+    cells: pa.Array, is_text: NDArray[np.bool_], repeats: pa.Array | None, spelling: Spelling
 ) -> tuple[dict[str, int], str | None]:
     """Count the cells, each of which ``repeats`` so often, by their look. Also return one of the others."""
     weights = np.ones(len(cells), np.int64) if repeats is None else repeats.to_numpy()
     is_other, counts = mask_of(cells.is_valid()).copy(), {}
-    places = np.flatnonzero(is_other & ~_are_plainly_text(cells))
+    places = np.flatnonzero(is_other & ~is_text)
     words = without_currency(spelling.words(cells.take(places)))
     left = is_other[places] = mask_of(words.is_valid()).copy()
     # The full patterns take a millisecond to compile, and most text has no such start.
@@ -46,15 +47,15 @@ def count_looks(
     return counts, cells[int(is_other.argmax())].as_py() if is_other.any() else None
 
 
-def _are_plainly_text(cells: pa.Array) -> NDArray[np.bool_]:
+def are_plainly_text(cells: pa.Array) -> NDArray[np.bool_]:
     """Tell from their bytes which start with a letter, and are too long for a word like false."""
     raw = cells.cast(binary.BINARY)
     lengths, data = binary.lengths_of(raw), np.frombuffer(binary.content_of(raw), np.uint8)
     is_text = lengths > _LONGEST_WORD
     starts = binary.offsets_for(lengths)[:-1][is_text]
-    first, second, third = (data[starts + at].view(np.int8) for at in range(3))
+    first, second, third = (data[starts + at] for at in range(3))
     # A currency's sign may follow one or two letters, as in US$.
-    has_sign = (np.minimum(second, third) < 0) | (second == ord("$")) | (third == ord("$"))
+    has_sign = _MAY_START_A_SIGN[second] | (_MAY_START_A_SIGN[third] & (second < 0x80))
     is_text[is_text] = (np.char.isalpha(first.view("S1")) & ~has_sign) | _STARTS_A_LETTER[first]
     return is_text
 

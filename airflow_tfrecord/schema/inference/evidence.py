@@ -22,6 +22,7 @@ from airflow_tfrecord.schema.spelling import NULL_WORDS, Spelling
 
 _INT64_MAX = 2**63 - 1
 _PROBE = 8
+_NUMBER = r"^-?(0|[1-9]\d{0,18})(\.\d+)?$"
 _LONG_TEXT = 1 << 20
 
 
@@ -103,8 +104,12 @@ def evidence_in(values: pa.Array, spelling: Spelling, *, declared: bool) -> Sign
     if arrays.is_text(kind) and values.nbytes > _LONG_TEXT:
         values = _without_long_text(values)
     if arrays.is_text(kind) and (spelling.origin in ("cells", "json") or declared):
-        found = _spelled(values[:_PROBE], spelling, declared)
-        if declared or not found.keys() & {Evidence.CELL_TEXT, Evidence.TEXT}:
+        found = (
+            {}
+            if declared or _start_as_numbers(values, spelling)
+            else _spelled(values[:_PROBE], spelling, False)
+        )
+        if not found.keys() & {Evidence.CELL_TEXT, Evidence.TEXT}:
             are_numbers = spelling.origin == "cells" or declared
             found = _spelled(
                 pc.unique(thinned(values, spelling) if are_numbers else values), spelling, declared
@@ -148,6 +153,15 @@ def evidence_of_type(kind: pa.DataType) -> Evidence:
         Evidence.DURATION: [pa.types.is_duration],
     }
     return next((sign for sign in tests if any(test(kind) for test in tests[sign])), Evidence.UNSUPPORTED)
+
+
+def _start_as_numbers(values: pa.Array, spelling: Spelling) -> bool:
+    """Tell whether the first cells are sure to be no text, without a look at what else they show."""
+    return (
+        spelling.origin == "cells"
+        and spelling.decimal != ","
+        and not _matches(values[:_PROBE], _NUMBER).false_count
+    )
 
 
 def _of_whole_decimals(whole: pa.Array, *, has_scale: bool) -> Signs:
@@ -300,7 +314,8 @@ def _note_large(evidence: Signs, floats: pa.Array) -> None:
 
 
 def _matches(words: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(words, pattern)
+    # A pattern is compiled for each call.
+    return pc.match_substring_regex(words, pattern) if len(words) else words.is_valid()
 
 
 def _note(evidence: Signs, sign: Evidence, values: pa.Array, flags: pa.Array) -> pa.Array:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.records.dictionary import is_its_own_dictionary
 from airflow_tfrecord.schema import arrays
-from airflow_tfrecord.schema.inference.cells import OTHERS, count_looks
+from airflow_tfrecord.schema.inference.cells import OTHERS, are_plainly_text, count_looks
 from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence, evidence_in
 from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.layout import FLOATS, is_within, nested
@@ -234,7 +234,8 @@ class _Profiler:
         if declared not in (None, *_NUMBERS) or cells.nbytes > _LONG_CELL * len(cells):
             found.looks = {OTHERS: len(cells)}
             return
-        found.currencies = currencies_in(cells)
+        is_text = are_plainly_text(cells)
+        found.currencies = currencies_in(cells.filter(~is_text) if is_text.any() else cells)
         if declared:
             return
         if found.evidence.keys() <= _PLAIN_NUMBERS:
@@ -245,6 +246,6 @@ class _Profiler:
             )
             found.looks = {"numbers": count or 0}
             return
-        found.looks, odd = count_looks(cells, repeats, self._spelling)
+        found.looks, odd = count_looks(cells, is_text, repeats, self._spelling)
         if odd is not None:
             found.evidence[Evidence.ODD_CELL] = f"{show(odd, self._column)} in {self._file}"

@@ -1,36 +1,59 @@
 """Leaving out the plain numbers that can show nothing new, before the slower rules look at the cells."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from airflow_tfrecord.schema.arrays import mask_of
-from airflow_tfrecord.schema.numbers import FLOAT32_EXACT
+from airflow_tfrecord.schema.numbers import FLOAT32_EXACT, FLOAT32_LEAST, as_arrow_reads
 from airflow_tfrecord.schema.spelling import Spelling
 
 # The rules treat all cells of one of these kinds alike, but for their size.
-_SHORT_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
-_LONG_INTEGER = r"^-?[1-8]\d{18}$"
-_MAYBE_THOUSANDS = r"^-?[1-9]\d{0,2}\.\d{3}$"
-_FRACTION = r"^-?(0|[1-9]\d{0,17})\.\d+$"
+_KINDS = {
+    r"^-?(0\.\d+|[1-9]\d{0,2}\.(\d\d?|\d{4,})|[1-9]\d{3,17}\.\d+)$": pa.float64(),
+    r"^(0|-?[1-9]\d{0,17})$": pa.int64(),
+    r"^-?[1-8]\d{18}$": pa.int64(),
+    # These may have their thousands grouped.
+    r"^-?[1-9]\d{0,2}\.\d{3}$": pa.float64(),
+    r"^-?[1-9]\.(\d\d?|\d{4,})[eE][+-]?\d\d?$": pa.float64(),
+}
+_SHORT = 10**18
 _FEW_CELLS = 32
 
 
 def thinned(cells: pa.Array, spelling: Spelling) -> pa.Array:
-    """Keep, in order, the first, the extremes and the first large one of each kind, and all other cells."""
+    """Keep, in order, the cells of no kind and, of each kind, the extremes and the first of each size."""
     if len(cells) <= _FEW_CELLS or spelling.date_format or spelling.decimal == ",":
         return cells
-    kept, places, rest = [], np.arange(len(cells)), cells
-    for kind in (_SHORT_INTEGER, _LONG_INTEGER, _MAYBE_THOUSANDS, _FRACTION):
-        is_of_kind = mask_of(pc.match_substring_regex(rest, kind))
-        if is_of_kind.any():
-            is_whole = kind in (_SHORT_INTEGER, _LONG_INTEGER)
-            numbers = rest.filter(is_of_kind).cast(pa.int64() if is_whole else pa.float64()).to_numpy()
-            sizes = np.abs(numbers)
-            smallest = np.where(sizes > 0, sizes, np.inf).argmin()
-            telling = [0, numbers.argmin(), numbers.argmax(), (sizes > FLOAT32_EXACT).argmax(), smallest]
-            kept.append(places[is_of_kind][np.array(telling)])
-            places, rest = places[~is_of_kind], rest.filter(~is_of_kind)
-        if len(rest) == 0:
-            break
-    return cells.take(np.sort(np.concatenate([*kept, places]))) if kept else cells
+    is_kept = np.ones(len(cells), np.bool_)
+    for places, numbers in _by_kind(cells):
+        if len(places):
+            sizes = np.abs(numbers.astype(np.float64))
+            firsts = (sizes > FLOAT32_EXACT).argmax(), ((sizes > 0) & (sizes < FLOAT32_LEAST)).argmax()
+            telling = np.array([0, numbers.argmin(), numbers.argmax(), *firsts])
+            is_kept[places] = False
+            is_kept[places[telling]] = True
+    return cells.filter(is_kept)
+
+
+def _by_kind(cells: pa.Array) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
+    """Yield the places and the values of the cells of each kind."""
+    integers = as_arrow_reads(cells, pa.int64())
+    # Arrow also takes 007 and 0x1F.
+    if integers is not None and integers.cast(cells.type).equals(cells):
+        numbers = integers.to_numpy()
+        is_short = (numbers > -_SHORT) & (numbers < _SHORT)
+        yield from ((places, numbers[places]) for places in map(np.flatnonzero, (is_short, ~is_short)))
+        return
+    places = np.arange(len(cells))
+    for pattern, kind in _KINDS.items():
+        if (
+            len(cells) > _FEW_CELLS
+            and (is_of_kind := mask_of(pc.match_substring_regex(cells, pattern))).any()
+        ):
+            yield places[is_of_kind], cells.filter(is_of_kind).cast(kind).to_numpy()
+            places, cells = places[~is_of_kind], cells.filter(~is_of_kind)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.records.dictionary import may_repeat
 from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.invalid import BadRecord, show
 from airflow_tfrecord.schema.spelling import Spelling
@@ -206,7 +207,7 @@ def _named(columns: list[pa.Array], names: list[str], options: Options) -> dict[
             if options.null_values:
                 is_missing = pc.is_in(column, pa.array(options.null_values, pa.string()))
                 column = pc.if_else(is_missing, None, column)
-            # Cells repeat themselves, and each distinct one then has to be read only once.
-            is_short = column.nbytes < 64 * len(column)
-            named[name or f"column_{index + 1}"] = column.dictionary_encode() if is_short else column
+            # Where cells repeat themselves, each distinct one then has to be read only once.
+            repeats = column.nbytes < 64 * len(column) and may_repeat(column)
+            named[name or f"column_{index + 1}"] = column.dictionary_encode() if repeats else column
     return named

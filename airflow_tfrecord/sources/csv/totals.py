@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from airflow_tfrecord.records.binary import cut
 from airflow_tfrecord.schema.arrays import mask_of
 from airflow_tfrecord.schema.numbers import parse_numbers, without_currency
 from airflow_tfrecord.schema.spelling import Spelling
@@ -20,7 +21,7 @@ _LABEL = rf"(grand |sub[ -]?)?({_WORDS})"
 _ALONE = rf"^\s*((?i:{_LABEL}):?|All)\s*$"
 # The word alone, or before or after the name of a group, as in "Oslo Total".
 _CELL = rf"{_ALONE}|(?i:^\s*({_LABEL}[ :].{{0,40}}|.{{1,40}} {_LABEL}:?)\s*$)"
-_IN_BLOCK = rf'(?i)[\n\r,;|\t" ]{_LABEL}[ :,;|\t"]|\n"?all"?[,;|\t]'
+_IN_BLOCK = rf'(?i)(^|[\n\r,;|\t" ]){_LABEL}[ :,;|\t"]|(^|\n)"?all"?[,;|\t]'
 # A row's label stands in one of its first cells.
 _LABEL_COLUMNS = 4
 # A row without a label is told by its numbers alone, which have to add up so many rows.
@@ -31,7 +32,7 @@ Floats = NDArray[np.float64]
 
 def may_have_totals(block: bytes) -> bool:
     """Tell quickly whether some records have the word anywhere."""
-    text = pa.array([b"\n" + block], pa.large_binary()).view(pa.large_string())
+    text = cut(block, np.array([0, len(block)])).view(pa.large_string())
     return bool(pc.match_substring_regex(text, _IN_BLOCK).true_count)
 
 

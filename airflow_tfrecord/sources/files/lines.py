@@ -31,16 +31,21 @@ def divide_lines(whole: Unit, may_end: Callable[[bytes], bool] | None = None) ->
     return byte_ranges(whole, cuts)
 
 
-def lines_of(read: ReadUtf8, path: str, hint: str = "") -> Iterator[list[bytes]]:
-    """Yield the lines with their ends, a block at a time."""
+def line_blocks(read: ReadUtf8, path: str, hint: str = "") -> Iterator[bytes]:
+    """Yield the text in blocks of whole lines."""
     rest = b""
     # As much again while no line ends, but no further than the limit.
     while more := read(max(_BLOCK_BYTES, min(len(rest), MAX_RECORD_BYTES - len(rest)))):
-        lines = (rest + more).splitlines(keepends=True)
-        if max(map(len, lines)) >= MAX_RECORD_BYTES:
+        data = rest + more
+        if (
+            len(data) >= MAX_RECORD_BYTES
+            and max(map(len, data.splitlines(keepends=True))) >= MAX_RECORD_BYTES
+        ):
             raise BadInputError(
                 f"{path} has a line longer than the limit of {MAX_RECORD_BYTES:,} bytes.{hint}"
             )
-        rest = b"" if more.endswith(b"\n") else lines.pop()
-        yield lines
-    yield [rest] if rest else []
+        # A carriage return at the very end may be half of a line's end.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        data, rest = data[:end], data[end:]
+        yield data
+    yield rest

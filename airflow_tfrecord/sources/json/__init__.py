@@ -111,19 +111,19 @@ class JSONLines(TableSource):
         from airflow_tfrecord.sources.batching import Batcher
         from airflow_tfrecord.sources.files.utf8 import open_utf8
         from airflow_tfrecord.sources.json.flat import batch_lines
-        from airflow_tfrecord.sources.json.values import by_lines, filled_lines
+        from airflow_tfrecord.sources.json.values import blocks_of_lines, by_lines, filled_lines
 
         def values_of(lines: Iterable[bytes]) -> Iterator[Any]:
             return map(self._chosen, by_lines(lines))
 
         with open_utf8(unit, self.encoding) as read:
-            blocks, first = filled_lines(read, unit.path), list[bytes]()
+            blocks, first = blocks_of_lines(read, unit.path), list[bytes]()
             while len(first) < 2 and (block := next(blocks, None)) is not None:
-                first += block
+                first += filled_lines(block)
             if len(first) == 1:
                 yield from self._notes_on_first(list(values_of(first)), unit)
             batcher = Batcher(self._spelling, {}, keyed=False)
-            yield from batch_lines(chain([first], blocks), batcher, self.wants, values_of)
+            yield from batch_lines(chain([b"".join(first)], blocks), batcher, self.wants, values_of)
 
     def _notes_on_first(self, values: Sequence[Any], unit: Unit) -> Iterator[str]:
         if len(values) == 1 and unit.stop is None and self.field is None:

@@ -21,6 +21,7 @@ from airflow_tfrecord.schema.invalid import BadRecord
 from airflow_tfrecord.schema.values import Room, to_array
 from airflow_tfrecord.sources.base import Needed
 from airflow_tfrecord.sources.batching import Batcher
+from airflow_tfrecord.sources.json.values import filled_lines
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import BATCH_BYTES
 
@@ -40,38 +41,56 @@ class _NotFlatError(Exception):
     """These lines are for Python."""
 
 
+class _Lines:
+    """The lines of a block that are not blank: their ``data``, and the ``offsets`` at which each starts."""
+
+    def __init__(self, block: bytes) -> None:
+        octets = np.frombuffer(block, np.uint8)
+        self.data, self.offsets = block, np.r_[0, np.flatnonzero(octets[:-1] == ord("\n")) + 1, len(block)]
+        if not block or b"\r" in block or (octets[self.offsets[:-1]] != ord("{")).any():
+            lines = filled_lines(block)
+            self.data, self.offsets = b"".join(lines), offsets_for(np.fromiter(map(len, lines), np.int64))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> bytes:
+        return self.data[self.offsets[index] : self.offsets[index + 1]]
+
+
 def batch_lines(
-    blocks: Iterator[list[bytes]],
+    blocks: Iterator[bytes],
     batcher: Batcher,
     wants: Needed,
     values_of: Callable[[Iterable[bytes]], Iterator[Any]],
 ) -> Iterator[Rows | BadRecord]:
     """Batch all lines. Those that Arrow does not take go through ``values_of``."""
-    for lines in _gathered(blocks):
+    for block in _gathered(blocks):
         try:
-            columns = _columns_in(lines, wants)
+            columns, count = _columns_in(_Lines(block), wants)
         except _NotFlatError:
-            yield from chain.from_iterable(map(batcher.add, values_of(lines)))
+            yield from chain.from_iterable(map(batcher.add, values_of(filled_lines(block))))
         else:
             yield from batcher.flush()
-            yield batcher.add_columns(columns, len(lines))
+            yield batcher.add_columns(columns, count)
     yield from batcher.flush()
 
 
-def _gathered(blocks: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
-    lines, size = list[bytes](), 0
-    for block in blocks:
-        lines += block
-        if (size := size + sum(map(len, block))) >= BATCH_BYTES // 2:
-            yield lines
-            lines, size = [], 0
-    yield lines
+def _gathered(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    held, size = list[bytes](), 0
+    for block in filter(None, blocks):
+        held.append(block)
+        if (size := size + len(block)) >= BATCH_BYTES // 2:
+            yield b"".join(held)
+            held, size = [], 0
+    yield b"".join(held)
 
 
-def _columns_in(lines: list[bytes], wants: Needed) -> dict[str, pa.Array]:
+def _columns_in(lines: _Lines, wants: Needed) -> tuple[dict[str, pa.Array], int]:
     if len(lines) < _FEWEST_LINES:
         raise _NotFlatError
-    table = _parsed(lines, _schema_of(lines[:: len(lines) // _SAMPLE_LINES]))
+    sample = [lines[at] for at in range(0, len(lines), len(lines) // _SAMPLE_LINES)]
+    table = _parsed(lines, _schema_of(sample))
     columns = {name: table[name].combine_chunks() for name in table.column_names if wants(name)}
     # Arrow does not tell 1 from 1.0.
     whole = {
@@ -84,7 +103,7 @@ def _columns_in(lines: list[bytes], wants: Needed) -> dict[str, pa.Array]:
         if integers := {at: rows[at][name] for at in places if type(rows[at][name]) is int}:
             values = enumerate(columns[name].to_pylist())
             columns[name] = to_array([integers.get(at, value) for at, value in values], Room())
-    return columns
+    return columns, len(lines)
 
 
 def _object(line: bytes) -> dict[str, Any]:
@@ -107,9 +126,8 @@ def _schema_of(sample: list[bytes]) -> pa.Schema:
     )
 
 
-def _parsed(lines: list[bytes], schema: pa.Schema) -> pa.Table:
-    data = b"".join(lines)
-    offsets, octets = offsets_for(np.fromiter(map(len, lines), np.int64)), np.frombuffer(data, np.uint8)
+def _parsed(lines: _Lines, schema: pa.Schema) -> pa.Table:
+    data, offsets, octets = lines.data, lines.offsets, np.frombuffer(lines.data, np.uint8)
     lasts = offsets[1:] - 1
     for line_end in b"\n\r":
         lasts -= octets[lasts] == line_end

@@ -10,7 +10,7 @@ import ijson
 
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.schema.invalid import InvalidValueError, quote, show
-from airflow_tfrecord.sources.files.lines import lines_of
+from airflow_tfrecord.sources.files.lines import line_blocks
 from airflow_tfrecord.sources.files.utf8 import ReadUtf8
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
@@ -25,9 +25,14 @@ _CONSTANTS = {"NaN": "null", "Infinity": "1e999"}
 _TO_FIELD = "If it holds the examples in a list, name that with the source's field."
 
 
-def filled_lines(read: ReadUtf8, path: str) -> Iterator[list[bytes]]:
-    """Yield the lines that are not blank, a block at a time."""
-    return (list(filterfalse(bytes.isspace, lines)) for lines in lines_of(read, path, f" {_TO_FIELD}"))
+def blocks_of_lines(read: ReadUtf8, path: str) -> Iterator[bytes]:
+    """Yield JSON Lines in blocks of whole lines."""
+    return line_blocks(read, path, f" {_TO_FIELD}")
+
+
+def filled_lines(block: bytes) -> list[bytes]:
+    """Return the lines that are not blank, with their ends."""
+    return list(filterfalse(bytes.isspace, block.splitlines(keepends=True)))
 
 
 def _two_values(key: str) -> str:
