@@ -246,7 +246,8 @@ def _streams(
         sent.schemas = list(dict.fromkeys([*sent.schemas, schema.serialize().to_pybytes()]))
         batches, partitions = zip(*alike, strict=True)
         order = np.argsort(own := np.concatenate(partitions), stable=True)
-        batch = pa.concat_batches(batches).take(order)
+        batch = pa.concat_batches(batches)
+        batch = batch.take(order) if (own[1:] < own[:-1]).any() else batch
         for partition, start, rows in zip(
             *np.unique(own[order], return_index=True, return_counts=True), strict=True
         ):

@@ -18,6 +18,7 @@ header is built once, and a row is its features' headers and payloads, joined.
 
 from collections.abc import Mapping
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -179,17 +180,20 @@ def _encode_values(values: pa.Array) -> pa.Array:
 def _varints(numbers: NDArray[np.uint64]) -> pa.Array:
     """Write each number seven bits to a byte, lowest first, with the top bit set where more follow."""
     width = max(1, -(-int(numbers.max(initial=0)).bit_length() // 7))
+    if width == 1:
+        return binary.rows_of(numbers.astype(np.uint8))
     digits = np.empty((len(numbers), width), np.uint8)
     used = np.ones((len(numbers), width), np.bool_)
     lengths = np.ones(len(numbers), np.uint8)
+    rest: NDArray[Any] = numbers.astype(np.uint32) if width <= 4 else numbers
     for place in range(width - 1):
-        more = numbers > 0x7F
-        digits[:, place] = numbers.astype(np.uint8) & 0x7F | more.view(np.uint8) << 7
+        more = rest > 0x7F
+        digits[:, place] = rest.astype(np.uint8) & 0x7F | more.view(np.uint8) << 7
         used[:, place + 1] = more
         lengths += more
-        numbers = numbers >> np.uint64(7)
-    digits[:, -1] = numbers
-    return binary.cut(digits[used], binary.offsets_for(lengths))
+        rest = rest >> 7
+    digits[:, -1] = rest
+    return binary.cut(digits.compress(used.ravel()), binary.offsets_for(lengths))
 
 
 def _as_fields(contents: pa.Array, tag: bytes = b"\x0a") -> pa.Array:

@@ -133,7 +133,7 @@ class Packer:
         room = (0, -len(starts) % self.length)
         by_row = np.pad(starts, room).reshape(-1, self.length)
         by_row[:, 0] = True
-        segments = by_row.cumsum(axis=1, dtype=np.int32).ravel()
+        segments = by_row.astype(np.int32).cumsum(axis=1, dtype=np.int32).ravel()
         segments[len(starts) :] = 0
         padded = [
             np.pad(c, room, constant_values=pad) for c, pad in zip(columns, self.pads.values(), strict=True)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -41,7 +42,7 @@ class Loaded(NamedTuple):
 
 
 # A library holds some hundred bytes for each token until its call returns.
-BYTES_AT_ONCE = 256 << 10
+BYTES_AT_ONCE = 64 << 10
 _lock = threading.Lock()
 
 
@@ -60,16 +61,12 @@ def token_ids(
     before = [token for token in before if token not in tokenizer.before]
     after = [token for token in after if token not in tokenizer.after]
     cuts = cuts_every(BYTES_AT_ONCE, offsets_for(pc.binary_length(texts).to_numpy()))
-    parts, lengths = [], []
+    ids, lengths = bytearray(), []
     for start, stop in pairwise([0, *cuts.tolist(), len(texts)]):
-        ids: list[int] = []
         for own in _encoded(tokenizer.encode, texts[start:stop].to_pylist()):
             lengths.append(len(before) + len(own) + len(after))
-            ids += before
-            ids += own
-            ids += after
-        parts.append(pa.array(ids, pa.int32()))
-    return as_lists(pa.concat_arrays(parts), np.array(lengths, np.int64))
+            ids += struct.pack(f"{lengths[-1]}i", *before, *own, *after)
+    return as_lists(pa.array(np.frombuffer(ids, np.int32)), np.array(lengths, np.int64))
 
 
 def load_tokenizer(location: Location, content: str, *, parses: bool) -> Loaded:

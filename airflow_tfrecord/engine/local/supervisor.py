@@ -25,7 +25,8 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(64 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     # Opening a Parquet file makes thousands of small objects, of which glibc would keep only seven at hand.
-    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=1024",
+    # Many more would slow a tokenizer down.
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=64",
 }
 # The path of a socket may have about 100 bytes.
 _LONGEST_FOLDER = 70
