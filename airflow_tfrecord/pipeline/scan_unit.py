@@ -15,7 +15,7 @@ from airflow_tfrecord.pipeline.declarations import encoders_for
 from airflow_tfrecord.pipeline.screening import screen, screened_types
 from airflow_tfrecord.pipeline.segment import Segment
 from airflow_tfrecord.pipeline.spool import Spooler, read_scanned
-from airflow_tfrecord.schema.inference.joined import JoinedProfiler
+from airflow_tfrecord.pipeline.tiny_units import TinyUnits
 from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
 from airflow_tfrecord.schema.invalid import BadRecord
 from airflow_tfrecord.sources.base import Needed, Reader
@@ -61,7 +61,7 @@ class ScanReceipt(msgspec.Struct):
 
     @property
     def spooled(self) -> list[Stored]:
-        return [unit.spool for part in self.parts for unit in part.units if unit.spool]
+        return list(dict.fromkeys(unit.spool for part in self.parts for unit in part.units if unit.spool))
 
     def note_header(self, names: Iterable[str], unit: Unit) -> None:
         header = sorted(names)
@@ -113,13 +113,14 @@ class UnitScanner:
 
         reader = self.reader._narrowed(is_needed) if self.needed else self.reader
         listed, divided = [unit for unit, _ in units], []
-        tiny = JoinedProfiler(total.profile, self.types)
+        # A unit in the spool is taken as it is, and steps that are run again would be passed over.
+        tiny = TinyUnits(total.profile, self.types, self.spool if self.is_last else None)
         for whole, (_, is_first) in zip(fetched(listed, self.spool), units, strict=True):
             try:
                 for unit in reader._divided(whole):
                     found = self._scan(reader, unit, total, tiny)
                     found.count = max(found.count, reader._numbered_rows(unit))
-                    found.units = [replace(each, content=None) for each in found.units]
+                    found.units[:] = [replace(each, content=None) for each in found.units]
                     # Further into a file, a row's number is known only once the units before it are counted.
                     if is_first and unit.start == whole.start:
                         check_limit(set_aside(unit, found.bad), self.max_bad_records)
@@ -131,14 +132,12 @@ class UnitScanner:
         total.divided = None if divided == listed else divided
         return total
 
-    def _scan(self, reader: Reader, unit: Unit, total: ScanReceipt, tiny: JoinedProfiler) -> UnitScan:
+    def _scan(self, reader: Reader, unit: Unit, total: ScanReceipt, tiny: TinyUnits) -> UnitScan:
         if self.scans_metadata and _is_tiny(unit):
-            count = 0
-            for rows in read_scanned(reader, unit, self.spool):
-                tiny.add(rows.batch, unit.path)
+            parts = list(read_scanned(reader, unit, self.spool))
+            for rows in parts:
                 total.note_header(rows.batch.schema.names, unit)
-                count += len(rows)
-            return UnitScan([replace(unit, num_rows=count)] * bool(count), count)
+            return UnitScan(tiny.add(unit, parts), sum(map(len, parts)))
         tiny.flush()
         if self.scans_metadata:
             profile, count = reader.scan_metadata(unit, self.types)

@@ -6,22 +6,25 @@ rows means that text is parsed and users' code is run only once, that encoding s
 schema came from, and that a stream which cannot be divided still makes units of an even size.
 """
 
-from collections.abc import Iterator
+import io
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import msgspec
 import pyarrow as pa
 
 from airflow_tfrecord.sources.base import Reader
 from airflow_tfrecord.sources.rows import Rows
-from airflow_tfrecord.sources.sizes import UNIT_BYTES, UNIT_ROWS
+from airflow_tfrecord.sources.sizes import MOST_BATCH_BYTES, UNIT_BYTES, UNIT_ROWS
 from airflow_tfrecord.sources.units import Unit, input_changed
-from airflow_tfrecord.storage.checked import read_checked, write_checked
+from airflow_tfrecord.storage.checked import Stored, read_checked, write_checked
 from airflow_tfrecord.storage.identities import digest_of
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import NotFoundError
 
-_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+# A disk takes rows faster than they are compressed, unless they shrink by this much.
+_WORTH_COMPRESSING = 3
 
 
 class Spooler:
@@ -31,18 +34,18 @@ class Spooler:
         self._folder = folder
         self._unit = msgspec.structs.replace(unit, content=None)
         self._units: list[Unit] = []
+        self._compresses = True
         self._start_file()
 
     def add(self, rows: Rows) -> None:
-        # Each batch is a stream of its own, as the types of a source's batches may differ.
-        columns = [pa.array(rows.numbers), pa.nulls(len(rows)) if rows.keys is None else rows.keys]
-        fields = [pa.field("", column.type) for column in columns]
-        batch = pa.record_batch(
-            [*columns, *rows.batch.columns], schema=pa.schema([*fields, *rows.batch.schema])
+        batch = _with_identities(rows)
+        size = batch.nbytes
+        self._streams.append(
+            stream := as_stream(batch, compressed=self._compresses or size > MOST_BATCH_BYTES)
         )
-        self._streams.append(as_stream(batch))
+        self._compresses = not self._folder.is_local or len(stream) * _WORTH_COMPRESSING < size
         self._rows += len(rows)
-        self._size += batch.nbytes
+        self._size += size
         if self._size >= UNIT_BYTES or self._rows >= UNIT_ROWS // 2:
             self._end_file()
 
@@ -55,18 +58,24 @@ class Spooler:
 
     def _end_file(self) -> None:
         if self._rows:
-            spool = write_checked(self._folder, f"{digest_of(self._streams)}.arrows", self._streams)
+            spool = _store(self._folder, self._streams)
             changes = {"spool": spool, "size": self._size, "num_rows": self._rows, "detail": None}
             self._units.append(msgspec.structs.replace(self._unit, **changes))
         self._start_file()
 
 
-def as_stream(batch: pa.RecordBatch) -> bytes:
+def keep_together(folder: Location, parts: Sequence[Rows]) -> Stored:
+    """Store the rows of several units in one file."""
+    return _store(folder, [as_stream(_with_identities(rows)) for rows in parts])
+
+
+def as_stream(batch: pa.RecordBatch, *, compressed: bool = True) -> bytes:
     """Return a batch in Arrow's format for streams."""
-    file = pa.BufferOutputStream()
-    with pa.ipc.new_stream(file, batch.schema, options=_OPTIONS) as stream:
+    file = io.BytesIO()
+    options = pa.ipc.IpcWriteOptions(compression="lz4" if compressed else None, use_threads=False)
+    with pa.ipc.new_stream(file, batch.schema, options=options) as stream:
         stream.write_batch(batch)
-    return file.getvalue().to_pybytes()
+    return file.getvalue()
 
 
 def read_scanned(reader: Reader | None, unit: Unit, folder: Location) -> Iterator[Rows]:
@@ -78,7 +87,34 @@ def read_scanned(reader: Reader | None, unit: Unit, folder: Location) -> Iterato
         except NotFoundError as error:
             raise input_changed(error.args[0]) from None
         return
-    data = read_checked(folder, unit.spool, "prepare", unit.content)
+    if unit.spool_row is None:
+        yield from _rows_in(read_checked(folder, unit.spool, "prepare", unit.content))
+        return
+    start = unit.spool_row
+    for rows in _shared_rows(folder, unit.spool):
+        if -unit.num_rows < start < len(rows):
+            yield rows.between(max(0, start), min(len(rows), start + unit.num_rows))
+        start -= len(rows)
+
+
+@lru_cache(maxsize=2)
+def _shared_rows(folder: Location, file: Stored) -> list[Rows]:
+    """Units that share a file are read one after the other."""
+    return list(_rows_in(read_checked(folder, file, "prepare")))
+
+
+def _store(folder: Location, streams: list[bytes]) -> Stored:
+    """Each batch is a stream of its own, as the types of a source's batches may differ."""
+    return write_checked(folder, f"{digest_of(streams)}.arrows", streams)
+
+
+def _with_identities(rows: Rows) -> pa.RecordBatch:
+    columns = [pa.array(rows.numbers), pa.nulls(len(rows)) if rows.keys is None else rows.keys]
+    fields = [pa.field("", column.type) for column in columns]
+    return pa.record_batch([*columns, *rows.batch.columns], schema=pa.schema([*fields, *rows.batch.schema]))
+
+
+def _rows_in(data: bytes) -> Iterator[Rows]:
     file = pa.BufferReader(data)
     while file.tell() < len(data):
         for batch in pa.ipc.open_stream(file):

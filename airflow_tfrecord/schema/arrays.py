@@ -141,8 +141,11 @@ def _unmixed(value: object) -> object:
 def can_join(one: pa.RecordBatch, other: pa.RecordBatch) -> bool:
     """Tell whether two batches have the same columns, and can be made one."""
     # What a file says of itself as a whole, such as its number of rows, has been made use of by now.
-    schema = one.schema.remove_metadata()
-    is_alike = len(schema) > 0 and schema.equals(other.schema.remove_metadata(), check_metadata=True)
+    schema, others = one.schema, other.schema
+    is_alike = len(schema) > 0 and (
+        schema.equals(others, check_metadata=True)
+        or schema.remove_metadata().equals(others.remove_metadata(), check_metadata=True)
+    )
     nested = (index for index, kind in enumerate(schema.types) if type(kind) is not pa.DataType)
     return is_alike and all(_has_joinable_words(batch[index]) for index in nested for batch in (one, other))
 

@@ -39,12 +39,13 @@ def needs_interpreting(field: pa.Field) -> bool:
 
 def is_interpreted(schema: pa.Schema) -> bool:
     """Tell whether any column of a file needs interpreting."""
-    return _is_interpreted(schema, schema.serialize().to_pybytes())
+    return _is_interpreted(schema.serialize().to_pybytes())
 
 
 @lru_cache(maxsize=8)
-def _is_interpreted(schema: pa.Schema, with_metadata: bytes) -> bool:
+def _is_interpreted(serialized: bytes) -> bool:
     """Many files have the same schema. Equal ones may still differ in their metadata."""
+    schema = pa.ipc.read_schema(pa.py_buffer(serialized))
     return bool(marked_periods(schema)) or any(map(needs_interpreting, schema))
 
 

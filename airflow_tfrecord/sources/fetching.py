@@ -17,7 +17,7 @@ def fetched(units: Sequence[Unit], spool: Location) -> Iterator[Unit]:
     def fetch(unit: Unit) -> Unit:
         # Whoever then reads the unit says what it means that its file is gone, or compressed.
         with suppress(NotFoundError, ContentEncodingError):
-            if unit.spool and unit.spool.size <= SMALL_FILE_BYTES:
+            if unit.spool and unit.spool_row is None and unit.spool.size <= SMALL_FILE_BYTES:
                 return replace(unit, content=(spool / unit.spool.name).read())
             if not unit.spool and unit.root and is_small_file(unit):
                 [file] = unit.files

@@ -63,6 +63,7 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     :param is_unordered: Whether its rows come in any order, so that only a key says which is meant.
     :param dividing_cost: For a large file that is yet to be divided, about how many bytes that reads.
     :param spool: Where the scan has kept its rows, if they are not to be read from the source again.
+    :param spool_row: Where its rows start in that file, if it shares it with other units.
     :param content: The bytes of its small file, or of its file in the spool, if they were fetched ahead.
     """
 
@@ -77,6 +78,7 @@ class Unit(msgspec.Struct, frozen=True, omit_defaults=True):
     is_unordered: bool = False
     dividing_cost: int = 0
     spool: Stored | None = None
+    spool_row: int | None = None
     num_rows: int = 0
     numbering: Numbering = Numbering()
     content: bytes | None = None

@@ -2,18 +2,22 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_tfrecord import sources
-from airflow_tfrecord.pipeline import scan_unit
+from airflow_tfrecord import sources, steps, transform
+from airflow_tfrecord.errors import StagingError
+from airflow_tfrecord.pipeline import scan_unit, spool
 from airflow_tfrecord.sources import parquet
 from airflow_tfrecord.sources.parquet import reading
+from airflow_tfrecord.splitting import Stratified
 from airflow_tfrecord.stages.encode import by_split
 from airflow_tfrecord.storage.location import Location, stat_all
 from tests.support.building import files_of, head
+from tests.support.stages import flip_a_byte, stages_of, through
 
 pytestmark = pytest.mark.engine("in_process")
 
@@ -56,6 +60,43 @@ def test_version_is_the_same_as_from_files_read_one_by_one(project, monkeypatch,
     assert files_of(together) == files_of(apart)
 
 
+def _scaled(columns):
+    return {"id": columns["id"], "z": transform.scale_to_z_score(columns["id"])}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        lambda source: {"splits": {"train": replace(source, steps=[steps.Where("id % 2 = 0")])}},
+        lambda source: {
+            "splits": {"train": sources.Concat([source], steps=[steps.Select("id", "-id AS m")])}
+        },
+        lambda source: {
+            "splits": {"train": sources.Query("FROM t WHERE id > 99", tables={"t": source}, key="id")}
+        },
+        lambda source: {"splits": {"train": source}, "transform": _scaled},
+        lambda source: {"source": source, "ratios": {"a": 1, "b": 1}, "split_by": Stratified("day")},
+    ],
+    ids=["step", "outer step", "query", "transform", "rule"],
+)
+def test_whatever_reads_the_rows_again_gets_the_same(project, monkeypatch, settings):
+    given = settings(folder_of(project, varied, key="id"))
+    together = project.build(version="1.0.0", **given)
+    one_by_one(monkeypatch)
+    assert files_of(together) == files_of(project.build(version="1.0.0", data_dir=project.folder, **given))
+
+
+def test_damage_to_the_rows_that_they_share_is_noticed_and_mended(project):
+    prepare, *later = stages_of(project.spec(folder_of(project, varied, key="id")))
+    build = prepare(None)
+    spool._shared_rows.cache_clear()
+    for name in build.area.spool.files():
+        flip_a_byte(build.area.spool / name)
+    with pytest.raises(StagingError, match="is gone or damaged"):
+        through(later, build)
+    assert len(head(through([prepare, *later]))) == sum(len(varied(part)["id"]) for part in range(FILES))
+
+
 def test_small_file_with_very_many_rows_is_divided_as_if_it_were_alone(project, monkeypatch):
     source = folder_of(project, lambda part: {"x": [part] * (300_000 if part == 5 else 1)})
     together = project.ordered(source, version="1.0.0")
@@ -93,14 +134,14 @@ def test_note_on_a_pandas_index_names_the_first_file_once(project):
     assert "day=0/00.parquet" in note
 
 
-def test_each_object_is_requested_twice(project, bucket_site):
+def test_each_object_is_requested_once(project, bucket_site):
     for part in range(FILES):
         sink = pa.BufferOutputStream()
         pq.write_table(pa.table({"id": [part]}), sink)
         (bucket_site.root / f"{part:02}.parquet").write([sink.getvalue().to_pybytes()])
     bucket_site.front.reset()
     assert len(head(project.build(sources.Parquet(bucket_site.root.url, key="id")))) == FILES
-    assert sum(request.mentions("33.parquet") for request in bucket_site.front.requests) == 2
+    assert sum(request.mentions("33.parquet") for request in bucket_site.front.requests) == 1
 
 
 def test_one_listing_tells_which_of_many_objects_are_gone(site):

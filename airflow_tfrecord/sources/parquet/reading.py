@@ -1,5 +1,6 @@
 """Reading a range of a Parquet file's rows, in batches that are small once they are decoded."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, lru_cache, partial
@@ -30,6 +31,7 @@ from airflow_tfrecord.sources.units import Unit
 
 _OPTIONS = {"pre_buffer": False, "coerce_int96_timestamp_unit": "us", "page_checksum_verification": True}
 _VIEWS = (pa.string_view(), pa.binary_view())
+_VIEW_IDS = {kind.id for kind in _VIEWS}
 
 
 @contextmanager
@@ -44,7 +46,15 @@ def open_parquet(unit: Unit, **options: Any) -> Iterator[Any]:
 def _opened(unit: Unit, **options: Any) -> Any:
     if unit.content is None:
         return _File(open_file(unit), buffer_size=1 << 20, **_OPTIONS, **options)
-    return _File(pa.BufferReader(unit.content), **_OPTIONS, **options)
+    if options:
+        return _File(pa.BufferReader(unit.content), **_OPTIONS, **options)
+    return _small_file(unit.content, threading.get_ident())
+
+
+@lru_cache(maxsize=1)
+def _small_file(content: bytes, thread: int) -> Any:
+    """A scan opens such a file to divide it, and at once again to read it."""
+    return _File(pa.BufferReader(content), **_OPTIONS)
 
 
 class _File(pq.ParquetFile):
@@ -71,8 +81,8 @@ def read_rows(file: Any, unit: Unit, names: list[str]) -> Iterator[Rows]:
     assert unit.stop is not None
     indexes, groups, firsts = zip(*row_groups(file, unit), strict=True)
     if len(groups) == 1 and _is_tiny(file, groups[0], unit):
-        for batch in file.iter_batches(TINY_ROWS, indexes, names, use_threads=False):
-            yield Rows.counted_from(0, batch)
+        batches = file.iter_batches(TINY_ROWS, indexes, names, use_threads=False)
+        yield from [Rows.counted_from(0, batch) for batch in batches]
         return
     row_bytes = max(_decoded_bytes(group) // max(1, group.num_rows) for group in groups)
     batch_bytes = batch_bytes_for(file.metadata.num_columns)
@@ -103,7 +113,9 @@ def _is_tiny(file: Any, group: Any, unit: Unit) -> bool:
     """Tell whether a row group is all of a unit, small however it unfolds, and needs nothing done."""
     if group.num_rows > TINY_ROWS or (unit.start, unit.stop) != (0, file.metadata.num_rows):
         return False
-    is_flat, has_views = _kinds_in(file.schema_arrow)
+    kinds = file.schema_arrow.types
+    has_views = any(kind.id in _VIEW_IDS for kind in kinds)
+    is_flat = not has_views and all(type(kind) is pa.DataType for kind in kinds)
     if is_flat and group.total_byte_size * group.num_rows <= MOST_BATCH_BYTES:
         return True
     size = 0
@@ -112,13 +124,6 @@ def _is_tiny(file: Any, group: Any, unit: Unit) -> bool:
             return False
         size += chunk.num_values * (chunk.total_uncompressed_size if kind.endswith("BYTE_ARRAY") else 8)
     return not has_views and size <= MOST_BATCH_BYTES
-
-
-@lru_cache(maxsize=8)
-def _kinds_in(schema: pa.Schema) -> tuple[bool, bool]:
-    """Tell whether all columns are plain numbers or text, and whether any is a view."""
-    has_views = any(kind in _VIEWS for kind in schema.types)
-    return not has_views and all(type(kind) is pa.DataType for kind in schema.types), has_views
 
 
 @contextmanager

@@ -26,14 +26,30 @@ def by_split(assigned: Iterable[Assigned], count: int) -> Iterator[tuple[int, Ro
         if held and not _can_join(held[0][0], rows):
             yield from _dealt(held, count)
         length, size = (length, size) if held else (0, 0)
+        size += _added_bytes(rows.batch, held[-1][0].batch if held else None)
         held.append((rows, indexes))
-        # The exact size takes as long to find as a tiny batch takes to encode.
-        size += rows.batch.nbytes if len(rows) > TINY_ROWS else rows.batch.get_total_buffer_size()
         most_bytes = min(MOST_BATCH_BYTES, count * batch_bytes_for(rows.batch.num_columns) // 2)
         if (length := length + len(rows)) >= count * BATCH_ROWS // 2 or size >= most_bytes:
             yield from _dealt(held, count)
     if held:
         yield from _dealt(held, count)
+
+
+def _added_bytes(batch: pa.RecordBatch, before: pa.RecordBatch | None) -> int:
+    """The exact size takes as long to find as a tiny batch takes to encode, so its whole buffers count."""
+    if len(batch) > TINY_ROWS:
+        return int(batch.nbytes)
+    size = batch.get_total_buffer_size()
+    is_same = (
+        before is not None and size == before.get_total_buffer_size() and _place(batch) == _place(before)
+    )
+    return 0 if is_same else int(size)
+
+
+def _place(batch: pa.RecordBatch) -> list[int]:
+    """Slices of one batch lie in the same memory."""
+    columns = (column for column in map(batch.column, range(batch.num_columns)) if column.type != pa.null())
+    return next(([buffer.address for buffer in column.buffers() if buffer] for column in columns), [])
 
 
 def _dealt(held: list[Assigned], count: int) -> Iterator[tuple[int, Rows]]:
