@@ -3,8 +3,9 @@
 import dataclasses
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
+import msgspec
 from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
@@ -23,12 +24,13 @@ from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.packing import WORTH_A_TASK, packs_of
 from airflow_tfrecord.staging.receipts import Receipts, WorkItem, map_over
 from airflow_tfrecord.steps.batch import ADDED_ROWS
-from airflow_tfrecord.storage.checked import read_sealed
+from airflow_tfrecord.storage.checked import Stored, read_sealed
 from airflow_tfrecord.storage.fingerprint import fingerprint
 from airflow_tfrecord.storage.store import NotFoundError
 
 # Opening a file and profiling its columns takes about as long as encoding this much.
 _OPENING_BYTES = 8 << 10
+_READ_WHILE_WORKERS_START = 512 << 20
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,11 @@ class Scanner:
 
     @property
     def _receipts(self) -> Receipts[ScanReceipt]:
-        def are_intact(found: ScanReceipt) -> bool:
-            return all(file.is_intact_in(self.area.spool) for file in found.spooled)
-
-        return Receipts(self.area.scan, ScanReceipt, "prepare", are_intact)
+        # A file from the cache is checked as it is brought, and need not be read again for its receipt.
+        is_intact = cache(partial(Stored.is_intact_in, folder=self.area.spool))
+        return Receipts(
+            self.area.scan, ScanReceipt, "prepare", lambda found: all(map(is_intact, found.spooled))
+        )
 
     def scan_input(self, title: str, scanning: UnitScanner, units: list[Unit], runs_code: bool) -> ScanResult:
         """Scan the units of a listing."""
@@ -98,13 +101,8 @@ class Scanner:
             scanning = dataclasses.replace(scanning, reader=Collected())
             return _add_up(scanning, [PCOLLECTION], [self._collect(title, source, scanning)])
         if large := [unit for unit in units if unit.dividing_cost]:
-            receipts, costs = (
-                Receipts(self.area.input, list[list[Unit]], "prepare"),
-                [u.dividing_cost for u in large],
-            )
-            parts = iter(
-                map_over(self.engine, f"Dividing {title}", receipts, partial(_divide, source), large, costs)
-            )
+            divide = partial(self._divide, title, source)
+            parts = iter(self.cache.divided(source, large, divide) if self.cache else divide(large))
             units = [part for unit in units for part in (next(parts) if unit.dividing_cost else [unit])]
         return self.scan(f"Reading {title}", scanning, units, runs_code)
 
@@ -138,16 +136,17 @@ class Scanner:
             return WorkItem(own, sum(sizes) + len(own) * _OPENING_BYTES)
 
         settings = fingerprint(title, reader._describe(), scanning.types, attempt, sorted(known))
+        stored = self._receipts
         cached = self.cache.names(settings, reader, units) if self.cache and not attempt else None
         if self.cache and cached:
             # An entry for several units would be lost whenever one of them changed.
             packs, names = [range(at, at + 1) for at in range(len(units))], cached
-            hits = self.cache.restore(self._receipts, names)
+            hits = self.cache.restore(stored, names)
         else:
             packs = packs_of([unit.size for unit in units], 0 if attempt or has_code else WORTH_A_TASK // 2)
             names = [fingerprint(settings, p.start, [on_any_machine(units[at]) for at in p]) for p in packs]
         items = dict(zip(names, map(work_item, packs), strict=True))
-        receipts = self._receipts.collect(self.engine, title, scanning, items, is_bookkeeping=True)
+        receipts = stored.collect(self.engine, title, scanning, items, is_bookkeeping=True)
         if self.cache and cached:
             self.cache.keep(
                 {name: own for name, own in zip(names, receipts, strict=True) if name not in hits}
@@ -158,6 +157,13 @@ class Scanner:
             for unit in (units[pack.start : pack.stop] if receipt.divided is None else receipt.divided)
         ]
         return _add_up(scanning, divided, receipts)
+
+    def _divide(self, title: str, reader: Reader, units: list[Unit]) -> list[list[Unit]]:
+        costs = [unit.dividing_cost for unit in units]
+        if self.engine.is_local and sum(costs) <= _READ_WHILE_WORKERS_START:
+            return _divided(reader, units)
+        receipts = Receipts(self.area.input, list[list[Unit]], "prepare")
+        return map_over(self.engine, f"Dividing {title}", receipts, partial(_divided, reader), units, costs)
 
     def _collect(self, title: str, source: Collected, scanning: UnitScanner) -> ScanReceipt:
         """Keep the elements of a PCollection, unless the user's own pipeline has."""
@@ -178,9 +184,10 @@ class Scanner:
         return receipts.required(name, receipts.read(name))
 
 
-def _divide(reader: Reader, units: Sequence[Unit]) -> list[list[Unit]]:
+def _divided(reader: Reader, units: Sequence[Unit]) -> list[list[Unit]]:
     try:
-        return list(map(reader._divided, units))
+        # As plain data, which they would be if they came from a worker or from the cache.
+        return msgspec.json.decode(msgspec.json.encode([*map(reader._divided, units)]), type=list[list[Unit]])
     except NotFoundError as error:
         raise changed_while_read(error.args[0]) from None
 

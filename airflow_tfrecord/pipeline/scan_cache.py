@@ -4,7 +4,7 @@ Keeping what the scan of a unit gives in the dataset's cache: its receipt, and i
 A later build puts those into its own staging area, and there finds the unit done, as a retry would.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
@@ -18,7 +18,7 @@ from airflow_tfrecord.sources.base import Reader
 from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.identity import encoded
-from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
+from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.digests import on_any_machine
 from airflow_tfrecord.staging.names import Area, run_name
 from airflow_tfrecord.staging.receipts import Receipts, sign
@@ -67,11 +67,22 @@ class ScanCache:
         names = [fingerprint(settings, on_any_machine(unit.renumbered(position=0))) for unit in units]
         return names if len(set(names)) == len(names) else None
 
+    def divided(
+        self, reader: Reader, units: list[Unit], divide: Callable[[list[Unit]], list[list[Unit]]]
+    ) -> list[list[Unit]]:
+        """Return the parts of each large file. Only those that no earlier build has divided are read."""
+        names = [fingerprint(self.settings, "parts", reader._describe(), unit) for unit in units]
+        self.cache.note_use(self.version_dir, self.area, names)
+        known = self.cache.entries.each(lambda name: read_sealed(self.cache.entry(name), list[Unit]), names)
+        new = iter(divide([unit for unit, parts in zip(units, known, strict=True) if parts is None]))
+        found = [next(new) if parts is None else parts for parts in known]
+        for name, parts in compress(zip(names, found, strict=True), [parts is None for parts in known]):
+            self.cache.entry(name).write([seal(parts)])
+        return found
+
     def restore(self, receipts: Receipts[ScanReceipt], names: Sequence[str]) -> set[str]:
         """Bring the entries that there are into the staging area, and return the names of the sound ones."""
-        self.cache.note_beside(self.version_dir.parent)
-        use = CacheUse(self.version_dir.url, self.area.folder.url, list(names))
-        self.cache.note_use(content_hash(self.area.folder.url, names), use)
+        self.cache.note_use(self.version_dir, self.area, names)
 
         def bring(name: str) -> bool:
             receipt = read_sealed(self.cache.entry(name), ScanReceipt)

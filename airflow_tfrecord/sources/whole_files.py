@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+import xxhash
+
 from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.sources.base import Encoders, Listing, ListingContext
 from airflow_tfrecord.sources.files import FileSource
@@ -107,8 +109,25 @@ def units_of(root: Location, files: Sequence[InputFile]) -> list[Unit]:
             raise BadInputError(f"{root / file.name} is larger than the limit of {MAX_RECORD_BYTES:,} bytes.")
     return [
         Unit(group[0].name, sum(map(_load, group)), root, tuple(group), row_per_file=True)
-        for group in grouped(files, UNIT_BYTES)
+        for group in _lasting_groups(files)
     ]
+
+
+def _lasting_groups(files: Sequence[InputFile]) -> Iterator[list[InputFile]]:
+    """Cut where the names say, so that a new file changes few groups and the cache keeps the others."""
+    group: list[InputFile] = []
+    load, folder = 0, ""
+    for file in files:
+        folder, before = file.name.rpartition("/")[0], folder
+        draw = xxhash.xxh3_64_intdigest(file.name.encode(errors="surrogateescape")) % (UNIT_BYTES // 2)
+        may_start = load >= UNIT_BYTES // 4 and (folder != before or draw < _load(file))
+        if group and (may_start or load + _load(file) > UNIT_BYTES):
+            yield group
+            group, load = [], 0
+        group.append(file)
+        load += _load(file)
+    if group:
+        yield group
 
 
 def grouped(files: Sequence[InputFile], size: int) -> Iterator[list[InputFile]]:

@@ -1,14 +1,14 @@
 """The layout of a dataset's cache, and finding the entries that nothing uses any more."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
 
 from airflow_tfrecord.catalog.lifecycle import LIFECYCLE
-from airflow_tfrecord.staging.names import receipt_in, work_of
+from airflow_tfrecord.staging.names import Area, receipt_in, work_of
 from airflow_tfrecord.storage.checked import content_hash, read_sealed, seal
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
@@ -41,7 +41,7 @@ class DatasetCache:
         urls = (read_sealed(_notes_of(dataset) / name, str) for name in sorted(_notes_of(dataset).files()))
         return [cls(dataset.beside(url)) for url in urls if url]
 
-    def note_beside(self, dataset: Location) -> None:
+    def _note_beside(self, dataset: Location) -> None:
         """Note that it holds rows of a dataset, so that erasing finds it."""
         receipt_in(_notes_of(dataset), content_hash(self.folder.url)).create(seal(self.folder.url))
 
@@ -67,9 +67,11 @@ class DatasetCache:
     def keys(self) -> set[str | None]:
         return set(map(work_of, self.entries.files()))
 
-    def note_use(self, purpose: str, use: CacheUse) -> None:
-        """Note that a build uses some entries, so that cleaning leaves them."""
-        receipt_in(self.uses, purpose).write([seal(use)])
+    def note_use(self, version_dir: Location, area: Area, keys: Sequence[str]) -> None:
+        """Note that a build uses some entries, so that cleaning leaves them and erasing finds them."""
+        self._note_beside(version_dir.parent)
+        use = CacheUse(version_dir.url, area.folder.url, list(keys))
+        receipt_in(self.uses, content_hash(use)).write([seal(use)])
 
     def clean(
         self, is_alive: Callable[[CacheUse], bool], delete: Callable[[Location, list[FileInfo]], None]

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.sources.units import InputFile, Unit, input_changed
-from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
+from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.digests import Hasher
 from airflow_tfrecord.staging.prepared import PinnedSource
 from airflow_tfrecord.staging.results import Build
@@ -28,13 +28,6 @@ def unit_contents(engine: Engine, build: Build, cache: DatasetCache, source: Pin
         return content_hash(reader, files, replace(unit.renumbered(position=0), root=None, files=()))
 
     return list(map(content_of, source.units))
-
-
-def note_use(cache: DatasetCache, build: Build, purpose: object, keys: list[str]) -> None:
-    """Note that a build uses these entries, so that cleaning leaves them."""
-    use = CacheUse(build.version_dir.url, build.staging.url, keys)
-    cache.note_beside(build.version_dir.parent)
-    cache.note_use(content_hash(build.files.folder.url, purpose), use)
 
 
 def _digests(hasher: Hasher, source: PinnedSource) -> dict[tuple[Location | None, InputFile], str]:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.sources.units import InputFile, Unit
-from airflow_tfrecord.staging.cache import CacheUse, DatasetCache
+from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.receipts import Receipts, map_over
-from airflow_tfrecord.storage.checked import content_hash, read_sealed, seal
+from airflow_tfrecord.storage.checked import read_sealed, seal
 from airflow_tfrecord.storage.fingerprint import fingerprint
 from airflow_tfrecord.storage.identities import digest_in, digest_of, shared_by_copies
 from airflow_tfrecord.storage.location import Location
@@ -22,6 +22,8 @@ Group = tuple[Location, tuple[InputFile, ...]]
 
 # Opening a file takes about as long as hashing this much of it.
 _OPENING_BYTES = 8 << 10
+# How many times faster a local file is hashed than encoded, at the least.
+_FASTER_ON_DISK = 32
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,12 @@ class Hasher:
         """Return the digest of each file, or None for one that is gone or has changed."""
         memos, known = list(map(_memo_of, groups)), set[str | None]()
         if self.cache and groups:
-            use = CacheUse(self.version_dir.url, self.area.folder.url, memos)
-            self.cache.note_use(content_hash(self.area.folder.url, memos), use)
+            self.cache.note_use(self.version_dir, self.area, memos)
             known = self.cache.keys()
         sizes = [
-            sum(file.size + _OPENING_BYTES for file in files) * (memo not in known)
-            for (_, files), memo in zip(groups, memos, strict=True)
+            sum(file.size // (_FASTER_ON_DISK if root.is_local else 1) + _OPENING_BYTES for file in files)
+            * (memo not in known)
+            for (root, files), memo in zip(groups, memos, strict=True)
         ]
         receipts = Receipts(self.area.input, list[list[str | None]], "prepare", _are_all_there)
         work = partial(_digests_of_each, self.cache)

@@ -13,11 +13,13 @@ from airflow_tfrecord import erase, sources, steps
 from airflow_tfrecord.cli import main
 from airflow_tfrecord.pipeline import scan_cache
 from airflow_tfrecord.pipeline.scan_unit import UnitScanner
+from airflow_tfrecord.sources import whole_files
 from airflow_tfrecord.steps.tokenize import Tokenize
+from airflow_tfrecord.storage.local import LocalStore
 from tests.support.building import files_of, head
 from tests.support.every_source import every_spec
 from tests.support.images import picture
-from tests.support.stages import flip_a_byte
+from tests.support.stages import flip_a_byte, units_of
 from tests.support.tokenizer import TEXTS, sentencepiece_model, tokenizer_json
 
 pytestmark = pytest.mark.engine("in_process")
@@ -77,6 +79,39 @@ def test_images_are_resized_once(project, scanned):
         for n in (4, 4, 5)
     ]
     assert list(map(bool, scans)) == [True, False, True]
+
+
+def test_new_images_in_the_first_class_leave_most_groups_as_they_were(project, scanned, monkeypatch):
+    monkeypatch.setattr(whole_files, "UNIT_BYTES", 12 * (16 << 10))
+    source = sources.ImageFolder(project.folder / "in/pets", steps=[steps.Resize("image", max_side=4)])
+    for number in range(120):
+        project.file(f"pets/{'ab'[number % 2]}/{number:03}.png", picture("PNG", size=(9, 9)))
+    assert len(scanned(source)) >= 10
+    project.file("pets/a/010-new.png", picture("PNG", size=(9, 9)))
+    assert 1 <= len(scanned(source)) <= 3
+
+
+def test_a_large_file_is_not_opened_again_until_it_changes(project, monkeypatch):
+    for module in ("files", "csv.reader"):
+        monkeypatch.setattr(f"airflow_tfrecord.sources.{module}.UNIT_BYTES", 300)
+    monkeypatch.setattr("airflow_tfrecord.sources.csv.reader._BLOCK_BYTES", 100)
+    opened, read = set(), LocalStore.read
+    monkeypatch.setattr(LocalStore, "read", lambda s, url, *a: opened.add(url) or read(s, url, *a))
+
+    def build(**texts):
+        for name, text in texts.items():
+            project.file(f"{name}.csv", "n,t\n" + "".join(f'{n},"{text}"\n' for n in range(100)))
+        opened.clear()
+        source = sources.CSV(project.folder / "in")
+        built, names = project.build(source, cache_dir=project.folder / "cache"), set(opened)
+        assert len(units_of(source)) > 2
+        cold = project.build(source, version=built.version, data_dir=project.folder / "cold")
+        assert files_of(built) == files_of(cold)
+        return {os.path.basename(url) for url in names if url.endswith(".csv")}
+
+    assert build(a="one") == {"a.csv"}
+    assert build(b="two") == {"b.csv"}
+    assert build(a="o\ne") == {"a.csv"}
 
 
 def test_a_function_runs_every_time_unless_it_has_a_version(project, scanned):

@@ -16,7 +16,7 @@ from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.stages.analyze.adding import Adder
 from airflow_tfrecord.stages.analyze.unit import Accumulated, UnitAnalyzer, entry_key
 from airflow_tfrecord.staging.cache import DatasetCache
-from airflow_tfrecord.staging.contents import note_use, unit_contents
+from airflow_tfrecord.staging.contents import unit_contents
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.packing import packs_of
 from airflow_tfrecord.staging.prepared import Prepared, load_prepared
@@ -135,7 +135,7 @@ class _Analysis:
                     for c, u in zip(contents, source.units, strict=True)
                 ]
                 entries = [entry_key(content, key) for content in contents for key in keys.values()]
-                note_use(cache, build, (title, len(readers)), entries)
+                cache.note_use(build.version_dir, build.area, entries)
             for pack in packs_of([unit.size for unit in source.units]):
                 own_units = [(source.units[index], contents[index]) for index in pack]
                 name = content_hash(keys, len(readers), pack.start)

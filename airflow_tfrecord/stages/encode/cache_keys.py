@@ -17,7 +17,7 @@ from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.stages.encode.unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.staging.cache import DatasetCache
-from airflow_tfrecord.staging.contents import note_use, unit_contents
+from airflow_tfrecord.staging.contents import unit_contents
 from airflow_tfrecord.staging.prepared import PinnedSource
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.storage.checked import read_sealed
@@ -46,9 +46,7 @@ def cache_keys(
 
     keys = list(map(keys_of, source.units, unit_contents(engine, build, cache, source)))
     keys = _with_classes(cache, keys, encoder.labels) if encoder.labels else keys
-    note_use(
-        cache, build, (source.splits, source.units[0].numbering.part), [key for each in keys for key in each]
-    )
+    cache.note_use(build.version_dir, build.area, [key for each in keys for key in each])
     return keys
 
 
