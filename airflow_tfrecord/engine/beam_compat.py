@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 # Beam's connectors import these if they can, and do without them if not. They are half of Beam's import.
 CONNECTOR_LIBRARIES = (
+    "apache_beam.io.gcp.bigquery",
     "azure",
     "boto3",
     "bson",

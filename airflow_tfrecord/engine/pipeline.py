@@ -24,8 +24,8 @@ class _DoWork(beam.DoFn):
     def start_bundle(self) -> None:
         self._context.enter()
 
-    def process(self, items: Iterable[Item]) -> None:
-        self._do(items)
+    def process(self, group: tuple[int, Iterable[Item]]) -> None:
+        self._do(group[1])
 
     def _do(self, items: Iterable[Item]) -> None:
         with self._context.reporting():
@@ -57,9 +57,10 @@ def deal_out(
     """Do the work for each item. The graph has one leaf, as Dask's runner runs no other."""
     label = title.replace("/", " ")
     if context.folder is None:
-        # Unlike Reshuffle's random keys, these make the local runner deal the items out in turn.
-        numbered = root | "List" >> beam.Create(list(enumerate(items)), reshuffle=False)
-        numbered | "Deal" >> beam.GroupByKey() | beam.Values() | label >> beam.ParDo(_DoWork(work, context))
+        # Unlike Reshuffle's random keys, these make the local runner deal the items out in turn. Create and
+        # Values would do as well, but each further step costs every job some 30 ms.
+        numbered = root | beam.Impulse() | "List" >> beam.FlatMap(_numbered, items)
+        numbered | "Deal" >> beam.GroupByKey() | label >> beam.ParDo(_DoWork(work, context))
         return
     listed = WorkList.stored(context.folder, [item for item, _ in items])
     if on_dask:
@@ -68,6 +69,10 @@ def deal_out(
     else:
         indexes = root | "Count" >> beam.Create([listed.count], reshuffle=False) | beam.FlatMap(_below)
     indexes | beam.Reshuffle() | label >> beam.ParDo(_DoListedWork(work, context, listed))
+
+
+def _numbered(_: bytes, items: Sequence[Item]) -> Iterable[tuple[int, Item]]:
+    return enumerate(items)
 
 
 def _below(count: int) -> Iterable[int]:

@@ -2,7 +2,8 @@
 
 from airflow_tfrecord.catalog.manifest import BAD_RECORDS
 from airflow_tfrecord.exporting.files import ExportInfo
-from airflow_tfrecord.stages.publish.summary import counted, set_aside_line
+from airflow_tfrecord.stages.publish.summary import set_aside_line
+from airflow_tfrecord.staging.results import counted
 
 
 def export_lines(info: ExportInfo) -> list[str]:

@@ -175,6 +175,10 @@ class Source(Templated, Reader):
         inner = (function for source in within for function in source._functions)
         return [*inner, *own, *(function for step in self.steps for function in step.functions)]
 
+    def _local_sizes(self) -> Iterator[int]:
+        """Yield the sizes of its files on disk, as far as a glance shows them. Any may be passed over."""
+        return (size for source in self._sources for size in source._local_sizes())
+
     @property
     def _sources(self) -> list[Source]:
         """Those that its rows are made of."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
 from airflow_tfrecord.engine.engine import Engine
@@ -32,13 +33,16 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _RESTARTS = 2
+_FILES_AT_A_GLANCE = 256
 
 
 def build(spec: DatasetSpec) -> PublishedDataset:
     """Build and publish a version. After an interruption, the same call goes on from the finished work."""
     with Engine.of(spec) as engine:
-        # Users' code always runs in workers, which can load Beam while the stages are imported here.
-        engine.expect([None] if spec._has_own_code else [])
+        # The workers can load Beam while the stages are imported here. Users' code always runs in them.
+        sizes = (size for source in spec._sources.values() for size in source._local_sizes())
+        with suppress(OSError):
+            engine.expect([None] if spec._has_own_code else list(islice(sizes, _FILES_AT_A_GLANCE)))
         return build_on(engine, spec)
 
 

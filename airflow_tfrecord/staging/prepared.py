@@ -2,20 +2,17 @@
 
 import os
 import socket
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from airflow_tfrecord.catalog.manifest import SchemaRecord
 from airflow_tfrecord.catalog.versions import is_complete
 from airflow_tfrecord.errors import StagingError
-from airflow_tfrecord.schema.gaps import layout_with_nan
 from airflow_tfrecord.schema.layout import Group
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.checks import Checks
-from airflow_tfrecord.splitting.assignment import Assigner
 from airflow_tfrecord.splitting.rule import Rule
-from airflow_tfrecord.splitting.values import leaf_for
 from airflow_tfrecord.staging.bad_records import SetAside
 from airflow_tfrecord.staging.results import Build
 from airflow_tfrecord.staging.settings import Settings
@@ -23,6 +20,9 @@ from airflow_tfrecord.storage.checked import Stored, read_sealed, seal
 from airflow_tfrecord.storage.fingerprint import release
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.transform.graph import Graph
+
+if TYPE_CHECKING:
+    from airflow_tfrecord.splitting.assignment import Assigner
 
 T = TypeVar("T")
 
@@ -109,7 +109,11 @@ class Prepared(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, sources=[s for s in self.sources if not s.is_regrouped])
 
     @property
-    def assigner(self) -> Assigner | None:
+    def assigner(self) -> "Assigner | None":
+        # Plan and finalize read this document too, and need no Arrow.
+        from airflow_tfrecord.splitting.assignment import Assigner
+        from airflow_tfrecord.splitting.values import leaf_for
+
         if (self.rule is None and not self.settings.ratios) or not self.undivided:
             return None
         as_time = self.rule is not None and self.rule.is_by_time
@@ -158,6 +162,8 @@ class Prepared(msgspec.Struct, frozen=True):
     @property
     def stored_layout(self) -> Group:
         """An export leaves a missing value out, as its readers expect."""
+        from airflow_tfrecord.schema.gaps import layout_with_nan
+
         return self.output_layout if self.settings.export else layout_with_nan(self.output_layout)
 
     @property

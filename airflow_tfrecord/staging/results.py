@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
+from rich.filesize import decimal
 
 from airflow_tfrecord.engine.worker_context import WorkerContext
 from airflow_tfrecord.errors import InvalidSpecError
@@ -209,3 +210,12 @@ class PublishedDataset:
     bad_records: int
     notes: list[str]
     changes: list[str] = field(default_factory=list)
+
+
+def counted(split: SplitInfo, noun: str) -> str:
+    """Say how large a split is."""
+    shards = len(split.shard_lengths)
+    return (
+        f"{split.num_examples:,} {noun}{'s' * (split.num_examples != 1)} in {shards:,} "
+        f"shard{'s' * (shards > 1)}, {decimal(split.num_bytes)}"
+    )

@@ -22,7 +22,6 @@ FIRST_WAIT_SECONDS = 0.5
 TIMEOUT_SECONDS = 60
 # Few, as someone who has set no credentials at all should hear of it soon.
 _TRIES_FOR_CREDENTIALS = 5
-TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class PreconditionFailedError(NotFoundError):

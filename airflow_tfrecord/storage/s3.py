@@ -13,12 +13,18 @@ from airflow_tfrecord.errors import InvalidSpecError, StorageError
 from airflow_tfrecord.storage import access
 from airflow_tfrecord.storage.object_store import (
     TIMEOUT_SECONDS,
-    TRANSIENT_STATUSES,
     ObjectStore,
     Session,
     split_url,
 )
-from airflow_tfrecord.storage.store import CHUNK_BYTES, REQUESTS_AT_ONCE, FileInfo, NotFoundError, in_parts
+from airflow_tfrecord.storage.store import (
+    CHUNK_BYTES,
+    REQUESTS_AT_ONCE,
+    TRANSIENT_STATUSES,
+    FileInfo,
+    NotFoundError,
+    in_parts,
+)
 
 try:
     import boto3

@@ -10,6 +10,7 @@ from airflow_tfrecord.errors import StorageError
 
 CHUNK_BYTES = 8 << 20
 REQUESTS_AT_ONCE = 16
+TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 # The identity of a link to nothing.
 BROKEN_LINK = "broken link"
 

@@ -12,7 +12,7 @@ from rich.filesize import decimal
 
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.stages.order import Stages
-from airflow_tfrecord.staging.results import Build, EncodedSplit, PlannedSplit, WrittenSplit
+from airflow_tfrecord.staging.results import Build, EncodedSplit, PlannedSplit, WrittenSplit, counted
 from airflow_tfrecord.tasks.task import Lineage, Start, Subject, Task
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ def encode(task: Task, dataset: Dataset, split: str) -> XCom:
     if spec := dataset[0] if isinstance(dataset, tuple) else None:
         check_split(split, spec.split_names)
     with _started(task, dataset) as (build, engine):
+        _expect_input(engine, build, split)
         [encoded] = Stages(engine, [split], spec.transform if spec else None).run(build, last="encode")
     if _has_work(build):
         runs, examples = load_runs(encoded.build, split), _some(encoded.num_examples, "example")
@@ -85,8 +86,6 @@ def write(task: Task, output: object) -> XCom:
 
 def finalize(task: Task, output: object) -> XCom:
     """Check a split's shards."""
-    from airflow_tfrecord.stages.publish.summary import counted
-
     written = WrittenSplit.from_xcom(output)
     split = _run(task, "finalize", written.planned.build, written.planned.split, written)
     if _has_work(split.build):
@@ -99,6 +98,14 @@ def _run(task: Task, stage: str, build: Build, split: str, given: object) -> Any
     task.tell(Subject(build.dataset))
     with task.engine(build.workers, build.worker_memory, build.runner) as engine:
         return Stages(engine, [split]).run(build, [given], stage, stage)[0]
+
+
+def _expect_input(engine: Engine, build: Build, split: str) -> None:
+    """Have the workers load Beam while the stage is imported here."""
+    from airflow_tfrecord.staging.prepared import load_prepared
+
+    sources = load_prepared(build).sources if _has_work(build) else []
+    engine.expect([unit.size for source in sources if split in source.splits for unit in source.units])
 
 
 def _has_work(build: Build) -> bool:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import msgspec
 
 from airflow_tfrecord.errors import DatasetError, InvalidSpecError, WorkerError
-from airflow_tfrecord.storage.object_store import TRANSIENT_STATUSES
+from airflow_tfrecord.storage.store import TRANSIENT_STATUSES
 
 _ENDED = ("DONE", "FAILED", "CANCELLED", "UPDATED", "DRAINED")
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]

@@ -9,7 +9,8 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 from urllib.parse import unquote
 
@@ -61,6 +62,11 @@ class FileSource(Source):
     @property
     def _paths(self) -> list[Any]:
         return self.path if isinstance(self.path, list) else [self.path]
+
+    def _local_sizes(self) -> Iterator[int]:
+        for path in self._paths if not isinstance(self.path, Window) else ():
+            within = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+            yield from (file.stat().st_size for file in chain([Path(path)], within) if file.is_file())
 
     def _for_workers(self) -> Self:
         # A unit says where its files are. Only a subclass of the user's might look at the path.

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from rich.filesize import decimal
-
 from airflow_tfrecord.catalog.manifest import BAD_RECORDS
-from airflow_tfrecord.staging.results import PublishedDataset, SplitInfo
+from airflow_tfrecord.staging.results import PublishedDataset, counted
 from airflow_tfrecord.storage.checked import FORMAT
 
 
@@ -15,15 +13,6 @@ def summary_lines(dataset: PublishedDataset) -> list[str]:
     lines = [f"Published {name}" if dataset.changed else f"{name} is already published with this content"]
     lines += [f"  {split.name}: {counted(split, 'example')}" for split in dataset.splits.values()]
     return [*lines, *dataset.notes, *set_aside_line(dataset.bad_records, BAD_RECORDS), dataset.path]
-
-
-def counted(split: SplitInfo, noun: str) -> str:
-    """Say how large a split is."""
-    shards = len(split.shard_lengths)
-    return (
-        f"{split.num_examples:,} {noun}{'s' * (split.num_examples != 1)} in {shards:,} "
-        f"shard{'s' * (shards > 1)}, {decimal(split.num_bytes)}"
-    )
 
 
 def set_aside_line(count: int, file: str) -> list[str]:
