@@ -69,7 +69,7 @@ def _beside_peers(name: str) -> Iterator[list[str]]:
     (ours, peers), own = _measured(name), _own_cells(name)
     for title, theirs in peers:
         ratio = ours.seconds / theirs.seconds
-        share = f"{ratio:.1f} times as long" if ratio >= 1 else f"1/{1 / ratio:.{int(ratio > 0.1)}f} of it"
+        share = f"{ratio:.2f} times as long" if ratio >= 1 else f"1/{1 / ratio:.{int(ratio > 0.1)}f} of it"
         yield [*own, title, f"{theirs.seconds:.1f} s", share]
         own = [""] * len(own)
     if not peers:
@@ -82,11 +82,11 @@ def _beside_the_plain_build(name: str) -> list[str]:
 
 
 def _bars() -> Iterator[tuple[str, float]]:
-    """DuckDB does another job, and so is left out."""
+    """DuckDB and the tokenizer alone do another job, and so are left out."""
     for name, case in BESIDE_PEERS.items():
         ours, peers = _measured(name)
         for title, theirs in peers:
-            if not title.startswith(("Ours", "DuckDB")):
+            if not title.startswith(("Ours", "DuckDB", "The tokenizer")):
                 peer = re.split(r" \(|,", title.replace("`", ""))[0]
                 yield f"{case.title}, against {peer}", theirs.seconds / ours.seconds
 

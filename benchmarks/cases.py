@@ -67,15 +67,28 @@ BESIDE_PEERS = {
         lambda: ("DuckDB, and writing our bytes", pairs.floor(_flights(10))),
     ),
     "mixed": _duckdb("3 million mixed rows, as Parquet", partial(inputs.mixed, FOLDER, 3_000_000, "parquet")),
+    "splits": _pair(
+        "The same in 20 splits",
+        "Ours, in one",
+        lambda: tables.in_twenty_splits(inputs.mixed(FOLDER, 3_000_000, "parquet")),
+    ),
     "csv": _duckdb("2 million mixed rows, as CSV", partial(inputs.mixed, FOLDER, 2_000_000, "csv")),
-    "jsonl": _duckdb("The same as JSON Lines", partial(inputs.mixed, FOLDER, 2_000_000, "jsonl")),
+    "carried": _pair(
+        "The same, with the types of an earlier version",
+        "DuckDB",
+        lambda: pairs.with_carried_types(inputs.mixed(FOLDER, 2_000_000, "csv")),
+    ),
+    "jsonl": _duckdb("The same rows as JSON Lines", partial(inputs.mixed, FOLDER, 2_000_000, "jsonl")),
     "files": _duckdb("Flights in 10,000 files", lambda: inputs.small_files(_flights(), 10_000)),
     "images": Case("12,000 JPEGs", lambda: _median(*build_command(_images())), [partial(_tfds, _images)]),
     "resize": _pair("Resizing them to 256 pixels", "Hugging Face Datasets", preparing.resized),
     "tokens": Case(
         "Tokenizing and packing 500 MB",
         preparing.tokenized,
-        [partial(preparing.tokenized_by, datasets_text="Hugging Face Datasets")],
+        [
+            partial(preparing.tokenized_by, datasets_text="Hugging Face Datasets"),
+            partial(preparing.tokenized_by, bare="The tokenizer alone"),
+        ],
     ),
     "copies": _pair("Dropping near copies from 500 MB", "datatrove, scaled", across.deduplicated),
     "chat": _pair("Tokenizing and packing 100,000 conversations", "TRL", across.packed_chat),
@@ -111,7 +124,6 @@ BESIDE_PEERS = {
 BESIDE_THE_PLAIN_BUILD = {
     "dag": Case("Flights x10, through the DAG", _through_the_dag),
     "again": Case("Flights x10, already published", lambda: pairs.again(_flights(10))),
-    "splits": Case("Flights x10, in 20 splits", lambda: _median(*tables.in_twenty_splits(_flights(10)))),
     "generator": Case(
         "Flights, from a Python generator",
         lambda: _median(sys.executable, "-m", "benchmarks.with_generator", _flights(), OUTPUT),
@@ -129,11 +141,8 @@ LARGE_RECORDS = {
 }
 # These run only when they are named, to find out whether a change has made something slower.
 OTHERS = {
-    "tokenizer": BESIDE_PEERS["tokens"]._replace(
-        peers=[
-            partial(preparing.tokenized_by, bare="The tokenizer alone"),
-            partial(preparing.tokenized_by, datatrove="datatrove"),
-        ]
+    "datatrove": BESIDE_PEERS["tokens"]._replace(
+        peers=[partial(preparing.tokenized_by, datatrove="datatrove")]
     ),
     "bucket": _pair("Flights in 300 objects, 30 ms away", "Ours, without the delay", _in_a_bucket),
     "columns": _pair("4,000 columns", "Ours, on 400", lambda: pairs.ten_times_as_wide(400)),

@@ -28,8 +28,24 @@ from benchmarks.measure import (
 @cache
 def with_duckdb(source: Path) -> list[Measurement]:
     """Build from a table, and have DuckDB shuffle it."""
-    peer = [sys.executable, "-m", "benchmarks.with_duckdb", "id", source, OUTPUT]
-    return in_turns([build_command(source, "--key=id"), peer])
+    return in_turns([build_command(source, "--key=id"), _duckdb(source)])
+
+
+@cache
+def with_carried_types(source: Path) -> list[Measurement]:
+    """Do as ``with_duckdb`` for a build that takes its types from an earlier version."""
+    earlier = FOLDER / "earlier"
+    measure(build_command(source, "--key=id"), OUTPUT, keep=True)
+    shutil.rmtree(earlier, ignore_errors=True)
+    OUTPUT.rename(earlier)
+    ours = build_command(source, "--key=id", f"--schema-from={earlier}/benchmark/1.0.0")
+    found = in_turns([ours, _duckdb(source)])
+    shutil.rmtree(earlier)
+    return found
+
+
+def _duckdb(source: Path) -> list[object]:
+    return [sys.executable, "-m", "benchmarks.with_duckdb", "id", source, OUTPUT]
 
 
 @cache

@@ -90,7 +90,8 @@ def stepped(flights: Path) -> list[Measurement]:
     return in_turns([_command("stepped", source), _plain(flights)])
 
 
-def in_twenty_splits(flights: Path) -> list[object]:
-    """Return the command that builds 20 equal splits."""
+@cache
+def in_twenty_splits(table: Path) -> list[Measurement]:
+    """Measure 20 equal splits, and one."""
     ratios = {f"part{number}": 1 for number in range(20)}
-    return _command("twenty", {"kind": "parquet", "path": str(flights)}, ratios)
+    return in_turns([_command("twenty", {"kind": "parquet", "path": str(table)}, ratios), _plain(table)])
