@@ -1,4 +1,4 @@
-"""The work of the scan: profiling units, and keeping the rows of those that cannot be read again."""
+"""The work of the scan: profiling units, and keeping the rows of those that are not to be read again."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -62,6 +62,11 @@ class ScanReceipt(msgspec.Struct):
     @property
     def spooled(self) -> list[Stored]:
         return list(dict.fromkeys(unit.spool for part in self.parts for unit in part.units if unit.spool))
+
+    def noting_headers(self, parts: Iterable[Rows], unit: Unit) -> Iterator[Rows]:
+        for rows in parts:
+            self.note_header(rows.batch.schema.names, unit)
+            yield rows
 
     def note_header(self, names: Iterable[str], unit: Unit) -> None:
         header = sorted(names)
@@ -134,10 +139,8 @@ class UnitScanner:
 
     def _scan(self, reader: Reader, unit: Unit, total: ScanReceipt, tiny: TinyUnits) -> UnitScan:
         if self.scans_metadata and _is_tiny(unit):
-            parts = list(read_scanned(reader, unit, self.spool))
-            for rows in parts:
-                total.note_header(rows.batch.schema.names, unit)
-            return UnitScan(tiny.add(unit, parts), sum(map(len, parts)))
+            units = tiny.add(unit, total.noting_headers(read_scanned(reader, unit, self.spool), unit))
+            return UnitScan(units, sum(each.num_rows for each in units))
         tiny.flush()
         if self.scans_metadata:
             profile, count = reader.scan_metadata(unit, self.types)

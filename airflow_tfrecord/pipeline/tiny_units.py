@@ -1,17 +1,20 @@
-"""Scanning tiny files together. Opening one costs more than its rows do, so none is opened again."""
+"""Scanning tiny files together. Opening one costs more than its rows do, so those may be kept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from airflow_tfrecord.pipeline.spool import keep_together
 from airflow_tfrecord.schema.inference.joined import profile_joined
-from airflow_tfrecord.schema.inference.profile import Profile
+from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.sizes import BATCH_BYTES
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.storage.location import Location
+
+_MOST_BYTES = BATCH_BYTES // 4
 
 
 class _Read(NamedTuple):
@@ -28,16 +31,21 @@ class TinyUnits:
         self._placed: list[list[Unit]] = []
         self._bytes = 0
 
-    def add(self, unit: Unit, parts: Sequence[Rows]) -> list[Unit]:
+    def add(self, unit: Unit, parts: Iterator[Rows]) -> list[Unit]:
         """Return the units that hold its rows. Only after a flush do they say where in the spool."""
-        if self._bytes >= BATCH_BYTES // 4:
+        own, size = list[Rows](), 0
+        while size < _MOST_BYTES and (rows := next(parts, None)) is not None:
+            own.append(rows)
+            size += rows.batch.get_total_buffer_size()
+        if self._bytes + size >= _MOST_BYTES:
             self.flush()
-        for rows in parts:
+        if size >= _MOST_BYTES:
+            return [replace(unit, num_rows=self._profile_alone(unit, chain(own, parts)))]
+        for rows in own:
             if not self._alike or not self._alike[-1][0].rows.can_join(rows):
                 self._alike.append([])
             self._alike[-1].append(_Read(rows, unit.path))
-            self._bytes += rows.batch.get_total_buffer_size()
-        count = sum(map(len, parts))
+        count, self._bytes = sum(map(len, own)), self._bytes + size
         self._placed += [placed := [replace(unit, num_rows=count, content=None)] * bool(count)]
         return placed
 
@@ -52,3 +60,11 @@ class TinyUnits:
                 own[0] = replace(own[0], spool=file, spool_row=first)
                 first += own[0].num_rows
         self._alike, self._placed, self._bytes = [], [], 0
+
+    def _profile_alone(self, unit: Unit, parts: Iterable[Rows]) -> int:
+        """Take a file that is large once it is decoded a batch at a time, and count its rows."""
+        count = 0
+        for rows in parts:
+            self._total.add(profile_batch(rows.batch, unit.path, self._declared))
+            count += len(rows)
+        return count

@@ -124,7 +124,7 @@ def _are_kept(numbers: pa.Array, floats: pa.Array, *, exactly: bool) -> bool:
     large = numbers.filter(pc.greater_equal(pc.abs(floats), float(FLOAT64_EXACT))).to_pylist()
     if any(math.isinf(float(number)) and "inf" not in number.lower() for number in large):
         return False
-    return not exactly or all(int(n) == float(n) for n in large if n.lstrip("-").isdecimal())
+    return not exactly or all(int(n) == float(n) for n in large if n.lstrip("+-").isdecimal())
 
 
 def _to_booleans(values: pa.Array, leaf: Leaf, spelling: Spelling) -> pa.Array | None:

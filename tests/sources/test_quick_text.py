@@ -99,6 +99,7 @@ ARROWS_OWN = [
 
 
 @settings(max_examples=150)
+@example(["1.5", "+9007199254740993"], Spelling("cells"), Leaf("float64"))
 @given(
     st.lists(NUMBERS | st.sampled_from(ARROWS_OWN), min_size=1, max_size=3),
     SPELLINGS,

@@ -4,17 +4,20 @@ import json
 import random
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_tfrecord import sources, steps, transform
+from airflow_tfrecord import preview, sources, steps, transform
 from airflow_tfrecord.errors import StagingError
-from airflow_tfrecord.pipeline import scan_unit, spool
+from airflow_tfrecord.pipeline import scan_unit, spool, tiny_units
 from airflow_tfrecord.sources import parquet
 from airflow_tfrecord.sources.parquet import reading
+from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.splitting import Stratified
 from airflow_tfrecord.stages.encode import by_split
+from airflow_tfrecord.staging.prepared import load_prepared
 from airflow_tfrecord.storage.location import Location, stat_all
 from tests.support.building import files_of, head
 from tests.support.stages import flip_a_byte, stages_of, through
@@ -86,6 +89,11 @@ def test_whatever_reads_the_rows_again_gets_the_same(project, monkeypatch, setti
     assert files_of(together) == files_of(project.build(version="1.0.0", data_dir=project.folder, **given))
 
 
+def test_preview_reads_them_too(project):
+    table = preview(project.spec(folder_of(project, lambda part: {"x": [part]}))).table
+    assert len(set(table["x"].to_pylist())) == len(table) > 1
+
+
 def test_damage_to_the_rows_that_they_share_is_noticed_and_mended(project):
     prepare, *later = stages_of(project.spec(folder_of(project, varied, key="id")))
     build = prepare(None)
@@ -95,6 +103,31 @@ def test_damage_to_the_rows_that_they_share_is_noticed_and_mended(project):
     with pytest.raises(StagingError, match="is gone or damaged"):
         through(later, build)
     assert len(head(through([prepare, *later]))) == sum(len(varied(part)["id"]) for part in range(FILES))
+
+
+def test_small_file_that_unfolds_is_scanned_a_batch_at_a_time(project, monkeypatch):
+    source = folder_of(project, lambda part: {"x": ["x" * 100_000] * 600 if part == 5 else [f"{part}"]})
+    held, profile = [], tiny_units.profile_batch
+    monkeypatch.setattr(
+        tiny_units, "profile_batch", lambda *a: held.append(pa.total_allocated_bytes()) or profile(*a)
+    )
+    before, build = pa.total_allocated_bytes(), stages_of(project.spec(source))[0](None)
+    assert len(held) > 5
+    assert max(held) - before < 40e6
+    assert sum(unit.num_rows for unit in load_prepared(build).sources[0].units) == 600 + FILES - 1
+
+
+def test_slices_of_one_batch_are_joined_by_the_bytes_that_each_adds():
+    ids = pa.array(range(400))
+
+    def lengths(text_of):
+        batches = (pa.record_batch({"id": ids[at : at + 4], "text": text_of(at)}) for at in range(0, 400, 4))
+        assigned = ((Rows(batch, np.arange(4), batch["id"]), np.zeros(4, np.intp)) for batch in batches)
+        return [len(rows) for _, rows in by_split.by_split(assigned, 1)]
+
+    shared = pa.array(["x" * 5000] * 400)
+    assert lengths(lambda at: shared[at : at + 4]) == [400]
+    assert max(lengths(lambda at: pa.array(["x" * 250_000] * 4))) <= 20
 
 
 def test_small_file_with_very_many_rows_is_divided_as_if_it_were_alone(project, monkeypatch):

@@ -156,7 +156,7 @@ def evidence_of_type(kind: pa.DataType) -> Evidence:
 
 
 def _start_as_numbers(values: pa.Array, spelling: Spelling) -> bool:
-    """Tell whether the first cells are sure to be no text, without a look at what else they show."""
+    """Tell whether the first cells are plain numbers, so that all of them have to be looked at anyway."""
     return (
         spelling.origin == "cells"
         and spelling.decimal != ","

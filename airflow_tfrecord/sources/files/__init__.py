@@ -64,7 +64,7 @@ class FileSource(Source):
         return self.path if isinstance(self.path, list) else [self.path]
 
     def _local_sizes(self) -> Iterator[int]:
-        for path in self._paths if not isinstance(self.path, Window) else ():
+        for path in (path for path in self._paths if isinstance(path, str | os.PathLike)):
             within = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
             yield from (file.stat().st_size for file in chain([Path(path)], within) if file.is_file())
 

@@ -39,17 +39,12 @@ def _added_bytes(batch: pa.RecordBatch, before: pa.RecordBatch | None) -> int:
     """The exact size takes as long to find as a tiny batch takes to encode, so its whole buffers count."""
     if len(batch) > TINY_ROWS:
         return int(batch.nbytes)
-    size = batch.get_total_buffer_size()
-    is_same = (
-        before is not None and size == before.get_total_buffer_size() and _place(batch) == _place(before)
+    if before is None:
+        return int(batch.get_total_buffer_size())
+    # Slices of one batch share their buffers, which a table counts once.
+    return int(
+        pa.Table.from_batches([before, batch]).get_total_buffer_size() - before.get_total_buffer_size()
     )
-    return 0 if is_same else int(size)
-
-
-def _place(batch: pa.RecordBatch) -> list[int]:
-    """Slices of one batch lie in the same memory."""
-    columns = (column for column in map(batch.column, range(batch.num_columns)) if column.type != pa.null())
-    return next(([buffer.address for buffer in column.buffers() if buffer] for column in columns), [])
 
 
 def _dealt(held: list[Assigned], count: int) -> Iterator[tuple[int, Rows]]:
