@@ -11,5 +11,6 @@ def whole_numbers(decimals: pa.Array) -> pa.Array:
     kind = decimals.type
     if kind.scale <= 0:
         return decimals.cast(_WHOLE)
-    decimals = decimals.cast(pa.decimal256(kind.precision, kind.scale))
+    # Arrow rounds only where there is room for a digit before the point.
+    decimals = decimals.cast(pa.decimal256(max(kind.precision, kind.scale + 1), kind.scale))
     return pc.if_else(pc.equal(pc.trunc(decimals), decimals), decimals, None).cast(_WHOLE)

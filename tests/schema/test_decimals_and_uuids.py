@@ -91,6 +91,11 @@ def test_decimal_gets_the_type_that_holds_it(project, source, values, scale, kin
     assert project.column(source(project, decimals(values, scale))) == (kind, stored)
 
 
+def test_decimal_with_no_digit_before_its_point_is_a_float(project):
+    rates = pa.array([Decimal("0.25"), Decimal(0)], pa.decimal128(2, 2))
+    assert project.column(project.parquet({"x": rates})) == ("float32", [0.25, 0])
+
+
 def test_whole_amounts_as_the_key_and_the_group_are_those_of_integers(project):
     def built(table):
         source = project.parquet(table.append_column("n", [range(len(table))]), key="x", steps=[Select("n")])

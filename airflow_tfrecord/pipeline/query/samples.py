@@ -86,7 +86,9 @@ def _first_schemas(plan: Plan, later: Sequence[Step], is_thorough: bool) -> Iter
     for unit in [] if plan.parts else _of_each_file(plan.listing.units, is_thorough):
         seen = dict[str, None]()
         reader = (plan.listing.reader or source)._narrowed(lambda name: seen.setdefault(name) or needed(name))  # noqa: B023
-        for rows in (item for item in reader.read(unit, {}) if isinstance(item, Rows)):
+        # The start of a large file can be read as it is, and dividing it would read all of it.
+        parts = [unit] if unit.dividing_cost else reader._divided(unit)[:1]
+        for rows in (item for part in parts for item in reader.read(part, {}) if isinstance(item, Rows)):
             rows = rows.between(0, TINY_ROWS)
             types = seen | column_types(profile_batch(rows.batch, unit.path, {}), {})
             batch = Batch(rows, unit, types, {}, source._key_columns, source._key_columns, False, "")
