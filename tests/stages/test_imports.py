@@ -23,7 +23,11 @@ TASKS = {
     "building.plan(Task(), given)": set(),
     "building.write(Task(), given)": {"apache_beam", "numpy", "pyarrow"},
     "building.finalize(Task(), given)": set(),
-    "publishing.publish(Task(), [given], None, ('dag', 'run', 'task'))": {"numpy", "pyarrow"},
+    "publishing.publish(Task(), [given], None, ('dag', 'run', 'task'))": {
+        "numpy",
+        "pyarrow",
+        "tensorflow_datasets",
+    },
 }
 
 

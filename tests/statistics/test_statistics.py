@@ -116,3 +116,11 @@ def test_statistics_are_of_the_stored_features_and_the_same_from_the_cache(proje
         assert files_of(cached) == files_of(cold)
     assert sum(statistics(cold)["y"]["numbers"]["histogram"]["counts"]) == 4500
     assert "statistics.json" not in files_of(project.build(source, statistics=False))
+
+
+def test_file_that_only_repeats_another_adds_nothing(project):
+    once = project.build(project.csv("id,word\n1,a\n2,b\n", key="id"))
+    for name, word in (("1.csv", "b"), ("2.csv", "other")):
+        project.file(f"twice/{name}", f"id,word\n1,a\n2,{word}\n")
+    twice = project.build(sources.CSV(project.folder / "in/twice", key="id"), on_duplicate="first")
+    assert statistics(twice) == statistics(once)

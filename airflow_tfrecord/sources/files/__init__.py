@@ -65,7 +65,7 @@ class FileSource(Source):
 
     def _local_sizes(self) -> Iterator[int]:
         for path in (path for path in self._paths if isinstance(path, str | os.PathLike)):
-            within = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+            within = (Path(folder, name) for folder, _, names in os.walk(Path(path)) for name in names)
             yield from (file.stat().st_size for file in chain([Path(path)], within) if file.is_file())
 
     def _for_workers(self) -> Self:

@@ -149,6 +149,8 @@ class UnitEncoder:
     def statistics_without(self, units: list[Unit], dropped: NDArray[np.int64]) -> bytes:
         """Return the accumulators of the split's rows, but for those with some sorted numbers."""
         accumulator, splits = SplitAccumulator(self.layout), self.reader.splits
+        if len(dropped) == sum(unit.num_rows for unit in units):
+            return accumulator.saved()
         for split, assigned in by_split(self.reader.all_assigned(units, Unplaced()), len(splits)):
             is_kept = dropped.take(dropped.searchsorted(assigned.numbers), mode="clip") != assigned.numbers
             if splits[split] == self.split and is_kept.any():
