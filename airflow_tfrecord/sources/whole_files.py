@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -109,33 +109,25 @@ def units_of(root: Location, files: Sequence[InputFile]) -> list[Unit]:
             raise BadInputError(f"{root / file.name} is larger than the limit of {MAX_RECORD_BYTES:,} bytes.")
     return [
         Unit(group[0].name, sum(map(_load, group)), root, tuple(group), row_per_file=True)
-        for group in _lasting_groups(files)
+        for group in grouped(files, UNIT_BYTES, _may_start_a_unit)
     ]
 
 
-def _lasting_groups(files: Sequence[InputFile]) -> Iterator[list[InputFile]]:
-    """Cut where the names say, so that a new file changes few groups and the cache keeps the others."""
-    group: list[InputFile] = []
-    load, folder = 0, ""
-    for file in files:
-        folder, before = file.name.rpartition("/")[0], folder
-        draw = xxhash.xxh3_64_intdigest(file.name.encode(errors="surrogateescape")) % (UNIT_BYTES // 2)
-        may_start = load >= UNIT_BYTES // 4 and (folder != before or draw < _load(file))
-        if group and (may_start or load + _load(file) > UNIT_BYTES):
-            yield group
-            group, load = [], 0
-        group.append(file)
-        load += _load(file)
-    if group:
-        yield group
+def _may_start_a_unit(file: InputFile, before: InputFile, load: int) -> bool:
+    """Cut where the names say, so that a new file changes few units and the cache keeps the others."""
+    draw = xxhash.xxh3_64_intdigest(file.name.encode(errors="surrogateescape")) % (UNIT_BYTES // 2)
+    is_next_folder = file.name.rpartition("/")[0] != before.name.rpartition("/")[0]
+    return load >= UNIT_BYTES // 4 and (is_next_folder or draw < _load(file))
 
 
-def grouped(files: Sequence[InputFile], size: int) -> Iterator[list[InputFile]]:
-    """Cut files into groups that are about as much work as ``size`` bytes."""
+def grouped(
+    files: Sequence[InputFile], size: int, starts: Callable[[InputFile, InputFile, int], bool] | None = None
+) -> Iterator[list[InputFile]]:
+    """Cut files into groups of about as much work as ``size`` bytes, and wherever one ``starts``."""
     group: list[InputFile] = []
     load = 0
     for file in files:
-        if group and load + _load(file) > size:
+        if group and (load + _load(file) > size or (starts and starts(file, group[-1], load))):
             yield group
             group, load = [], 0
         group.append(file)
