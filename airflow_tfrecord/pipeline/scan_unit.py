@@ -125,6 +125,7 @@ class UnitScanner:
                 for unit in reader._divided(whole):
                     found = self._scan(reader, unit, total, tiny)
                     found.count = max(found.count, reader._numbered_rows(unit))
+                    # In place, as the list of a tiny unit is completed when its rows are spooled.
                     found.units[:] = [replace(each, content=None) for each in found.units]
                     # Further into a file, a row's number is known only once the units before it are counted.
                     if is_first and unit.start == whole.start:
