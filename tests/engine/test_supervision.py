@@ -16,7 +16,7 @@ from airflow_tfrecord.engine.engine import Engine, Job
 from airflow_tfrecord.engine.local import supervisor
 from airflow_tfrecord.engine.reporting import Advanced
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
-from tests.support.buckets import wait_until
+from tests.support.loopback import wait_until
 from tests.support.processes import is_running
 
 # Each call starts a process of its own, and never ends.

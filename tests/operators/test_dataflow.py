@@ -19,10 +19,11 @@ from airflow_tfrecord.provider import hooks
 from airflow_tfrecord.spec.runner import Runner
 from airflow_tfrecord.storage.access import Access
 from airflow_tfrecord.triggers import DataflowJobTrigger
-from tests.support.buckets import new_bucket, wait_until
+from tests.support.buckets import new_bucket
 from tests.support.building import files_of
 from tests.support.dag_run import Run, grouped
 from tests.support.dataflow import Dataflow
+from tests.support.loopback import wait_until
 
 pytest.importorskip("google.cloud.dataflow_v1beta3")
 ENCODE = "g.train.encode"

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.support.buckets import free_port, is_listening, wait_until
+from tests.support.loopback import free_port, is_listening, wait_until
 
 BIN = Path(sys.executable).parent
 ENDED = ("success", "failed")

@@ -3,10 +3,8 @@
 import json
 import os
 import secrets
-import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -16,27 +14,10 @@ import pytest
 from airflow_tfrecord.storage import object_store
 from airflow_tfrecord.storage.location import Location
 from tests.support.front import Front, GCSFront, RealS3Front, Request, S3Front
+from tests.support.loopback import free_port, is_listening, wait_until
 
 # What is built on the stores' contract meets S3 on SeaweedFS, which is a real server and faster than moto.
 BUCKETS = ["gcs", pytest.param("s3", marks=pytest.mark.seaweedfs)]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def wait_until(condition, seconds=60, every=0.05):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(every)
-    return result
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def pytest_addoption(parser):
@@ -61,10 +42,12 @@ def _server(folder, front_class, port, command, **options):
         subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, **options) as process,
     ):
         try:
-            wait_until(lambda: is_listening(port))
-            front = front_class(port)
-            yield front
-            front.shutdown()
+            wait_until(lambda: process.poll() is not None or is_listening(port))
+            if process.poll() is None:
+                front = front_class(port)
+                yield front
+                front.shutdown()
+            assert process.poll() is None, f"The server ended:\n{(folder / 'log').read_text()[-3000:]}"
         finally:
             process.kill()
 

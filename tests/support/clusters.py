@@ -5,7 +5,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.support.buckets import free_port, is_listening, wait_until
+from tests.support.loopback import free_port, is_listening, wait_until
 
 _ON_LOOPBACK = """
 import socket, sys, threading

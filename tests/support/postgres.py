@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.buckets import free_port
+from tests.support.loopback import free_port
 
 
 @contextmanager

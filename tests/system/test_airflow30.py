@@ -6,8 +6,9 @@ import pytest
 
 from tests.support.airflow import running_airflow
 from tests.support.browser import client_of, logged_in
-from tests.support.buckets import new_bucket, wait_until
+from tests.support.buckets import new_bucket
 from tests.support.building import Project
+from tests.support.loopback import wait_until
 
 PROGRAMS = Path(__file__).parents[2] / ".venv/airflow30/bin"
 

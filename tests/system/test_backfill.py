@@ -16,8 +16,8 @@ from cryptography.fernet import Fernet
 from airflow_tfrecord import latest_version
 from airflow_tfrecord.storage.location import Location
 from tests.support.airflow import BIN, SECRETS, DagRun
-from tests.support.buckets import wait_until
 from tests.support.building import classes, files_of, load
+from tests.support.loopback import wait_until
 from tests.support.stages import everything_in
 
 ROOT = Path(__file__).parents[2]

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from airflow_tfrecord import latest_version
 from airflow_tfrecord.cli import main
 from tests.support.airflow import running_airflow
-from tests.support.buckets import free_port, is_listening, wait_until
+from tests.support.loopback import free_port, is_listening, wait_until
 from tests.support.postgres import running_postgres
 from tests.support.slim import ROOT, install_slim
 

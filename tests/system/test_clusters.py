@@ -13,10 +13,11 @@ from airflow_tfrecord.cli import main
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import InvalidSpecError, WorkerError
 from airflow_tfrecord.stages.prepare import prepare_dataset
-from tests.support.buckets import new_bucket, wait_until
+from tests.support.buckets import new_bucket
 from tests.support.building import files_of, head
 from tests.support.clusters import dask_cluster, job_service
 from tests.support.every_source import every_spec
+from tests.support.loopback import wait_until
 
 # As in a DAG file, beside a module that no worker has.
 OWN_CODE = """

@@ -13,8 +13,8 @@ import pytest
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError
 from airflow_tfrecord.provider.hooks import use_connections
-from tests.support.buckets import free_port, wait_until
 from tests.support.building import files_of, head, types
+from tests.support.loopback import free_port, wait_until
 
 pytestmark = pytest.mark.engine("in_process")
 pymysql.install_as_MySQLdb()

@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 from airflow_tfrecord import promote
 from tests.support.browser import client_of, logged_in, routes_of, told_by
-from tests.support.buckets import wait_until
 from tests.support.images import picture
+from tests.support.loopback import wait_until
 
 HOSTILE = "<img src=x onerror=document.title='ran'>"
 

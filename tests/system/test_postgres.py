@@ -19,8 +19,8 @@ from airflow_tfrecord.sources.sql import postgres as reading
 from airflow_tfrecord.stages.build import build
 from airflow_tfrecord.stages.prepare import prepare_dataset
 from airflow_tfrecord.staging.prepared import load_prepared
-from tests.support.buckets import wait_until
 from tests.support.building import content_of, head, types
+from tests.support.loopback import wait_until
 
 PASSWORD = "p@ss word/%41"
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from airflow_tfrecord import sources, steps
-from tests.support.buckets import free_port
 from tests.support.building import content_of, head
 from tests.support.images import picture
+from tests.support.loopback import free_port
 from tests.support.slim import ROOT, install_slim
 
 COUNT = 141

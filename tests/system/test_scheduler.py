@@ -10,8 +10,9 @@ import pytest
 
 from airflow_tfrecord import sources
 from tests.support.airflow import SECRETS
-from tests.support.buckets import new_bucket, wait_until
+from tests.support.buckets import new_bucket
 from tests.support.building import files_of, leftovers, load
+from tests.support.loopback import wait_until
 from tests.support.processes import is_running
 from tests.support.stages import everything_in
 
