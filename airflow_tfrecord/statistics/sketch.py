@@ -22,12 +22,16 @@ _ERRORS = 3
 
 def sketch_of(values: pa.Array, counts: NDArray[np.int64]) -> Sketch:
     """Sketch some bytes, each with how often it occurs."""
-    return sketch_and_distinct([values], counts)[0]
+    return sketch_and_distinct(hashes_of(values), counts)[0]
 
 
-def sketch_and_distinct(parts: Sequence[pa.Array], counts: NDArray[np.int64]) -> tuple[Sketch, int]:
-    """Sketch bytes that may be listed twice, and say how many of them differ at the least."""
-    hashes = (np.concatenate(list(map(quick_hashes, parts))) >> np.uint64(64 - _HASH_BITS)).view(np.int64)
+def hashes_of(values: pa.Array) -> NDArray[np.int64]:
+    """Hash bytes as a sketch does."""
+    return (quick_hashes(values) >> np.uint64(64 - _HASH_BITS)).view(np.int64)
+
+
+def sketch_and_distinct(hashes: NDArray[np.int64], counts: NDArray[np.int64]) -> tuple[Sketch, int]:
+    """Sketch values that may be listed twice, and say how many of them differ at the least."""
     return _lowest(hashes, counts, np.bincount(hashes & (_BINS - 1), counts, _BINS))
 
 

@@ -99,7 +99,11 @@ class ValueAccumulator:
     def saved(self) -> Saved:
         if self.is_full or self._listed > self.most or not self._has_rare_strings:
             self._settle()
-        counts = accumulators.to_bytes(pa.concat_tables(self._counts)) if self._counts else None
+        # Hashed by the many workers, and not by the one that adds up their lists.
+        tables = (
+            list(map(_hashed, self._counts)) if self._has_rare_strings else list(map(_unhashed, self._counts))
+        )
+        counts = accumulators.to_bytes(pa.concat_tables(tables)) if tables else None
         return Saved(counts, next(iter(self._binned), None), self.is_full, next(iter(self._sketches), None))
 
     @property
@@ -154,7 +158,7 @@ class ValueAccumulator:
             if distinct > self.most:
                 self._sketches, self._counts, self.is_full = [found], [], True
         if not self.is_full and (self._counts[1:] or self._has_strings):
-            self._counts = [accumulators.merge(self._counts)]
+            self._counts = [accumulators.merge(list(map(_unhashed, self._counts)))]
         if self._counts and (self.is_full or self._listed > self.most):
             if self._has_strings:
                 self._sketches.append(_sketched(self._counts)[0])
@@ -189,8 +193,18 @@ def _counted(values: Any) -> pa.Table:
 
 
 def _sketched(tables: Sequence[pa.Table]) -> tuple[Sketch, int]:
-    table = pa.concat_tables(tables)
-    return sketch.sketch_and_distinct(table["x"].chunks, table["count"].to_numpy())
+    table = pa.concat_tables(map(_hashed, tables))
+    return sketch.sketch_and_distinct(table["hash"].to_numpy(), table["count"].to_numpy())
+
+
+def _hashed(table: pa.Table) -> pa.Table:
+    if "hash" in table.column_names:
+        return table
+    return table.append_column("hash", pa.chunked_array(map(sketch.hashes_of, table["x"].chunks), pa.int64()))
+
+
+def _unhashed(table: pa.Table) -> pa.Table:
+    return table.select(["x", "count"])
 
 
 def _binned_counts(table: pa.Table) -> Binned:

@@ -131,11 +131,15 @@ class Packer:
     def _cut(self, items: list[NDArray[Any]], first: int) -> Rows:
         *columns, starts = items
         room = (0, -len(starts) % self.length)
-        by_row = np.pad(starts, room).reshape(-1, self.length)
-        by_row[:, 0] = True
-        segments = by_row.astype(np.int32).cumsum(axis=1, dtype=np.int32).ravel()
+        is_first = np.pad(starts, room)
+        is_first[:: self.length] = True
+        # Each segment is counted, and not each token.
+        firsts = np.flatnonzero(is_first)
+        numbers = np.arange(1, len(firsts) + 1) - firsts.searchsorted(firsts - firsts % self.length)
+        segments = np.repeat(numbers.astype(np.int32), np.diff(firsts, append=len(is_first)))
         segments[len(starts) :] = 0
         padded = [
-            np.pad(c, room, constant_values=pad) for c, pad in zip(columns, self.pads.values(), strict=True)
+            np.pad(column, room, constant_values=pad) if room[1] else column
+            for column, pad in zip(columns, self.pads.values(), strict=True)
         ]
         return self.as_rows(padded, segments, first)
