@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 # Less than this is done in the time that starting the workers would take.
 SMALL_BYTES = 8 << 20
+# So many times that takes about as long as loading Beam, which bookkeeping does without.
+_BOOKKEEPING_TO_START = 8
 # Dask's workers are there already, and start on a job within a second.
 _SMALL_BYTES_ON_DASK = 64 << 10
 
@@ -86,6 +88,8 @@ class Engine:
 
     def is_worth_a_job(self, size: int) -> bool:
         """Tell whether bookkeeping on so many bytes goes to the workers, and is not done in the task."""
+        if self.is_local and self._child is None:
+            return size >= _BOOKKEEPING_TO_START * SMALL_BYTES
         # A small local file may be the task's alone.
         is_quick = self._runner.name == DASK and not any(place.is_local for place in self._context.places)
         return size >= (_SMALL_BYTES_ON_DASK if is_quick else SMALL_BYTES)
@@ -120,7 +124,7 @@ class Engine:
             return
         sizes = _weights(job.sizes)
         with self._watching(Progress(job.title, job.examples, sum(sizes))) as advance:
-            if job.is_bookkeeping and not self.is_worth_a_job(sum(sizes)):
+            if job.is_bookkeeping and None not in job.sizes and not self.is_worth_a_job(sum(sizes)):
                 with _in_this_thread(advance):
                     for item in job.items:
                         job.work(item)
