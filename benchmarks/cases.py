@@ -44,6 +44,10 @@ def _duckdb(title: str, source: Callable[[], Path], *more: Callable[[], Peer]) -
     return _pair(title, "DuckDB", lambda: pairs.with_duckdb(source()), *more)
 
 
+def _tokenized() -> list[Measurement]:
+    return preparing.tokenized("datasets_text", "bare")
+
+
 def _through_the_dag() -> Measurement:
     from benchmarks.scheduled import through_the_dag
 
@@ -78,16 +82,21 @@ BESIDE_PEERS = {
         "DuckDB",
         lambda: pairs.with_carried_types(inputs.mixed(FOLDER, 2_000_000, "csv")),
     ),
+    "unkeyed": _pair(
+        "The same afresh and without a key, in two passes",
+        "DuckDB",
+        lambda: pairs.with_duckdb(inputs.mixed(FOLDER, 2_000_000, "csv"), keyed=False),
+    ),
     "jsonl": _duckdb("The same rows as JSON Lines", partial(inputs.mixed, FOLDER, 2_000_000, "jsonl")),
     "files": _duckdb("Flights in 10,000 files", lambda: inputs.small_files(_flights(), 10_000)),
     "images": Case("12,000 JPEGs", lambda: _median(*build_command(_images())), [partial(_tfds, _images)]),
     "resize": _pair("Resizing them to 256 pixels", "Hugging Face Datasets", preparing.resized),
     "tokens": Case(
         "Tokenizing and packing 500 MB",
-        preparing.tokenized,
+        lambda: _tokenized()[0],
         [
-            partial(preparing.tokenized_by, datasets_text="Hugging Face Datasets"),
-            partial(preparing.tokenized_by, bare="The tokenizer alone"),
+            lambda: ("Hugging Face Datasets", _tokenized()[1]),
+            lambda: ("The tokenizer alone", _tokenized()[2]),
         ],
     ),
     "copies": _pair("Dropping near copies from 500 MB", "datatrove, scaled", across.deduplicated),
@@ -141,8 +150,8 @@ LARGE_RECORDS = {
 }
 # These run only when they are named, to find out whether a change has made something slower.
 OTHERS = {
-    "datatrove": BESIDE_PEERS["tokens"]._replace(
-        peers=[partial(preparing.tokenized_by, datatrove="datatrove")]
+    "datatrove": _pair(
+        "Tokenizing and packing 500 MB", "datatrove", lambda: preparing.tokenized("datatrove")
     ),
     "bucket": _pair("Flights in 300 objects, 30 ms away", "Ours, without the delay", _in_a_bucket),
     "columns": _pair("4,000 columns", "Ours, on 400", lambda: pairs.ten_times_as_wide(400)),

@@ -26,9 +26,9 @@ from benchmarks.measure import (
 
 
 @cache
-def with_duckdb(source: Path) -> list[Measurement]:
+def with_duckdb(source: Path, *, keyed: bool = True) -> list[Measurement]:
     """Build from a table, and have DuckDB shuffle it."""
-    return in_turns([build_command(source, "--key=id"), _duckdb(source)])
+    return in_turns([build_command(source, *["--key=id"] * keyed), _duckdb(source)])
 
 
 @cache
@@ -77,7 +77,7 @@ def one_more_day(day: Path, *steps: str, repeats: int = REPEATS) -> list[Measure
         copy(day, raw / f"{number:02}{day.suffix}")
     measure(warm, OUTPUT)
     for number in range(repeats):
-        new = Path(copy(day, raw / f"new-{number}{day.suffix}"))
+        new = Path(copy(day, raw / f"{20 + number}{day.suffix}"))
         rounds.append([measure(command, OUTPUT) for command in (warm, cold)])
         shutil.rmtree(new) if day.is_dir() else new.unlink()
     shutil.rmtree(folder)

@@ -1,4 +1,4 @@
-"""Text, images and reading, beside Hugging Face's tools and TFDS. These are long, so each is run once."""
+"""Text, images and reading, beside Hugging Face's tools and TFDS."""
 
 import re
 import shutil
@@ -6,8 +6,8 @@ import sys
 from functools import cache
 
 from benchmarks import inputs, pairs
-from benchmarks.measure import FOLDER, OUTPUT, Measurement, build_command, measure, run
-from benchmarks.peers import Peer, python_for
+from benchmarks.measure import FOLDER, OUTPUT, REPEATS, Measurement, build_command, measure, middle, run
+from benchmarks.peers import python_for
 
 _LENGTH = 2048
 
@@ -27,34 +27,20 @@ def counted(*command: object) -> Measurement:
 
 
 @cache
-def tokenized() -> Measurement:
-    """Tokenize and pack."""
-    return measure(
-        [
-            sys.executable,
-            "-m",
-            "benchmarks.with_steps",
-            "tokenize",
-            OUTPUT,
-            inputs.documents(FOLDER),
-            _tokenizer(),
-        ],
-        OUTPUT,
-    )
-
-
-def tokenized_by(**peers: str) -> Peer:
-    """Return the fastest of some peers. Each drops a few tokens, in places of its own."""
-    found = {}
-    for peer, name in peers.items():
-        python = sys.executable if peer == "bare" else python_for("huggingface")
-        arguments = peer, _tokenizer(), inputs.documents(FOLDER), OUTPUT
-        own = counted(python, "-m", "benchmarks.with_huggingface", *arguments)
-        shutil.rmtree(OUTPUT, ignore_errors=True)
-        if abs(own.examples / _LENGTH / tokenized().examples - 1) > 0.01:
-            raise SystemExit(f"{name} made {own.examples:,} tokens, and we {tokenized().examples:,} rows.")
-        found[name] = own._replace(examples=tokenized().examples)
-    return min(found.items(), key=lambda item: item[1].seconds)
+def tokenized(*peers: str) -> list[Measurement]:
+    """Tokenize and pack, in turns with some peers. Each of those drops a few tokens, in places of its own."""
+    documents, rounds = inputs.documents(FOLDER), []
+    for _ in range(REPEATS):
+        command = [sys.executable, "-m", "benchmarks.with_steps", "tokenize", OUTPUT, documents, _tokenizer()]
+        rounds.append([ours := measure(command, OUTPUT)])
+        for peer in peers:
+            python = sys.executable if peer == "bare" else python_for("huggingface")
+            own = counted(python, "-m", "benchmarks.with_huggingface", peer, _tokenizer(), documents, OUTPUT)
+            shutil.rmtree(OUTPUT, ignore_errors=True)
+            if abs(own.examples / _LENGTH / ours.examples - 1) > 0.01:
+                raise SystemExit(f"{peer} made {own.examples:,} tokens, and we {ours.examples:,} rows.")
+            rounds[-1].append(own._replace(examples=ours.examples))
+    return [middle(runs) for runs in zip(*rounds, strict=True)]
 
 
 @cache
