@@ -70,7 +70,7 @@ def _read(context: PlanContext, plan: Plan, demand: Demand) -> ScannedSource:
     reader = listing.reader or source._for_workers()
     for at, chat in ((at, step) for at, step in enumerate(demand.later) if isinstance(step, Chat)):
         reader = reader._changing(AsWritten(chat.column, demand.later[:at]))
-    scanning = context.scanning(reader, demand, columns)
+    scanning = replace(context.scanning(reader, demand, columns), encode=plan.encode)
     if scanning.reader.yields_objects and demand.later:
         # Objects have no columnar form, and so have to be encoded before any step.
         own = Declarations.of(listing.features).objects

@@ -13,6 +13,7 @@ from airflow_tfrecord.pipeline.declarations import Declarations, columns_of, fea
 from airflow_tfrecord.pipeline.query.naming import derivations, loses_names
 from airflow_tfrecord.pipeline.query.syntax import parse
 from airflow_tfrecord.pipeline.query.tables import AsTable
+from airflow_tfrecord.pipeline.scan_unit import Encode
 from airflow_tfrecord.schema.columns import Columns
 from airflow_tfrecord.schema.privacy import EVERYTHING
 from airflow_tfrecord.sources.base import Listing, ListingContext, Source
@@ -37,6 +38,7 @@ class Plan:
     :param splits: Those that its rows go to.
     :param part: Tells its rows from those of the other inputs. The first has the keys that it has on its own.
     :param lookups: The plan of each source that one of its steps reads, by that step's index.
+    :param encode: What encodes its large files as they are scanned, if their schema could be guessed.
     """
 
     title: str
@@ -48,6 +50,7 @@ class Plan:
     part: str
     tables: Mapping[str, Plan]
     lookups: Mapping[int, Plan]
+    encode: Encode | None = None
 
     def walk(self) -> Iterator[Plan]:
         """Yield this plan, and all within it."""

@@ -215,7 +215,7 @@ def _add_up(scanning: UnitScanner, units: list[Unit], receipts: list[ScanReceipt
         count = found.counts.pop(ADDED_ROWS, 0) if segment else found.count
         in_file, in_all = in_file + count, in_all + count
     return ScanResult(
-        None if scanning.keeps_rows else scanning.reader,
+        None if scanning.keeps_rows and all(unit.spool for unit in placed) else scanning.reader,
         total_profile(receipt.profile for receipt in receipts),
         placed,
         in_all,

@@ -1,7 +1,8 @@
 """The work of the scan: profiling units, and keeping the rows of those that are not to be read again."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import dataclasses
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from airflow_tfrecord.engine.reporting import Advanced, report
+from airflow_tfrecord.engine.reporting import Advanced, listening, report
 from airflow_tfrecord.errors import BadInputError, MissingInputError
 from airflow_tfrecord.pipeline.declarations import encoders_for
 from airflow_tfrecord.pipeline.screening import screen, screened_types
@@ -17,6 +18,7 @@ from airflow_tfrecord.pipeline.segment import Segment
 from airflow_tfrecord.pipeline.spool import Spooler, read_scanned
 from airflow_tfrecord.pipeline.tiny_units import TinyUnits
 from airflow_tfrecord.schema.inference.profile import Profile, profile_batch
+from airflow_tfrecord.schema.integer_cells import with_integers
 from airflow_tfrecord.schema.invalid import BadRecord
 from airflow_tfrecord.sources.base import Needed, Reader
 from airflow_tfrecord.sources.batching import encode_columns
@@ -34,6 +36,7 @@ from airflow_tfrecord.storage.store import NotFoundError
 MOST_HEADERS = 16
 # The names of some columns, and the first file that has just those.
 Header = tuple[list[str], str]
+Encode = Callable[[Unit, Iterator[Rows]], None]
 
 
 class UnitScan(msgspec.Struct, omit_defaults=True):
@@ -83,6 +86,7 @@ class UnitScanner:
     :param objects: The connector of each column that has no columnar form.
     :param is_last: Whether its rows are those that are stored, with no step to come.
     :param needed: Which columns have to be read, if not all.
+    :param encode: Encodes a range of a file as it is scanned, or raises BadInputError.
     """
 
     reader: Reader
@@ -93,6 +97,7 @@ class UnitScanner:
     is_last: bool = True
     needed: Needed | None = None
     accepted: tuple[str, ...] = ()
+    encode: Encode | None = None
 
     @property
     def screened(self) -> dict[str, str]:
@@ -148,12 +153,32 @@ class UnitScanner:
             total.profile.add(profile)
             total.note_header(profile.fields or (), unit)
             return UnitScan([replace(unit, num_rows=count)] * (profile.fields is not None), count)
-        collector = RowCollector(self, unit)
-        collector.add(self._read(reader, unit, collector.counts))
+        if not (collector := self._encoded(reader, unit)):
+            collector = RowCollector(self, unit)
+            collector.add(self._read(reader, unit, collector.counts))
         found = collector.finish()
         total.profile.add(found.profile)
         total.note_header(found.profile.fields or (), unit)
         return found.parts[0]
+
+    def _encoded(self, reader: Reader, unit: Unit) -> "RowCollector | None":
+        """Try to scan and encode a unit in one pass. At any bad row, leave it all to the usual two."""
+        if self.encode is None or unit.stop is None or self.objects:
+            return None
+        collector = RowCollector(self, unit, spools=False)
+
+        def all_rows() -> Iterator[Rows]:
+            yield from collector.taking(self._read(reader, unit, collector.counts))
+            if collector.bad:
+                raise BadInputError(collector.bad[0].reason)
+
+        try:
+            with listening(lambda _: None):
+                self.encode(unit, all_rows())
+        except BadInputError:
+            return None
+        report(Advanced(collector.rows))
+        return collector
 
     def _read(self, reader: Reader, unit: Unit, counts: Counter[str]) -> Iterator[Read]:
         encoders = encoders_for(self.objects, unit, counts)
@@ -178,16 +203,20 @@ def _is_tiny(unit: Unit) -> bool:
 class RowCollector:
     """Profiles the rows of one unit and, unless they can be read again, puts them in the spool."""
 
-    def __init__(self, scanning: UnitScanner, unit: Unit) -> None:
+    def __init__(self, scanning: UnitScanner, unit: Unit, *, spools: bool = True) -> None:
         self._scanning, self._unit = scanning, unit
-        self._spooler = Spooler(scanning.spool, unit) if scanning.keeps_rows else None
-        self._profile, self._count, self._rows = Profile(), 0, 0
+        self._spooler = Spooler(scanning.spool, unit) if spools and scanning.keeps_rows else None
+        self._profile, self._count, self.rows = Profile(), 0, 0
         self._notes: list[str] = []
         self.bad: list[BadRecord] = []
         self.counts: Counter[str] = Counter()
 
     def add(self, items: Iterable[Read]) -> None:
         """Take in what was read, but stop when there are enough bad records to fail with."""
+        deque(self.taking(items), maxlen=0)
+
+    def taking(self, items: Iterable[Read]) -> Iterator[Rows]:
+        """Do that, and yield the rows as they are kept."""
         limit, screened = self._scanning.max_bad_records, self._scanning.screened
         if screened:
             items = chain.from_iterable(
@@ -209,16 +238,24 @@ class RowCollector:
                 self.bad.append(item)
                 self._count = max(self._count, item.row + 1)
             elif len(item) and len(self.bad) <= limit:
-                self._profile.add(profile_batch(item.batch, self._unit.path, self._scanning.types))
-                if self._spooler:
-                    self._spooler.add(item)
-                self._rows += len(item)
-                self._count = max(self._count, int(item.numbers[-1]) + 1)
-                report(Advanced(len(item)))
+                yield self._keep(item)
             if len(self.bad) > limit + (MOST_SHOWN if isinstance(item, BadRecord) else 0):
                 break
 
+    def _keep(self, rows: Rows) -> Rows:
+        types = self._scanning.types
+        # A step would have to spell them again.
+        if self._scanning.keeps_rows and self._scanning.is_last:
+            rows = dataclasses.replace(rows, batch=with_integers(rows.batch, types))
+        self._profile.add(profile_batch(rows.batch, self._unit.path, types))
+        if self._spooler:
+            self._spooler.add(rows)
+        self.rows += len(rows)
+        self._count = max(self._count, int(rows.numbers[-1]) + 1)
+        report(Advanced(len(rows)))
+        return rows
+
     def finish(self) -> ScanReceipt:
-        units = self._spooler.finish() if self._spooler else [replace(self._unit, num_rows=self._rows)]
-        found = UnitScan(units if self._rows else [], self._count, self.bad, self._notes, dict(self.counts))
+        units = self._spooler.finish() if self._spooler else [replace(self._unit, num_rows=self.rows)]
+        found = UnitScan(units if self.rows else [], self._count, self.bad, self._notes, dict(self.counts))
         return ScanReceipt(self._profile, [found])

@@ -15,6 +15,7 @@ from airflow_tfrecord.pipeline.spool import read_scanned
 from airflow_tfrecord.schema.class_names import ClassNames, with_class_names
 from airflow_tfrecord.schema.encoder import conform_batch, invalid_rows_in
 from airflow_tfrecord.schema.findings import Findings
+from airflow_tfrecord.schema.integer_cells import with_cells
 from airflow_tfrecord.schema.invalid import BadRecord, InvalidValueError, find_invalid_rows
 from airflow_tfrecord.schema.layout import Group, leaves
 from airflow_tfrecord.sources.base import Reader
@@ -112,6 +113,7 @@ class UnitReader:
                 rows = replace(
                     rows, batch=rows.batch.rename_columns([n.removesuffix(UNSTORED) for n in names])
                 )
+            rows = replace(rows, batch=with_cells(rows.batch, self.columns))
             rows, batch = self.passing(rows, unit, bad, lambda r: with_class_names(r.batch, self.class_names))
             rows = Rows(batch, rows.numbers, rows.keys)
             rows, keys = self.passing(rows, unit, bad, lambda rows: keys_of(rows, unit, self.key), self.key)
@@ -135,11 +137,13 @@ class UnitReader:
             keep = (indexes != LEFT_OUT) & ~division.is_repeat(rows.numbers + unit.numbering.position)
             yield rows.where(keep), indexes[keep]
 
-    def all_assigned(self, units: Sequence[Unit], unplaced: Unplaced) -> Iterator[tuple[Rows, Indexes]]:
+    def all_assigned(
+        self, units: Sequence[Unit], unplaced: Unplaced, given: Iterator[Rows] | None = None
+    ) -> Iterator[tuple[Rows, Indexes]]:
         """Do as ``assigned`` for several units, whose rows are numbered through all of them."""
         for index, unit in enumerate(fetched(units, self.spool)):
             own, first = Unplaced(), index * ROWS_OF_A_UNIT
-            for rows, indexes in self.assigned(unit, own):
+            for rows, indexes in self.assigned(unit, own, given):
                 yield Rows(rows.batch, rows.numbers + first, rows.keys), indexes
             unplaced.left_out += own.left_out
             unplaced.bad += [record._replace(row=record.row + first) for record in own.bad]

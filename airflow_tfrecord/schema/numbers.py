@@ -28,6 +28,12 @@ def as_arrow_reads(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return None
 
 
+def plain_integers(cells: pa.Array) -> pa.Array | None:
+    """Return the integers, if every cell is just how Arrow spells one. Its cast also takes 007 and 0x1F."""
+    integers = as_arrow_reads(cells, pa.int64())
+    return integers if integers is not None and integers.cast(cells.type).equals(cells) else None
+
+
 def _may_have_a_sign(words: pa.Array) -> bool:
     """Look at the bytes alone, as the full pattern takes a millisecond even to compile."""
     data = np.frombuffer(binary.content_of(words.cast(binary.BINARY)), np.int8)

@@ -6,7 +6,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import msgspec
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read
 
 
+T = TypeVar("T")
 # The steps build on the sources, so their class cannot be named here.
 Step = Any
 # For each column whose values have no columnar form, the function that turns one into plain data.
@@ -47,6 +48,7 @@ class ListingContext(msgspec.Struct, frozen=True):
     :param declared: The features whose types the user has declared, whatever the input says of them.
     :param accepted: The doubts that are not to stop the build.
     :param shared: What the sources of one build have in common, such as a builder that runs once for all.
+    :param memos: The cache's, if there is one.
     """
 
     output: Output | None = None
@@ -56,6 +58,11 @@ class ListingContext(msgspec.Struct, frozen=True):
     declared: tuple[str, ...] = ()
     accepted: tuple[str, ...] = ()
     shared: dict[Any, Any] = {}
+    memos: Callable[[object, Any, Callable[[], Any]], Any] | None = None
+
+    def recall(self, about: object, kind: type[T], find: Callable[[], T]) -> T:
+        """Find something out, unless an earlier build has. It must follow from what it is ``about`` alone."""
+        return cast(T, self.memos(about, kind, find)) if self.memos else find()
 
 
 class Listing(msgspec.Struct, frozen=True):
@@ -90,6 +97,8 @@ class Reader(ABC):
 
     # Whether a second reading is cheap and gives the same rows. If not, the first one is kept.
     rereadable: ClassVar[bool] = False
+    # Whether a later stage could parse a range of a file again, so that one pass may do without the spool.
+    _may_skip_spool: ClassVar[bool] = False
     # Whether it yields Python objects, which it then passes through the encoders itself.
     yields_objects: ClassVar[bool] = False
     # Whether it has what cannot go to a worker, such as a password or an open connection.

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
 
 import msgspec
 
 from airflow_tfrecord.catalog.lifecycle import LIFECYCLE
 from airflow_tfrecord.staging.names import Area, receipt_in, work_of
 from airflow_tfrecord.storage.checked import content_hash, read_sealed, seal
+from airflow_tfrecord.storage.fingerprint import fingerprint
 from airflow_tfrecord.storage.location import Location
 from airflow_tfrecord.storage.store import FileInfo
+
+T = TypeVar("T")
 
 
 class CacheUse(msgspec.Struct, frozen=True):
@@ -96,6 +99,20 @@ class DatasetCache:
             elif use:
                 ended.append(file)
         return used, ended
+
+
+@dataclass(frozen=True)
+class Memos:
+    """Small findings about input files, which a later build then need not open. ``used`` lists their keys."""
+
+    cache: DatasetCache
+    used: list[str] = field(default_factory=list)
+
+    def __call__(self, about: object, kind: type[T], find: Callable[[], T]) -> T:
+        self.used.append(key := fingerprint(about))
+        if (found := read_sealed(self.cache.entry(key), kind)) is None:
+            self.cache.entry(key).write([seal(found := find())])
+        return found
 
 
 def _notes_of(dataset: Location) -> Location:

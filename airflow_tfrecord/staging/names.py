@@ -8,10 +8,11 @@ Every name under ``.staging``, which lies beside a dataset's versions under a na
         claim.json                      there while the build may have a claim to class ids
         fit/                            the rows that do not fit an earlier version's types
         jobs/                           the items, ids and errors of jobs on a cluster
+        splits/SPLIT/runs/              the sorted runs, and their receipts
         BUILD_ID/prepared.json          the pinned input, the schema and the settings
         BUILD_ID/analysis/              accumulators, and the fitted transform
         BUILD_ID/metadata/              the version's files that are not shards
-        BUILD_ID/splits/SPLIT/          runs/  merged-N/  buckets/  statistics/  encoded.json
+        BUILD_ID/splits/SPLIT/          merged-N/  buckets/  statistics/  encoded.json
                                         plan.json  shards/  receipts/  finalized.json
     VERSION.claim                       in an object store, the lease
     VERSION.publisher-xxxx/             the heartbeat and the last file of its holder
@@ -70,6 +71,10 @@ class Area:
     @property
     def claim(self) -> Location:
         return self.folder / "claim.json"
+
+    def runs(self, split: str) -> Location:
+        """Return the folder of a split's runs. Prepare may write some before the build has its id."""
+        return self.folder / f"splits/{split}/runs"
 
     def fit(self, types: str) -> Location:
         return self.folder / f"fit/{types}"
@@ -141,10 +146,6 @@ class SplitFolder:
     """The work on one split."""
 
     folder: Location
-
-    @property
-    def runs(self) -> Location:
-        return self.folder / "runs"
 
     def merged(self, level: int) -> Location:
         return self.folder / f"merged-{level}"

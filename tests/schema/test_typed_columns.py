@@ -11,8 +11,8 @@ import tensorflow_datasets as tfds
 
 from airflow_tfrecord import sources
 from airflow_tfrecord.errors import InvalidSpecError
+from airflow_tfrecord.pipeline.encoding import unit as encode_unit
 from airflow_tfrecord.spec.limits import MAX_COLUMNS, MAX_DEPTH
-from airflow_tfrecord.stages.encode import unit as encode_unit
 from tests.support.building import MISSING_INT, head, load, types
 
 pytestmark = pytest.mark.engine("in_process")

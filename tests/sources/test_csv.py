@@ -175,7 +175,6 @@ def test_cell_longer_than_any_buffer_is_kept(project):
 @pytest.fixture
 def small_units(monkeypatch):
     monkeypatch.setattr(files, "UNIT_BYTES", 2000)
-    monkeypatch.setattr(reader, "UNIT_BYTES", 2000)
     monkeypatch.setattr(reader, "_BLOCK_BYTES", 301)
 
 

@@ -3,7 +3,6 @@
 import pytest
 
 from airflow_tfrecord import sources
-from airflow_tfrecord.sources.csv import reader
 
 pytestmark = pytest.mark.engine("in_process")
 HEADER, BODY = "city,n,fare\n", "Oslo,1,2.5\nLima,2,3.25\nRome,4,1\nBern,8,1\n"
@@ -31,7 +30,6 @@ def test_row_that_only_looks_like_a_total_is_data(project, last):
 
 
 def test_total_of_a_file_that_would_be_divided_is_found(project, monkeypatch):
-    monkeypatch.setattr(reader, "UNIT_BYTES", 1000)
     monkeypatch.setattr(sources.files, "UNIT_BYTES", 1000)
     dataset = project.build(project.csv(f"{HEADER}{BODY * 50_000}Total,750000,387500\n"))
     assert dataset.splits["train"].num_examples == 200_000

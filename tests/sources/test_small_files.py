@@ -12,11 +12,11 @@ import pytest
 from airflow_tfrecord import preview, sources, steps, transform
 from airflow_tfrecord.errors import StagingError
 from airflow_tfrecord.pipeline import scan_unit, spool, tiny_units
+from airflow_tfrecord.pipeline.encoding import by_split
 from airflow_tfrecord.sources import parquet
 from airflow_tfrecord.sources.parquet import reading
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.splitting import Stratified
-from airflow_tfrecord.stages.encode import by_split
 from airflow_tfrecord.staging.prepared import load_prepared
 from airflow_tfrecord.storage.location import Location, stat_all
 from tests.support.building import files_of, head

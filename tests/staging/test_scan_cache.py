@@ -4,10 +4,14 @@ import json
 import os
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
+from pyarrow import feather
 
 from airflow_tfrecord import erase, sources, steps
 from airflow_tfrecord.cli import main
@@ -92,8 +96,7 @@ def test_new_images_in_the_first_class_leave_most_groups_as_they_were(project, s
 
 
 def test_a_large_file_is_not_opened_again_until_it_changes(project, monkeypatch):
-    for module in ("files", "csv.reader"):
-        monkeypatch.setattr(f"airflow_tfrecord.sources.{module}.UNIT_BYTES", 300)
+    monkeypatch.setattr("airflow_tfrecord.sources.files.UNIT_BYTES", 300)
     monkeypatch.setattr("airflow_tfrecord.sources.csv.reader._BLOCK_BYTES", 100)
     opened, read = set(), LocalStore.read
     monkeypatch.setattr(LocalStore, "read", lambda s, url, *a: opened.add(url) or read(s, url, *a))
@@ -182,3 +185,38 @@ def test_cleaning_and_erasing_know_the_entries(project, scanned):
     assert scanned(days(project, 1, 3)) == {"1.jsonl": 1}
     erase(project.data_dir / "shop", column="n", values=[10], reason="asked")
     assert not files_of(str(project.folder / "cache/shop/.entries"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "store"), [(sources.Parquet, pq.write_table), (sources.Arrow, feather.write_feather)]
+)
+def test_a_footer_is_not_read_again_until_its_file_changes(project, monkeypatch, kind, store):
+    monkeypatch.setattr("airflow_tfrecord.sources.files.UNIT_BYTES", 300)
+    opened, read, cache_dir = set(), LocalStore.read, project.folder / "cache"
+    monkeypatch.setattr(LocalStore, "read", lambda s, url, *a: opened.add(Path(url)) or read(s, url, *a))
+
+    def write(name, ids, names=("cat", "dog")):
+        features = {"info": {"features": {"pet": {"_type": "ClassLabel", "names": names}}}}
+        table = pa.table({"pet": ids, "n": ids}, metadata={"huggingface": json.dumps(features)})
+        store(table, project.file(f"{name}.{kind.__name__.lower()}", b""))
+
+    def build(**options):
+        opened.clear()
+        source = kind(project.folder / "in", **options)
+        built = project.build(source, cache_dir=cache_dir, schema_from=None)
+        names = {path.stem for path in opened if path.parent.name == "in"}
+        cold = project.build(
+            source, version=built.version, data_dir=project.folder / "cold", schema_from=None
+        )
+        assert files_of(built) == files_of(cold)
+        return names
+
+    write("a", [0, 1])
+    assert build() == {"a"}
+    write("b", [1])
+    assert build() == {"b"}
+    write("b", [1, 0, 0])
+    assert build() == {"b"}
+    assert build(columns=["n"]) == {"a", "b"}
+    write("a", [0, 1], ("dog", "cat"))
+    assert "different classes" in project.refusal(kind(project.folder / "in"), cache_dir=cache_dir)

@@ -14,6 +14,8 @@ from airflow_tfrecord.records.dictionary import is_its_own_dictionary
 from airflow_tfrecord.schema import arrays
 from airflow_tfrecord.schema.inference.cells import OTHERS, are_plainly_text, count_looks
 from airflow_tfrecord.schema.inference.evidence import TYPES, Evidence, evidence_in
+from airflow_tfrecord.schema.inference.thinning import thinned_integers
+from airflow_tfrecord.schema.integer_cells import were_cells
 from airflow_tfrecord.schema.invalid import show
 from airflow_tfrecord.schema.layout import FLOATS, is_within, nested
 from airflow_tfrecord.schema.media.depth import any_deep_image
@@ -156,11 +158,17 @@ def profile_batch(batch: pa.RecordBatch, file: str, declared: Mapping[str, str])
     check_width(batch.num_columns)
     if batch.num_rows == 0:
         return Profile()
+
+    def profile(field: pa.Field, column: pa.Array) -> Profile:
+        profiler = _Profiler(file, field, declared)
+        if not were_cells(field):
+            return profiler.profile(column, field.name, None, 0)
+        found = profiler.profile(thinned_integers(column.drop_null()), field.name, None, 0)
+        found.missing, found.looks = column.null_count > 0, {"numbers": len(column) - column.null_count}
+        return found
+
     return Profile(
-        fields={
-            field.name: _Profiler(file, field, declared).profile(column, field.name, None, 0)
-            for field, column in zip(batch.schema, batch.columns, strict=True)
-        }
+        fields=dict(zip(batch.schema.names, map(profile, batch.schema, batch.columns), strict=True))
     )
 
 

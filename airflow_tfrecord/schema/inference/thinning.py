@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airflow_tfrecord.schema.arrays import mask_of
-from airflow_tfrecord.schema.numbers import FLOAT32_EXACT, FLOAT32_LEAST, as_arrow_reads
+from airflow_tfrecord.schema.numbers import FLOAT32_EXACT, FLOAT32_LEAST, plain_integers
 from airflow_tfrecord.schema.spelling import Spelling
 
 # The rules treat all cells of one of these kinds alike, but for their size.
@@ -23,14 +23,25 @@ _KINDS = {
 }
 _SHORT = 10**18
 _FEW_CELLS = 32
+# The places and the values of the cells of one kind.
+_Kind = tuple[NDArray[np.intp], NDArray[Any]]
 
 
 def thinned(cells: pa.Array, spelling: Spelling) -> pa.Array:
     """Keep, in order, the cells of no kind and, of each kind, the extremes and the first of each size."""
     if len(cells) <= _FEW_CELLS or spelling.date_format or spelling.decimal == ",":
         return cells
+    return _telling(cells, _by_kind(cells))
+
+
+def thinned_integers(integers: pa.Array) -> pa.Array:
+    """Do the same for cells that have been parsed, and spell those that are kept."""
+    return _telling(integers, _by_size(integers)).cast(pa.string())
+
+
+def _telling(cells: pa.Array, kinds: Iterator[_Kind]) -> pa.Array:
     is_kept = np.ones(len(cells), np.bool_)
-    for places, numbers in _by_kind(cells):
+    for places, numbers in kinds:
         if len(places):
             sizes = np.abs(numbers.astype(np.float64))
             firsts = (sizes > FLOAT32_EXACT).argmax(), ((sizes > 0) & (sizes < FLOAT32_LEAST)).argmax()
@@ -40,14 +51,15 @@ def thinned(cells: pa.Array, spelling: Spelling) -> pa.Array:
     return cells.filter(is_kept)
 
 
-def _by_kind(cells: pa.Array) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
-    """Yield the places and the values of the cells of each kind."""
-    integers = as_arrow_reads(cells, pa.int64())
-    # Arrow also takes 007 and 0x1F.
-    if integers is not None and integers.cast(cells.type).equals(cells):
-        numbers = integers.to_numpy()
-        is_short = (numbers > -_SHORT) & (numbers < _SHORT)
-        yield from ((places, numbers[places]) for places in map(np.flatnonzero, (is_short, ~is_short)))
+def _by_size(integers: pa.Array) -> Iterator[_Kind]:
+    numbers = integers.to_numpy()
+    is_short = (numbers > -_SHORT) & (numbers < _SHORT)
+    return ((places, numbers[places]) for places in map(np.flatnonzero, (is_short, ~is_short)))
+
+
+def _by_kind(cells: pa.Array) -> Iterator[_Kind]:
+    if (integers := plain_integers(cells)) is not None:
+        yield from _by_size(integers)
         return
     places = np.arange(len(cells))
     for pattern, kind in _KINDS.items():

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -59,12 +60,13 @@ class Arrow(TableSource):
         return Found(root, [by_name[name] for name in names], [])
 
     def listing(self, context: ListingContext = ListingContext()) -> Listing:
-        from airflow_tfrecord.sources.files.huggingface import agreed, features_in
+        from airflow_tfrecord.sources.files.huggingface import agreed
 
-        def features_of(unit: Unit) -> Any:
+        def schema_of(unit: Unit) -> Any:
             with _opened(unit) as reader:
-                return unit.path, features_in(reader.schema, self.wants, context.declared)
+                return reader.schema
 
+        features_of = partial(self._huggingface_features_of, context, schema_of)
         listing = super().listing(context)
         firsts = [unit for unit in listing.units if not unit.start]
         found = firsts[0].root.each(features_of, firsts) if firsts and firsts[0].root else []

@@ -54,6 +54,7 @@ class CSV(TableSource):
     )
     file_pattern: ClassVar[str] = rf"\.(csv|tsv|tab){COMPRESSED}"
     _read_to_divide: ClassVar[float] = 1
+    _may_skip_spool: ClassVar[bool] = True
     _has_header: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

@@ -1,6 +1,8 @@
 """Parsing CSV into batches of text cells. What the cells mean is settled later, from all of them."""
 
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial, reduce
 from typing import Any
 
@@ -20,15 +22,17 @@ from airflow_tfrecord.sources.csv.dialect import Dialect, find_dialect
 from airflow_tfrecord.sources.csv.odd_rows import are_headers
 from airflow_tfrecord.sources.csv.options import Options
 from airflow_tfrecord.sources.csv.records import last_record_end, misplaced_quote, quote_edges, without_spaces
-from airflow_tfrecord.sources.files import byte_ranges
+from airflow_tfrecord.sources.files import byte_ranges, even_cuts
 from airflow_tfrecord.sources.files.opening import codec_of, is_utf8
 from airflow_tfrecord.sources.files.utf8 import ReadUtf8, open_utf8
 from airflow_tfrecord.sources.rows import Count, Read, Rows
-from airflow_tfrecord.sources.sizes import MOST_BATCH_BYTES, UNIT_BYTES
+from airflow_tfrecord.sources.sizes import MOST_BATCH_BYTES
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
 
 _BLOCK_BYTES = 4 << 20
+# Looking for totals is most of the work of dividing a file, and every worker waits for that.
+_SEARCHES_AT_ONCE = 2
 
 
 def divide_csv(options: Options, whole: Unit) -> list[Unit]:
@@ -37,19 +41,29 @@ def divide_csv(options: Options, whole: Unit) -> list[Unit]:
         return [whole]
     dialect = find_dialect(options, whole)
     size = whole.files[0].size
-    sizes, last = [], b""
-    # The workers check the text, each its own part.
-    with open_utf8(msgspec.structs.replace(whole, stop=size), options.encoding, checked=False) as read:
+
+    def has_totals(block: bytes) -> bool:
+        has_word = totals.may_have_totals(block)
+        return has_word and bool(totals.are_labelled(_parse(block, options, dialect)[0]).any())
+
+    sizes, last, searches = [], b"", deque[Future[bool]]()
+    with (
+        # The workers check the text, each its own part.
+        open_utf8(msgspec.structs.replace(whole, stop=size), options.encoding, checked=False) as read,
+        ThreadPoolExecutor(_SEARCHES_AT_ONCE) as threads,
+    ):
         for last in _blocks(read, options, dialect, whole):
-            # To tell a row of totals, one worker has to see all rows above it.
-            if totals.may_have_totals(last) and totals.are_labelled(_parse(last, options, dialect)[0]).any():
-                return [whole]
             sizes.append(len(last))
+            searches.append(threads.submit(has_totals, last))
+            # To tell a row of totals, one worker has to see all rows above it.
+            if len(searches) > _SEARCHES_AT_ONCE and searches.popleft().result():
+                return [whole]
+    if any(search.result() for search in searches):
+        return [whole]
     if last and totals.ends_unlabelled(_parse(last, options, dialect)[0]):
         return [whole]
     ends = size - sum(sizes) + np.cumsum(sizes)
-    parts = -(-size // UNIT_BYTES)
-    cuts = ends[ends.searchsorted(np.arange(1, parts) * size // parts)] if sizes else ends
+    cuts = ends[ends.searchsorted(even_cuts(size))] if sizes else ends
     return byte_ranges(msgspec.structs.replace(whole, detail=dialect), cuts.tolist())
 
 

@@ -9,9 +9,10 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 from urllib.parse import unquote
 
 from msgspec.structs import replace
@@ -26,6 +27,8 @@ from airflow_tfrecord.storage.location import Location
 
 if TYPE_CHECKING:
     from airflow_tfrecord.sources.rows import Read, Rows
+
+T = TypeVar("T")
 
 COMPRESSED = r"(\.(gz|gzip|zst|zstd|bz2|xz|lzma|lz4|zip))?$"
 # Finding where to divide a file means reading it, which is wasted when there are files enough for all.
@@ -63,6 +66,10 @@ class FileSource(Source):
     def _paths(self) -> list[Any]:
         return self.path if isinstance(self.path, list) else [self.path]
 
+    @property
+    def _is_built_in(self) -> bool:
+        return type(self).__module__.startswith("airflow_tfrecord.")
+
     def _local_sizes(self) -> Iterator[int]:
         for path in (path for path in self._paths if isinstance(path, str | os.PathLike)):
             within = (Path(folder, name) for folder, _, names in os.walk(Path(path)) for name in names)
@@ -70,7 +77,7 @@ class FileSource(Source):
 
     def _for_workers(self) -> Self:
         # A unit says where its files are. Only a subclass of the user's might look at the path.
-        if not isinstance(self.path, list) or not type(self).__module__.startswith("airflow_tfrecord."):
+        if not isinstance(self.path, list) or not self._is_built_in:
             return self
         pathless = copy.copy(self)
         object.__setattr__(pathless, "path", os.curdir)
@@ -216,9 +223,11 @@ class TableSource(ShardSource):
             whole = Unit(file.name, file.size, root, (file,))
             if file.size > large and self._read_to_divide and not codec_of(file.name):
                 return [replace(whole, dividing_cost=math.ceil(file.size * self._read_to_divide))]
-            return (
-                [whole] if self._is_left_whole(whole, len(files)) else self.divide(whole, file.size > large)
-            )
+            if self._is_left_whole(whole, len(files)):
+                return [whole]
+            find = partial(self.divide, whole, is_large := file.size > large)
+            opens = self.rereadable or (is_large and not self._read_to_divide)
+            return self._from_footer(context, [whole, is_large], list[Unit], find) if opens else find()
 
         divided = root.each(divide, files)
         empty = [file.name for file, units in zip(files, divided, strict=True) if not units]
@@ -274,6 +283,27 @@ class TableSource(ShardSource):
     def check_files(self, root: Location, files: list[InputFile]) -> None:
         """Refuse a set of files that cannot be right."""
 
+    def _from_footer(self, context: ListingContext, about: object, kind: type[T], find: Callable[[], T]) -> T:
+        """Find out what a file's footer says of the chosen columns, unless the cache knows."""
+        # Nothing says what a subclass of the user's goes by.
+        if not self._is_built_in:
+            return find()
+        chosen = [type(self).__name__, self.columns, self._key_columns, bool(self._functions)]
+        return context.recall([chosen, about], kind, find)
+
+    def _huggingface_features_of(
+        self, context: ListingContext, schema_of: Callable[[Unit], Any], unit: Unit
+    ) -> tuple[str, Any]:
+        """Return a file's path, and the labels and images that its metadata declares."""
+        from airflow_tfrecord.sources.files.huggingface import Features, features_in
+
+        def find() -> Features:
+            return features_in(schema_of(unit), self.wants, context.declared)
+
+        return unit.path, self._from_footer(
+            context, [unit.root, unit.files, context.declared], Features, find
+        )
+
     def _is_left_whole(self, whole: Unit, among: int) -> bool:
         """Tell whether a file ``among`` so many is listed unopened, and ``_divided`` by the scan."""
         return False
@@ -290,6 +320,12 @@ class TableSource(ShardSource):
 def large_from(total_size: int) -> int:
     """Return the size from which one of a source's files is worth dividing."""
     return max(UNIT_BYTES, total_size // _ENOUGH_UNITS)
+
+
+def even_cuts(size: int) -> list[int]:
+    """Say about where to divide a large file. An even number of parts lets the workers finish together."""
+    parts = 2 * -(-size // (2 * UNIT_BYTES))
+    return [size * part // parts for part in range(1, parts)]
 
 
 def byte_ranges(whole: Unit, cuts: Sequence[int]) -> list[Unit]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from airflow_tfrecord.errors import BadInputError
-from airflow_tfrecord.sources.files import byte_ranges
+from airflow_tfrecord.sources.files import byte_ranges, even_cuts
 from airflow_tfrecord.sources.files.opening import open_range
 from airflow_tfrecord.sources.files.utf8 import ReadUtf8
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
@@ -15,11 +15,10 @@ _BLOCK_BYTES = 1 << 20
 
 def divide_lines(whole: Unit, may_end: Callable[[bytes], bool] | None = None) -> list[Unit]:
     """Divide a plain UTF-8 file after lines: any, or those that ``may_end`` a unit."""
-    size = whole.files[0].size
-    parts, cuts = -(-size // UNIT_BYTES), []
+    cuts = []
     with open_range(whole, None) as file:
-        for part in range(1, parts):
-            stop = file.seek(size * part // parts) + UNIT_BYTES
+        for start in even_cuts(whole.files[0].size):
+            stop = file.seek(start) + UNIT_BYTES
             line = file.readline(UNIT_BYTES)
             # The first is only the end of a line.
             while may_end and line.endswith(b"\n"):

@@ -49,6 +49,7 @@ class JSONLines(TableSource):
     )
     file_pattern: ClassVar[str] = rf"\.(jsonl|ndjson|json){COMPRESSED}"
     _read_to_divide: ClassVar[float] = 1 / 32
+    _may_skip_spool: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

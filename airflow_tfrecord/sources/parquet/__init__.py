@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
@@ -56,7 +57,7 @@ class Parquet(TableSource):
 
     def listing(self, context: ListingContext = ListingContext()) -> Listing:
         listing = super().listing(context)
-        features = self._huggingface_features(listing.units, context.declared) if self.huggingface else {}
+        features = self._huggingface_features(listing.units, context) if self.huggingface else {}
         return replace(listing, features=features)
 
     def _notes_on(self, listing: Listing, with_rows: Collection[str]) -> list[str]:
@@ -64,14 +65,15 @@ class Parquet(TableSource):
         notes = [note.format(firsts[detail]) for detail, note in _NOTES.items() if detail in firsts]
         return notes + super()._notes_on(listing, with_rows)
 
-    def _huggingface_features(self, units: Sequence[Unit], declared: Collection[str]) -> dict[str, Any]:
-        from airflow_tfrecord.sources.files.huggingface import agreed, features_in
+    def _huggingface_features(self, units: Sequence[Unit], context: ListingContext) -> dict[str, Any]:
+        from airflow_tfrecord.sources.files.huggingface import agreed
         from airflow_tfrecord.sources.parquet.reading import open_parquet
 
-        def features_of(unit: Unit) -> Any:
+        def schema_of(unit: Unit) -> Any:
             with open_parquet(unit) as file:
-                return unit.path, features_in(file.schema_arrow, self.wants, declared)
+                return file.schema_arrow
 
+        features_of = partial(self._huggingface_features_of, context, schema_of)
         if not units or units[0].root is None:
             return {}
         firsts = [unit for unit in units if not unit.start]

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import EmptySplitError, InvalidSpecError
-from airflow_tfrecord.pipeline.unit_rows import UnitReader
+from airflow_tfrecord.pipeline.encoding.early import EarlyEncoder
+from airflow_tfrecord.pipeline.encoding.unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.schema.findings import total_of
-from airflow_tfrecord.schema.layout import Group, leaves
+from airflow_tfrecord.schema.layout import leaves
 from airflow_tfrecord.shuffle.buckets import bucket_count, bucket_starts, store_buckets
 from airflow_tfrecord.shuffle.shards import check_shardable
 from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT
@@ -18,15 +19,15 @@ from airflow_tfrecord.stages.encode.duplicates import count_buckets, duplicate_k
 from airflow_tfrecord.stages.encode.input import check_unchanged
 from airflow_tfrecord.stages.encode.recount import Pack, recount
 from airflow_tfrecord.stages.encode.totals import total_statistics
-from airflow_tfrecord.stages.encode.unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.stages.encode.wide import widened
 from airflow_tfrecord.staging.bad_records import check_limit, in_fixed_order
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.digests import Hasher
 from airflow_tfrecord.staging.fitted import StagedTransform
 from airflow_tfrecord.staging.merge import are_intact, merge_runs
+from airflow_tfrecord.staging.names import receipt_in
 from airflow_tfrecord.staging.packing import WORTH_A_TASK, packs_of
-from airflow_tfrecord.staging.prepared import PinnedSource, Prepared, load_prepared, save
+from airflow_tfrecord.staging.prepared import PinnedSource, load_prepared, save
 from airflow_tfrecord.staging.receipts import Receipts, Work, WorkItem, collect_together
 from airflow_tfrecord.staging.results import Build, EncodedSplit
 from airflow_tfrecord.staging.splits import StagedRuns, check_split, splits_title
@@ -48,13 +49,17 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     if not cache:
         columns = len(leaves(prepared.stored_inputs))
         sources = [replace(source, units=widened(source.units, columns)) for source in sources]
-    encoders = [_encoder(build, prepared, source, split, cache) for source in sources]
+    transform = StagedTransform.named(build.files, build.fitted) if build.fitted else None
+    encoders = [
+        UnitEncoder.of(build.area, prepared, source, split, build.budget, transform, cache)
+        for source in sources
+    ]
     units = [(e.reader, unit) for e, source in zip(encoders, sources, strict=True) for unit in source.units]
     roots = {unit.root for _, unit in units if not unit.spool}
     engine.work_in(build.worker_context(*roots))
     engine.expect([unit.size for _, unit in units])
 
-    runs_folder = cache.entries if cache else area.runs
+    runs_folder = cache.entries if cache else build.area.runs(split)
     packs, encoded = _encode_units(
         engine, build, cache, runs_folder, list(zip(encoders, sources, strict=True))
     )
@@ -110,24 +115,6 @@ def encode_split(build: Build, split: str, engine: Engine) -> EncodedSplit:
     return EncodedSplit(build, split, lengths, sum(count.size for count in counts))
 
 
-def _encoder(
-    build: Build, prepared: Prepared, source: PinnedSource, split: str, cache: DatasetCache | None
-) -> UnitEncoder:
-    settings = prepared.settings
-    return UnitEncoder(
-        split,
-        UnitReader.of(build.area, prepared, source, prepared.stored_inputs),
-        StagedTransform.named(build.files, build.fitted) if build.fitted else None,
-        Group({}) if settings.export else prepared.output_layout,
-        prepared.stored_layout,
-        settings.ordering,
-        settings.record_format,
-        settings.statistics,
-        [cache.entries if cache else build.split(name).runs for name in source.splits],
-        build.budget,
-    )
-
-
 def _encode_units(
     engine: Engine,
     build: Build,
@@ -150,10 +137,7 @@ def _encode_units(
                 for i, keys in enumerate(cache_keys(engine, cache, build, encoder, source))
             ]
         else:
-            ranges = packs_of([unit.size for unit in source.units], WORTH_A_TASK)
-            packs = [
-                ([fingerprint(before + pack.start, len(pack))] * len(source.splits), pack) for pack in ranges
-            ]
+            packs = _packs(build, folder, encoder, source, before)
         tasks = {}
         for names, pack in packs:
             own = source.units[pack.start : pack.stop]
@@ -169,3 +153,24 @@ def _encode_units(
         replace(receipt, runs=[replace(run, base=pack.first * ROWS_OF_A_UNIT) for run in receipt.runs])
         for pack, receipt in zip(packed, chain.from_iterable(encoded), strict=True)
     ]
+
+
+def _packs(
+    build: Build, folder: Location, encoder: UnitEncoder, source: PinnedSource, before: int
+) -> list[tuple[list[str], range]]:
+    """Group a source's units, and name each group. A unit that the scan has encoded stays as that left it."""
+    done: dict[int, str] = {}
+    if early := EarlyEncoder.of(encoder, source):
+        stored = folder.files()
+        names = (
+            (at, early.name_of(unit)) for at, unit in enumerate(source.units) if stored and not unit.spool
+        )
+        done = {at: name for at, name in names if receipt_in(folder, name).name in stored}
+    packs = packs_of(
+        [None if at in done else unit.size for at, unit in enumerate(source.units)], WORTH_A_TASK
+    )
+
+    def name_of(pack: range) -> str:
+        return done.get(pack.start) or fingerprint(build.id, build.fitted, before + pack.start, len(pack))
+
+    return [([name_of(pack)] * len(source.splits), pack) for pack in packs]

@@ -11,11 +11,11 @@ from collections import defaultdict
 from dataclasses import replace
 
 from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.pipeline.encoding.unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.schema.earlier import without_classes
 from airflow_tfrecord.schema.inference.labels import reads_the_same
 from airflow_tfrecord.schema.layout import Leaf
 from airflow_tfrecord.sources.units import Unit
-from airflow_tfrecord.stages.encode.unit import EncodedUnit, UnitEncoder
 from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.contents import unit_contents
 from airflow_tfrecord.staging.prepared import PinnedSource

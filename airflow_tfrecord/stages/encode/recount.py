@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from airflow_tfrecord.engine.engine import Engine
+from airflow_tfrecord.pipeline.encoding.unit import UnitEncoder
 from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.stages.encode.duplicates import DroppedRows
-from airflow_tfrecord.stages.encode.unit import UnitEncoder
 from airflow_tfrecord.staging.names import SplitFolder, statistics_name
 from airflow_tfrecord.staging.receipts import Receipts, Work, WorkItem, collect_together
 from airflow_tfrecord.storage.checked import Stored, content_hash, read_checked, write_checked

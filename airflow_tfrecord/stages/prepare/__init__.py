@@ -12,6 +12,7 @@ from airflow_tfrecord.shuffle.budget import Budget
 from airflow_tfrecord.spec.dataset import DatasetSpec
 from airflow_tfrecord.stages.prepare.carrying import settle_schema
 from airflow_tfrecord.stages.prepare.dataset_info import with_dataset_info
+from airflow_tfrecord.stages.prepare.guess import with_early_encoders
 from airflow_tfrecord.stages.prepare.listing import ListedInput, hash_local_files, list_input, recognize
 from airflow_tfrecord.stages.prepare.private import with_private_outputs
 from airflow_tfrecord.stages.prepare.recipe import Recipe
@@ -49,7 +50,7 @@ def _prepare(listed: ListedInput, engine: Engine, attempt: str | None) -> Build:
     divider = Divider(
         Exchange(engine, listed.area, Budget.of(memory)), recipe.settings, recipe.rule, recipe.checks
     )
-    scanned = scan_input(listed, engine, divider, attempt)
+    scanned = scan_input(with_early_encoders(listed, engine, divider), engine, divider, attempt)
 
     prepared, fitted = settle_schema(listed, scanned, engine)
     inputs = [scan for scans in scanned.by_splits.values() for scan in scans]

@@ -30,6 +30,7 @@ from airflow_tfrecord.spec.shared import PREVIOUS
 from airflow_tfrecord.stages.prepare.dataset_info import merge_dataset_info, with_defaults
 from airflow_tfrecord.stages.prepare.private import hidden_columns, private_columns
 from airflow_tfrecord.stages.prepare.recipe import NOT_IN_IDENTITY, Recipe
+from airflow_tfrecord.staging.cache import Memos
 from airflow_tfrecord.staging.digests import Hasher
 from airflow_tfrecord.staging.names import Area
 from airflow_tfrecord.staging.prepared import save
@@ -122,13 +123,16 @@ def list_input(recipe: Recipe, area: Area) -> ListedInput:
     baseline = None if origin is None else find_baseline(recipe.destination, origin, overwrite=overwrite)
     fitted = _fitted_before(recipe, baseline)
     typed = tuple(name for name, feature in spec.features.items() if feature != "label")
+    memos = Memos(recipe.cache) if recipe.cache else None
     context = ListingContext(
-        recipe.output, (), recipe.settings.config, len(sources) == 1, typed, tuple(spec.accept)
+        recipe.output, (), recipe.settings.config, len(sources) == 1, typed, tuple(spec.accept), memos=memos
     )
     with hiding(recipe.settings.private):
         plans = [
             compile_source(source, replace(context, splits=splits)) for splits, source in sources.items()
         ]
+    if memos and memos.used:
+        memos.cache.note_use(recipe.destination, area, sorted(memos.used))
     check_overlap(plans, recipe.settings.accept, has_rule=recipe.rule is not None)
     info = merge_dataset_info([each.listing.dataset_info for plan in plans for each in plan.inputs])
     if recipe.settings.export is None:

@@ -1,5 +1,6 @@
 """The work of the encode job: units of input become sorted runs of framed Examples."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 from airflow_tfrecord.engine.reporting import Advanced, report
 from airflow_tfrecord.errors import BadInputError
+from airflow_tfrecord.pipeline.encoding.by_split import by_split
+from airflow_tfrecord.pipeline.encoding.records import payloads_of, ranks_with_repeats
 from airflow_tfrecord.pipeline.unit_rows import Columns, UnitReader, Unplaced
 from airflow_tfrecord.records.tfrecord import frame
 from airflow_tfrecord.schema.findings import Findings
@@ -24,11 +27,11 @@ from airflow_tfrecord.shuffle.runs import Run, write_run
 from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.units import ROWS_OF_A_UNIT, Unit
 from airflow_tfrecord.spec.limits import MAX_RECORD_BYTES
-from airflow_tfrecord.stages.encode.by_split import by_split
-from airflow_tfrecord.stages.encode.records import payloads_of, ranks_with_repeats
 from airflow_tfrecord.staging.bad_records import SetAside, check_limit, set_aside
+from airflow_tfrecord.staging.cache import DatasetCache
 from airflow_tfrecord.staging.fitted import StagedTransform
-from airflow_tfrecord.staging.names import receipt_in, run_name, statistics_name
+from airflow_tfrecord.staging.names import Area, receipt_in, run_name, statistics_name
+from airflow_tfrecord.staging.prepared import PinnedSource, Prepared
 from airflow_tfrecord.staging.receipts import sign
 from airflow_tfrecord.staging.settings import Ordering, RecordFormat
 from airflow_tfrecord.statistics.split_accumulator import SplitAccumulator
@@ -112,6 +115,31 @@ class UnitEncoder:
     folders: list[Location]
     budget: Budget
 
+    @classmethod
+    def of(
+        cls,
+        area: Area,
+        prepared: Prepared,
+        source: PinnedSource,
+        split: str,
+        budget: Budget,
+        transform: StagedTransform | None = None,
+        cache: DatasetCache | None = None,
+    ) -> "UnitEncoder":
+        settings = prepared.settings
+        return cls(
+            split,
+            UnitReader.of(area, prepared, source, prepared.stored_inputs),
+            transform,
+            Group({}) if settings.export else prepared.output_layout,
+            prepared.stored_layout,
+            settings.ordering,
+            settings.record_format,
+            settings.statistics,
+            [cache.entries if cache else area.runs(name) for name in source.splits],
+            budget,
+        )
+
     @cached_property
     def labels(self) -> dict[str, Leaf]:
         """All that it reads, whether to store them or to divide the rows."""
@@ -120,11 +148,14 @@ class UnitEncoder:
         read = Group(dividing | self.reader.layout.fields)
         return {path: leaf for path, leaf, _ in leaves(read) if leaf.type == "label"}
 
-    def __call__(self, task: tuple[list[str], list[Unit]]) -> EncodedUnit:
+    def __call__(
+        self, task: tuple[list[str], list[Unit]], given: Iterator[Rows] | None = None
+    ) -> EncodedUnit:
+        """Encode some units, under a name for each split. The rows of a single one may be ``given``."""
         names, units = task
         outputs = self.folders[0].each(lambda each: self._output(*each), enumerate(names))
         held, unplaced, bad = 0, Unplaced(), [list[BadRecord]() for _ in outputs]
-        for split, assigned in by_split(self.reader.all_assigned(units, unplaced), len(outputs)):
+        for split, assigned in by_split(self.reader.all_assigned(units, unplaced, given), len(outputs)):
             output = outputs[split]
             for rows, columns in self.reader.fitted(assigned, units, bad[split], output.findings):
                 if len(rows):
