@@ -16,7 +16,7 @@ from airflow_tfrecord.pipeline.query.tables import AsTable
 from airflow_tfrecord.pipeline.scan_unit import Encode
 from airflow_tfrecord.schema.columns import Columns
 from airflow_tfrecord.schema.privacy import EVERYTHING
-from airflow_tfrecord.sources.base import Listing, ListingContext, Source
+from airflow_tfrecord.sources.base import Listing, ListingContext, Source, is_built_in
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.identity import encoded
 from airflow_tfrecord.spec.limits import MAX_IMAGE_PIXELS, TURNED_QUALITY
@@ -161,11 +161,6 @@ class Plan:
             if layout == "image" and "/" not in name and name not in resized
         ]
         return replace(self, steps=(*self.steps, *turning))
-
-
-def is_built_in(given: object) -> bool:
-    """Tell whether a source or a step is of a class of this package, and not of one of the user's."""
-    return type(given).__module__.startswith((f"{sources.__name__}.", f"{steps.__name__}."))
 
 
 def compile_source(source: Source, context: ListingContext) -> Plan:

@@ -30,6 +30,8 @@ from airflow_tfrecord.storage.store import NotFoundError
 
 # Opening a file and profiling its columns takes about as long as encoding this much.
 _OPENING_BYTES = 8 << 10
+# Parsing, and a step whose rows are worth keeping, take so many times as long as encoding.
+_PARSING_COST, _STEP_COST = 4, 32
 _READ_WHILE_WORKERS_START = 512 << 20
 
 
@@ -100,11 +102,15 @@ class Scanner:
         if isinstance(source := scanning.reader, Collected):
             scanning = dataclasses.replace(scanning, reader=Collected())
             return _add_up(scanning, [PCOLLECTION], [self._collect(title, source, scanning)])
-        if large := [unit for unit in units if unit.dividing_cost]:
-            divide = partial(self._divide, title, source)
-            parts = iter(self.cache.divided(source, large, divide) if self.cache else divide(large))
-            units = [part for unit in units for part in (next(parts) if unit.dividing_cost else [unit])]
-        return self.scan(f"Reading {title}", scanning, units, runs_code)
+        return self.scan(f"Reading {title}", scanning, self.divided(source, title, units), runs_code)
+
+    def divided(self, reader: Reader, title: str, units: list[Unit]) -> list[Unit]:
+        """Put its parts in the place of each large file that the listing has left whole."""
+        if not (large := [unit for unit in units if unit.dividing_cost]):
+            return units
+        divide = partial(self._divide, title, reader)
+        parts = iter(self.cache.divided(reader, large, divide) if self.cache else divide(large))
+        return [part for unit in units for part in (next(parts) if unit.dividing_cost else [unit])]
 
     def scan(
         self,
@@ -131,8 +137,8 @@ class Scanner:
             # Nothing says how long the user's code takes.
             if attempt or has_code or own[0][0].size is None:
                 return WorkItem(own, None)
-            # Parsing is slower than encoding as many bytes.
-            sizes = ((u.size or 0) * 4 if scanning.keeps_rows else reader.scan_cost(u) for u, _ in own)
+            factor = _STEP_COST if isinstance(reader, Segment) else _PARSING_COST
+            sizes = ((u.size or 0) * factor if scanning.keeps_rows else reader.scan_cost(u) for u, _ in own)
             return WorkItem(own, sum(sizes) + len(own) * _OPENING_BYTES)
 
         settings = fingerprint(title, reader._describe(), scanning.types, attempt, sorted(known))

@@ -11,10 +11,10 @@ from itertools import compress
 
 from airflow_tfrecord import steps
 from airflow_tfrecord.pipeline.declarations import features_identity
-from airflow_tfrecord.pipeline.plan import Plan, is_built_in
+from airflow_tfrecord.pipeline.plan import Plan
 from airflow_tfrecord.pipeline.scan_unit import ScanReceipt
 from airflow_tfrecord.pipeline.segment import Segment
-from airflow_tfrecord.sources.base import Reader
+from airflow_tfrecord.sources.base import Reader, is_built_in
 from airflow_tfrecord.sources.description import describe_source
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.spec.identity import encoded

@@ -30,6 +30,11 @@ Encoders = Mapping[str, Callable[[Any], Any]]
 Needed = Callable[[str], bool]
 
 
+def is_built_in(given: object) -> bool:
+    """Tell whether a source or a step is of a class of this package, and not of one of the user's."""
+    return type(given).__module__.startswith(("airflow_tfrecord.sources.", "airflow_tfrecord.steps."))
+
+
 class Output(msgspec.Struct, frozen=True):
     """Where a build publishes the dataset ``name``."""
 

@@ -12,6 +12,11 @@ class Ordering(msgspec.Struct, frozen=True):
     repeats: Literal["error", "first", "keep"]
 
     @property
+    def is_by_key_alone(self) -> bool:
+        """Whether a row's rank follows from its key, wherever the row stands."""
+        return self.shuffle and self.repeats != "keep"
+
+    @property
     def uses_keys(self) -> bool:
         """Keys that may repeat cannot give an order of their own, only a shuffled one."""
         return self.shuffle or self.repeats != "keep"

@@ -11,8 +11,9 @@ from airflow_tfrecord.errors import BadInputError
 from airflow_tfrecord.pipeline import spool
 from airflow_tfrecord.stages import prepare
 from airflow_tfrecord.stages.encode import encode_split
-from airflow_tfrecord.stages.prepare import prepare_dataset
+from airflow_tfrecord.stages.prepare import guess, prepare_dataset
 from tests.support.building import classes, files_of, head, types
+from tests.support.images import picture
 
 pytestmark = pytest.mark.engine("in_process")
 
@@ -41,15 +42,16 @@ def table(project, late=None, kind="csv", **options):
 @pytest.fixture
 def built(project, monkeypatch):
     """Build, check that two passes give the same, and count the parts that were read, and those spooled."""
-    work, store = Counter(), spool._store
+    work, store, guessed = Counter(), spool._store, guess._guessed
 
     def counting(read):
         return lambda self, unit: work.update(reads=unit.stop is not None) or read(self, unit)
 
     for kind in (sources.CSV, sources.JSONLines):
         monkeypatch.setattr(kind, "read_file", counting(kind.read_file))
-    # The sample is spooled too.
-    monkeypatch.setattr(spool, "_store", lambda *a: work.update(spooled=work["reads"] > 0) or store(*a))
+    monkeypatch.setattr(spool, "_store", lambda *a: work.update(spooled=1) or store(*a))
+    # The sample does not count.
+    monkeypatch.setattr(guess, "_guessed", lambda *a: [guessed(*a), work.clear()][0])
 
     def build(train, **settings):
         work.clear()
@@ -184,4 +186,52 @@ def test_encode_makes_a_damaged_run_again_from_the_file(project):
 def test_workers_and_the_task_agree_on_the_names(project, caplog):
     caplog.set_level("INFO")
     build(project.spec(table(project), workers=2, features={"pet": "label"}))
+    assert "Encoding train: kept 4 of 4 units" in caplog.text
+
+
+@pytest.fixture
+def guessing(monkeypatch):
+    """All that the guess takes from its sources."""
+    items, guessed = [], guess._guessed
+
+    def noting(read):
+        return lambda self, unit: (items.append(item) or item for item in read(self, unit))
+
+    def watched(*arguments):
+        with monkeypatch.context() as patch:
+            for kind in (sources.CSV, sources.JSONLines):
+                patch.setattr(kind, "read_file", noting(kind.read_file))
+            return guessed(*arguments)
+
+    monkeypatch.setattr(guess, "_guessed", watched)
+    return items
+
+
+def test_the_guess_loads_no_images(project, guessing):
+    project.file("a.png", picture("PNG"))
+    source = project.csv("id,image\n" + "".join(f"key{n:09},a.png\n" for n in range(120)), key="id")
+    for features in ({"image": "image"}, {}):
+        assert types(project.build(source, features=features))["image"].startswith("image")
+    assert guessing == []
+
+
+def test_the_guess_does_not_search_a_file_for_totals(project, guessing):
+    source = table(project)
+    source.path.write_text(source.path.read_text().replace("k7,", "Total Recall,"))
+    assert len(head(project.build(source))) == ROWS
+    assert guessing == []
+
+
+def test_the_guess_ends_at_a_bad_record(project, guessing):
+    source = project.jsonl('{"id": 0}\n{"id": 1}\n' + "{'id': 1}\n" * 3000, key="id")
+    assert "row 3" in project.refusal(source)
+    assert len(guessing) == 1
+
+
+def test_a_small_or_empty_file_beside_a_large_one_leaves_that_in_one_pass(project, caplog):
+    caplog.set_level("INFO")
+    project.csv("id,n,x,pet\n", "a.csv")
+    test = project.csv("id,n,x,pet\nt,1,0.5,cat\n", "test/b.csv", key="id")
+    train = sources.CSV([project.folder / "in/a.csv", table(project).path], key="id")
+    project.build(splits={"train": train, "test": test})
     assert "Encoding train: kept 4 of 4 units" in caplog.text

@@ -26,9 +26,12 @@ class EarlyEncoder:
     @classmethod
     def of(cls, encoder: UnitEncoder, source: PinnedSource) -> "EarlyEncoder | None":
         """Return none if a row's number matters, which is known only once those before it are counted."""
-        reader, ordering = encoder.reader, encoder.ordering
-        goes_by_keys = source.key and ordering.shuffle and ordering.repeats != "keep"
-        if not goes_by_keys or reader.staged.location or encoder.transform:
+        reader = encoder.reader
+        if (
+            not (source.key and encoder.ordering.is_by_key_alone)
+            or reader.staged.location
+            or encoder.transform
+        ):
             return None
         # A bad record is named by its number, too.
         reader = replace(reader, reader=None, max_bad_records=0)

@@ -217,7 +217,7 @@ class UnitEncoder:
         _check_sizes(payloads.lengths, rows, units)
         records = frame(payloads)
         assert rows.keys is not None
-        if self.ordering.shuffle and self.ordering.repeats != "keep":
+        if self.ordering.is_by_key_alone:
             return records, shuffled_ranks(rows.keys, self.reader.splits[split])
         indexes, numbers = np.divmod(rows.numbers, ROWS_OF_A_UNIT)
         own, edges = replace(rows, numbers=numbers), [0, *np.flatnonzero(np.diff(indexes)) + 1, len(rows)]

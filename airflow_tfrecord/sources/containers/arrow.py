@@ -35,6 +35,7 @@ class Arrow(TableSource):
 
     file_pattern: ClassVar[str] = r"\.(arrows?|feather|ipc)$"
     _has_header: ClassVar[bool] = True
+    _has_footer: ClassVar[bool] = True
 
     def find_at(self, path: Any, hidden: Callable[[str], bool], output: Output | None) -> Found:
         """Of a saved dataset, read the files that it lists. Others in its folder are caches of its rows."""

@@ -18,7 +18,15 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError, MissingInputError
-from airflow_tfrecord.sources.base import Encoders, Listing, ListingContext, Needed, Output, Source
+from airflow_tfrecord.sources.base import (
+    Encoders,
+    Listing,
+    ListingContext,
+    Needed,
+    Output,
+    Source,
+    is_built_in,
+)
 from airflow_tfrecord.sources.files.window import Window
 from airflow_tfrecord.sources.sizes import UNIT_BYTES
 from airflow_tfrecord.sources.units import Found, InputFile, Unit
@@ -66,10 +74,6 @@ class FileSource(Source):
     def _paths(self) -> list[Any]:
         return self.path if isinstance(self.path, list) else [self.path]
 
-    @property
-    def _is_built_in(self) -> bool:
-        return type(self).__module__.startswith("airflow_tfrecord.")
-
     def _local_sizes(self) -> Iterator[int]:
         for path in (path for path in self._paths if isinstance(path, str | os.PathLike)):
             within = (Path(folder, name) for folder, _, names in os.walk(Path(path)) for name in names)
@@ -77,7 +81,7 @@ class FileSource(Source):
 
     def _for_workers(self) -> Self:
         # A unit says where its files are. Only a subclass of the user's might look at the path.
-        if not isinstance(self.path, list) or not self._is_built_in:
+        if not isinstance(self.path, list) or not is_built_in(self):
             return self
         pathless = copy.copy(self)
         object.__setattr__(pathless, "path", os.curdir)
@@ -200,6 +204,8 @@ class TableSource(ShardSource):
     _needed: ClassVar[Any] = None
     # The share of a file that dividing it reads, if that is more than a footer. A worker then does it.
     _read_to_divide: ClassVar[float] = 0
+    # Whether the listing reads one to divide a file.
+    _has_footer: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -226,8 +232,11 @@ class TableSource(ShardSource):
             if self._is_left_whole(whole, len(files)):
                 return [whole]
             find = partial(self.divide, whole, is_large := file.size > large)
-            opens = self.rereadable or (is_large and not self._read_to_divide)
-            return self._from_footer(context, [whole, is_large], list[Unit], find) if opens else find()
+            return (
+                self._from_footer(context, [whole, is_large], list[Unit], find)
+                if self._has_footer
+                else find()
+            )
 
         divided = root.each(divide, files)
         empty = [file.name for file, units in zip(files, divided, strict=True) if not units]
@@ -286,7 +295,7 @@ class TableSource(ShardSource):
     def _from_footer(self, context: ListingContext, about: object, kind: type[T], find: Callable[[], T]) -> T:
         """Find out what a file's footer says of the chosen columns, unless the cache knows."""
         # Nothing says what a subclass of the user's goes by.
-        if not self._is_built_in:
+        if not is_built_in(self):
             return find()
         chosen = [type(self).__name__, self.columns, self._key_columns, bool(self._functions)]
         return context.recall([chosen, about], kind, find)

@@ -49,6 +49,7 @@ class Parquet(TableSource):
 
     rereadable: ClassVar[bool] = True
     _has_header: ClassVar[bool] = True
+    _has_footer: ClassVar[bool] = True
     file_pattern: ClassVar[str] = r"\.(parquet|parq|pq)(\.\w+)?$"
 
     def __post_init__(self) -> None:

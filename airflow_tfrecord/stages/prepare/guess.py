@@ -3,7 +3,8 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from typing import ClassVar
 
 import msgspec
@@ -12,15 +13,18 @@ from msgspec.structs import replace
 from airflow_tfrecord.engine.engine import Engine
 from airflow_tfrecord.errors import BadInputError, InvalidSpecError
 from airflow_tfrecord.evolution.claims import Claimant
+from airflow_tfrecord.pipeline.declarations import Declarations
 from airflow_tfrecord.pipeline.divide import Divider
 from airflow_tfrecord.pipeline.encoding.early import EarlyEncoder
 from airflow_tfrecord.pipeline.encoding.unit import UnitEncoder
-from airflow_tfrecord.pipeline.plan import Plan, is_built_in
+from airflow_tfrecord.pipeline.plan import Plan
+from airflow_tfrecord.pipeline.scan import Scanner
 from airflow_tfrecord.schema.earlier import EarlierSchema
-from airflow_tfrecord.sources.base import Encoders, Reader
+from airflow_tfrecord.schema.invalid import BadRecord
+from airflow_tfrecord.sources.base import Encoders, Reader, is_built_in
 from airflow_tfrecord.sources.rows import Read, Rows
 from airflow_tfrecord.sources.units import Unit
-from airflow_tfrecord.stages.prepare.declared import declare
+from airflow_tfrecord.stages.prepare.declared import carried_kinds, declare, declared_by_user
 from airflow_tfrecord.stages.prepare.listing import ListedInput
 from airflow_tfrecord.stages.prepare.scan import scan_input
 from airflow_tfrecord.stages.prepare.schema import infer_schema
@@ -34,47 +38,61 @@ class _FirstRows(Reader):
     _stays_in_task: ClassVar[bool] = True
 
     def read(self, unit: Unit, encoders: Encoders) -> Iterator[Read]:
-        return islice(
-            (item for item in self.inner.read(unit, encoders) if isinstance(item, Rows) and len(item)), 1
-        )
+        items = takewhile(lambda item: not isinstance(item, BadRecord), self.inner.read(unit, encoders))
+        return islice((item for item in items if isinstance(item, Rows) and len(item)), 1)
 
 
 def with_early_encoders(listed: ListedInput, engine: Engine, divider: Divider) -> ListedInput:
-    """Give an encoder to each plan whose rows nothing but encode would read from the spool."""
-    recipe, baseline = listed.recipe, listed.baseline
-    reads_again = recipe.transform or listed.fitted or recipe.rule or recipe.checks.disjoint_splits
+    """Divide the large files, and give an encoder to each plan that then has parts of one."""
+    if not any(unit.dividing_cost for unit in listed.units) or not _is_read_only_by_encode(listed):
+        return listed
+    scanner = Scanner(engine, listed.area, "")
+    plans = [plan.with_units(partial(scanner.divided, plan.source._for_workers())) for plan in listed.plans]
+    sample = dataclasses.replace(listed, plans=list(filter(None, map(_sampled, plans))))
+    encoders = {}
+    if sample.plans and (guess := _guessed(sample, engine, divider)):
+        for source in guess.sources:
+            encoder = UnitEncoder.of(listed.area, guess, source, source.splits[0], divider.exchange.budget)
+            encoders[tuple(source.splits)] = EarlyEncoder.of(encoder, source)
+    plans = [dataclasses.replace(plan, encode=encoders.get(plan.splits)) for plan in plans]
+    return dataclasses.replace(listed, plans=plans)
+
+
+def _is_read_only_by_encode(listed: ListedInput) -> bool:
+    """Tell whether the spool would serve nothing else, and encode can do without the rows' numbers."""
+    recipe = listed.recipe
     # The cache names its entries by the spool.
-    if reads_again or recipe.cache or not recipe.settings.shuffle:
-        return listed
-    if not all(map(_is_plain, listed.plans)) or not any(unit.dividing_cost for unit in listed.units):
-        return listed
-    sample = dataclasses.replace(listed, plans=list(map(_sampled, listed.plans)))
-    known = Claimant(recipe.destination, listed.area, "", baseline).known() if baseline else {}
-    earlier = EarlierSchema(listed.earlier_layout, known)
+    if recipe.transform or listed.fitted or recipe.rule or recipe.checks.disjoint_splits or recipe.cache:
+        return False
+    declarations = Declarations.of(carried_kinds(listed) | declared_by_user(listed))
+    return recipe.settings.ordering.is_by_key_alone and all(
+        plan.source._may_skip_spool
+        and is_built_in(plan.source)
+        and plan.source._key_columns
+        and not (plan.steps or declarations.objects_in(plan.source))
+        for plan in listed.plans
+    )
+
+
+def _sampled(plan: Plan) -> Plan | None:
+    """Take a part of a file. To read even the start of a whole one may mean reading all of it."""
+    parts = [unit for unit in plan.listing.units if unit.stop is not None]
+    listing = replace(plan.listing, units=parts[:1], reader=_FirstRows(plan.source))
+    return (
+        dataclasses.replace(plan, title=f"the first rows of {plan.title}", listing=listing) if parts else None
+    )
+
+
+def _guessed(sample: ListedInput, engine: Engine, divider: Divider) -> Prepared | None:
+    recipe, baseline = sample.recipe, sample.baseline
+    known = Claimant(recipe.destination, sample.area, "", baseline).known() if baseline else {}
+    earlier = EarlierSchema(sample.earlier_layout, known)
     try:
         by_splits = scan_input(sample, engine, divider, None).by_splits
         declarations = declare(sample, [scan for scans in by_splits.values() for scan in scans], earlier)
         guess, _ = infer_schema(recipe, declarations, by_splits, earlier)
     except (BadInputError, InvalidSpecError):
         # All of the rows may settle what these leave open. If not, the error comes again.
-        return listed
+        return None
     # As encode will have it, to the last default.
-    guess = msgspec.json.decode(msgspec.json.encode(guess), type=Prepared)
-    encoders = (
-        EarlyEncoder.of(UnitEncoder.of(listed.area, guess, own, own.splits[0], divider.exchange.budget), own)
-        for own in guess.sources
-    )
-    plans = [dataclasses.replace(plan, encode=e) for plan, e in zip(listed.plans, encoders, strict=True)]
-    return dataclasses.replace(listed, plans=plans)
-
-
-def _is_plain(plan: Plan) -> bool:
-    source = plan.source
-    has_keys = bool(source._key_columns and plan.listing.units)
-    return source._may_skip_spool and is_built_in(source) and has_keys and not plan.steps
-
-
-def _sampled(plan: Plan) -> Plan:
-    first = replace(plan.listing.units[0], dividing_cost=0)
-    listing = replace(plan.listing, units=[first], reader=_FirstRows(plan.source))
-    return dataclasses.replace(plan, title=f"the first rows of {plan.title}", listing=listing)
+    return msgspec.json.decode(msgspec.json.encode(guess), type=Prepared)
