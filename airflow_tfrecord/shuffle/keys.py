@@ -76,13 +76,15 @@ def ascending_ranks(keys: pa.Array) -> Ranks:
 
 def sort_order(high: Ranks, low: Ranks, rows: NDArray[np.int64]) -> NDArray[np.intp]:
     """Return the order of ascending rank and, among equal ranks, of ascending row."""
-    order = np.argsort(high)
-    ordered = high[order]
-    # Hashes all but never tie in their high half, which spares the slower sorts.
-    if not (ties := ordered[1:] == ordered[:-1]).any():
-        return order
+    # Sorting is faster than finding an order, so each rank's last bits give way to its index.
+    index_bits = np.uint64((1 << len(high).bit_length()) - 1)
+    marked = np.sort(high & ~index_bits | np.arange(len(high), dtype=np.uint64))
+    # Hashes all but never tie in the bits that are left, which spares the slower sorts.
+    if ((marked[1:] ^ marked[:-1]) > index_bits).all():
+        return (marked & index_bits).astype(np.intp)
     # Where a key repeats, its rows have nearly always come in order.
     order = np.argsort(high, stable=True)
+    ties = np.diff(high[order]) == 0
     lows, places = low[order], rows[order]
     is_misplaced = ties & ((lows[1:] != lows[:-1]) | (places[1:] < places[:-1]))
     return np.lexsort((rows, low, high)) if is_misplaced.any() else order

@@ -120,3 +120,10 @@ def test_packs_hold_every_piece_once_and_in_order(sizes, times):
     packs = packs_of(sizes * times)
     assert [index for pack in packs for index in pack] == list(range(len(sizes) * times))
     assert all(len(pack) == 1 for pack in packs if None in (sizes * times)[pack.start : pack.stop][:1])
+
+
+@given(st.lists(st.integers(0, 2**64 - 9), min_size=1, max_size=40), st.integers(0, 8))
+def test_ranks_that_differ_only_in_their_last_bits_are_in_order(ranks, near):
+    high = np.array([ranks[0] + near] * bool(near) + ranks, np.uint64)
+    order = sort_order(high, np.zeros_like(high), np.arange(len(high)))
+    assert order.tolist() == sorted(range(len(high)), key=high.__getitem__)

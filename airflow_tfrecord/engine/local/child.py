@@ -91,8 +91,10 @@ def _fork_worker(launcher: Connection, inherited: list[Connection], lifeline: in
 
 
 def _work(orders: Connection, launcher: Connection) -> None:
-    # Nearly every job needs Arrow's kernels, and the runner takes a while to send the first.
-    import pyarrow.compute  # noqa: F401
+    # Most jobs need these, with Arrow's kernels, and the first takes a while to come.
+    from airflow_tfrecord import sources  # noqa: F401
+    from airflow_tfrecord.schema import encoder  # noqa: F401
+    from airflow_tfrecord.statistics import split_accumulator  # noqa: F401
 
     lock = threading.Lock()
 

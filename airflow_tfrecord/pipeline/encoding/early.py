@@ -13,6 +13,7 @@ from airflow_tfrecord.sources.rows import Rows
 from airflow_tfrecord.sources.units import Unit
 from airflow_tfrecord.staging.prepared import PinnedSource
 from airflow_tfrecord.staging.receipts import sign
+from airflow_tfrecord.storage.checked import content_hash
 from airflow_tfrecord.storage.fingerprint import fingerprint
 
 
@@ -26,12 +27,8 @@ class EarlyEncoder:
     @classmethod
     def of(cls, encoder: UnitEncoder, source: PinnedSource) -> "EarlyEncoder | None":
         """Return none if a row's number matters, which is known only once those before it are counted."""
-        reader = encoder.reader
-        if (
-            not (source.key and encoder.ordering.is_by_key_alone)
-            or reader.staged.location
-            or encoder.transform
-        ):
+        reader, goes_by_keys = encoder.reader, source.key and encoder.ordering.is_by_key_alone
+        if not goes_by_keys or reader.staged.location or encoder.transform:
             return None
         # A bad record is named by its number, too.
         reader = replace(reader, reader=None, max_bad_records=0)
@@ -40,7 +37,7 @@ class EarlyEncoder:
         return cls(encoder, fingerprint(encoder, source.description))
 
     def name_of(self, unit: Unit) -> str:
-        return fingerprint(self.name, unit.root, unit.files, unit.start, unit.stop)
+        return content_hash(self.name, unit.root, unit.files, unit.start, unit.stop)
 
     def __call__(self, unit: Unit, rows: Iterator[Rows]) -> None:
         """Store a unit's runs and receipts, or raise BadInputError at the first row that does not fit."""
