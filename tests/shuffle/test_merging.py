@@ -105,7 +105,7 @@ def test_runs_that_take_turns_in_stretches_are_merged_in_order(tmp_path_factory,
 def test_equal_ranks_are_sorted_by_row(ranks, random):
     entries = [(*rank, row) for row, rank in enumerate(ranks)]
     entries.sort(key=lambda entry: random.random() < 0.1)
-    high, low, rows = map(np.array, zip(*entries, strict=True))
+    high, low, rows = np.array(entries, np.uint64).T
     assert [entries[at] for at in sort_order(high, low, rows)] == sorted(entries)
 
 
