@@ -235,3 +235,11 @@ def test_a_small_or_empty_file_beside_a_large_one_leaves_that_in_one_pass(projec
     train = sources.CSV([project.folder / "in/a.csv", table(project).path], key="id")
     project.build(splits={"train": train, "test": test})
     assert "Encoding train: kept 4 of 4 units" in caplog.text
+
+
+def test_one_pass_in_a_bucket_gives_what_it_does_on_disk(project, bucket_site, caplog):
+    caplog.set_level("INFO")
+    source = table(project)
+    built = project.build(source, data_dir=bucket_site.root.url)
+    assert "Encoding train: kept 4 of 4 units" in caplog.text
+    assert files_of(built) == files_of(project.build(source, version=built.version))
